@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(Pleat VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+option(PLEAT_BUILD_CORE "Build the OpenMM core" ON)
+option(PLEAT_BUILD_TESTS "Build the tests" ON)
+set(PLEAT_OPENMM_PREFIX "$ENV{CONDA_PREFIX}" CACHE PATH "The conda environment that holds OpenMM and xdrfile")
+set(PLEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
+
+list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/packaging/cmake")
+include(PleatDependencies)
+include(PleatTargets)
+
+add_subdirectory(src)
+if(PLEAT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

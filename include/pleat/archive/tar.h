@@ -1,0 +1,60 @@
+// Uncompressed tar streams that hold only files and folders. Wrap the stream for compression.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "pleat/base/stream.h"
+
+namespace pleat::archive {
+
+struct TarEntry {
+  /// Relative, with no "." or ".." part and no final slash.
+  std::string path;
+  std::uint64_t size = 0;
+  bool directory = false;
+  bool executable = false;
+};
+
+/// As a Source, yields the contents of the current entry.
+class TarReader : public Source {
+ public:
+  /// `what` names the archive in errors.
+  TarReader(Source& input, std::string what);
+  ~TarReader() override;
+
+  /// Throws on a link, a special file, a path that leaves the archive's folder, a repeated file, and past the
+  /// limits.
+  std::optional<TarEntry> next();
+  std::size_t read(std::span<char> buffer) override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Writes plain ustar with fixed times and owners, so that the same files give the same bytes.
+class TarWriter {
+ public:
+  explicit TarWriter(Sink& output);
+  ~TarWriter();
+
+  /// Throws unless `contents` yields exactly `entry.size` bytes.
+  void add(const TarEntry& entry, Source& contents);
+  void add_bytes(const std::string& path, std::string bytes);
+  void add_file(const std::string& path, const std::filesystem::path& file);
+  void finish();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// Writes the remaining entries, durably, under `destination`, which should be new and private.
+void extract(TarReader& reader, const std::filesystem::path& destination);
+
+}  // namespace pleat::archive

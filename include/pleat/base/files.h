@@ -1,0 +1,109 @@
+// Files that survive a power cut. Failures of the system throw SystemError.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "pleat/base/stream.h"
+
+namespace pleat {
+
+namespace fs = std::filesystem;
+
+class UniqueFd {
+ public:
+  UniqueFd() = default;
+  explicit UniqueFd(int fd) : fd_(fd) {}
+  UniqueFd(UniqueFd&& other) noexcept : fd_(other.release()) {}
+  UniqueFd& operator=(UniqueFd&& other) noexcept;
+  ~UniqueFd();
+
+  int get() const { return fd_; }
+  int release() { return std::exchange(fd_, -1); }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_ = -1;
+};
+
+enum class Links { kFollow, kRefuse };
+
+class InputFile : public Source {
+ public:
+  /// With Links::kRefuse, for folders that another program writes, only a regular file with one name is
+  /// opened.
+  explicit InputFile(fs::path path, Links links = Links::kFollow);
+
+  std::size_t read(std::span<char> buffer) override;
+  void seek(std::uint64_t offset);
+  std::uint64_t size() const;
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+  UniqueFd fd_;
+};
+
+/// Appends to a file, creating it if need be. Never follows a link.
+class OutputFile : public Sink {
+ public:
+  explicit OutputFile(fs::path path, int mode = 0644);
+
+  void write(std::string_view bytes) override;
+  void truncate(std::uint64_t size);
+  void sync();
+  std::uint64_t size() const;
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+  UniqueFd fd_;
+};
+
+/// Appears whole and durable at commit(), or not at all. Its draft is PATH.tmp, so a path has one writer at a
+/// time.
+class AtomicFile : public Sink {
+ public:
+  explicit AtomicFile(fs::path path, int mode = 0644);
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+  ~AtomicFile() override;
+
+  void write(std::string_view bytes) override { draft_.write(bytes); }
+  void commit();
+
+ private:
+  fs::path path_;
+  OutputFile draft_;
+  bool committed_ = false;
+};
+
+/// A new private folder, removed with its contents at the end of the scope.
+class TemporaryDirectory {
+ public:
+  explicit TemporaryDirectory(const fs::path& parent = fs::temp_directory_path(),
+                              std::string_view prefix = "pleat-");
+  TemporaryDirectory(const TemporaryDirectory&) = delete;
+  TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+  ~TemporaryDirectory();
+
+  const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
+
+std::string read_file(const fs::path& path, std::uint64_t limit = 16 << 20, Links links = Links::kFollow);
+void write_file_atomically(const fs::path& path, std::string_view bytes, int mode = 0644);
+
+/// Makes a folder and its parents, durably.
+void make_directories(const fs::path& path);
+void sync_directory(const fs::path& path);
+void rename_durably(const fs::path& from, const fs::path& to);
+/// Removes a file or a whole folder, even parts whose permissions were taken away. Absence is no error.
+void remove_tree(const fs::path& path);
+
+}  // namespace pleat

@@ -1,0 +1,51 @@
+// core.json, beside a core's executable: what the core is and what it needs. Folding@home's own cores have
+// none.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pleat::coreapi {
+
+inline constexpr const char* kManifestFile = "core.json";
+/// The project's root certificate, which the server places beside the executable.
+inline constexpr const char* kRootFile = "root.pem";
+
+struct CudaSupport {
+  /// Compute capabilities, such as "7.5".
+  std::string min_compute;
+  std::string max_compute;
+  /// The CUDA version that the driver must offer, such as "13.0".
+  std::string min_driver;
+  /// The first NVIDIA driver release that offers it, such as "580".
+  std::string min_driver_release;
+  /// Whether the archive carries NVRTC and cuFFT. If not, the host's CUDA Toolkit is used.
+  bool bundled = false;
+};
+
+struct Manifest {
+  int type = 0;
+  std::string version;
+  /// slim, cuda12 or cuda13
+  std::string variant;
+  std::string openmm;
+  std::string min_glibc;
+  /// OpenMM's names: CUDA, HIP, OpenCL, CPU, Reference.
+  std::vector<std::string> platforms;
+  std::optional<CudaSupport> cuda;
+};
+
+Manifest decode_manifest(std::string_view text, std::string_view what);
+
+struct Misfit {
+  std::string reason;
+  std::string remedy;
+};
+
+/// Why a card of that compute capability, on a driver of that CUDA version, cannot run this CUDA build.
+std::optional<Misfit> cuda_misfit(const CudaSupport& support, std::string_view compute,
+                                  std::string_view driver);
+
+}  // namespace pleat::coreapi

@@ -1,0 +1,81 @@
+# shellcheck shell=bash
+# Installs what is missing: Debian packages and conda environments. Sourced by quickstart and lint.
+
+readonly BUILD_PACKAGES=(
+  bzip2 ca-certificates cmake curl g++ ninja-build
+  libarchive-dev libboost1.81-dev libbz2-dev libcurl4-openssl-dev libfmt-dev libpugixml-dev libseccomp-dev
+  libspdlog-dev libsqlite3-dev libsqlitecpp-dev libssl-dev nlohmann-json3-dev zlib1g-dev
+  ocl-icd-libopencl1 opencl-c-headers
+)
+readonly TEST_PACKAGES=(libgmock-dev libgtest-dev librapidcheck-dev)
+readonly LINT_PACKAGES=(clang-format-14 clang-tidy-22 git shellcheck)
+
+readonly MICROMAMBA_URL=${PLEAT_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-linux-64}
+readonly MICROMAMBA_SHA256=366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3
+readonly CACHE=${PLEAT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/pleat}
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+fail() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian: assuming that the counterparts of these packages are installed: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || fail "packages are missing and sudo is not installed. As root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing Debian packages: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Prints the path of a conda package manager, fetching micromamba if there is none.
+conda_tool() {
+  local tool fetched=$CACHE/bin/micromamba
+  for tool in micromamba mamba conda "$fetched"; do
+    command -v "$tool" && return
+  done
+  say "Fetching micromamba from $MICROMAMBA_URL"
+  mkdir -p "$CACHE/bin"
+  curl -fsSL -o "$fetched.part" "$MICROMAMBA_URL" ||
+    fail "cannot download micromamba. Install micromamba, mamba or conda, and run this again."
+  if ! sha256sum --check --status <<<"$MICROMAMBA_SHA256  $fetched.part"; then
+    rm -f "$fetched.part"
+    fail "the micromamba download has the wrong checksum, so it was deleted. Install micromamba, mamba or conda, and run this again."
+  fi
+  chmod +x "$fetched.part"
+  mv "$fetched.part" "$fetched"
+  echo "$fetched"
+}
+
+# Prints the folder of the environment that packaging/environments/NAME.txt describes, creating it if need be.
+# The folder is named after the file's contents, so checkouts share it and a changed pin gets a new one.
+environment() (
+  local spec prefix tool
+  spec=$(dirname "${BASH_SOURCE[0]}")/environments/$1.txt
+  prefix=$CACHE/$1-$(sha256sum <"$spec" | cut -c1-12)
+  mkdir -p "$CACHE"
+  exec 9>"$prefix.lock"
+  flock 9
+  if [[ ! -e $prefix/.complete ]]; then
+    tool=$(conda_tool) || exit
+    say "Installing the $1 environment from conda-forge into $prefix"
+    rm -rf "$prefix"
+    MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$CACHE/mamba} "$tool" create --yes --quiet --prefix "$prefix" \
+      --override-channels --channel conda-forge --file "$spec" >&2 ||
+      fail "$tool could not create the $1 environment. Check the network and the free space in $CACHE."
+    touch "$prefix/.complete"
+  fi
+  echo "$prefix"
+)

@@ -1,0 +1,19 @@
+# One folder a module. A module uses only modules of lower layers (docs/architecture.md).
+
+# Layer 0
+add_subdirectory(base)
+
+# Layer 1
+add_subdirectory(archive)
+add_subdirectory(config)
+add_subdirectory(coreapi)
+add_subdirectory(crypto)
+add_subdirectory(io)
+
+# Layer 2
+
+# Layer 3
+
+# Layer 4
+
+# Layer 5

@@ -1,0 +1,1 @@
+pleat_module(config SOURCES option_file.cpp USES base LINKS pleat::pugixml)

@@ -1,0 +1,10 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+pleat_precompile(pleat_test_headers <gmock/gmock.h>)
+target_compile_options(pleat_test_headers PRIVATE -O0)
+target_link_libraries(pleat_test_headers PRIVATE GTest::gmock)
+
+add_subdirectory(support)
+add_subdirectory(unit)

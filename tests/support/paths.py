@@ -1,0 +1,15 @@
+"""Where the tests find the programs and the public data sets."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("PLEAT_BUILD", SOURCE / "build"))
+PLEATD = BUILD / "bin/pleatd"
+PLEATCTL = BUILD / "bin/pleatctl"
+PLEAT_SERVER = BUILD / "bin/pleat-server"
+SHARED_DATA = SOURCE.parent / "shared/data"
+
+needs_shared_data = pytest.mark.skipif(not SHARED_DATA.exists(), reason="../shared/data is absent")

@@ -1,0 +1,6 @@
+# One program a module.
+pleat_test(archive SOURCES archive_test.cpp USES archive)
+pleat_test(base SOURCES base_test.cpp USES base LINKS rapidcheck)
+pleat_test(coreapi SOURCES coreapi_test.cpp USES coreapi)
+pleat_test(crypto SOURCES crypto_test.cpp USES crypto)
+pleat_test(io SOURCES io_test.cpp USES io)
