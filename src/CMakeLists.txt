@@ -8,6 +8,7 @@ add_subdirectory(archive)
 add_subdirectory(config)
 add_subdirectory(coreapi)
 add_subdirectory(crypto)
+add_subdirectory(gpuapi)
 add_subdirectory(io)
 
 # Layer 2

@@ -39,6 +39,10 @@ struct Listing {
   std::string error;
   /// Whether the API's library itself is absent, rather than failing.
   bool library_missing = false;
+  /// Whether a library is there but the dynamic loader refuses it.
+  bool load_failed = false;
+  /// The API's own number for the failure, or 0.
+  int error_code = 0;
 };
 
 Listing list_cuda();
