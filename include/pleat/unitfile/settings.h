@@ -1,0 +1,71 @@
+// core.xml: how a unit is to be run and what it records. docs/core.md lists the options.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pleat::unitfile {
+
+/// Which atoms a trajectory holds. The bounds are inclusive and narrow the other choices.
+struct AtomSelection {
+  /// Leave out water.
+  bool solute = false;
+  /// Ascending and counted from 0. Empty for every atom.
+  std::vector<int> indices;
+  int min_atom = 0;
+  std::optional<int> max_atom;
+
+  bool operator==(const AtomSelection&) const = default;
+};
+
+struct Minimization {
+  bool enabled = false;
+  /// kJ/mol/nm
+  double tolerance = 10;
+  /// 0 for no limit.
+  int max_iterations = 5000;
+  /// Iterations between log lines; 0 for none.
+  int report_interval = 5;
+};
+
+/// Intervals are in steps, with percentages already worked out; 0 means never.
+struct Settings {
+  std::int64_t steps = 0;
+  std::int64_t checkpoint_interval = 0;
+
+  std::int64_t xtc_interval = 0;
+  AtomSelection xtc_atoms;
+  std::int64_t trr_interval = 0;
+  AtomSelection trr_atoms;
+  bool trr_forces = false;
+  std::int64_t viewer_interval = 0;
+  /// Lighter molecules are left out of the viewer's files. In daltons.
+  double viewer_min_mass = 0;
+  std::int64_t globals_interval = 0;
+  std::string globals_file = "globals.csv";
+
+  /// single, mixed or double
+  std::string precision = "single";
+  /// Nothing unless the file gives it.
+  std::optional<bool> disable_pme_stream;
+  Minimization minimization;
+
+  /// kJ/mol/nm
+  double force_tolerance = 5;
+  /// kJ/mol
+  double energy_tolerance = 10;
+  int max_retries = 2;
+  bool test_checkpoints = true;
+
+  /// One for each unknown option, as "core.xml:LINE: ...".
+  std::vector<std::string> warnings;
+};
+
+/// Throws an Error of the form "NAME:LINE: cause". `steps`, if given, replaces numSteps.
+Settings parse_settings(std::string_view bytes, std::string_view file_name,
+                        std::optional<std::int64_t> steps = std::nullopt);
+
+}  // namespace pleat::unitfile

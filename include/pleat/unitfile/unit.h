@@ -1,0 +1,57 @@
+// wudata_01.dat: a 512-byte header, then a tar of the signed description and the files that it lists.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "pleat/base/clock.h"
+#include "pleat/base/files.h"
+#include "pleat/crypto/certificate.h"
+#include "pleat/unitfile/inputs.h"
+
+namespace pleat::unitfile {
+
+/// In a hand-back and in the unit that continues it: the folder of the state and the outputs so far.
+inline constexpr const char* kResumeFolder = "resume";
+/// OpenMM's State XML, whose stepCount is the step to go on from.
+inline constexpr const char* kResumeStateFile = "resume/state.xml.bz2";
+
+struct Coordinates {
+  std::uint32_t project = 0;
+  std::uint32_t run = 0;
+  std::uint32_t clone = 0;
+  std::uint32_t gen = 0;
+
+  bool operator==(const Coordinates&) const = default;
+};
+
+struct UnitDescription {
+  Coordinates coordinates;
+  /// The signer's certificate must be valid at this time, so a unit outlives the certificate.
+  WallTime issued;
+  /// Every random stream of the unit is derived from it.
+  std::uint64_t seed = 0;
+  /// In kelvin. If given, the core draws fresh velocities instead of using the state's.
+  std::optional<double> velocity_temperature;
+
+  bool operator==(const UnitDescription&) const = default;
+};
+
+struct Signer {
+  crypto::PrivateKey key;
+  /// Needs the usage WS.
+  crypto::Certificate certificate;
+  std::optional<crypto::Certificate> intermediate;
+};
+
+/// The inputs take their standard names, whatever they are called on disk; only the compression suffix is
+/// kept. `resume`, unless empty, is the resume folder of an unpacked hand-back. The same arguments give the
+/// same bytes.
+void write_unit(Sink& output, const UnitDescription& description, const Inputs& inputs, const Signer& signer,
+                const fs::path& resume = {});
+
+/// Checks chain and signature before it writes anything, then each file's hash. `destination` should be new,
+/// and is not to be used if this throws. A SystemError is the machine's fault; any other Error is the unit's.
+UnitDescription unpack_unit(Source& input, const crypto::TrustRoot& root, const fs::path& destination);
+
+}  // namespace pleat::unitfile

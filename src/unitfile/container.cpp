@@ -1,0 +1,102 @@
+#include "container.h"
+
+#include "pleat/base/error.h"
+#include "pleat/base/limits.h"
+#include "pleat/base/text.h"
+#include "pleat/coreapi/launch.h"
+
+namespace pleat::unitfile {
+namespace {
+
+constexpr std::size_t kHeaderBytes = 512;
+constexpr std::uint64_t kTarBlock = 512;
+constexpr std::uint32_t kHeaderVersion = 1;
+
+// The header's fields are big-endian 32-bit numbers, where Folding@home's own units have them.
+constexpr std::size_t kVersionAt = 0x00;
+constexpr std::size_t kCoreTypeAt = 0x04;
+constexpr std::size_t kCloneAt = 0x34;
+constexpr std::size_t kGenAt = 0x38;
+constexpr std::size_t kRunAt = 0x3c;
+constexpr std::size_t kSizeAt = 0x64;
+constexpr std::size_t kProjectAt = 0x98;
+
+void put(std::string& header, std::size_t offset, std::uint32_t value) {
+  for (std::size_t i = 0; i < 4; ++i) {
+    header[offset + i] = static_cast<char>(value >> (24 - 8 * i));
+  }
+}
+
+std::uint32_t get(std::string_view header, std::size_t offset) {
+  std::uint32_t value = 0;
+  for (const char byte : header.substr(offset, 4)) {
+    value = value << 8 | static_cast<unsigned char>(byte);
+  }
+  return value;
+}
+
+std::uint64_t size_in_tar(std::uint64_t bytes) {
+  return kTarBlock + (bytes + kTarBlock - 1) / kTarBlock * kTarBlock;
+}
+
+}  // namespace
+
+void write_container(Sink& output, const Coordinates& coordinates, const std::vector<TextMember>& texts,
+                     const std::vector<PackedFile>& files) {
+  std::uint64_t size = 2 * kTarBlock;
+  for (const TextMember& member : texts) {
+    size += size_in_tar(member.text.size());
+  }
+  for (const PackedFile& file : files) {
+    size += size_in_tar(InputFile(file.source).size());
+  }
+  if (kHeaderBytes + size > limits::kPayloadBytes) {
+    throw Error("the files take {}, more than the limit of {} for a unit or a result", format_size(size),
+                format_size(limits::kPayloadBytes));
+  }
+
+  std::string header(kHeaderBytes, '\0');
+  put(header, kVersionAt, kHeaderVersion);
+  put(header, kCoreTypeAt, coreapi::kOpenMmCoreType);
+  put(header, kProjectAt, coordinates.project);
+  put(header, kRunAt, coordinates.run);
+  put(header, kCloneAt, coordinates.clone);
+  put(header, kGenAt, coordinates.gen);
+  put(header, kSizeAt, static_cast<std::uint32_t>(size));
+  output.write(header);
+
+  archive::TarWriter tar(output);
+  for (const TextMember& member : texts) {
+    tar.add_bytes(member.name, member.text);
+  }
+  for (const PackedFile& file : files) {
+    tar.add_file(file.name, file.source);
+  }
+  tar.finish();
+}
+
+Coordinates read_header(Source& input, std::string_view what) {
+  std::string header(kHeaderBytes, '\0');
+  if (read_fully(input, header) != kHeaderBytes) {
+    throw Error("{} is cut short: it ends inside its header", what);
+  }
+  if (get(header, kCoreTypeAt) != coreapi::kOpenMmCoreType) {
+    throw Error("{} is damaged or is meant for another core: its header names core type {:#x}", what,
+                get(header, kCoreTypeAt));
+  }
+  if (get(header, kVersionAt) != kHeaderVersion) {
+    throw Error("{} has header version {}, which this version of Pleat cannot read; upgrade Pleat", what,
+                get(header, kVersionAt));
+  }
+  return {get(header, kProjectAt), get(header, kRunAt), get(header, kCloneAt), get(header, kGenAt)};
+}
+
+std::string read_text_member(archive::TarReader& reader, std::string_view name, std::string_view what) {
+  const std::optional<archive::TarEntry> entry = reader.next();
+  if (!entry || entry->path != name) {
+    throw Error("{} is malformed: {} is not where it belongs", what, name);
+  }
+  return read_all(reader, limits::kMessageBytes, name);
+}
+
+}  // namespace pleat::unitfile

@@ -1,0 +1,27 @@
+// What units and results share: the header, then a tar whose first members are small texts.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pleat/archive/tar.h"
+#include "pleat/unitfile/result.h"
+
+namespace pleat::unitfile {
+
+struct TextMember {
+  std::string name;
+  std::string text;
+};
+
+void write_container(Sink& output, const Coordinates& coordinates, const std::vector<TextMember>& texts,
+                     const std::vector<PackedFile>& files);
+
+/// Consumes the header, checks its version and core type, and returns the coordinates that it claims.
+Coordinates read_header(Source& input, std::string_view what);
+
+/// Throws unless the next member has that name.
+std::string read_text_member(archive::TarReader& reader, std::string_view name, std::string_view what);
+
+}  // namespace pleat::unitfile
