@@ -1,0 +1,167 @@
+// What the signed messages between a client and its servers say (docs/protocol.md). Every `sha256` here is 32
+// raw bytes, whatever its spelling on the wire. Text from the other side may hold anything.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pleat/base/clock.h"
+#include "pleat/base/enum_names.h"
+
+namespace pleat::protocol {
+
+/// Requests and replies that carry this header with this value may use Pleat's extensions.
+inline constexpr const char* kExtensionsHeader = "Pleat-Extensions";
+inline constexpr const char* kExtensionsVersion = "1";
+
+inline constexpr const char* kAssignPath = "/api/assign";
+inline constexpr const char* kResultsPath = "/api/results";
+inline constexpr const char* kUnitPath = "/api/unit";
+
+struct CpuOffer {
+  /// amd64, x86 or arm64
+  std::string architecture = "amd64";
+  /// 0 in a request for GPU work only.
+  int count = 0;
+  std::string vendor;
+  /// From CPUID, packed as v8 packs them.
+  std::uint64_t signature = 0;
+  int family = 0;
+  int model = 0;
+  int stepping = 0;
+  std::uint64_t features = 0;
+  std::uint64_t extended_features = 0;
+  std::uint64_t features_80000001 = 0;
+};
+
+/// A GPU as one API sees it.
+struct GpuApi {
+  int platform = 0;
+  int device = 0;
+  /// For CUDA, the compute capability ("8.9") and the CUDA version that the driver offers ("12.4").
+  std::string compute;
+  std::string driver;
+};
+
+struct GpuOffer {
+  /// "gpu:01:00:00"; anything but "cpu".
+  std::string id;
+  /// nvidia, amd or intel
+  std::string kind;
+  int pci_vendor = 0;
+  int pci_device = 0;
+  std::optional<GpuApi> cuda;
+  std::optional<GpuApi> hip;
+  std::optional<GpuApi> opencl;
+};
+
+struct Request {
+  WallTime time;
+  /// The client's own count of units, from 1.
+  std::uint64_t number = 1;
+  std::string user;
+  std::int64_t team = 0;
+  std::string passkey;
+  std::string os_version;
+  std::string os_type = "linux";
+  std::uint64_t memory_bytes = 0;
+  std::string cause = "any";
+  bool beta = false;
+  std::uint64_t project_key = 0;
+  CpuOffer cpu;
+  std::vector<GpuOffer> gpus;
+  std::vector<std::int64_t> excluded_projects;
+  /// Filled in from the key when the request is signed: 32 raw bytes.
+  std::string client_id;
+};
+
+struct CoreReference {
+  int type = 0;
+  std::string url;
+  std::string sha256;
+};
+
+struct Assignment {
+  WallTime time;
+  /// v8 reaches this host by https on port 443. Use work_server_url().
+  std::string ws;
+  /// Empty from a plain v8 server.
+  std::string ws_url;
+  std::int64_t project = 0;
+  std::chrono::seconds deadline{};
+  std::chrono::seconds timeout{};
+  std::int64_t credit = 0;
+  int cpus = 0;
+  std::optional<int> min_cpus;
+  std::optional<int> max_cpus;
+  /// Ids from the request; empty for CPU work.
+  std::vector<std::string> gpus;
+  CoreReference core;
+};
+
+/// The `wu` envelope.
+struct Work {
+  WallTime time;
+  /// Use collection_server_urls().
+  std::vector<std::string> cs;
+  std::vector<std::string> cs_urls;
+  int run = 0;
+  int clone = 0;
+  int gen = 0;
+  std::string sha256;
+  /// Of the payload. A plain v8 server does not say.
+  std::optional<std::uint64_t> size;
+  std::optional<std::chrono::seconds> estimate;
+};
+
+/// kReturned, a unit handed back with its checkpoint, is an extension.
+enum class ResultStatus { kOk, kFailed, kDumped, kReturned };
+inline constexpr EnumNames<ResultStatus, 4> kResultStatusNames{{"ok", "failed", "dumped", "returned"}};
+
+struct Results {
+  ResultStatus status = ResultStatus::kOk;
+  /// Empty for a dump.
+  std::string sha256;
+};
+
+enum class Verdict {
+  /// The server has the upload (or dump) safe. It earns credit only if it is a finished unit.
+  kAccepted,
+  /// The unit was already finished, by another upload.
+  kDuplicate,
+  kRejected,
+  kExpired,
+  /// Only in answer to kUnitPath: carry on.
+  kWanted,
+};
+inline constexpr EnumNames<Verdict, 5> kVerdictNames{
+    {"accepted", "duplicate", "rejected", "expired", "wanted"}};
+
+struct Receipt {
+  std::string unit_id;
+  /// Of the upload; empty for a dump and in answer to kUnitPath.
+  std::string sha256;
+  WallTime time;
+  Verdict verdict = Verdict::kWanted;
+  std::int64_t credit = 0;
+  std::string reason;
+};
+
+/// The points for a unit returned `elapsed` after it was requested, with the bonus for a quick return.
+std::int64_t estimate_credit(const Assignment& assignment, Duration elapsed);
+
+/// Base URLs, with no final slash: append one of the paths.
+std::string work_server_url(const Assignment& assignment);
+std::vector<std::string> collection_server_urls(const Work& work);
+/// An entry of `assignment-servers` as a base URL: a bare host means https on port 443.
+std::string server_url(std::string_view host_or_url);
+
+/// GET, with Range.
+std::string unit_data_path(std::string_view unit_id);
+/// PUT the raw bytes from `offset` on.
+std::string unit_result_path(std::string_view unit_id, std::uint64_t offset);
+
+}  // namespace pleat::protocol
