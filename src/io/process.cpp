@@ -84,9 +84,11 @@ int prepare_child(const ProcessSpec& spec, const std::map<int, UniqueFd>& descri
   if (!spec.working_directory.empty() && chdir(spec.working_directory.c_str()) != 0) {
     return errno;
   }
-  if (spec.background) {
-    const sched_param idle{};
+  if (spec.priority != Priority::kNormal) {
     setpriority(PRIO_PROCESS, 0, 19);
+  }
+  if (spec.priority == Priority::kIdle) {
+    const sched_param idle{};
     sched_setscheduler(0, SCHED_IDLE, &idle);
   }
   return spec.before_exec ? spec.before_exec() : 0;

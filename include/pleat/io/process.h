@@ -19,6 +19,9 @@ Environment current_environment();
 /// The file that this process runs.
 fs::path own_executable();
 
+/// kLow is nice 19; kIdle also gives way at once to anything else that can run.
+enum class Priority { kIdle, kLow, kNormal };
+
 struct ProcessSpec {
   /// A path; PATH is not searched.
   fs::path program;
@@ -29,8 +32,7 @@ struct ProcessSpec {
   /// The child's descriptor, and the parent's that it is a copy of. No other is inherited; 0 to 2 default to
   /// /dev/null.
   std::map<int, int> descriptors;
-  /// Runs at the lowest priority, so that everything else on the machine goes first.
-  bool background = false;
+  Priority priority = Priority::kNormal;
   /// Runs in the child just before the program, so it may only make system calls. Returns 0 or an errno.
   std::function<int()> before_exec;
 };
