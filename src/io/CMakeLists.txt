@@ -1,1 +1,1 @@
-pleat_module(io SOURCES file_lock.cpp process.cpp USES base)
+pleat_module(io SOURCES file_lock.cpp library_path.cpp process.cpp USES base)

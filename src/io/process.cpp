@@ -128,7 +128,7 @@ std::string ExitStatus::describe() const {
   return fmt::format("signal {} ({})", signal, name != nullptr ? name : "unnamed");
 }
 
-Process::Process(const ProcessSpec& spec) {
+Process::Process(const ProcessSpec& spec) : before_exec_(spec.before_exec) {
   std::vector<std::string> words{spec.program.string()};
   words.insert(words.end(), spec.arguments.begin(), spec.arguments.end());
   const CStrings arguments(std::move(words));

@@ -34,6 +34,7 @@ struct ProcessSpec {
   std::map<int, int> descriptors;
   Priority priority = Priority::kNormal;
   /// Runs in the child just before the program, so it may only make system calls. Returns 0 or an errno.
+  /// What it captures lives as long as the Process.
   std::function<int()> before_exec;
 };
 
@@ -66,6 +67,7 @@ class Process {
  private:
   std::optional<ExitStatus> reap(int options);
 
+  std::function<int()> before_exec_;
   int pid_ = 0;
   std::optional<ExitStatus> status_;
 };

@@ -1,0 +1,16 @@
+// pleatctl doctor [--json] [--cpu-devices] [--timeout SECONDS] [--sysfs-root DIR] [--dev-root DIR]
+#pragma once
+
+#include <optional>
+
+#include "pleat/base/arguments.h"
+#include "pleat/base/files.h"
+#include "pleat/coreapi/manifest.h"
+
+namespace pleat {
+
+/// Returns 0 if nothing stops a GPU that is present from being used, else 1.
+int doctor_command(Arguments& arguments, const std::optional<fs::path>& data_directory,
+                   const std::optional<coreapi::Manifest>& core);
+
+}  // namespace pleat
