@@ -12,6 +12,7 @@ add_subdirectory(gpuapi)
 add_subdirectory(io)
 
 # Layer 2
+add_subdirectory(net)
 add_subdirectory(protocol)
 add_subdirectory(unitfile)
 
