@@ -12,11 +12,14 @@ add_subdirectory(gpuapi)
 add_subdirectory(io)
 
 # Layer 2
+add_subdirectory(host)
 add_subdirectory(net)
 add_subdirectory(protocol)
+add_subdirectory(sandbox)
 add_subdirectory(unitfile)
 
 # Layer 3
+add_subdirectory(doctor)
 
 # Layer 4
 
