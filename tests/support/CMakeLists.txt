@@ -13,3 +13,11 @@ target_link_libraries(doctor_with_core PRIVATE pleat_doctor)
 target_precompile_headers(doctor_with_core REUSE_FROM pleat_headers)
 
 add_subdirectory(drivers)
+
+# A sanitizer's own system calls would be mistaken for the hostile core's.
+add_executable(hostile_core hostile_core.c)
+set_target_properties(hostile_core PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Werror;-O0" LINK_OPTIONS "")
+target_compile_definitions(hostile_core PRIVATE _GNU_SOURCE)
+
+add_executable(without_landlock without_landlock.c)
+target_link_libraries(without_landlock PRIVATE seccomp)

@@ -92,9 +92,8 @@ class Machine:
         environment |= {"LD_LIBRARY_PATH": str(self.lib), "OPENCL_VENDOR_PATH": str(self.vendors)}
         if self._hidden:
             environment["LD_AUDIT"] = str(DRIVERS / "hide_libraries.so")
-            environment["HIDE_LIBRARIES"] = " ".join(
-                name for name in self._hidden if not (self.lib / name).exists()
-            )
+            absent = [name for name in self._hidden if not (self.lib / name).exists()]
+            environment["HIDE_LIBRARIES"] = " ".join(absent)
         return environment | {name: str(value) for name, value in changes.items()}
 
     def hide(self, *libraries):

@@ -180,6 +180,9 @@ static cl_int platform_ids(cl_uint most, cl_platform_id* out, cl_uint* count) {
   if (plan == NULL) {
     plan = script(NULL);
     cl_icd_dispatch* dispatch = plan->backend[0] != 0 && plan->count > 0 ? stand_on_backend() : stand_alone();
+    // These two hold the mark that would make a newer loader bypass the table.
+    dispatch->clGetPlatformIDs = platform_ids;
+    dispatch->clUnloadCompiler = NULL;
     dispatch->clGetDeviceIDs = device_ids;
     dispatch->clGetDeviceInfo = device_info;
     if (plan->context_error != 0) {
