@@ -10,10 +10,34 @@
 namespace pleat::host {
 namespace {
 
+/// Where a core looks for a toolkit that the dynamic loader does not know.
+std::vector<fs::path> toolkit_folders(const io::Environment& environment) {
+  std::vector<fs::path> roots{io::variable(environment, "CUDA_HOME"), io::variable(environment, "CUDA_PATH"),
+                              "/opt/cuda"};
+  std::error_code error;
+  for (fs::directory_iterator entry("/usr/local", error), end; entry != end; entry.increment(error)) {
+    if (entry->path().filename().string().starts_with("cuda")) {
+      roots.push_back(entry->path());
+    }
+  }
+  std::vector<fs::path> folders;
+  for (const fs::path& root : roots) {
+    if (root.is_absolute()) {
+      folders.insert(folders.end(), {root / "lib64", root / "lib", root / "targets/x86_64-linux/lib"});
+    }
+  }
+  return folders;
+}
+
 std::vector<std::string> missing_libraries(std::vector<std::string> names,
                                            const io::Environment& environment) {
   const io::LibraryPath path(environment);
-  std::erase_if(names, [&](const std::string& name) { return path.find(name).has_value(); });
+  const std::vector<fs::path> folders = toolkit_folders(environment);
+  std::erase_if(names, [&](const std::string& name) {
+    return path.find(name) || std::ranges::any_of(folders, [&](const fs::path& folder) {
+             return path.find(folder / name).has_value();
+           });
+  });
   return names;
 }
 
@@ -39,9 +63,9 @@ std::optional<Problem> cuda_obstacle(const gpuapi::Device& device, const coreapi
       "no-cuda-toolkit",
       fmt::format("this core takes its CUDA libraries from the machine, which lacks {}",
                   join(missing, " and ")),
-      fmt::format("Install CUDA Toolkit {0} and put its libraries in LD_LIBRARY_PATH, or ask the project for "
-                  "the cuda{0} core",
-                  major)};
+      fmt::format(
+          "Install CUDA Toolkit {0} and set CUDA_HOME to its folder, or ask the project for the cuda{0} core",
+          major)};
 }
 
 std::optional<Problem> obstacle(const std::string& platform, const gpuapi::Device& device,
@@ -96,6 +120,10 @@ coreapi::GpuChoice gpu_choice(const Gpu& gpu) {
                             index_of(gpu.cuda),
                             index_of(gpu.hip),
                             index_of(gpu.opencl)};
+  // Partitions of a card share its address, and are known by UUID.
+  if (gpu.id == "gpu:" + gpu.uuid) {
+    choice.uuid = gpu.uuid;
+  }
   // If they have nothing in common, the best API's identity is still safer than an index.
   if (const auto& best = gpu.cuda ? gpu.cuda : gpu.hip; best && choice.uuid.empty() && choice.pci.empty()) {
     choice.uuid = best->uuid;

@@ -86,11 +86,22 @@ class GrantList {
     }
   }
 
+  /// Says that a core chose what is in these folders, so their links must not widen the sandbox.
+  void distrust(const std::vector<fs::path>& folders) {
+    for (const fs::path& folder : folders) {
+      std::error_code error;
+      if (fs::path real = fs::canonical(folder, error); !error) {
+        distrusted_.push_back(std::move(real));
+      }
+    }
+  }
+
   /// Libraries are often links to somewhere else, and may lie in a folder that is itself hidden.
   void allow_libraries(const fs::path& folder) {
     std::error_code error;
     const fs::path real = fs::canonical(folder, error);
-    if (error) {
+    if (error ||
+        std::ranges::any_of(distrusted_, [&](const fs::path& path) { return is_within(real, path); })) {
       return;
     }
     allow_real(real, Access::kRun);
@@ -129,6 +140,7 @@ class GrantList {
   }
 
   std::vector<fs::path> hidden_;
+  std::vector<fs::path> distrusted_;
   std::vector<Grant> grants_;
 };
 
@@ -191,6 +203,8 @@ std::vector<Grant> grants(const Policy& policy, const io::Environment& environme
 
   // What follows was not asked for by name, so it must not reach into a home folder by accident.
   list.hide(home_folders());
+  list.distrust(policy.readable);
+  list.distrust(policy.writable);
   allow_software(list, policy, environment);
   list.allow_each("/etc", kEtcEntries, Access::kRead);
   list.allow_each("/proc", kProcEntries, Access::kRead);

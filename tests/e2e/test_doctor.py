@@ -378,9 +378,11 @@ class TestPlatforms:
         assert (
             problem["kind"] == "no-cuda-toolkit" and "libnvrtc.so.99 and libcufft.so.98" in problem["cause"]
         )
+        shutil.copytree(machine.lib, machine.root / "drivers")
         for name in ("libnvrtc.so.99", "libcufft.so.98"):
             (machine.lib / name).touch()
-        assert doctor(machine, argument)["gpus"][0]["platforms"] == ["CUDA", "OpenCL"]
+        for variables in ({}, {"LD_LIBRARY_PATH": machine.root / "drivers", "CUDA_HOME": machine.root}):
+            assert doctor(machine, argument, **variables)["gpus"][0]["platforms"] == ["CUDA", "OpenCL"]
 
     def test_a_card_that_fits_no_platform_of_the_core_is_unhealthy(self, machine):
         machine.opencl([machine.add(intel())])

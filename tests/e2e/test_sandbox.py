@@ -92,7 +92,7 @@ class Scene:
             *(*options, "--", self.core / "hostile_core", "-dir", "unit"),
             program=self.root / "confined_run",
             cwd=self.data / "work",
-            env={"LD_LIBRARY_PATH": str(self.root / "lib"), "HOME": str(self.root / "lib/home")},
+            env={"LD_LIBRARY_PATH": f"{self.core}:{self.root}/lib", "HOME": str(self.root / "lib/home")},
             user=user,
         )
         assert result.returncode == 100, result.stderr
@@ -214,8 +214,8 @@ def test_doctor_says_what_a_kernel_without_landlock_leaves_open():
 BUILD_A_KERNEL = """
 from ctypes import *
 cl = CDLL("libOpenCL.so.1")
-for name in ("clCreateContext", "clCreateProgramWithSource", "clCreateKernel", "clCreateCommandQueue", "clCreateBuffer"):
-    getattr(cl, name).restype = type("Handle", (c_void_p,), {})
+for name in ("Context", "ProgramWithSource", "Kernel", "CommandQueue", "Buffer"):
+    getattr(cl, "clCreate" + name).restype = type("Handle", (c_void_p,), {})
 platform, device, value = c_void_p(), c_void_p(), c_int()
 assert cl.clGetPlatformIDs(1, byref(platform), None) == 0
 assert cl.clGetDeviceIDs(platform, c_ulong(6), 1, byref(device), None) == 0

@@ -32,7 +32,7 @@ io::Environment clean_environment(const io::Environment& environment);
 struct Policy {
   /// Files or folders to read and execute. One that does not exist is skipped.
   std::vector<fs::path> readable;
-  /// Folders, which must exist.
+  /// Folders, which must exist. List none that lies in another: a core could have replaced it with a link.
   std::vector<fs::path> writable;
   /// Cut out of any allowed folder that holds them. A path allowed inside one of these stays allowed. Home
   /// folders are hidden without being listed.
