@@ -1,0 +1,215 @@
+#include "checkpoint.h"
+
+#include <bit>
+#include <cstring>
+
+#include "pleat/base/limits.h"
+#include "pleat/coreapi/exit_code.h"
+#include "pleat/crypto/hash.h"
+
+#include "fault.h"
+
+namespace pleat::core {
+namespace {
+
+static_assert(std::endian::native == std::endian::little && sizeof(OpenMM::Vec3) == 3 * sizeof(double));
+
+constexpr std::string_view kMagic = "PLEATCKP";
+constexpr std::uint64_t kFormat = 1;
+constexpr std::size_t kDigestBytes = 32;
+
+class Encoder {
+ public:
+  explicit Encoder(Sink& output) : output_(output) { buffer_ = kMagic; }
+
+  void count(std::uint64_t value) { buffer_.append(reinterpret_cast<const char*>(&value), sizeof value); }
+  void real(double value) { count(std::bit_cast<std::uint64_t>(value)); }
+
+  void text(std::string_view bytes) {
+    count(bytes.size());
+    buffer_ += bytes;
+    if (buffer_.size() > limits::kMiB) {
+      flush();
+    }
+  }
+
+  void vectors(const std::vector<OpenMM::Vec3>& values) {
+    text({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(OpenMM::Vec3)});
+  }
+
+  void node(const OpenMM::SerializationNode& tree) {
+    text(tree.getName());
+    const std::map<std::string, std::string> properties = tree.getProperties();
+    count(properties.size());
+    for (const auto& [name, value] : properties) {
+      text(name);
+      text(value);
+    }
+    count(tree.getChildren().size());
+    for (const OpenMM::SerializationNode& child : tree.getChildren()) {
+      node(child);
+    }
+  }
+
+  void finish() {
+    flush();
+    output_.write(hash_.digest());
+  }
+
+ private:
+  void flush() {
+    hash_.write(buffer_);
+    output_.write(buffer_);
+    buffer_.clear();
+  }
+
+  Sink& output_;
+  crypto::Sha256 hash_;
+  std::string buffer_;
+};
+
+class Decoder {
+ public:
+  explicit Decoder(std::string_view bytes) : left_(bytes) {}
+
+  std::uint64_t count() {
+    std::uint64_t value = 0;
+    std::memcpy(&value, take(sizeof value), sizeof value);
+    return value;
+  }
+
+  double real() { return std::bit_cast<double>(count()); }
+
+  std::string text() {
+    const std::uint64_t size = count();
+    return {take(size), size};
+  }
+
+  std::vector<OpenMM::Vec3> vectors() {
+    const std::uint64_t size = count();
+    const char* bytes = take(size);
+    std::vector<OpenMM::Vec3> values(size / sizeof(OpenMM::Vec3));
+    std::copy_n(bytes, values.size() * sizeof(OpenMM::Vec3), reinterpret_cast<char*>(values.data()));
+    return values;
+  }
+
+  void node(OpenMM::SerializationNode& tree) {
+    tree.setName(text());
+    for (std::uint64_t left = count(); left > 0; --left) {
+      const std::string name = text();
+      tree.setStringProperty(name, text());
+    }
+    for (std::uint64_t left = count(); left > 0; --left) {
+      node(tree.getChildren().emplace_back());
+    }
+  }
+
+ private:
+  const char* take(std::uint64_t size) {
+    if (size > left_.size()) {
+      throw Error("it is cut short");
+    }
+    return std::exchange(left_, left_.substr(size)).data();
+  }
+
+  std::string_view left_;
+};
+
+void encode_state(Encoder& out, const OpenMM::State& state) {
+  out.count(state.getStepCount());
+  out.real(state.getTime());
+  out.real(state.getKineticEnergy());
+  out.real(state.getPotentialEnergy());
+  std::vector<OpenMM::Vec3> box(3);
+  state.getPeriodicBoxVectors(box[0], box[1], box[2]);
+  out.vectors(box);
+  out.vectors(state.getPositions());
+  out.vectors(state.getVelocities());
+  out.vectors(state.getForces());
+  out.count(state.getParameters().size());
+  for (const auto& [name, value] : state.getParameters()) {
+    out.text(name);
+    out.real(value);
+  }
+}
+
+OpenMM::State decode_state(Decoder& in) {
+  const auto step = static_cast<long long>(in.count());
+  OpenMM::State::StateBuilder builder(in.real(), step);
+  const double kinetic = in.real();
+  builder.setEnergy(kinetic, in.real());
+  const std::vector<OpenMM::Vec3> box = in.vectors();
+  builder.setPeriodicBoxVectors(box.at(0), box.at(1), box.at(2));
+  builder.setPositions(in.vectors());
+  builder.setVelocities(in.vectors());
+  builder.setForces(in.vectors());
+  std::map<std::string, double> parameters;
+  for (std::uint64_t left = in.count(); left > 0; --left) {
+    const std::string name = in.text();
+    parameters[name] = in.real();
+  }
+  builder.setParameters(parameters);
+  return builder.getState();
+}
+
+/// What lies between the magic word and the digest.
+std::string_view verified_body(std::string_view bytes) {
+  if (bytes.size() < kMagic.size() + kDigestBytes || !bytes.starts_with(kMagic)) {
+    throw Error("it is not a checkpoint");
+  }
+  const std::string_view covered = bytes.substr(0, bytes.size() - kDigestBytes);
+  if (!bytes.ends_with(crypto::sha256(covered))) {
+    throw Error("its checksum is wrong");
+  }
+  return covered.substr(kMagic.size());
+}
+
+}  // namespace
+
+void write_checkpoint(Sink& output, const Checkpoint& checkpoint) {
+  Encoder out(output);
+  out.count(kFormat);
+  out.text(checkpoint.fingerprint);
+  out.text(checkpoint.provenance.platform);
+  out.text(checkpoint.provenance.device);
+  out.text(checkpoint.provenance.precision);
+  out.real(checkpoint.provenance.ns_per_day);
+  out.count(checkpoint.outputs.size());
+  for (const OutputMark& mark : checkpoint.outputs) {
+    out.text(mark.name);
+    out.count(mark.length);
+    out.text(mark.sha256);
+  }
+  const Snapshot& snapshot = *checkpoint.snapshot;
+  encode_state(out, snapshot.state);
+  out.node(snapshot.integrator);
+  out.text(snapshot.native_tag);
+  out.text(snapshot.native);
+  out.finish();
+}
+
+Checkpoint read_checkpoint(const fs::path& path) {
+  const std::string bytes = read_file(path, limits::kUnpackedBytes);
+  Decoder in(verified_body(bytes));
+  if (const std::uint64_t format = in.count(); format != kFormat) {
+    throw Fault(
+        {{coreapi::Outcome::kHostFault,
+          fmt::format("{} has format {}, and this core reads only format {}", path.string(), format, kFormat),
+          "Run the unit with the newer core that wrote it"},
+         coreapi::kBadCoreFiles});
+  }
+  // The elements of a braced list are evaluated in order.
+  Checkpoint checkpoint{in.text(), {in.text(), in.text(), in.text(), in.real()}};
+  for (std::uint64_t left = in.count(); left > 0; --left) {
+    checkpoint.outputs.push_back({in.text(), in.count(), in.text()});
+  }
+  const auto snapshot = std::make_shared<Snapshot>();
+  snapshot->state = decode_state(in);
+  in.node(snapshot->integrator);
+  snapshot->native_tag = in.text();
+  snapshot->native = in.text();
+  checkpoint.snapshot = snapshot;
+  return checkpoint;
+}
+
+}  // namespace pleat::core

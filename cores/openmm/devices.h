@@ -1,0 +1,46 @@
+// Which platforms to try, and which device each one is to open.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <openmm/Platform.h>
+
+#include "session.h"
+
+namespace pleat::core {
+
+struct PlatformOptions {
+  /// Empty for mixed, or single on a device that has no doubles.
+  std::string precision;
+  bool disable_pme_stream = false;
+};
+
+/// A platform and a device on it.
+struct Target {
+  OpenMM::Platform* platform = nullptr;
+  std::map<std::string, std::string> properties;
+  /// In the driver's words.
+  coreapi::Opened identity;
+  /// "CUDA and gpu 0", as the log has it.
+  std::string label;
+};
+
+/// Whether it is CPU or Reference.
+bool is_host_platform(std::string_view name);
+
+/// The threads for the CPU platform: the launch's, else one for each processor that this process may use.
+int cpu_threads(const coreapi::Launch& launch);
+
+/// Best first. Throws a Fault if -platform names none that the core has.
+std::vector<std::string> platform_order(const Session& session);
+
+/// Finds the launch's device through the platform's driver and loads the plugin, or throws Unavailable.
+Target find_target(const Session& session, const std::string& platform, const PlatformOptions& options);
+
+/// What a volunteer can do about an error from OpenMM on that platform.
+std::string remedy_for_error(const Session& session, const std::string& platform, std::string_view error);
+
+}  // namespace pleat::core

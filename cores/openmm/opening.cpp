@@ -1,0 +1,156 @@
+#include "opening.h"
+
+#include <algorithm>
+
+#include "pleat/base/text.h"
+#include "pleat/coreapi/exit_code.h"
+
+#include "plugins.h"
+
+namespace pleat::core {
+namespace {
+
+using coreapi::Outcome;
+using coreapi::Phase;
+
+/// How far an attempt came, from the least to the most.
+enum class Trouble { kUnavailable, kNoContext, kBadState, kWrongAnswer };
+
+struct Failure {
+  Trouble trouble = Trouble::kUnavailable;
+  coreapi::Fallback fallback;
+  std::int64_t step = 0;
+};
+
+class Opener {
+ public:
+  Opener(const Session& session, const Model& model, const PlatformOptions& options, StateTester& tester,
+         const Proof& prove)
+      : session_(session), model_(model), options_(options), tester_(tester), prove_(prove) {}
+
+  std::unique_ptr<Simulation> open() {
+    Journal& journal = session_.journal;
+    for (const std::string& platform : platform_order(session_)) {
+      session_.client.enter(Phase::kOpening);
+      if (platform == "CPU" && !failures_.empty()) {
+        journal.say("No GPU can be used, so this runs on the CPU, which is far slower");
+      }
+      journal.say("Attempting to create {} context:", platform);
+      Attempt attempt =
+          try_platform(platform, [&](Simulation& simulation) { prove_(simulation, Judge::kQuick); });
+      if (attempt.simulation) {
+        announce(attempt);
+        return std::move(attempt.simulation);
+      }
+      const coreapi::Fallback& fallback = failures_.emplace_back(attempt.failure).fallback;
+      journal.say("  Cannot use {}: {}", platform, fallback.reason);
+      if (!is_host_platform(platform)) {
+        journal.say("  To use {}: {}", platform, fallback.remedy);
+      }
+    }
+    assign_blame();
+  }
+
+ private:
+  struct Attempt {
+    /// Null if it failed.
+    std::unique_ptr<Simulation> simulation;
+    std::string label;
+    Failure failure;
+  };
+
+  Attempt try_platform(const std::string& platform, const std::function<void(Simulation&)>& exercise) {
+    Trouble trouble = Trouble::kNoContext;
+    try {
+      const Target target = find_target(session_, platform, options_);
+      if (is_host_platform(platform)) {
+        tester_.wait_until_ready();
+      }
+      auto simulation = std::make_unique<Simulation>(model_, target);
+      trouble = Trouble::kBadState;
+      exercise(*simulation);
+      return {std::move(simulation), target.label};
+    } catch (const Unavailable& error) {
+      return {.failure = {Trouble::kUnavailable, {platform, printable(error.what(), 600), error.remedy()}}};
+    } catch (const BadState& error) {
+      if (dynamic_cast<const WrongAnswer*>(&error) != nullptr) {
+        trouble = Trouble::kWrongAnswer;
+      }
+      const std::string remedy = remedy_for_error(session_, platform, error.what());
+      return {.failure = {trouble, {platform, error.what(), remedy}, error.step()}};
+    }
+  }
+
+  void announce(const Attempt& attempt) const {
+    coreapi::Opened opened = attempt.simulation->identity();
+    for (const Failure& failure : failures_) {
+      opened.fallbacks.push_back(failure.fallback);
+    }
+    session_.journal.say("  Using {}", attempt.label);
+    session_.journal.say("  Device: {}{}{}, {} precision", opened.device_name,
+                         opened.pci.empty() ? "" : ", PCI " + opened.pci,
+                         opened.uuid.empty() ? "" : ", UUID " + opened.uuid, opened.precision);
+    session_.client.report(opened);
+  }
+
+  /// Throws the host's error if it fails as `worst` did.
+  void compare_with_host(const Failure& worst) {
+    Failure on_host = worst;
+    if (!is_host_platform(worst.fallback.platform)) {
+      session_.journal.say("Trying the CPU, to tell a bad unit from a fault of this machine");
+      session_.client.enter(Phase::kOpening);
+      // The quick judge is the CPU platform too, which would only agree with itself.
+      const Judge judge = worst.trouble == Trouble::kWrongAnswer ? Judge::kReference : Judge::kQuick;
+      on_host = try_platform("CPU", [&](Simulation& simulation) {
+                  if (worst.trouble != Trouble::kNoContext) {
+                    prove_(simulation, judge);
+                  }
+                }).failure;
+    }
+    if (on_host.trouble != Trouble::kUnavailable) {
+      throw BadState(on_host.step, on_host.fallback.reason);
+    }
+  }
+
+  [[noreturn]] void assign_blame() {
+    if (failures_.empty()) {
+      throw Fault({{Outcome::kHostFault, "the client allows neither CUDA, HIP nor OpenCL for this GPU",
+                    "Run 'pleatctl doctor' for the cause and the fix"},
+                   coreapi::kGpuUnavailableError});
+    }
+    const Failure& worst = *std::ranges::max_element(failures_, {}, &Failure::trouble);
+    if (worst.trouble != Trouble::kUnavailable) {
+      compare_with_host(worst);
+    }
+    std::vector<std::string> reasons;
+    reasons.reserve(failures_.size());
+    for (const Failure& failure : failures_) {
+      reasons.push_back(failure.fallback.platform + ": " + failure.fallback.reason);
+    }
+    const std::string summary = join(reasons, "; ");
+    if (worst.trouble >= Trouble::kBadState) {
+      throw Fault(make_ending(Outcome::kDeviceFault,
+                              "the device fails where the CPU does not (" + summary + ")",
+                              worst.fallback.remedy));
+    }
+    throw Fault({{Outcome::kHostFault, "no platform can be used (" + summary + ")", worst.fallback.remedy},
+                 coreapi::kGpuUnavailableError});
+  }
+
+  const Session& session_;
+  const Model& model_;
+  const PlatformOptions& options_;
+  StateTester& tester_;
+  const Proof& prove_;
+  std::vector<Failure> failures_;
+};
+
+}  // namespace
+
+std::unique_ptr<Simulation> open_simulation(const Session& session, const Model& model,
+                                            const PlatformOptions& options, StateTester& tester,
+                                            const Proof& prove) {
+  return Opener(session, model, options, tester, prove).open();
+}
+
+}  // namespace pleat::core

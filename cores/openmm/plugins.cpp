@@ -1,0 +1,144 @@
+#include "plugins.h"
+
+#include <optional>
+#include <vector>
+
+#include <dlfcn.h>
+
+#include "pleat/base/text.h"
+
+namespace pleat::core {
+namespace {
+
+fs::path plugin_file(const fs::path& home, const std::string& name) {
+  return home / "lib/plugins" / ("libOpenMM" + name + ".so");
+}
+
+/// The library that the loader's error says is absent, or "".
+std::string absent_library(std::string_view error) {
+  return std::string(error.find("cannot open shared object file") == std::string_view::npos
+                         ? ""
+                         : error.substr(0, error.find(':')));
+}
+
+bool is_cuda_toolkit_library(std::string_view name) {
+  return name.starts_with("libnvrtc") || name.starts_with("libcufft");
+}
+
+bool is_rocm_library(std::string_view name) {
+  return name.starts_with("libhiprtc") || name.starts_with("libamdhip64");
+}
+
+std::vector<fs::path> toolkit_roots() {
+  std::vector<fs::path> roots;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "ROCM_PATH"}) {
+    if (const char* root = std::getenv(variable); root != nullptr && *root != '\0') {
+      roots.emplace_back(root);
+    }
+  }
+  roots.insert(roots.end(), {"/usr/local/cuda", "/opt/cuda", "/opt/rocm"});
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/usr/local", ignored)) {
+    if (entry.path().filename().string().starts_with("cuda-")) {
+      roots.push_back(entry.path());
+    }
+  }
+  return roots;
+}
+
+/// Opens one library from a toolkit that is not on the loader's path. Adding the toolkit's folder to that
+/// path would also put its OpenCL loader, and in a conda prefix its libstdc++, ahead of the host's.
+bool load_from_toolkit(const std::string& library) {
+  if (!is_cuda_toolkit_library(library) && !is_rocm_library(library)) {
+    return false;
+  }
+  for (const fs::path& root : toolkit_roots()) {
+    for (const char* folder : {"lib64", "lib", "targets/x86_64-linux/lib"}) {
+      if (dlopen((root / folder / library).c_str(), RTLD_LAZY) == nullptr) {
+        continue;
+      }
+      // NVRTC opens its builtins by bare name when it first compiles.
+      std::error_code ignored;
+      for (const fs::directory_entry& entry : fs::directory_iterator(root / folder, ignored)) {
+        if (library.starts_with("libnvrtc") &&
+            entry.path().filename().string().starts_with("libnvrtc-builtins.so.")) {
+          dlopen(entry.path().c_str(), RTLD_LAZY);
+        }
+      }
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string remedy_for(const std::string& absent) {
+  if (is_cuda_toolkit_library(absent)) {
+    return fmt::format(
+        "Install the CUDA Toolkit that has {} and set CUDA_HOME to its folder, or ask the project "
+        "for a core that carries CUDA",
+        absent);
+  }
+  if (is_rocm_library(absent)) {
+    return fmt::format("Install the ROCm release that has {}", absent);
+  }
+  if (absent.starts_with("libcuda.")) {
+    return "Install the NVIDIA driver";
+  }
+  if (absent.starts_with("libOpenCL.")) {
+    return "Install the OpenCL loader (ocl-icd-libopencl1)";
+  }
+  return "Install or upgrade the library that the error names";
+}
+
+void load_plugin(const fs::path& file) {
+  std::string last_absent;
+  while (dlopen(file.c_str(), RTLD_LAZY | RTLD_GLOBAL) == nullptr) {
+    const std::string error = dlerror();
+    const std::string absent = absent_library(error);
+    if (absent == last_absent || !load_from_toolkit(absent)) {
+      throw Unavailable(fmt::format("cannot load {}: {}", file.filename().string(), error),
+                        remedy_for(absent));
+    }
+    last_absent = absent;
+  }
+  OpenMM::Platform::loadPluginLibrary(file);
+}
+
+/// A plugin adds its kernels only to the platforms that are loaded already.
+void load_extensions(const fs::path& home, const std::string& platform) {
+  for (const char* extension : {"Amoeba", "Drude"}) {
+    if (const fs::path file = plugin_file(home, extension + platform); fs::exists(file)) {
+      load_plugin(file);
+    }
+  }
+}
+
+}  // namespace
+
+void load_host_plugins(const fs::path& home) {
+  load_plugin(plugin_file(home, "CPU"));
+  load_plugin(plugin_file(home, "PME"));
+  load_extensions(home, "Reference");
+}
+
+OpenMM::Platform& load_platform(const fs::path& home, const std::string& name) {
+  if (find_platform(name) == nullptr) {
+    load_plugin(plugin_file(home, name));
+    if (find_platform(name) == nullptr) {
+      throw Unavailable(fmt::format("OpenMM finds nothing to run {} on", name), "Run 'pleatctl doctor'");
+    }
+    load_extensions(home, name);
+  }
+  return *find_platform(name);
+}
+
+OpenMM::Platform* find_platform(const std::string& name) {
+  for (int i = 0; i < OpenMM::Platform::getNumPlatforms(); ++i) {
+    if (OpenMM::Platform& platform = OpenMM::Platform::getPlatform(i); platform.getName() == name) {
+      return &platform;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace pleat::core

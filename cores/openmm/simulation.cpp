@@ -1,0 +1,161 @@
+#include "simulation.h"
+
+#include <sstream>
+
+#include <openmm/Context.h>
+#include <openmm/CustomIntegrator.h>
+#include <openmm/LocalEnergyMinimizer.h>
+
+#include "pleat/base/text.h"
+
+#include "fault.h"
+
+namespace pleat::core {
+namespace {
+
+using OpenMM::State;
+
+std::string native_tag(const Target& target) {
+  const coreapi::Opened& identity = target.identity;
+  const auto threads = target.properties.find("Threads");
+  return join(
+      {identity.platform, identity.device_name, identity.uuid, identity.pci, identity.precision,
+       threads == target.properties.end() ? "" : threads->second, OpenMM::Platform::getOpenMMVersion()},
+      "|");
+}
+
+class IterationReporter : public OpenMM::MinimizationReporter {
+ public:
+  explicit IterationReporter(const std::function<void(int, double)>& report) : report_(report) {}
+
+  bool report(int /*iteration*/, const std::vector<double>& /*x*/, const std::vector<double>& /*gradient*/,
+              std::map<std::string, double>& values) override {
+    // OpenMM's own count starts again each time that it tightens the constraints.
+    report_(++count_, values["system energy"]);
+    return false;
+  }
+
+ private:
+  const std::function<void(int, double)>& report_;
+  int count_ = 0;
+};
+
+}  // namespace
+
+template <typename Call>
+auto Simulation::guarded(Call call) {
+  try {
+    return call();
+  } catch (const std::bad_alloc&) {
+    failed_ = true;
+    throw;
+  } catch (const std::exception& error) {
+    failed_ = true;
+    throw BadState(step_, printable(trim(error.what()), 500));
+  }
+}
+
+Simulation::Simulation(const Model& model, const Target& target)
+    : identity_(target.identity), native_tag_(native_tag(target)) {
+  guarded([&] {
+    // If the context fails half-made, the integrator may point into it and cannot be destroyed.
+    OpenMM::Integrator* integrator = model.make_integrator().release();
+    context_ =
+        std::make_unique<OpenMM::Context>(model.system(), *integrator, *target.platform, target.properties);
+    integrator_.reset(integrator);
+  });
+}
+
+Simulation::~Simulation() {
+  // After a driver's error, OpenMM's destructors throw in turn, which would end the process.
+  if (failed_) {
+    std::ignore = context_.release();
+    std::ignore = integrator_.release();
+  }
+}
+
+double Simulation::step_ps() const {
+  return integrator_->getStepSize();
+}
+
+void Simulation::set_state(const State& state, std::int64_t step) {
+  step_ = step;
+  guarded([&] {
+    context_->setState(state);
+    context_->setStepCount(step);
+  });
+}
+
+bool Simulation::restore(const Snapshot& snapshot) {
+  const State portable = portable_state(snapshot);
+  set_state(portable, snapshot.step());
+  if (snapshot.native_tag != native_tag_) {
+    return false;
+  }
+  try {
+    std::istringstream native(snapshot.native);
+    context_->loadCheckpoint(native);
+    return true;
+  } catch (const OpenMM::OpenMMException&) {
+    set_state(portable, snapshot.step());
+    return false;
+  }
+}
+
+void Simulation::place_virtual_sites() {
+  guarded([&] { context_->computeVirtualSites(); });
+}
+
+void Simulation::draw_velocities(double kelvin, int seed) {
+  guarded([&] { context_->setVelocitiesToTemperature(kelvin, seed); });
+}
+
+void Simulation::minimize(const unitfile::Minimization& settings,
+                          const std::function<void(int, double)>& report) {
+  IterationReporter reporter(report);
+  guarded([&] {
+    OpenMM::LocalEnergyMinimizer::minimize(*context_, settings.tolerance, settings.max_iterations, &reporter);
+  });
+}
+
+void Simulation::advance(int steps) {
+  // First, so that a failure is placed at the end of these steps: only a checkpoint from there on is past it.
+  step_ += steps;
+  guarded([&] { integrator_->step(steps); });
+}
+
+State Simulation::state(int types) {
+  return guarded([&] { return context_->getState(types); });
+}
+
+std::map<std::string, double> Simulation::integrator_globals() {
+  return guarded([&] {
+    std::map<std::string, double> globals;
+    if (const auto* custom = dynamic_cast<const OpenMM::CustomIntegrator*>(integrator_.get())) {
+      for (int i = 0; i < custom->getNumGlobalVariables(); ++i) {
+        globals[custom->getGlobalVariableName(i)] = custom->getGlobalVariable(i);
+      }
+    }
+    return globals;
+  });
+}
+
+Snapshot Simulation::snapshot() {
+  Snapshot snapshot{.state = state(State::Positions | State::Velocities | State::Forces | State::Energy |
+                                   State::Parameters),
+                    .native_tag = native_tag_};
+  // A State shows its integrator parameters only to its serialiser.
+  const State variables = state(State::IntegratorParameters);
+  snapshot.integrator = std::move(
+      OpenMM::SerializationNode().createChildNode("State", &variables).getChildNode("IntegratorParameters"));
+  std::ostringstream native;
+  guarded([&] { context_->createCheckpoint(native); });
+  snapshot.native = std::move(native).str();
+  return snapshot;
+}
+
+std::vector<std::vector<int>> Simulation::molecules() {
+  return guarded([&] { return context_->getMolecules(); });
+}
+
+}  // namespace pleat::core

@@ -1,0 +1,180 @@
+#include "start.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "outputs.h"
+
+namespace pleat::core {
+namespace {
+
+using coreapi::Phase;
+using OpenMM::State;
+
+/// Enough to launch every kernel of an ordinary step.
+constexpr std::int64_t kTrialSteps = 10;
+constexpr double kRoomTemperature = 300;
+
+bool holds(const State& state, int type) {
+  return (state.getDataTypes() & type) != 0;
+}
+
+void rewind_outputs(const fs::path& folder, const Unit& unit, const std::optional<Checkpoint>& checkpoint) {
+  if (checkpoint) {
+    for (const OutputMark& mark : checkpoint->outputs) {
+      OutputFile(folder / mark.name).truncate(mark.length);
+    }
+    return;
+  }
+  for (const std::string& name : output_names(unit.settings)) {
+    fs::remove(folder / name);
+    if (!unit.resume_folder.empty() && fs::exists(unit.resume_folder / name)) {
+      InputFile handed_back(unit.resume_folder / name);
+      OutputFile copy(folder / name);
+      copy_stream(handed_back, copy);
+    }
+  }
+}
+
+/// Puts a new simulation where the launch starts, and tests it there.
+class StartProof {
+ public:
+  StartProof(const Session& session, const Unit& unit, const Model& model, const Start& start,
+             StateTester& tester)
+      : session_(session), unit_(unit), model_(model), start_(start), tester_(tester) {}
+
+  void operator()(Simulation& simulation, Judge judge) const {
+    load(simulation);
+    session_.client.enter(Phase::kTesting);
+    const Snapshot initial = simulation.snapshot();
+    const Deviation deviation = tester_.test(initial.state, judge);
+    if (start_.step == 0 && !unit_.settings.minimization.enabled) {
+      compare_with_stored(initial.state);
+    }
+    session_.client.count_activity();
+    if (needs_trial(simulation)) {
+      simulation.advance(static_cast<int>(std::min(kTrialSteps, unit_.settings.steps - start_.step)));
+      tester_.test(simulation.snapshot().state, judge);
+      simulation.restore(initial);
+    }
+    session_.journal.say("  Initial potential energy: {:.10g} kJ/mol", initial.state.getPotentialEnergy());
+    session_.journal.say("  Initial kinetic energy: {:.10g} kJ/mol", initial.state.getKineticEnergy());
+    session_.journal.note("  Against the host: force RMSE {:.4g} kJ/mol/nm, energy error {:.4g} kJ/mol",
+                          deviation.force_rmse, deviation.potential_energy);
+  }
+
+ private:
+  /// The CPU makes the trial steps only to be compared with a GPU that failed them.
+  bool needs_trial(const Simulation& simulation) const {
+    const std::string& platform = simulation.identity().platform;
+    return !is_host_platform(platform) || platform_order(session_).back() != platform;
+  }
+
+  void load(Simulation& simulation) const {
+    if (start_.checkpoint) {
+      const bool native = simulation.restore(*start_.checkpoint->snapshot);
+      session_.journal.say("  Resuming at step {} from the {} checkpoint made on {}", start_.step,
+                           native ? "native" : "portable", start_.checkpoint->provenance.platform);
+      return;
+    }
+    simulation.set_state(start_.state, start_.step);
+    if (start_.step > 0) {
+      session_.journal.say("  Resuming at step {} from the state that another client handed back",
+                           start_.step);
+      return;
+    }
+    simulation.place_virtual_sites();
+    if (unit_.settings.minimization.enabled) {
+      minimize(simulation);
+    }
+    if (draws_velocities()) {
+      const double kelvin =
+          unit_.description.velocity_temperature.value_or(model_.temperature().value_or(kRoomTemperature));
+      session_.journal.say("  Drawing velocities at {:.6g} K", kelvin);
+      simulation.draw_velocities(kelvin, derive_seed(unit_, "velocities"));
+    }
+  }
+
+  bool draws_velocities() const {
+    return unit_.description.velocity_temperature || !holds(start_.state, State::Velocities) ||
+           std::ranges::all_of(start_.state.getVelocities(),
+                               [](const auto& v) { return v == OpenMM::Vec3(); });
+  }
+
+  void minimize(Simulation& simulation) const {
+    const unitfile::Minimization& settings = unit_.settings.minimization;
+    session_.client.enter(Phase::kMinimizing);
+    session_.journal.say("  Minimizing the energy to a tolerance of {} kJ/mol/nm", settings.tolerance);
+    simulation.minimize(settings, [&](int iteration, double energy) {
+      session_.client.count_activity();
+      if (is_due(iteration, settings.report_interval)) {
+        session_.journal.note("  Minimizer iteration {}: {:.10g} kJ/mol", iteration, energy);
+      }
+    });
+  }
+
+  /// Other forces mean that the state was made for another system. Other energies need not: OpenMM has
+  /// changed what it counts in them over the years.
+  void compare_with_stored(const State& computed) const {
+    const State& stored = start_.state;
+    const unitfile::Settings& settings = unit_.settings;
+    if (holds(stored, State::Forces)) {
+      if (const double error = force_rmse(stored.getForces(), computed.getForces());
+          !(error <= settings.force_tolerance)) {
+        throw BadState(
+            0, fmt::format("Force RMSE error of {:.6g} with threshold of {} against the forces stored "
+                           "in state.xml",
+                           error, settings.force_tolerance));
+      }
+    }
+    const auto warn = [&](std::string_view kind, double then, double now) {
+      if (!(std::abs(then - now) <= settings.energy_tolerance)) {
+        session_.journal.say(
+            "WARNING: The {} energy stored in state.xml is stale: it differs by {:.6g} kJ/mol", kind,
+            then - now);
+      }
+    };
+    if (holds(stored, State::Energy)) {
+      warn("potential", stored.getPotentialEnergy(), computed.getPotentialEnergy());
+      if (!draws_velocities()) {
+        warn("kinetic", stored.getKineticEnergy(), computed.getKineticEnergy());
+      }
+    }
+  }
+
+  const Session& session_;
+  const Unit& unit_;
+  const Model& model_;
+  const Start& start_;
+  StateTester& tester_;
+};
+
+}  // namespace
+
+Start prepare_start(const Session& session, const Unit& unit, int atoms,
+                    std::optional<Checkpoint> checkpoint) {
+  Start start{std::move(checkpoint)};
+  if (start.checkpoint) {
+    start.step = start.checkpoint->step();
+  } else if (unit.resume_folder.empty()) {
+    start.state = blaming_unit([&] { return read_state(unit.inputs.state, atoms); });
+  } else {
+    const fs::path file = unit.resume_folder.parent_path() / unitfile::kResumeStateFile;
+    start.state = blaming_unit([&] { return read_state(file, atoms); });
+    start.step = start.state.getStepCount();
+    if (start.step <= 0 || start.step >= unit.settings.steps) {
+      throw_bad_unit(fmt::format("{} is at step {}, which is not inside a unit of {} steps",
+                                 unitfile::kResumeStateFile, start.step, unit.settings.steps));
+    }
+  }
+  rewind_outputs(session.work_folder(), unit, start.checkpoint);
+  return start;
+}
+
+std::unique_ptr<Simulation> start_simulation(const Session& session, const Unit& unit, const Model& model,
+                                             const Start& start, StateTester& tester) {
+  const PlatformOptions options{unit.settings.precision, unit.settings.disable_pme_stream.value_or(false)};
+  return open_simulation(session, model, options, tester, StartProof(session, unit, model, start, tester));
+}
+
+}  // namespace pleat::core

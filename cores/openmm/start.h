@@ -1,0 +1,29 @@
+// Where a launch takes up the unit.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "checkpoint_store.h"
+#include "opening.h"
+#include "unit.h"
+
+namespace pleat::core {
+
+struct Start {
+  std::optional<Checkpoint> checkpoint;
+  /// Without a checkpoint: the state that another client handed back, else the unit's own.
+  OpenMM::State state;
+  std::int64_t step = 0;
+};
+
+/// Reads the state to start from if there is no checkpoint, and cuts the outputs back to that step.
+Start prepare_start(const Session& session, const Unit& unit, int atoms,
+                    std::optional<Checkpoint> checkpoint);
+
+/// Opens a platform that passes the state tests at the start and, on a GPU, after some trial steps, which are
+/// then undone. Throws as open_simulation() does.
+std::unique_ptr<Simulation> start_simulation(const Session& session, const Unit& unit, const Model& model,
+                                             const Start& start, StateTester& tester);
+
+}  // namespace pleat::core

@@ -1,0 +1,69 @@
+// The state tests: is a state plausible, and does the host compute the same forces and energies for it?
+#pragma once
+
+#include <future>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "model.h"
+
+namespace pleat::core {
+
+struct Tolerances {
+  /// kJ/mol/nm
+  double force = 0;
+  /// kJ/mol
+  double energy = 0;
+};
+
+/// How far the device is from the host.
+struct Deviation {
+  double force_rmse = 0;
+  double potential_energy = 0;
+};
+
+/// Which platform recomputes the state.
+enum class Judge {
+  /// The CPU platform, and Reference before any state is condemned.
+  kQuick,
+  kReference,
+};
+
+/// The root mean square, over atoms, of the difference in the force's magnitude.
+double force_rmse(const std::vector<OpenMM::Vec3>& left, const std::vector<OpenMM::Vec3>& right);
+
+/// Throws a BadState if a value is not finite or is absurdly large. Checks only what the state holds.
+void check_plausible(const OpenMM::System& system, const OpenMM::State& state);
+
+/// For one thread at a time, which need not be the main one.
+class StateTester {
+ public:
+  /// Prepares in the background. `model` must outlive the tester.
+  StateTester(const Model& model, Tolerances tolerances);
+  ~StateTester();
+
+  /// OpenMM cannot make two CPU contexts at once, so call this before making another.
+  void wait_until_ready();
+
+  /// The state needs positions, velocities, forces, energies and parameters. Throws a BadState, which is a
+  /// WrongAnswer if the state is plausible.
+  Deviation test(const OpenMM::State& state, Judge judge = Judge::kQuick);
+
+ private:
+  class Evaluator;
+
+  Deviation compare(const OpenMM::State& state, Evaluator& evaluator) const;
+  std::optional<double> kinetic_energy(const OpenMM::State& state) const;
+
+  const OpenMM::System& system_;
+  Tolerances tolerances_;
+  /// The time by which the integrator moves velocities before it sums their energy; nothing if not known.
+  std::optional<double> velocity_shift_ps_;
+  const OpenMM::System& forces_only_;
+  std::unique_ptr<Evaluator> cpu_;
+  std::unique_ptr<Evaluator> reference_;
+  std::future<void> preparing_;
+};
+
+}  // namespace pleat::core
