@@ -3,7 +3,7 @@
 
 readonly BUILD_PACKAGES=(
   bzip2 ca-certificates cmake curl g++ ninja-build
-  libarchive-dev libboost1.81-dev libbz2-dev libcurl4-openssl-dev libfmt-dev libpugixml-dev libseccomp-dev
+  libarchive-dev libboost1.81-dev libbz2-dev libcurl4-openssl-dev libexpat1-dev libfmt-dev libpugixml-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libsqlitecpp-dev libssl-dev nlohmann-json3-dev zlib1g-dev
   ocl-icd-libopencl1 opencl-c-headers
 )

@@ -22,5 +22,7 @@ add_subdirectory(unitfile)
 add_subdirectory(doctor)
 
 # Layer 4
+add_subdirectory(server)
 
 # Layer 5
+add_subdirectory(apps)

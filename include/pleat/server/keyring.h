@@ -1,0 +1,48 @@
+// The project's keys and certificates: root.pem, and the private folder keys/.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+
+#include "pleat/base/files.h"
+#include "pleat/protocol/server.h"
+#include "pleat/unitfile/unit.h"
+
+namespace pleat::server {
+
+struct KeyTerms {
+  int bits = 3072;
+  /// Of the assignment and work servers' certificates. The root's and the core's last a century.
+  std::chrono::days lifetime{1825};
+};
+
+struct ServerKeys {
+  protocol::Signer assignment;
+  protocol::Signer work;
+  /// The work server's key again, as the unit format wants it.
+  unitfile::Signer unit;
+};
+
+class Keyring {
+ public:
+  static void create(const fs::path& site, const KeyTerms& terms, WallTime now);
+  explicit Keyring(const fs::path& site);
+
+  const crypto::TrustRoot& root() const { return root_; }
+  /// The keys as they are now: a running server picks up a renewal.
+  std::shared_ptr<const ServerKeys> server_keys();
+  /// Needs keys/core.pem, which serving does not.
+  protocol::Signer core_signer() const;
+  /// Replaces both servers' keys and certificates at once. Needs keys/root.key, which serving does not.
+  void renew(const KeyTerms& terms, WallTime now) const;
+
+ private:
+  fs::path folder_;
+  crypto::TrustRoot root_;
+  std::mutex mutex_;
+  std::string loaded_text_;
+  std::shared_ptr<const ServerKeys> loaded_;
+};
+
+}  // namespace pleat::server

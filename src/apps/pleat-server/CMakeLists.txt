@@ -1,0 +1,1 @@
+pleat_program(pleat-server SOURCES main.cpp serve.cpp USES server)

@@ -1,0 +1,97 @@
+#include "serve.h"
+
+#include <csignal>
+#include <cstdio>
+
+#include <sys/resource.h>
+
+#include "pleat/base/log.h"
+#include "pleat/server/dispatch.h"
+#include "pleat/server/service.h"
+
+namespace pleat::server {
+namespace {
+
+constexpr timespec kHousekeepingPeriod{.tv_sec = 3600};
+constexpr std::chrono::days kRenewalNotice{30};
+
+Endpoint default_endpoint(const Url& url) {
+  const std::string& host = url.endpoint.host;
+  const bool numeric = host.find_first_not_of("0123456789.:") == std::string::npos;
+  return {!url.is_loopback() ? "" : numeric ? host : "127.0.0.1", url.endpoint.port};
+}
+
+/// A connection that is busy with an upload holds half a dozen files.
+void raise_file_limit() {
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+void keep_house(Site& site) {
+  try {
+    sweep(site, wall_now());
+    const WallTime expiry = site.keyring.server_keys()->unit.certificate.not_after();
+    if (wall_now() > expiry - kRenewalNotice) {
+      log::warning("The certificates end on {}. Run: pleat-server renew {}", format_iso(expiry),
+                   site.folder.string());
+    }
+  } catch (const std::exception& error) {
+    log::error("Cannot remove old files: {}", error.what());
+  }
+}
+
+}  // namespace
+
+void serve(Arguments& arguments) {
+  std::optional<Endpoint> listen;
+  if (const std::optional<std::string> text = arguments.option("--listen")) {
+    try {
+      listen = parse_endpoint(*text);
+    } catch (const Error& error) {
+      throw UsageError("--listen: {}", error.what());
+    }
+  }
+  net::ServerOptions options{.tls_certificate = arguments.option("--tls-cert").value_or(""),
+                             .tls_key = arguments.option("--tls-key").value_or("")};
+  const fs::path folder = arguments.required_word("DIR");
+  arguments.finish();
+  const bool tls = !options.tls_certificate.empty();
+  if (tls == options.tls_key.empty()) {
+    throw UsageError("--tls-cert and --tls-key go together");
+  }
+
+  Site site(folder);
+  site.keyring.server_keys();
+  const Url url = parse_url(site.database.addresses().url);
+  if (!listen && tls != url.tls) {
+    throw UsageError("the server's URL is {}. {}", url.text(),
+                     tls ? "For TLS, change it to https with pleat-server configure"
+                         : "Give --tls-cert and --tls-key, or --listen if a proxy in front provides TLS");
+  }
+  const Endpoint endpoint = listen.value_or(default_endpoint(url));
+  options.address = endpoint.host;
+  options.port = endpoint.port;
+
+  // Blocked before any thread starts, so that only the loop below takes them.
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGTERM);
+  sigaddset(&stop, SIGINT);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  raise_file_limit();
+
+  const net::HttpServer http(options, [&](net::ServerRequest& request) { return answer(site, request); });
+  fmt::print("Listening on {}\n",
+             Url{tls, {endpoint.host.empty() ? url.endpoint.host : endpoint.host, http.port()}}.text());
+  std::fflush(stdout);
+  do {
+    keep_house(site);
+  } while (sigtimedwait(&stop, nullptr, &kHousekeepingPeriod) < 0);
+  log::info("Stopping");
+}
+
+}  // namespace pleat::server

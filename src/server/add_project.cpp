@@ -1,0 +1,221 @@
+#include <algorithm>
+#include <cctype>
+
+#include "pleat/archive/compression.h"
+#include "pleat/base/encoding.h"
+#include "pleat/base/error.h"
+#include "pleat/base/text.h"
+#include "pleat/crypto/hash.h"
+#include "pleat/server/projects.h"
+#include "pleat/unitfile/inputs.h"
+
+#include "openmm_xml.h"
+#include "pdb.h"
+
+namespace pleat::server {
+namespace {
+
+/// Smaller files are not worth compressing.
+constexpr std::uint64_t kCompressAbove = 256 << 10;
+/// A state colder than this, in kelvin, has been minimised rather than equilibrated.
+constexpr double kLeastTemperature = 1;
+constexpr std::int64_t kMaxTrajectories = 10'000'000;
+
+struct CheckedRun {
+  unitfile::Inputs inputs;
+  /// May be empty.
+  fs::path pdb;
+  std::int64_t atoms = 0;
+  double temperature = 0;
+};
+
+/// Orders RUN2 before RUN10.
+std::string natural_key(const fs::path& path) {
+  constexpr std::size_t kWidth = 20;
+  std::string key;
+  std::string digits;
+  for (const char letter : path.filename().string() + '/') {
+    if (std::isdigit(static_cast<unsigned char>(letter)) != 0) {
+      digits += letter;
+    } else {
+      key += (digits.empty() ? "" : fmt::format("{:0>{}}", digits, kWidth)) + letter;
+      digits.clear();
+    }
+  }
+  return key + path.filename().string();
+}
+
+std::vector<fs::path> visible_entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (!entry.path().filename().string().starts_with('.')) {
+      entries.push_back(entry.path());
+    }
+  }
+  std::ranges::sort(entries, {}, natural_key);
+  return entries;
+}
+
+std::vector<fs::path> run_folders(const fs::path& inputs) {
+  std::vector<fs::path> folders;
+  for (const fs::path& entry : fs::is_directory(inputs) ? visible_entries(inputs) : std::vector<fs::path>()) {
+    const std::string name(archive::without_compression_suffix(entry.filename().string()));
+    if (name == "core.xml" || name == "system.xml" || name == "integrator.xml" || name == "state.xml") {
+      return {inputs};
+    }
+    if (fs::is_directory(entry)) {
+      folders.push_back(entry);
+    }
+  }
+  return folders.empty() ? std::vector{inputs} : folders;
+}
+
+/// The first PDB file with all the system's atoms, else the first: it may hold just the trajectory's.
+fs::path find_pdb(const std::vector<fs::path>& folders, std::int64_t atoms, const Report& report) {
+  fs::path first;
+  for (const fs::path& folder : folders) {
+    for (const fs::path& file : visible_entries(folder)) {
+      if (!archive::without_compression_suffix(to_lower(file.string())).ends_with(".pdb")) {
+        continue;
+      }
+      if (count_pdb_atoms(unitfile::read_input(file, kMaxPdbBytes)) == atoms) {
+        return file;
+      }
+      first = first.empty() ? file : first;
+    }
+  }
+  if (!first.empty()) {
+    report(fmt::format(
+        "Warning: {} does not have the system's {} atoms, so it is exported only if it has exactly "
+        "those of the trajectory",
+        first.string(), atoms));
+  }
+  return first;
+}
+
+void check_selections(const unitfile::Settings& settings, const fs::path& file, std::int64_t atoms) {
+  for (const unitfile::AtomSelection* selection : {&settings.xtc_atoms, &settings.trr_atoms}) {
+    const int highest =
+        std::max(selection->min_atom, selection->indices.empty() ? 0 : selection->indices.back());
+    if (highest >= atoms) {
+      throw Error("{} selects atom {}, but the system has {} atoms, counted from 0", file.string(), highest,
+                  atoms);
+    }
+  }
+}
+
+CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Report& report) {
+  const unitfile::Inputs inputs = unitfile::find_inputs(folder);
+  const unitfile::Settings settings = unitfile::read_settings(inputs);
+  for (const std::string& warning : settings.warnings) {
+    report("Warning: " + warning);
+  }
+  const SystemFacts system = scan_system(inputs.system, inputs.system.string());
+  const std::optional<double> thermostat = scan_integrator(inputs.integrator, inputs.integrator.string());
+  const StateFacts state = scan_state(inputs.state, inputs.state.string(), system.masses);
+  const auto atoms = static_cast<std::int64_t>(system.masses.size());
+  if (atoms == 0) {
+    throw Error("{} has no atoms", inputs.system.string());
+  }
+  if (state.positions != atoms || (state.velocities != 0 && state.velocities != atoms)) {
+    throw Error(
+        "{} has {} positions and {} velocities, but {} has {} atoms. Save both from the same simulation",
+        inputs.state.string(), state.positions, state.velocities, inputs.system.string(), atoms);
+  }
+  check_selections(settings, inputs.core, atoms);
+
+  const auto freedom = static_cast<double>(std::max<std::int64_t>(1, system.degrees_of_freedom));
+  const double own = 2 * state.kinetic_energy / (freedom * kGasConstant);
+  const std::optional<double> stated = wanted.temperature ? wanted.temperature
+                                       : thermostat       ? thermostat
+                                                          : system.temperature;
+  if (!stated && own < kLeastTemperature) {
+    throw Error(
+        "{} gives no temperature for the clones' velocities: there is no thermostat or barostat, and the "
+        "state is at rest. Give one with --temperature KELVIN",
+        folder.string());
+  }
+  if (stated == 0.0 && state.velocities == 0) {
+    throw Error("{} has no velocities to keep. Leave out --keep-velocities", inputs.state.string());
+  }
+  return {inputs, find_pdb({folder, wanted.inputs}, atoms, report), atoms, stated.value_or(own)};
+}
+
+void store_input(const fs::path& source, const fs::path& folder) {
+  InputFile input(source);
+  const bool compress = archive::compression_of(source.string()) == archive::Compression::kNone &&
+                        input.size() > kCompressAbove;
+  AtomicFile file(folder / (source.filename().string() + (compress ? ".gz" : "")));
+  archive::Compressor output(file, compress ? archive::Compression::kGzip : archive::Compression::kNone);
+  copy_stream(input, output);
+  output.finish();
+  file.commit();
+}
+
+void store_run(const CheckedRun& run, const fs::path& folder) {
+  make_directories(folder);
+  std::uint64_t size = 0;
+  for (const fs::path& file : {run.inputs.core, run.inputs.system, run.inputs.integrator, run.inputs.state}) {
+    store_input(file, folder);
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    size += entry.file_size();
+  }
+  if (size > limits::kPayloadBytes - limits::kMiB) {
+    throw Error("the files in {} are larger than the limit of {} for a unit",
+                run.inputs.core.parent_path().string(), format_size(limits::kPayloadBytes));
+  }
+  if (!run.pdb.empty()) {
+    write_file_atomically(folder / kTopologyFile, unitfile::read_input(run.pdb, kMaxPdbBytes));
+  }
+}
+
+void require_free_id(Site& site, std::int64_t id) {
+  if (site.database.project(id)) {
+    throw Error("project {} already exists. Choose another --id", id);
+  }
+}
+
+}  // namespace
+
+void add_project(Site& site, const NewProject& wanted, const Report& report) {
+  Project project = wanted.project;
+  project.salt = crypto::random_bytes(16);
+  require_free_id(site, project.id);
+  const std::vector<fs::path> folders = run_folders(wanted.inputs);
+  if (std::ssize(folders) * project.clones > kMaxTrajectories) {
+    throw Error("{} runs of {} clones are more than the limit of {} trajectories", folders.size(),
+                project.clones, kMaxTrajectories);
+  }
+
+  // The key is unique, so that a command that loses a race for the id removes only its own files.
+  const std::string key = fmt::format("inputs/{}-{}", project.id, to_hex(crypto::random_bytes(4)));
+  const Scratch scratch = site.store.scratch();
+  std::vector<Run> runs;
+  for (const fs::path& folder : folders) {
+    const CheckedRun checked = check_run(folder, wanted, report);
+    const int number = static_cast<int>(runs.size());
+    store_run(checked, scratch / fmt::format("inputs/run{}", number));
+    runs.push_back(
+        {project.id, number, fmt::format("{}/run{}", key, number), checked.atoms, checked.temperature});
+    report(fmt::format("Run {}: {}, {} atoms, {}", number, folder.string(), checked.atoms,
+                       checked.temperature > 0
+                           ? fmt::format("velocities drawn at {:.1f} K", checked.temperature)
+                           : "the state's own velocities"));
+  }
+  try {
+    site.store.put(key, scratch / "inputs");
+    site.database.transaction([&] {
+      require_free_id(site, project.id);
+      site.database.add_project(project, runs);
+    });
+  } catch (...) {
+    site.store.discard(key);
+    throw;
+  }
+  report(fmt::format("Added project {}: {} units (runs: {}, clones: {}, generations: {})", project.id,
+                     std::ssize(runs) * project.clones * project.gens, runs.size(), project.clones,
+                     project.gens));
+}
+
+}  // namespace pleat::server

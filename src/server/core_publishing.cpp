@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <cctype>
+
+#include "pleat/archive/compression.h"
+#include "pleat/archive/tar.h"
+#include "pleat/base/encoding.h"
+#include "pleat/base/error.h"
+#include "pleat/base/text.h"
+#include "pleat/crypto/hash.h"
+#include "pleat/server/cores.h"
+
+namespace pleat::server {
+namespace {
+
+using archive::Compression;
+
+constexpr std::string_view kExecutablePrefix = "FahCore_";
+
+struct Contents {
+  /// The one folder that holds everything. v8 wants the archive named after it.
+  std::string name;
+  /// One for each FahCore_XX.
+  std::vector<int> types;
+  std::string manifest;
+};
+
+std::optional<int> core_type_of(std::string_view file_name) {
+  if (!file_name.starts_with(kExecutablePrefix)) {
+    return std::nullopt;
+  }
+  const std::string_view digits = file_name.substr(kExecutablePrefix.size());
+  const std::optional<std::string> type = from_hex(digits);
+  return type && type->size() == 1 && to_hex(*type) == digits
+             ? std::optional<int>(static_cast<unsigned char>(type->front()))
+             : std::nullopt;
+}
+
+/// The entry's path below the archive's one folder.
+std::string inner_path(const archive::TarEntry& entry, Contents& contents, const std::string& what) {
+  const std::size_t slash = entry.path.find('/');
+  const std::string top = entry.path.substr(0, slash);
+  if (contents.name.empty()) {
+    contents.name = top;
+  }
+  if (top != contents.name || (slash == std::string::npos && !entry.directory)) {
+    throw Error("{} holds '{}' outside a single top folder. Put every file of the core in one folder", what,
+                printable(entry.path));
+  }
+  if (!std::ranges::all_of(
+          top, [](unsigned char c) { return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_'; })) {
+    throw Error("the folder '{}' in {} cannot be part of a URL. Use only letters, digits, '.', '-' and '_'",
+                printable(top), what);
+  }
+  return slash == std::string::npos ? "" : entry.path.substr(slash + 1);
+}
+
+Contents repack(const fs::path& source, Compression compression, const std::string& root_pem, Sink& output) {
+  const std::string what = source.string();
+  InputFile input(source);
+  archive::Decompressor plain(input, compression, what);
+  archive::TarReader reader(plain, what);
+  archive::Compressor compressor(output, compression);
+  archive::TarWriter writer(compressor);
+  Contents contents;
+  while (std::optional<archive::TarEntry> entry = reader.next()) {
+    const std::string inner = inner_path(*entry, contents, what);
+    if (inner == coreapi::kRootFile || inner.starts_with(std::string(coreapi::kRootFile) + "/")) {
+      continue;
+    }
+    if (inner == coreapi::kManifestFile) {
+      contents.manifest = read_all(reader, limits::kMessageBytes, "core.json in " + what);
+      writer.add_bytes(entry->path, contents.manifest);
+      continue;
+    }
+    if (const std::optional<int> type = core_type_of(inner); type && entry->size > 0) {
+      contents.types.push_back(*type);
+      entry->executable = true;
+    }
+    writer.add(*entry, reader);
+  }
+  // The compression's checksum comes after the tar's end.
+  FunctionSink nowhere([](std::string_view) {});
+  copy_stream(plain, nowhere);
+  if (contents.types.empty()) {
+    throw Error("{} has no executable FahCore_XX (two lower-case hex digits) in its top folder", what);
+  }
+  writer.add_bytes(contents.name + "/" + coreapi::kRootFile, root_pem);
+  writer.finish();
+  compressor.finish();
+  return contents;
+}
+
+/// "1.2.3" in "fahcore-a8-1.2.3-linux"; "0" if there is none.
+std::string version_in(const std::string& name) {
+  std::string version = "0";
+  for (const std::string& part : split(name, "-_")) {
+    if (part.find('.') != std::string::npos && part.find_first_not_of("0123456789.") == std::string::npos) {
+      version = part;
+    }
+  }
+  return version;
+}
+
+CoreRecord identify(const Contents& contents, const std::string& what) {
+  if (contents.manifest.empty()) {
+    if (contents.types.size() > 1) {
+      throw Error("{} holds several FahCore_XX files, and no core.json to say which is the core", what);
+    }
+    return {.type = contents.types.front(), .version = version_in(contents.name)};
+  }
+  const coreapi::Manifest manifest = coreapi::decode_manifest(contents.manifest, "core.json in " + what);
+  if (std::ranges::count(contents.types, manifest.type) == 0) {
+    throw Error("{} has no FahCore_{:02x}, which its core.json names", what, manifest.type);
+  }
+  return {.type = manifest.type, .version = manifest.version, .manifest = contents.manifest};
+}
+
+}  // namespace
+
+CoreRecord publish_core(Site& site, const fs::path& source) {
+  const std::string file_name = source.filename();
+  if (!archive::without_compression_suffix(file_name).ends_with(".tar") || !fs::is_regular_file(source)) {
+    throw Error("{} is not a core archive: give a .tar, .tar.gz or .tar.bz2 file", source.string());
+  }
+  const protocol::Signer signer = site.keyring.core_signer();
+  const Compression compression = archive::compression_of(file_name);
+  const Scratch scratch = site.store.scratch();
+  OutputFile packed(scratch / "core");
+  const Contents contents = repack(source, compression, site.keyring.root().certificate().pem(), packed);
+  if (packed.size() > limits::kCoreArchiveBytes) {
+    throw Error("{} is larger than the limit of {}", source.string(), format_size(limits::kCoreArchiveBytes));
+  }
+  packed.sync();
+
+  CoreRecord core = identify(contents, source.string());
+  core.sha256 = crypto::sha256_file(packed.path());
+  core.signature = signer.key.sign(core.sha256);
+  core.certificate = signer.certificate;
+  const char* suffix = compression == Compression::kBzip2  ? ".bz2"
+                       : compression == Compression::kGzip ? ".gz"
+                                                           : "";
+  core.key = fmt::format("cores/{}/{}.tar{}", to_hex(core.sha256.substr(0, 8)), contents.name, suffix);
+  site.store.put(core.key, packed.path());
+  site.database.add_core(core);
+  return core;
+}
+
+}  // namespace pleat::server

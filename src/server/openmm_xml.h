@@ -1,0 +1,41 @@
+// Checks OpenMM's serialised objects without OpenMM, as streams: a state may be larger than memory.
+// Each call throws an Error, "WHAT:LINE: cause", on broken XML, another kind of object or a number that is
+// not finite. Files are plain, bzip2 or gzip, as their suffix says.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "pleat/base/files.h"
+
+namespace pleat::server {
+
+/// In kJ/mol/K.
+inline constexpr double kGasConstant = 0.00831446261815324;
+
+struct SystemFacts {
+  /// In daltons, one for each atom.
+  std::vector<double> masses;
+  std::int64_t degrees_of_freedom = 0;
+  /// Of a thermostat or barostat, in kelvin.
+  std::optional<double> temperature;
+};
+SystemFacts scan_system(const fs::path& file, const std::string& what);
+
+/// The integrator's temperature in kelvin, if it has one.
+std::optional<double> scan_integrator(const fs::path& file, const std::string& what);
+
+struct StateFacts {
+  std::int64_t positions = 0;
+  std::int64_t velocities = 0;
+  /// Old versions of OpenMM do not write it.
+  std::optional<std::int64_t> step;
+  /// In kJ/mol; 0 unless masses are given.
+  double kinetic_energy = 0;
+};
+StateFacts scan_state(const fs::path& file, const std::string& what, std::span<const double> masses = {});
+
+}  // namespace pleat::server

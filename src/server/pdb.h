@@ -1,0 +1,20 @@
+// The PDB file that names a run's atoms. Only its first model counts.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pleat::server {
+
+/// Its name among a run's stored inputs, and in an export.
+inline constexpr const char* kTopologyFile = "topology.pdb";
+inline constexpr std::uint64_t kMaxPdbBytes = 1 << 30;
+
+std::int64_t count_pdb_atoms(std::string_view pdb);
+
+/// The box, the chosen atoms and the bonds among them. `indices` ascend from 0.
+std::string select_pdb_atoms(std::string_view pdb, const std::vector<std::int64_t>& indices);
+
+}  // namespace pleat::server

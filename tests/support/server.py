@@ -1,0 +1,140 @@
+"""A real pleat-server on a free loopback port."""
+
+import atexit
+import functools
+import json
+import select
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from support.paths import PLEAT_SERVER
+
+PATIENCE_S = 120
+
+
+def run(*arguments, check=True):
+    done = subprocess.run(
+        [PLEAT_SERVER, *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE_S
+    )
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def reserve_port(host="127.0.0.1"):
+    """A bound socket that does not listen: the server can take its port, and nobody else is handed it."""
+    holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind((host, 0))
+    return holder
+
+
+@functools.cache
+def _template(core):
+    """Making keys and repacking a core take seconds, so each is done once and copied."""
+    parent = Path(tempfile.mkdtemp(prefix="pleat-server-"))
+    atexit.register(shutil.rmtree, parent, ignore_errors=True)
+    folder = parent / "site"
+    if core is None:
+        run("init", folder, "--url", "http://127.0.0.1:1", "--key-bits", 2048)
+    else:
+        shutil.copytree(_template(None), folder)
+        run("publish-core", folder, core)
+    return folder
+
+
+class Server:
+    """Use it in a `with`, which stops it; call start() to serve. All Servers of a session share one root.
+
+    `core` is an archive to have published, which must not change during the session. `tls` is the paths of a
+    certificate and its key.
+    """
+
+    def __init__(self, folder, core=None, host="127.0.0.1", tls=None):
+        self.folder = Path(folder)
+        shutil.copytree(_template(core and Path(core)), self.folder, dirs_exist_ok=True)
+        self.root = self.folder / "root.pem"
+        self._holder = reserve_port(host)
+        self.port = self._holder.getsockname()[1]
+        self.address = f"[{host}]:{self.port}" if ":" in host else f"{host}:{self.port}"
+        self.url = f"{'https' if tls else 'http'}://{self.address}"
+        self.process = None
+        self._tls = ["--tls-cert", tls[0], "--tls-key", tls[1]] if tls else []
+        self._log = self.folder / "serve.log"
+        self.advertise(self.url)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self._holder.close()
+        print(self.log())
+
+    def run(self, command, *arguments, check=True):
+        return run(command, self.folder, *arguments, check=check)
+
+    def advertise(self, url, collection_servers=()):
+        """Sets the URLs that assignments name: a proxy's, say."""
+        self.run("configure", "--url", url, f"--collection-servers={' '.join(collection_servers)}")
+
+    def publish(self, archive):
+        return self.run("publish-core", archive)
+
+    def add_project(self, inputs, id=1, **options):
+        """Options as on the command line: gens=3, timeout=5, max_failures=1, keep_velocities=True."""
+        words = [
+            f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+            for name, value in options.items()
+        ]
+        return self.run("add-project", inputs, "--id", id, *words)
+
+    def status(self, project=1):
+        """{"waiting": ..., "running": ..., "done": ..., "failed": ...}"""
+        projects = json.loads(self.run("status", "--json").stdout)["projects"]
+        return {entry.pop("id"): entry for entry in projects}[project]
+
+    def export(self, out, project=1):
+        """Writes OUT/run0/clone0.xtc and so on."""
+        return self.run("export", "--project", project, "--out", out)
+
+    def start(self, **popen_options):
+        assert self.process is None
+        command = [PLEAT_SERVER, "serve", self.folder, "--listen", self.address, *self._tls]
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=log, text=True, **popen_options
+            )
+        assert select.select([self.process.stdout], [], [], PATIENCE_S)[0], self.log()
+        assert self.process.stdout.readline() == f"Listening on {self.url}\n", self.log()
+        return self
+
+    def stop(self):
+        """By SIGTERM. Returns the exit code."""
+        self.process.terminate()
+        return self._wait()
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self._wait()
+
+    def restart(self):
+        """By SIGKILL."""
+        self.kill()
+        return self.start()
+
+    def log(self):
+        return self._log.read_text() if self._log.exists() else ""
+
+    def peak_memory_mib(self):
+        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+        return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1024
+
+    def _wait(self):
+        code = self.process.wait(PATIENCE_S)
+        self.process.stdout.close()
+        self.process = None
+        return code
