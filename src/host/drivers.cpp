@@ -91,8 +91,12 @@ std::vector<Driver> find_drivers(const io::Environment& environment) {
     }
   }
   // Where Mesa or PoCL lists a card too, its maker's driver is the one to use.
-  std::ranges::stable_partition(drivers, [](const Driver& driver) { return driver.vendor_id != 0; });
-  return drivers;
+  std::vector<Driver> ordered;
+  for (const bool from_maker : {true, false}) {
+    std::ranges::copy_if(drivers, std::back_inserter(ordered),
+                         [&](const Driver& driver) { return (driver.vendor_id != 0) == from_maker; });
+  }
+  return ordered;
 }
 
 std::string vendors_folder(const io::Environment& environment) {

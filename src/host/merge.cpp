@@ -195,6 +195,7 @@ void drop_phantoms(std::vector<Gpu>& gpus, const Hardware& hardware) {
 /// What is not known by its address is ordered by what else is stable.
 void sort_cards(std::vector<Gpu>& gpus) {
   std::vector<std::pair<std::string, std::size_t>> order;
+  order.reserve(gpus.size());
   for (const Gpu& gpu : gpus) {
     order.emplace_back(fmt::format("{:d}{:>16} {} {}", gpu.pci.empty(), gpu.pci, gpu.uuid, gpu.name),
                        order.size());

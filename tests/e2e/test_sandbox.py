@@ -172,6 +172,21 @@ def test_a_core_can_still_abort(abi):
     assert result.returncode == 128 + signal.SIGABRT
 
 
+def test_the_rules_on_proc_outlast_the_kernels_cache(tmp_path):
+    if confined("--mount-proc", "true", program="unshare").returncode != 0:
+        pytest.skip("needs the right to mount a /proc of its own")
+    # Remounting empties the cache of that one mount, as a shortage of memory would.
+    core = "echo; read x <$HOME/go; echo name >/proc/self/task/$$/comm && read x </proc/meminfo && echo ok"
+    script = (
+        '"$0" --write "$1" -- /bin/sh -c "$2" | { read line; mount -o remount /proc; echo >"$1/go"; cat; }'
+    )
+    os.mkfifo(tmp_path / "go")
+    result = confined(
+        "--mount-proc", "sh", "-c", script, SUPPORT / "confined_run", tmp_path, core, program="unshare"
+    )
+    assert (result.stdout, result.stderr) == ("ok\n", "")
+
+
 def test_the_environment_holds_what_drivers_need_and_no_secret():
     kept = {"PATH": "/usr/bin", "CUDA_VISIBLE_DEVICES": "1", "HSA_OVERRIDE_GFX_VERSION": "11.0.0"}
     dropped = [

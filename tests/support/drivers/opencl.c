@@ -34,7 +34,7 @@ static cl_int reply(const void* value, size_t length, size_t size, void* out, si
   return CL_SUCCESS;
 }
 
-#define REPLY(type, value) reply(&(type){value}, sizeof(type), size, out, out_size)
+#define REPLY(type, value) reply((const void*)&(type){value}, sizeof(type), size, out, out_size)
 #define REPLY_TEXT(text) reply(text, strlen(text) + 1, size, out, out_size)
 
 static cl_int platform_info(cl_platform_id id, cl_platform_info what, size_t size, void* out,
