@@ -43,6 +43,12 @@ int cuGetErrorName(int code, const char** name) {
   return 0;
 }
 
+// NVRTC asks for the driver's cache through this.
+int cuGetExportTable(const void** table, const void* id) {
+  *table = NULL;
+  return kNotSupported;
+}
+
 int cuDeviceGetCount(int* count) {
   return give(count, cuda()->count);
 }
