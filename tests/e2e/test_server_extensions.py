@@ -1,0 +1,295 @@
+"""Resumable transfers, receipts and hand-back, and what survives a kill or a full disk."""
+
+import contextlib
+import http.client
+import random
+import resource
+import socket
+import threading
+import time
+
+import pytest
+from support import made_up, v8
+from support.made_up import packed_state, result, unit_files
+from support.proxy import LOST_REPLY, Fault, Proxy
+from support.server import Server
+from support.v8_server import core_archive, flip
+
+LOST = (OSError, http.client.HTTPException)
+
+
+class Client(v8.Client):
+    headers = {"Pleat-Extensions": "1"}
+
+    def download(self, assigned=None):
+        message = self.claim(assigned or self.assign())
+        assert "data" not in message
+        payload = self.fetch("GET", f"/api/units/{v8.unit_id(message)}/data").body
+        data = message["wu"]["data"]
+        assert (v8.sha256_b64(payload), len(payload)) == (data["sha256"], data["size"])
+        return message, payload
+
+    def offer(self, message, payload, status="ok"):
+        """Returns the offset, or the verified receipt."""
+        reply = self.post(
+            "/api/results", self.sign_results(message, payload, status) | {"size": len(payload)}
+        )
+        return reply["offset"] if "offset" in reply else self.receipt(message, reply)
+
+    def put(self, message, offset, data):
+        return self.fetch("PUT", f"/api/units/{v8.unit_id(message)}/result?offset={offset}", data)
+
+    def upload(self, message, payload, status="ok"):
+        while isinstance(answer := self.offer(message, payload, status), int):
+            self.put(message, answer, payload[answer:])
+        assert answer["sha256"] == v8.sha256_b64(payload)
+        return answer
+
+    def ask(self, message):
+        return self.receipt(message, self.post("/api/unit", message))["verdict"]
+
+    def receipt(self, message, reply):
+        receipt = reply["receipt"]
+        key = v8.trusted_key(self.root, receipt["certificate"], ["WS"], receipt["intermediate"])
+        v8.verify(key, receipt["signature"], b"receipt" + v8.signed_text(receipt["data"]).encode())
+        assert receipt["data"]["unit"] == v8.unit_id(message)
+        return receipt["data"]
+
+
+@pytest.fixture(scope="module")
+def core(tmp_path_factory):
+    path = tmp_path_factory.mktemp("core") / "core.tar"
+    path.write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, compression=""))
+    return path
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    return made_up.write_inputs(tmp_path / "inputs")
+
+
+@pytest.fixture
+def server(tmp_path, core, inputs):
+    with Server(tmp_path / "site", core) as server:
+        server.add_project(inputs, gens=2)
+        yield server.start()
+
+
+@pytest.fixture
+def client(server):
+    return Client(server.url, server.root)
+
+
+def bulky(unit, size=300_000):
+    return result(unit, files={"science.log": random.Random(1).randbytes(size)})
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_extensions_are_used_only_when_asked_for(server, client):
+    assert client.fetch("GET", "/root.pem").headers["Pleat-Extensions"] == "1"
+    assert "Pleat-Extensions" not in v8.fetch("GET", server.url + "/root.pem").headers
+
+
+def test_units_and_cores_can_be_fetched_in_parts(server, client):
+    message, unit = client.download()
+    core_path = message["assignment"]["data"]["core"]["url"].removeprefix(server.url)
+
+    for path, whole in [
+        (f"/api/units/{v8.unit_id(message)}/data", unit),
+        (core_path, client.fetch_core(message)),
+    ]:
+        rest = client.fetch("GET", path, Range="bytes=1000-")
+        assert (rest.status, rest.body) == (206, whole[1000:])
+        assert rest.headers["Content-Range"] == f"bytes 1000-{len(whole) - 1}/{len(whole)}"
+        assert client.fetch("GET", path, Range="bytes=3-9").body == whole[3:10]
+        assert client.fetch("GET", path, Range="bytes=-5").body == whole[-5:]
+        assert client.fetch("GET", path, Range="bytes=9-3").body == whole
+        assert client.fetch("GET", path, Range=f"bytes={len(whole)}-").status == 416
+
+
+def test_an_upload_cut_again_and_again_sends_each_byte_once(server, client):
+    message, unit = client.download()
+    payload = bulky(unit)
+
+    with Proxy(server.port) as proxy:
+        proxy.always("PUT ", Fault(cut_upload=70_001))
+        distant = Client(proxy.url, server.root)
+        while (offset := distant.offer(message, payload)) < len(payload):
+            with contextlib.suppress(*LOST):
+                distant.put(message, offset, payload[offset:])
+                break
+            server.restart()
+        proxy.script("POST /api/results", LOST_REPLY)
+        with pytest.raises(LOST):
+            distant.offer(message, payload)
+        server.restart()
+        receipt = distant.offer(message, payload)
+
+        assert proxy.uploaded("PUT ") == len(payload)
+    assert (receipt["verdict"], receipt["credit"] >= 1000) == ("accepted", True)
+    assert client.offer(message, payload) == receipt
+    assert server.status()["done"] == 1
+    assert not list(server.folder.glob("payloads/*loads/*"))
+
+
+def test_a_stale_connection_cannot_spoil_an_upload(server, client):
+    message, unit = client.download()
+    payload = bulky(unit)
+    client.offer(message, payload)
+    head = f"PUT /api/units/{v8.unit_id(message)}/result?offset=0 HTTP/1.1\r\nContent-Length: 3000\r\n\r\n"
+
+    with socket.create_connection(("127.0.0.1", server.port)) as stale:
+        stale.sendall(head.encode() + payload[:1000])
+        wait_until(lambda: client.offer(message, payload) == 1000)
+        assert client.put(message, 1000, payload[1000:2000]).json() == {"offset": 2000}
+        stale.sendall(payload[1000:3000])
+        wait_until(lambda: client.offer(message, payload) == 3000)
+
+    assert client.put(message, 3001, b"a gap").status == 409
+    assert client.put(message, 3000, payload[3000:] + b"too much").json() == {"offset": len(payload)}
+    assert client.offer(message, payload)["verdict"] == "accepted"
+
+
+def test_damaged_bytes_are_asked_for_again(server, client):
+    message, unit = client.download()
+    payload = result(unit)
+    assert client.put(message, 0, payload).status == 409
+    client.offer(message, payload)
+
+    client.put(message, 0, flip(payload))
+
+    assert client.offer(message, payload) == 0
+    assert client.upload(message, payload)["verdict"] == "accepted"
+
+
+def test_rejections_are_signed_and_repeatable(server, client):
+    message, unit = client.download()
+    payload = result(unit, step=50)
+
+    receipt = client.upload(message, payload)
+
+    assert (receipt["verdict"], receipt["credit"]) == ("rejected", 0)
+    assert "ends at step 50" in receipt["reason"]
+    assert client.offer(message, payload) == receipt
+    assert server.status()["waiting"] == 1
+
+
+def test_a_handed_back_unit_goes_on_from_its_checkpoint(server, client):
+    message, unit = client.download()
+    assert client.upload(message, result(unit, "handed-back", 60), "returned")["verdict"] == "accepted"
+
+    # Neither a bad checkpoint, nor an earlier one, nor a dump loses it.
+    bad = {"resume/state.xml.bz2": packed_state(step=70, x="NaN")}
+    for payload, verdict in [
+        (result(unit, "handed-back", 70, bad), "rejected"),
+        (result(unit, "handed-back", 0), "accepted"),
+    ]:
+        assert client.upload(client.download()[0], payload, "returned")["verdict"] == verdict
+    message, _ = client.download()
+    assert client.receipt(message, client.dump(message))["verdict"] == "accepted"
+
+    message, resumed = client.download()
+    assert unit_files(resumed)["resume/state.xml.bz2"] == packed_state(step=60)
+    assert unit_files(resumed)["resume/positions.xtc"] == made_up.xtc([50])
+    assert client.upload(message, result(resumed))["verdict"] == "accepted"
+    assert "resume/state.xml.bz2" not in unit_files(client.download()[1])
+    assert len(list(server.folder.glob("payloads/results/1/run0/clone0/*"))) == 1
+
+
+def test_the_server_says_whether_a_unit_is_still_wanted(server, client, inputs):
+    message, unit = client.download()
+    assert client.ask(message) == "wanted"
+    server.add_project(inputs, id=2, deadline=1)
+    brief, brief_unit = client.download()
+    client.upload(message, result(unit))
+    assert client.ask(message) == "duplicate"
+
+    wait_until(lambda: client.ask(brief) == "expired")
+
+    assert client.offer(brief, result(brief_unit))["verdict"] == "expired"
+    assert server.status(2)["waiting"] == 1
+
+
+def test_the_files_of_expired_units_and_dead_processes_are_swept(server, client, inputs):
+    kept, _ = client.download()
+    server.add_project(inputs, id=2, deadline=1)
+    brief, _ = client.download()
+    (server.folder / "payloads/scratch/left-over").mkdir()
+    wait_until(lambda: client.ask(brief) == "expired")
+
+    server.restart()
+
+    wait_until(lambda: [path.name for path in server.folder.glob("payloads/[ds]*/*")] == [v8.unit_id(kept)])
+
+
+def test_a_full_disk_is_never_a_verdict(server, client):
+    message, unit = client.download()
+    payload = bulky(unit, 2 << 20)
+    limits = resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE)
+
+    def limit_files(size):
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, limits[1]))
+
+    limit_files(1 << 20)
+    reply = client.put(message, client.offer(message, payload), payload)
+    assert (reply.status, reply.headers["Retry-After"]) == (503, "10")
+    with pytest.raises(v8.Refused, match="503"):
+        v8.Client(server.url, server.root).upload(message, payload)
+
+    limit_files(limits[0])
+    client.put(message, client.offer(message, payload), payload[1 << 20 :])
+    for size in (1 << 20, 0):
+        limit_files(size)
+        with pytest.raises(v8.Refused, match="503 the server has a fault of its own"):
+            client.offer(message, payload)
+
+    limit_files(limits[0])
+    assert client.offer(message, payload)["verdict"] == "accepted"
+
+
+def test_a_large_result_takes_little_memory(server, client):
+    message, unit = client.download()
+    before = server.peak_memory_mib()
+    payload = result(unit, files={"records.trr": bytes(48 << 20)})
+
+    assert v8.Client(server.url, server.root).upload(message, payload)["results"]["status"] == "ok"
+
+    assert server.peak_memory_mib() - before < 24
+
+
+def test_kills_at_random_moments_lose_nothing_and_double_nothing(server, client, inputs, tmp_path):
+    server.add_project(inputs, id=2, gens=40)
+    finished = threading.Event()
+
+    def keep_killing():
+        delays = random.Random(7)
+        while not finished.wait(delays.uniform(0.01, 0.15)):
+            server.restart()
+
+    def persist(call, *arguments, **options):
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
+            with contextlib.suppress(*LOST):
+                return call(*arguments, **options)
+            time.sleep(0.01)
+        raise TimeoutError
+
+    killer = threading.Thread(target=keep_killing)
+    killer.start()
+    try:
+        for gen in range(40):
+            message, unit = persist(client.download, persist(client.assign, project={"exclude": [1]}))
+            assert message["wu"]["data"]["gen"] == gen
+            assert persist(client.upload, message, bulky(unit))["verdict"] == "accepted"
+    finally:
+        finished.set()
+        killer.join()
+
+    assert server.status(2) == {"waiting": 0, "running": 0, "done": 40, "failed": 0}
+    assert "80 frames" in server.export(tmp_path / "out", 2).stdout
