@@ -107,6 +107,10 @@ void build_payload(Site& site, const Unit& unit, const ServerKeys& keys, Attempt
   unitfile::write_unit(
       file, description, inputs, keys.unit,
       unit.resume_key.empty() ? fs::path() : site.store.locate(unit.resume_key) / unitfile::kResumeFolder);
+  if (site.database.unit(unit.id).resume_key != unit.resume_key) {
+    // A late upload replaced the checkpoint, so its files were being removed while they were packed.
+    throw Unavailable("the unit changed while it was being packed", kAskAgain);
+  }
   file.sync();
   attempt.size = file.size();
   attempt.sha256 = crypto::sha256_file(file.path());

@@ -12,48 +12,10 @@ import pytest
 from support import made_up, v8
 from support.made_up import packed_state, result, unit_files
 from support.proxy import LOST_REPLY, Fault, Proxy
-from support.server import Server
+from support.server import Server, wait_until
 from support.v8_server import core_archive, flip
 
 LOST = (OSError, http.client.HTTPException)
-
-
-class Client(v8.Client):
-    headers = {"Pleat-Extensions": "1"}
-
-    def download(self, assigned=None):
-        message = self.claim(assigned or self.assign())
-        assert "data" not in message
-        payload = self.fetch("GET", f"/api/units/{v8.unit_id(message)}/data").body
-        data = message["wu"]["data"]
-        assert (v8.sha256_b64(payload), len(payload)) == (data["sha256"], data["size"])
-        return message, payload
-
-    def offer(self, message, payload, status="ok"):
-        """Returns the offset, or the verified receipt."""
-        reply = self.post(
-            "/api/results", self.sign_results(message, payload, status) | {"size": len(payload)}
-        )
-        return reply["offset"] if "offset" in reply else self.receipt(message, reply)
-
-    def put(self, message, offset, data):
-        return self.fetch("PUT", f"/api/units/{v8.unit_id(message)}/result?offset={offset}", data)
-
-    def upload(self, message, payload, status="ok"):
-        while isinstance(answer := self.offer(message, payload, status), int):
-            self.put(message, answer, payload[answer:])
-        assert answer["sha256"] == v8.sha256_b64(payload)
-        return answer
-
-    def ask(self, message):
-        return self.receipt(message, self.post("/api/unit", message))["verdict"]
-
-    def receipt(self, message, reply):
-        receipt = reply["receipt"]
-        key = v8.trusted_key(self.root, receipt["certificate"], ["WS"], receipt["intermediate"])
-        v8.verify(key, receipt["signature"], b"receipt" + v8.signed_text(receipt["data"]).encode())
-        assert receipt["data"]["unit"] == v8.unit_id(message)
-        return receipt["data"]
 
 
 @pytest.fixture(scope="module")
@@ -77,18 +39,11 @@ def server(tmp_path, core, inputs):
 
 @pytest.fixture
 def client(server):
-    return Client(server.url, server.root)
+    return v8.ExtendedClient(server.url, server.root)
 
 
 def bulky(unit, size=300_000):
     return result(unit, files={"science.log": random.Random(1).randbytes(size)})
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_extensions_are_used_only_when_asked_for(server, client):
@@ -119,7 +74,7 @@ def test_an_upload_cut_again_and_again_sends_each_byte_once(server, client):
 
     with Proxy(server.port) as proxy:
         proxy.always("PUT ", Fault(cut_upload=70_001))
-        distant = Client(proxy.url, server.root)
+        distant = v8.ExtendedClient(proxy.url, server.root)
         while (offset := distant.offer(message, payload)) < len(payload):
             with contextlib.suppress(*LOST):
                 distant.put(message, offset, payload[offset:])

@@ -4,13 +4,12 @@ import io
 import json
 import ssl
 import tarfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import made_up, v8
 from support.made_up import packed_state, result, unit_description, unit_files, xtc
-from support.server import Server
+from support.server import Server, wait_until
 from support.v8_server import core_archive, flip
 
 STATE = "checkpointState.xml.bz2"
@@ -41,13 +40,6 @@ def client(server):
 
 def counts(waiting=0, running=0, done=0, failed=0):
     return {"waiting": waiting, "running": running, "done": done, "failed": failed}
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def test_each_generation_starts_from_the_last_one(server, client, inputs):

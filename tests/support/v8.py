@@ -250,3 +250,43 @@ class Client:
 
     def dump(self, message):
         return self.post("/api/results", self.sign_results(message, None, "dumped"))
+
+
+class ExtendedClient(Client):
+    """Also speaks Pleat's extensions."""
+
+    headers = {"Pleat-Extensions": "1"}
+
+    def download(self, assigned=None):
+        message = self.claim(assigned or self.assign())
+        assert "data" not in message
+        payload = self.fetch("GET", f"/api/units/{unit_id(message)}/data").body
+        data = message["wu"]["data"]
+        assert (sha256_b64(payload), len(payload)) == (data["sha256"], data["size"])
+        return message, payload
+
+    def offer(self, message, payload, status="ok"):
+        """Returns the offset, or the verified receipt."""
+        reply = self.post(
+            "/api/results", self.sign_results(message, payload, status) | {"size": len(payload)}
+        )
+        return reply["offset"] if "offset" in reply else self.receipt(message, reply)
+
+    def put(self, message, offset, data):
+        return self.fetch("PUT", f"/api/units/{unit_id(message)}/result?offset={offset}", data)
+
+    def upload(self, message, payload, status="ok"):
+        while isinstance(answer := self.offer(message, payload, status), int):
+            self.put(message, answer, payload[answer:])
+        assert answer["sha256"] == sha256_b64(payload)
+        return answer
+
+    def ask(self, message):
+        return self.receipt(message, self.post("/api/unit", message))["verdict"]
+
+    def receipt(self, message, reply):
+        receipt = reply["receipt"]
+        key = trusted_key(self.root, receipt["certificate"], ["WS"], receipt["intermediate"])
+        verify(key, receipt["signature"], b"receipt" + signed_text(receipt["data"]).encode())
+        assert receipt["data"]["unit"] == unit_id(message)
+        return receipt["data"]
