@@ -10,7 +10,7 @@ from pathlib import Path
 import openmm
 from openmm import app, unit
 
-STEPS = 500
+STEPS = 400
 FRAMES = 10
 TEMPERATURE = 300 * unit.kelvin
 CORE_XML = f"""<config>

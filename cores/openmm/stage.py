@@ -107,7 +107,8 @@ def stage(options: argparse.Namespace) -> None:
 def neutral(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     """The same files give the same archive, whoever packs them and when."""
     executable = entry.isdir() or entry.mode & 0o100
-    return entry.replace(mtime=0, mode=0o755 if executable else 0o644, uid=0, gid=0, uname="", gname="")
+    mode = 0o755 if executable else 0o644
+    return entry.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
 
 
 def pack(options: argparse.Namespace) -> None:
