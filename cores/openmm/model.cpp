@@ -74,11 +74,16 @@ bool visit_bath(Force& force, Visit visit) {
          visit_as<OpenMM::MonteCarloMembraneBarostat>(force, visit);
 }
 
-/// A CompoundIntegrator holds its parts as children.
+/// A node keeps the first value that a property is given, so it has to be made anew. A CompoundIntegrator
+/// holds its parts as children.
 void seed_integrators(OpenMM::SerializationNode& node, int seed) {
-  if (node.hasProperty("randomSeed")) {
-    node.setIntProperty("randomSeed", seed);
+  OpenMM::SerializationNode seeded;
+  seeded.setName(node.getName());
+  for (const auto& [name, value] : node.getProperties()) {
+    seeded.setStringProperty(name, name == "randomSeed" ? std::to_string(seed) : value);
   }
+  seeded.getChildren() = std::move(node.getChildren());
+  node = std::move(seeded);
   for (OpenMM::SerializationNode& child : node.getChildren()) {
     if (child.hasProperty("type")) {
       seed_integrators(child, seed);

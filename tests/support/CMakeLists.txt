@@ -21,3 +21,7 @@ target_compile_definitions(hostile_core PRIVATE _GNU_SOURCE)
 
 add_executable(without_landlock without_landlock.c)
 target_link_libraries(without_landlock PRIVATE seccomp)
+
+if(PLEAT_BUILD_CORE)
+  add_subdirectory(openmm)
+endif()

@@ -34,11 +34,8 @@ def write_unit(folder, system, integrator, state, steps, suffix="", **options):
     folder.mkdir(parents=True, exist_ok=True)
     usual = {"numSteps": steps, "xtcFreq": max(1, steps // 5), "checkpointFreq": -50, "viewerFreq": -25}
     (folder / "core.xml").write_text(core_xml(**(usual | options)))
-    for name, thing, ending in [
-        ("system", system, suffix),
-        ("integrator", integrator, ""),
-        ("state", state, suffix),
-    ]:
+    for name, thing in {"system": system, "integrator": integrator, "state": state}.items():
+        ending = "" if name == "integrator" else suffix
         text = thing if isinstance(thing, str) else openmm.XmlSerializer.serialize(thing)
         (folder / f"{name}.xml{ending}").write_bytes(COMPRESSORS[ending](text.encode()))
     return folder
@@ -55,6 +52,12 @@ def water_box_parts():
     return tuple(openmm.XmlSerializer.deserialize(text) for text in _salt_water())
 
 
+def droplet(folder, steps=100, seed=0, **options):
+    """Eight waters in a vacuum, which Reference steps many thousand times a second."""
+    system, _, state = KINDS["langevin"]()
+    return write_unit(folder, system, langevin(seed), state, steps, **options)
+
+
 def langevin(seed=0, step_ps=STEP_PS):
     integrator = openmm.LangevinMiddleIntegrator(KELVIN, 1, step_ps)
     integrator.setRandomNumberSeed(seed)
@@ -66,12 +69,10 @@ def reference_context(system, integrator=None):
     return openmm.Context(system, integrator, openmm.Platform.getPlatform("Reference"))
 
 
-def warm_state(system, positions, integrator=None, minimize=0):
+def warm_state(system, positions, integrator=None):
     context = reference_context(system, integrator)
     context.setPositions(positions)
     context.applyConstraints(1e-8)
-    if minimize:
-        openmm.LocalEnergyMinimizer.minimize(context, maxIterations=minimize)
     context.setVelocitiesToTemperature(KELVIN, 1)
     return context.getState(positions=True, velocities=True)
 
