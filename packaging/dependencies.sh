@@ -7,7 +7,7 @@ readonly BUILD_PACKAGES=(
   libspdlog-dev libsqlite3-dev libsqlitecpp-dev libssl-dev nlohmann-json3-dev zlib1g-dev
   ocl-icd-libopencl1 opencl-c-headers
 )
-readonly TEST_PACKAGES=(libgmock-dev libgtest-dev librapidcheck-dev)
+readonly TEST_PACKAGES=(e2fsprogs libfaketime libgmock-dev libgtest-dev librapidcheck-dev openssl)
 readonly LINT_PACKAGES=(clang-format-14 clang-tidy-22 git shellcheck)
 
 readonly MICROMAMBA_URL=${PLEAT_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-linux-64}

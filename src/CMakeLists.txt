@@ -20,9 +20,16 @@ add_subdirectory(unitfile)
 
 # Layer 3
 add_subdirectory(doctor)
+add_subdirectory(engine)
 
 # Layer 4
+add_subdirectory(control)
+add_subdirectory(runner)
 add_subdirectory(server)
+add_subdirectory(store)
 
 # Layer 5
+add_subdirectory(daemon)
+
+# Layer 6
 add_subdirectory(apps)

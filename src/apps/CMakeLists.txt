@@ -1,1 +1,3 @@
 add_subdirectory(pleat-server)
+add_subdirectory(pleatctl)
+add_subdirectory(pleatd)

@@ -6,6 +6,18 @@
 
 namespace pleat {
 
+int run_program(std::string_view name, const std::function<int()>& body) {
+  try {
+    return body();
+  } catch (const UsageError& error) {
+    fmt::print(stderr, "{0}: {1}\nSee {0} --help\n", name, error.what());
+    return 2;
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "{}: {}\n", name, error.what());
+    return 1;
+  }
+}
+
 Arguments::Arguments(int argc, const char* const* argv) : left_(argv + 1, argv + argc) {}
 
 bool Arguments::flag(std::string_view name) {

@@ -25,7 +25,15 @@ std::string started_line() {
 /// Rotates as FAHClient does, into logs/log-YYYYMMDD-HHMMSS.txt, and also by size.
 class RotatingFile : public spdlog::sinks::base_sink<std::mutex> {
  public:
-  explicit RotatingFile(Options options) : options_(std::move(options)) { start(); }
+  explicit RotatingFile(Options options) : options_(std::move(options)) {
+    try {
+      start();
+    } catch (const SystemError& error) {
+      if (!error.disk_full()) {
+        throw;
+      }
+    }
+  }
 
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {

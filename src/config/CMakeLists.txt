@@ -1,1 +1,1 @@
-pleat_module(config SOURCES option_file.cpp USES base LINKS pleat::pugixml)
+pleat_module(config SOURCES config.cpp option_file.cpp options.cpp settings.cpp USES base LINKS pleat::pugixml)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -16,6 +17,10 @@ class UsageError : public Error {
  public:
   using Error::Error;
 };
+
+/// Returns what `body` does, or prints what it throws after the program's name and returns 1, or 2 for a
+/// UsageError.
+int run_program(std::string_view name, const std::function<int()>& body);
 
 /// Each call removes what it finds. Take the options first, then the words, then call finish().
 class Arguments {

@@ -1,0 +1,12 @@
+<config>
+  <!-- Who gets the credit. -->
+  <user v='Anonymous'/>
+  <team v='0'/>
+
+  <!-- The project to fold for. Pleat contacts nobody until both are set.
+  <assignment-servers v='https://lab.example:8443'/>
+  <trust-root v='root.pem'/>
+  -->
+
+  <!-- With no <slot>, each GPU gets one. docs/configuration.md lists every option. -->
+</config>

@@ -1,0 +1,37 @@
+// The one table of the daemon's options. config.xml, the flags, --help and --print all come from it.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace pleat::config {
+
+enum class Type { kText, kSecret, kBool, kInteger, kChoice, kPath, kPasskey, kIntegerList, kUrlList };
+
+/// A slot option is the default for every slot when it stands outside one.
+enum class Scope { kDaemon, kSlot };
+
+struct Option {
+  std::string_view name;
+  Type type;
+  Scope scope;
+  std::string_view default_value;
+  std::string_view help;
+  /// For kChoice, separated by spaces.
+  std::string_view choices{};
+  std::int64_t least = 0;
+  std::uint64_t most = INT32_MAX;
+};
+
+std::span<const Option> options();
+/// Ignores letter case, and takes "_" for "-".
+const Option* find_option(std::string_view name);
+/// "unknown option 'x'; did you mean 'y'?"
+std::string describe_unknown_option(std::string_view name);
+
+/// The value in its standard spelling. Throws an Error that names the option and says what it takes.
+std::string check_value(const Option& option, std::string_view value);
+
+}  // namespace pleat::config

@@ -1,0 +1,25 @@
+// Makes slots out of the configuration and the devices.
+#pragma once
+
+#include "pleat/config/settings.h"
+#include "pleat/engine/state.h"
+#include "pleat/host/devices.h"
+
+namespace pleat::engine {
+
+/// A slot, with what is needed to ask for its work and launch its cores.
+struct PlannedSlot {
+  SlotSpec spec;
+  config::SlotSettings settings;
+  std::optional<host::Gpu> gpu;
+  int cpus = 0;
+};
+
+/// Declared slots are matched to cards. With none declared, each card gets a slot, and the processor gets one
+/// if no card is usable; `known` keeps those slots' ids the same when cards come and go.
+std::vector<PlannedSlot> plan_slots(const config::Settings& settings, const host::Inventory& inventory,
+                                    int usable_cpus, const std::map<SlotId, Slot>& known);
+
+Policy to_policy(const config::Settings& settings);
+
+}  // namespace pleat::engine

@@ -1,0 +1,244 @@
+// All that the daemon knows, as plain data.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "pleat/base/clock.h"
+#include "pleat/config/config.h"
+#include "pleat/coreapi/channel.h"
+#include "pleat/coreapi/launch.h"
+
+namespace pleat::engine {
+
+using SlotId = int;
+using RunId = std::uint64_t;
+/// The id that v8 derives from the request's signature; also the name of the unit's folder.
+using UnitId = std::string;
+using config::SlotType;
+
+struct Now {
+  MonoTime mono;
+  WallTime wall;
+};
+
+/// Why something is not happening, and what a person can do about it, if anything.
+struct Reason {
+  std::string text;
+  std::string remedy;
+
+  bool operator==(const Reason&) const = default;
+};
+
+/// A run of failures, and when to try again.
+struct Backoff {
+  int failures = 0;
+  MonoTime until;
+  Reason reason;
+
+  bool waiting(Now now) const { return now.mono < until; }
+};
+
+struct CoreRef {
+  int type = 0;
+  std::string url;
+  /// In hexadecimal.
+  std::string sha256;
+};
+
+struct Coordinates {
+  int project = 0;
+  int run = 0;
+  int clone = 0;
+  int gen = 0;
+};
+
+/// What the servers said about a unit. It comes from the unit's ticket.
+struct UnitTerms {
+  UnitId id;
+  SlotType type = SlotType::kCpu;
+  CoreRef core;
+  /// Only the project is known before the download.
+  Coordinates coordinates;
+  std::string server;
+  WallTime assigned;
+  WallTime timeout;
+  WallTime deadline;
+  double base_credit = 0;
+  /// Whether the server takes a unit back with its checkpoint.
+  bool can_hand_back = false;
+};
+
+enum class Phase {
+  /// Offered, not yet claimed: its core is fetched and tested first.
+  kOffered,
+  kDownloading,
+  kReady,
+  kSending,
+};
+
+/// What the server is told.
+enum class Delivery { kFinished, kFailed, kHandedBack, kDumped };
+
+enum class Outcome {
+  kCredited,
+  /// Another client finished it first.
+  kDuplicate,
+  kRejected,
+  kExpired,
+  kFailed,
+  kHandedBack,
+  kDumped,
+  /// The server never gave it to us.
+  kWithdrawn,
+};
+
+/// The part of a unit that outlives the daemon.
+struct UnitRecord {
+  UnitTerms terms;
+  /// The NN of the log's WUNN; reused once the unit is gone.
+  int queue_id = 0;
+  SlotId slot = 0;
+  Phase phase = Phase::kOffered;
+  /// In kSending, what is being sent. Before that, how the unit is to leave early, if it is.
+  std::optional<Delivery> delivery;
+  /// Crashes and host faults since it last moved its checkpoint forward.
+  int errors = 0;
+  std::int64_t checkpoint_step = 0;
+  std::int64_t total_steps = 0;
+  std::string platform;
+  double ns_per_day = 0;
+  /// Why it failed or leaves early.
+  std::string failure;
+};
+
+struct CoreInfo {
+  /// A Pleat core: it has the channel, a known-answer test and hand-back. Any other core's self-test is
+  /// --info.
+  bool native = false;
+};
+
+struct Unit : UnitRecord {
+  /// Set once the core is installed and verified.
+  std::optional<CoreInfo> core;
+  /// A transfer or an installation is under way.
+  bool busy = false;
+  Backoff backoff;
+  std::uint64_t bytes_done = 0;
+  std::uint64_t bytes_total = 0;
+  /// It failed in a way that a bad device would explain. If the device passes its test, the unit is at fault.
+  std::optional<Delivery> suspected;
+  std::optional<MonoTime> stranded_since;
+  MonoTime next_expiry_check;
+  bool checking_expiry = false;
+  bool expired = false;
+};
+
+struct ClosedUnit {
+  UnitRecord record;
+  Outcome outcome = Outcome::kCredited;
+  double credit = 0;
+  WallTime time;
+};
+
+/// A slot as the configuration and the devices make it.
+struct SlotSpec {
+  SlotId id = 0;
+  SlotType type = SlotType::kCpu;
+  /// A GPU's id, or "cpu".
+  std::string device;
+  std::string description;
+  /// Changes with the device or any of its drivers.
+  std::string fingerprint;
+  std::optional<Reason> unavailable;
+  /// It finishes what it holds and takes no more; empty, it is not shown.
+  bool retiring = false;
+  bool pause_on_start = false;
+  int max_units = 0;
+};
+
+enum class Intent { kFold, kFinish, kPause };
+
+/// The part of a slot that outlives the daemon.
+struct SlotRecord {
+  SlotId id = 0;
+  std::string device;
+  Intent intent = Intent::kFold;
+  /// The hash of the core that it last used, which is kept in the cache.
+  std::string last_core;
+};
+
+struct Slot : SlotRecord {
+  std::optional<SlotSpec> spec;
+  bool requesting = false;
+  int requested_queue_id = 0;
+  /// The last request met no trouble, only no work.
+  bool refused = false;
+  /// A result arrived during the request, so a refusal may already be out of date.
+  bool ask_again = false;
+  /// Spaces out the requests for work.
+  Backoff fetch;
+  /// Spaces out the launches after a fault of the host or device.
+  Backoff fault;
+  /// Whether that fault lies with the device or its driver, so that its units are better off elsewhere.
+  bool quarantined = false;
+  /// Units in a row that ended without a finished result.
+  int misses = 0;
+  int finished = 0;
+  std::optional<coreapi::Opened> opened;
+};
+
+/// One core process.
+struct Run {
+  coreapi::Task task = coreapi::Task::kFold;
+  UnitId unit;
+  SlotId slot = 0;
+  /// The slot's fingerprint at the launch.
+  std::string fingerprint;
+  std::string core;
+  coreapi::Progress progress;
+  MonoTime advanced_at;
+  /// Where the speed is measured from: the first report while stepping.
+  std::optional<std::pair<MonoTime, std::int64_t>> first_step;
+  std::optional<MonoTime> stopped_at;
+  bool killed = false;
+  bool stalled = false;
+  /// The machine slept or the clock jumped during it, so a failure proves nothing.
+  bool disturbed = false;
+};
+
+struct Policy {
+  /// Set when no work can be asked for at all.
+  std::optional<Reason> cannot_fetch;
+  int max_units = 0;
+  bool exit_when_done = false;
+  int max_unit_errors = 5;
+  Duration max_shutdown_wait = std::chrono::seconds(60);
+  Duration stall_timeout = std::chrono::seconds(1800);
+};
+
+struct State {
+  Policy policy;
+  /// False until the devices have been probed once.
+  bool configured = false;
+  std::map<SlotId, Slot> slots;
+  std::map<UnitId, Unit> units;
+  std::map<RunId, Run> runs;
+  /// The self-tests that passed, each as core and slot fingerprint.
+  std::set<std::string> passed_tests;
+  /// The intent of slots that are yet to appear.
+  std::optional<Intent> intent_for_new_slots;
+  RunId next_run = 1;
+  /// Drives the jitter.
+  std::uint64_t random = 0;
+  bool shutting_down = false;
+  /// When the last event came, and when the engine asked to be woken.
+  std::optional<Now> last_event;
+  std::optional<MonoTime> wake_at;
+};
+
+}  // namespace pleat::engine

@@ -1,0 +1,52 @@
+// The one snapshot that every front end shows.
+#pragma once
+
+#include "pleat/base/enum_names.h"
+#include "pleat/engine/state.h"
+
+namespace pleat::engine {
+
+enum class SlotState { kRunning, kFinishing, kStopping, kReady, kPaused, kFailed, kDisabled };
+/// As FAHClient spells them.
+inline constexpr EnumNames<SlotState, 7> kSlotStateNames{
+    {"RUNNING", "FINISHING", "STOPPING", "READY", "PAUSED", "FAILED", "DISABLED"}};
+
+struct SlotStatus {
+  SlotId id = 0;
+  SlotType type = SlotType::kCpu;
+  std::string device;
+  std::string description;
+  SlotState state = SlotState::kReady;
+  /// Present whenever the slot is not folding.
+  std::optional<Reason> reason;
+  std::optional<Duration> retry_in;
+  /// What the core last opened here, with the platforms that it had to pass over.
+  std::optional<coreapi::Opened> opened;
+};
+
+struct UnitStatus {
+  UnitRecord record;
+  bool running = false;
+  /// "stepping", "uploading" and so on.
+  std::string activity;
+  std::int64_t step = 0;
+  std::optional<Duration> time_left;
+  /// Since the core last really advanced.
+  std::optional<Duration> progress_age;
+  std::uint64_t bytes_done = 0;
+  std::uint64_t bytes_total = 0;
+  /// Why its last transfer failed.
+  std::optional<Reason> trouble;
+  std::optional<Duration> retry_in;
+};
+
+struct Status {
+  /// Present when there are no slots to speak for themselves.
+  std::optional<Reason> reason;
+  std::vector<SlotStatus> slots;
+  std::vector<UnitStatus> units;
+};
+
+Status describe(const State& state, Now now);
+
+}  // namespace pleat::engine

@@ -1,0 +1,31 @@
+// Where everything lies in the data directory. A core can write only to its unit's folder, its cache and its
+// scratch folder, so whatever the daemon must be able to trust lies outside those.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace pleat::runner {
+
+struct DataDirectory {
+  std::filesystem::path root;
+
+  std::filesystem::path lock() const { return root / "lock"; }
+  std::filesystem::path database() const { return root / "pleat.db"; }
+  std::filesystem::path key() const { return root / "client-key.pem"; }
+  std::filesystem::path gpu_list() const { return root / "GPUs.txt"; }
+  std::filesystem::path cores() const { return root / "cores"; }
+  /// Compiled kernels, a folder for each core.
+  std::filesystem::path caches() const { return root / "cache"; }
+  /// A folder for each running core; emptied at start-up.
+  std::filesystem::path scratch() const { return root / "scratch"; }
+  /// The logs of units that failed.
+  std::filesystem::path evidence() const { return root / "failed"; }
+
+  std::filesystem::path work() const { return root / "work"; }
+  std::filesystem::path unit(const std::string& id) const { return work() / id; }
+  std::filesystem::path ticket(const std::string& id) const { return work() / (id + ".ticket"); }
+  std::filesystem::path partial_unit(const std::string& id) const { return work() / (id + ".part"); }
+};
+
+}  // namespace pleat::runner

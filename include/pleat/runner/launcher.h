@@ -1,0 +1,29 @@
+// Gets a core ready to start: checks what it will read, and gives it its arguments, environment and sandbox.
+#pragma once
+
+#include <memory>
+
+#include "pleat/config/settings.h"
+#include "pleat/engine/effects.h"
+#include "pleat/engine/slot_plan.h"
+#include "pleat/runner/core_cache.h"
+#include "pleat/runner/core_process.h"
+
+namespace pleat::runner {
+
+struct LaunchContext {
+  DataDirectory data;
+  const CoreCache& cores;
+  crypto::TrustRoot root;
+  config::SandboxMode sandbox = config::SandboxMode::kAuto;
+  std::vector<std::string> sandbox_read_paths;
+  /// Kept from the core even if it lies in a folder that cores may read.
+  fs::path config_file;
+};
+
+/// Blocks while it hashes the core and the unit; throws what to_failure() understands. `scratch` is an empty
+/// folder that lasts as long as the process.
+CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& launch,
+                       const engine::PlannedSlot& slot, const fs::path& scratch);
+
+}  // namespace pleat::runner

@@ -1,0 +1,31 @@
+// The calls to the assignment and work servers. Each blocks, can be repeated after any interruption, and
+// throws what to_failure() understands.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pleat/crypto/key.h"
+#include "pleat/engine/events.h"
+#include "pleat/protocol/messages.h"
+#include "pleat/runner/link.h"
+
+namespace pleat::runner {
+
+/// Asks each server in turn, from the one at `position`, until one has an offer, and saves its ticket.
+/// `position` is left at that server.
+engine::UnitTerms request_work(const Link& link, const std::vector<std::string>& servers,
+                               std::size_t& position, protocol::Request request,
+                               const crypto::PrivateKey& key, engine::SlotId slot);
+
+/// Claims the unit, and puts its verified payload in its folder.
+engine::UnitTerms download_unit(const Link& link, const engine::UnitId& id);
+
+/// Returns only with a server's verdict, or when two clocks agree that the deadline has passed.
+engine::Sent send_unit(const Link& link, const engine::UnitId& id, engine::Delivery delivery,
+                       const crypto::PrivateKey& key);
+
+/// Whether the work server confirms that the unit is of no more use.
+bool confirm_expiry(const Link& link, const engine::UnitId& id);
+
+}  // namespace pleat::runner

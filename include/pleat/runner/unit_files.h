@@ -1,0 +1,32 @@
+// The units' folders: finding them again, checking them, and removing them.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "pleat/engine/state.h"
+#include "pleat/runner/data_directory.h"
+
+namespace pleat::runner {
+
+/// Every unit that has a ticket, with what `stored` remembers of it. Finishes the removal of units that are
+/// closed or were only offered.
+std::vector<engine::UnitRecord> recover_units(const DataDirectory& data,
+                                              const std::vector<engine::UnitRecord>& stored,
+                                              const std::function<bool(const engine::UnitId&)>& is_closed);
+
+/// Whether the downloaded payload is there and matches its signed hash.
+bool payload_is_intact(const DataDirectory& data, const engine::UnitId& id);
+/// Whether the core left a plain file of an acceptable size as its result.
+bool has_result(const DataDirectory& data, const engine::UnitId& id);
+
+/// Copies the end of the unit's logs to the evidence folder, which keeps only the newest few.
+void keep_evidence(const DataDirectory& data, const engine::UnitId& id);
+void remove_unit(const DataDirectory& data, const engine::UnitId& id);
+
+/// Throws a disk-full failure unless `bytes` can be written with `reserve` to spare.
+void require_space(const DataDirectory& data, std::uint64_t bytes, std::uint64_t reserve);
+
+}  // namespace pleat::runner

@@ -1,0 +1,100 @@
+#include "run_command.h"
+
+#include <csignal>
+#include <cstdio>
+
+#include <unistd.h>
+
+#include "pleat/base/text.h"
+#include "pleat/coreapi/exit_code.h"
+#include "pleat/engine/names.h"
+#include "pleat/runner/core_process.h"
+#include "pleat/unitfile/inputs.h"
+
+#include "bundled.h"
+
+namespace pleat {
+namespace {
+
+constexpr int kStopped = 130;
+
+std::string platform_named(const std::string& name) {
+  const std::vector<std::string> platforms{"CUDA", "HIP", "OpenCL", "CPU", "Reference"};
+  for (const std::string& platform : platforms) {
+    if (to_lower(platform) == to_lower(name)) {
+      return platform;
+    }
+  }
+  throw UsageError("--platform must be one of {}, not '{}'", join(platforms, ", "), printable(name, 40));
+}
+
+runner::CoreJob read_job(Arguments& arguments) {
+  const fs::path out = arguments.required_option("--out");
+  const std::optional<std::string> platform = arguments.option("--platform");
+  const std::optional<std::string> core = arguments.option("--core");
+  coreapi::Launch launch{.lifeline_pid = getpid(),
+                         .platform = platform ? platform_named(*platform) : "",
+                         .steps = arguments.integer_option("--steps", 1, INT32_MAX)};
+  launch.inputs = fs::absolute(arguments.required_word("INPUTS"));
+  arguments.finish();
+  unitfile::read_settings(unitfile::find_inputs(launch.inputs), launch.steps);
+
+  const fs::path program = (core ? fs::absolute(*core) : bundled_core_folder()) /
+                           coreapi::executable_name(coreapi::kOpenMmCoreType);
+  make_directories(out);
+  const fs::path folder = fs::canonical(out);
+  launch.directory = folder.filename();
+  return {.process = {.program = program,
+                      .arguments = to_arguments(launch),
+                      .working_directory = folder.parent_path()},
+          .folder = folder,
+          .core_type = coreapi::kOpenMmCoreType,
+          .native = true,
+          .on_log = [](std::string_view line) {
+            fmt::print("{}\n", printable(line));
+            std::fflush(stdout);
+          }};
+}
+
+engine::CoreExited run_once(const runner::CoreJob& job) {
+  io::EventLoop loop;
+  std::optional<runner::CoreProcess> core;
+  std::optional<engine::Event> last;
+  loop.on_signal(SIGCHLD, [&] {
+    if ((last = core->poll_exit())) {
+      loop.stop();
+    }
+  });
+  for (const int number : {SIGINT, SIGTERM}) {
+    loop.on_signal(number, [&] { core->stop(); });
+  }
+  core.emplace(loop, job, [](const engine::Event&) {});
+  loop.run();
+  return std::get<engine::CoreExited>(*last);
+}
+
+}  // namespace
+
+int run_command(Arguments& arguments) {
+  const runner::CoreJob job = read_job(arguments);
+  engine::CoreExited exit = run_once(job);
+  // The core counts its own retries.
+  while (exit.code == coreapi::kCoreRestart) {
+    exit = run_once(job);
+  }
+  if (exit.code == coreapi::kFinishedUnit) {
+    fmt::print("Finished. The results are in {}\n", job.folder.string());
+    return 0;
+  }
+  if (exit.code == coreapi::kInterrupted) {
+    fmt::print("Stopped. Run the same command again to resume\n");
+    return kStopped;
+  }
+  if (exit.verdict) {
+    throw Error("{}", engine::to_string({exit.verdict->reason, exit.verdict->remedy}));
+  }
+  throw Error("the core ended with {}. {}", io::ExitStatus{exit.code, exit.signal}.describe(),
+              exit.last_words);
+}
+
+}  // namespace pleat

@@ -1,0 +1,11 @@
+// pleatctl run INPUTS --out DIR [--platform NAME] [--steps N] [--core DIR]
+#pragma once
+
+#include "pleat/base/arguments.h"
+
+namespace pleat {
+
+/// Returns 0 once the unit is finished, and 130 if it was stopped and can be resumed. Throws if it failed.
+int run_command(Arguments& arguments);
+
+}  // namespace pleat

@@ -1,0 +1,1 @@
+pleat_program(pleatd SOURCES main.cpp USES daemon)

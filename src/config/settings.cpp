@@ -1,0 +1,128 @@
+#include "pleat/config/settings.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "pleat/base/enum_names.h"
+#include "pleat/base/text.h"
+#include "pleat/config/options.h"
+
+namespace pleat::config {
+namespace {
+
+constexpr EnumNames<SandboxMode, 3> kSandboxModes{{"auto", "required", "off"}};
+constexpr EnumNames<CorePriority, 3> kPriorities{{"idle", "low", "normal"}};
+
+/// Finds an option in a slot, then outside it, then in the table. Its values have been checked.
+class Lookup {
+ public:
+  Lookup(const Values& slot, const Values& daemon) : slot_(slot), daemon_(daemon) {}
+
+  std::string text(std::string_view name) const {
+    for (const Values* values : {&slot_, &daemon_}) {
+      if (const auto found = values->find(name); found != values->end()) {
+        return found->second;
+      }
+    }
+    const Option* option = find_option(name);
+    if (option == nullptr) {
+      throw std::logic_error(describe_unknown_option(name));
+    }
+    return std::string(option->default_value);
+  }
+
+  bool flag(std::string_view name) const { return text(name) == "true"; }
+  int integer(std::string_view name) const { return parse_number<int>(text(name)).value(); }
+  Duration seconds(std::string_view name) const { return std::chrono::seconds(integer(name)); }
+  std::vector<std::string> list(std::string_view name) const { return split(text(name), " \t,;"); }
+
+  /// Nothing when it is unset or negative.
+  std::optional<int> index(std::string_view name) const {
+    const std::optional<int> value = parse_number<int>(text(name));
+    return value >= 0 ? value : std::nullopt;
+  }
+
+ private:
+  const Values& slot_;
+  const Values& daemon_;
+};
+
+SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
+  const Values none;
+  const Lookup option(own, daemon);
+  SlotSettings slot{.pause_on_start = option.flag("pause-on-start"),
+                    .max_units = Lookup(own, none).integer("max-units"),
+                    .cpus = std::max(0, option.integer("cpus")),
+                    .cuda = option.flag("cuda"),
+                    .cause = to_lower(option.text("cause")),
+                    .beta = option.text("client-type") == "beta",
+                    .project_key = parse_number<std::uint64_t>(option.text("project-key")).value(),
+                    .checkpoint_minutes = option.integer("checkpoint"),
+                    .core_priority = kPriorities.parse(option.text("core-priority")),
+                    .extra_core_args = split(option.text("extra-core-args")),
+                    .gpu_id = option.text("gpu-id"),
+                    .gpu_index = option.index("gpu-index"),
+                    .pci_bus = option.index("pci-bus"),
+                    .pci_slot = option.index("pci-slot")};
+  std::ranges::replace(slot.cause, '_', '-');
+  for (const std::string& project : option.list("exclude-projects")) {
+    slot.exclude_projects.push_back(parse_number<int>(project).value());
+  }
+  return slot;
+}
+
+log::Options to_log_options(const Lookup& option, const std::filesystem::path& data_directory) {
+  const int verbosity = option.integer("verbosity");
+  return {.file = data_directory / option.text("log"),
+          .rotate_directory = data_directory / option.text("log-rotate-dir"),
+          .rotate_max = option.integer("log-rotate-max"),
+          .to_screen = option.flag("log-to-screen"),
+          .level = verbosity == 0  ? log::Level::kWarning
+                   : verbosity < 4 ? log::Level::kInfo
+                                   : log::Level::kDebug};
+}
+
+}  // namespace
+
+Settings to_settings(const Config& config) {
+  const Values none;
+  const Lookup option(none, config.values);
+  const std::filesystem::path data_directory =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(option.text("data-directory")));
+  // FAHControl writes ":8080" for no proxy.
+  const bool proxied = option.flag("proxy-enable") && !option.text("proxy").starts_with(':');
+  Settings settings{.user = option.text("user"),
+                    .team = option.integer("team"),
+                    .passkey = option.text("passkey"),
+                    .assignment_servers = option.list("assignment-servers"),
+                    .trust_root = option.text("trust-root"),
+                    .data_directory = data_directory,
+                    .proxy = proxied ? option.text("proxy") : "",
+                    .proxy_user = option.text("proxy-user"),
+                    .proxy_password = option.text("proxy-pass"),
+                    .tls_ca_file = option.text("tls-ca-file"),
+                    .network_timeout = option.seconds("network-timeout"),
+                    .max_units = option.integer("max-units"),
+                    .exit_when_done = option.flag("exit-when-done"),
+                    .max_unit_errors = option.integer("max-unit-errors"),
+                    .max_shutdown_wait = option.seconds("max-shutdown-wait"),
+                    .stall_timeout = option.seconds("stall-timeout"),
+                    .min_free_bytes = static_cast<std::uint64_t>(option.integer("min-free-disk")) << 20,
+                    .gpu = option.flag("gpu"),
+                    .exclude_gpus = option.list("exclude-gpus"),
+                    .opencl_cpu_devices = option.flag("opencl-cpu-devices"),
+                    .probe_timeout = option.seconds("probe-timeout"),
+                    .probe_interval = option.seconds("probe-interval"),
+                    .sysfs_root = option.text("sysfs-root"),
+                    .dev_root = option.text("dev-root"),
+                    .sandbox = kSandboxModes.parse(option.text("sandbox")),
+                    .sandbox_read_paths = option.list("sandbox-read-paths"),
+                    .log = to_log_options(option, data_directory),
+                    .automatic_slot = to_slot_settings(none, config.values)};
+  for (const SlotConfig& slot : config.slots) {
+    settings.slots.push_back({slot.id, slot.type, to_slot_settings(slot.values, config.values)});
+  }
+  return settings;
+}
+
+}  // namespace pleat::config

@@ -1,0 +1,77 @@
+#include "pleat/base/json.h"
+#include "pleat/base/version.h"
+#include "pleat/control/status_format.h"
+#include "pleat/engine/names.h"
+
+namespace pleat::control {
+namespace {
+
+Json seconds(std::optional<Duration> duration) {
+  return duration ? Json(std::chrono::ceil<std::chrono::seconds>(*duration).count()) : Json();
+}
+
+void add_reason(Json& json, const std::optional<engine::Reason>& reason) {
+  json["reason"] = reason ? reason->text : "";
+  json["remedy"] = reason ? reason->remedy : "";
+}
+
+Json to_json(const engine::SlotStatus& slot) {
+  Json json{{"id", slot.id},
+            {"type", engine::kSlotTypeNames.of(slot.type)},
+            {"device", slot.device},
+            {"description", slot.description},
+            {"status", engine::kSlotStateNames.of(slot.state)}};
+  add_reason(json, slot.reason);
+  json["retry_in_s"] = seconds(slot.retry_in);
+  const coreapi::Opened opened = slot.opened.value_or(coreapi::Opened{});
+  json["platform"] = opened.platform;
+  json["fallbacks"] = Json::array();
+  for (const coreapi::Fallback& fallback : opened.fallbacks) {
+    json["fallbacks"].push_back(
+        {{"platform", fallback.platform}, {"reason", fallback.reason}, {"remedy", fallback.remedy}});
+  }
+  return json;
+}
+
+Json to_json(const engine::UnitStatus& unit) {
+  const engine::UnitRecord& record = unit.record;
+  const engine::Coordinates& at = record.terms.coordinates;
+  Json json{{"id", record.terms.id},
+            {"queue_id", record.queue_id},
+            {"slot", record.slot},
+            {"project", at.project},
+            {"run", at.run},
+            {"clone", at.clone},
+            {"gen", at.gen},
+            {"phase", engine::kPhaseNames.of(record.phase)},
+            {"activity", unit.activity},
+            {"step", unit.step},
+            {"checkpoint_step", record.checkpoint_step},
+            {"total_steps", record.total_steps},
+            {"platform", record.platform},
+            {"ns_per_day", record.ns_per_day},
+            {"time_left_s", seconds(unit.time_left)},
+            {"progress_age_s", seconds(unit.progress_age)},
+            {"bytes_done", unit.bytes_done},
+            {"bytes_total", unit.bytes_total},
+            {"deadline", format_iso(record.terms.deadline)}};
+  add_reason(json, unit.trouble);
+  json["retry_in_s"] = seconds(unit.retry_in);
+  return json;
+}
+
+}  // namespace
+
+std::string status_json(const engine::Status& status) {
+  Json json{{"version", version()}, {"slots", Json::array()}, {"units", Json::array()}};
+  add_reason(json, status.reason);
+  for (const engine::SlotStatus& slot : status.slots) {
+    json["slots"].push_back(to_json(slot));
+  }
+  for (const engine::UnitStatus& unit : status.units) {
+    json["units"].push_back(to_json(unit));
+  }
+  return dump_json(json) + "\n";
+}
+
+}  // namespace pleat::control

@@ -1,0 +1,273 @@
+#include "pleat/daemon/daemon.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <random>
+
+#include "pleat/base/overloaded.h"
+#include "pleat/base/version.h"
+#include "pleat/control/command_socket.h"
+#include "pleat/engine/engine.h"
+#include "pleat/host/system.h"
+#include "pleat/io/file_lock.h"
+#include "pleat/runner/unit_files.h"
+#include "pleat/sandbox/sandbox.h"
+#include "pleat/store/database.h"
+
+#include "device_watch.h"
+#include "errands.h"
+#include "supervisor.h"
+
+namespace pleat::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A transfer stops at once. A probe or an installation may not, and is safe to abandon.
+constexpr Duration kPatienceWithJobs = 3s;
+
+engine::Now now() {
+  return {mono_now(), wall_now()};
+}
+
+std::optional<crypto::TrustRoot> load_root(const config::Settings& settings) {
+  if (settings.trust_root.empty()) {
+    if (!settings.assignment_servers.empty()) {
+      throw Error(
+          "assignment-servers is set but trust-root is not. Set it to the root.pem that the project "
+          "publishes");
+    }
+    return std::nullopt;
+  }
+  try {
+    return crypto::TrustRoot(
+        crypto::Certificate::from_pem(read_file(settings.trust_root), settings.trust_root.string()));
+  } catch (const Error& error) {
+    throw Error("{}. Set trust-root to the root.pem that the project publishes", error.what());
+  }
+}
+
+io::FileLock lock(const runner::DataDirectory& data) {
+  make_directories(data.root);
+  std::optional<io::FileLock> held = io::FileLock::try_acquire(data.lock());
+  if (!held) {
+    throw Error("{} is in use by another pleatd ({}). Stop that one, or choose another data-directory",
+                data.root.string(), io::FileLock::holder(data.lock()));
+  }
+  return *std::move(held);
+}
+
+/// Logs how cores are confined, and returns why none may run, if that is so.
+std::optional<engine::Reason> check_sandbox(config::SandboxMode mode) {
+  const sandbox::Support support = sandbox::sandbox_support();
+  if (mode == config::SandboxMode::kOff) {
+    log::warning("Cores are not confined, since sandbox is off. Set it to auto");
+  } else if (support.sufficient()) {
+    log::info("Sandbox: {}", support.describe());
+  } else if (mode == config::SandboxMode::kAuto) {
+    log::warning("Sandbox: {}. {}", support.describe(), support.fix());
+  } else {
+    return engine::Reason{"sandbox is required, but " + support.describe(), support.fix()};
+  }
+  return std::nullopt;
+}
+
+void log_devices(const host::Inventory& inventory) {
+  const auto warn = [](const std::vector<host::Problem>& problems) {
+    for (const host::Problem& problem : problems) {
+      log::warning("{}. {}", problem.cause, problem.fix);
+    }
+  };
+  log::info("GPUs: {}", inventory.gpus.size());
+  for (const host::Gpu& gpu : inventory.gpus) {
+    log::info("{}: {}{}{}{}", gpu.id, gpu.name, gpu.cuda ? ", CUDA " + gpu.cuda->driver : "",
+              gpu.hip ? ", HIP" : "", gpu.opencl ? ", OpenCL" : "");
+    warn(gpu.problems);
+  }
+  if (!inventory.gpus.empty()) {
+    warn(inventory.problems);
+  }
+}
+
+class Daemon : public control::Backend {
+ public:
+  Daemon(const config::Settings& settings, const fs::path& config_file, std::optional<crypto::TrustRoot> root)
+      : data_{settings.data_directory},
+        cores_(data_),
+        services_{
+            settings,
+            data_,
+            std::move(root),
+            loop_,
+            workers_,
+            cores_,
+            [this](engine::Event event) { loop_.post([this, event = std::move(event)] { submit(event); }); }},
+        database_(data_.database()),
+        sandbox_refusal_(check_sandbox(settings.sandbox)),
+        errands_(services_, database_.closed_count() + 1),
+        supervisor_(services_, config_file),
+        devices_(
+            services_, [this] { return lacks_device(); },
+            [this](const host::Inventory& found) { configure(found); }),
+        commands_(loop_, *this, data_.root),
+        timer_(loop_, [this] { submit(engine::Tick{}); }) {
+    std::random_device entropy;
+    state_.random = std::uint64_t{entropy()} << 32 | entropy();
+  }
+
+  /// The jobs use the other members, so they end first.
+  ~Daemon() override {
+    if (!workers_.stop(kPatienceWithJobs)) {
+      std::_Exit(std::uncaught_exceptions() > 0 ? 1 : 0);
+    }
+  }
+
+  void run() {
+    for (const int number : {SIGTERM, SIGINT}) {
+      loop_.on_signal(number, [this] { submit(engine::Shutdown{}); });
+    }
+    restore();
+    devices_.probe();
+    loop_.run();
+  }
+
+  engine::Status status() const override { return engine::describe(state_, now()); }
+
+  void submit(const engine::Event& event) override {
+    engine::Step step = engine::step(std::move(state_), event, now());
+    state_ = std::move(step.state);
+    database_.commit(step.effects.changes);
+    for (const engine::Action& action : step.effects.actions) {
+      perform(action);
+    }
+    step.effects.wake_at ? timer_.set(*step.effects.wake_at) : timer_.cancel();
+  }
+
+ private:
+  void restore() {
+    engine::Restored restored = database_.restored();
+    const std::vector<engine::UnitRecord> stored = std::exchange(
+        restored.units, runner::recover_units(data_, restored.units,
+                                              [this](const auto& id) { return database_.is_closed(id); }));
+    std::vector<engine::Change> gone;
+    for (const engine::UnitRecord& unit : stored) {
+      if (!fs::exists(data_.ticket(unit.terms.id))) {
+        gone.emplace_back(engine::ClosedUnit{unit, engine::Outcome::kWithdrawn});
+      }
+    }
+    database_.commit(gone);
+    submit(restored);
+  }
+
+  void configure(const host::Inventory& inventory) {
+    log_devices(inventory);
+    if (!inventory.gpus.empty() && !std::exchange(asked_for_gpu_list_, true)) {
+      errands_.refresh_gpu_list([this] { devices_.probe(); });
+    }
+    engine::Configured configured{engine::to_policy(services_.settings)};
+    for (engine::PlannedSlot& slot : engine::plan_slots(services_.settings, inventory,
+                                                        host::describe_system().usable_cpus, state_.slots)) {
+      if (sandbox_refusal_) {
+        slot.spec.unavailable = sandbox_refusal_;
+      }
+      configured.slots.push_back(slot.spec);
+      slots_[slot.spec.id] = std::move(slot);
+    }
+    submit(configured);
+  }
+
+  bool lacks_device() const {
+    return std::ranges::any_of(status().slots, [](const engine::SlotStatus& slot) {
+      return slot.type == engine::SlotType::kGpu &&
+             (slot.state == engine::SlotState::kDisabled || slot.state == engine::SlotState::kFailed);
+    });
+  }
+
+  void perform(const engine::Action& action) {
+    std::visit(
+        Overloaded{
+            [this](const engine::RequestWork& request) { errands_.start(request, slots_[request.slot]); },
+            [this](const engine::LaunchCore& launch) { supervisor_.launch(launch, slots_[launch.slot]); },
+            [this](const engine::StopCore& stop) { supervisor_.stop(stop.run); },
+            [this](const engine::KillCore& kill) { supervisor_.kill(kill.run); },
+            [this](const engine::RemoveUnitFiles& remove) { tidy([&] { remove_files(remove); }); },
+            [this](const engine::PruneCores& prune) { tidy([&] { cores_.prune(prune.keep); }); },
+            [this](const engine::ProbeDevices&) { devices_.probe(); },
+            [](const engine::Log& line) { log::write(line.level, line.text); },
+            [this](const engine::Exit&) { loop_.stop(); },
+            [this](const auto& errand) { errands_.start(errand); }},
+        action);
+  }
+
+  void remove_files(const engine::RemoveUnitFiles& remove) {
+    if (remove.keep_evidence) {
+      runner::keep_evidence(data_, remove.unit);
+    }
+    runner::remove_unit(data_, remove.unit);
+  }
+
+  /// Litter is no reason to stop folding.
+  static void tidy(const std::function<void()>& job) {
+    try {
+      job();
+    } catch (const std::runtime_error& error) {
+      log::warning("{}. Check the data directory's permissions", error.what());
+    }
+  }
+
+  io::EventLoop loop_;
+  io::Workers workers_;
+  runner::DataDirectory data_;
+  runner::CoreCache cores_;
+  Services services_;
+  store::Database database_;
+  std::optional<engine::Reason> sandbox_refusal_;
+  engine::State state_;
+  std::map<engine::SlotId, engine::PlannedSlot> slots_;
+  bool asked_for_gpu_list_ = false;
+  Errands errands_;
+  Supervisor supervisor_;
+  DeviceWatch devices_;
+  control::CommandServer commands_;
+  io::Timer timer_;
+};
+
+}  // namespace
+
+void check(const config::Config& config) {
+  load_root(config::to_settings(config));
+}
+
+void run(const config::Config& config) {
+  const config::Settings settings = config::to_settings(config);
+  const runner::DataDirectory data{settings.data_directory};
+  std::optional<crypto::TrustRoot> root = load_root(settings);
+  const io::FileLock held = lock(data);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGHUP, SIG_IGN);
+
+  log::open(settings.log);
+  log::info("Pleat {} is starting in {}, as {} in team {}", version(), data.root.string(), settings.user,
+            settings.team);
+  for (const std::string& warning : config.warnings) {
+    log::warning("{}", warning);
+  }
+  if (const std::optional<engine::Reason> idle = engine::to_policy(settings).cannot_fetch) {
+    log::warning("Not fetching work: {}. {}", idle->text, idle->remedy);
+  }
+  try {
+    remove_tree(data.scratch());
+    for (const fs::path& folder : {data.work(), data.cores(), data.caches(), data.scratch()}) {
+      make_directories(folder);
+    }
+    Daemon daemon(settings, config.file, std::move(root));
+    daemon.run();
+    log::info("Clean exit");
+  } catch (const std::exception& error) {
+    log::error("{}", error.what());
+    throw;
+  }
+}
+
+}  // namespace pleat::daemon

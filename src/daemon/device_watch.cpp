@@ -1,0 +1,64 @@
+#include "device_watch.h"
+
+namespace pleat::daemon {
+namespace {
+
+constexpr int kLooksBetweenProbes = 5;
+
+}  // namespace
+
+DeviceWatch::DeviceWatch(const Services& services, std::function<bool()> lacks_device,
+                         std::function<void(const host::Inventory&)> on_change)
+    : services_(services),
+      options_{.sysfs_root = services.settings.sysfs_root,
+               .dev_root = services.settings.dev_root,
+               .gpu_list = services.data.gpu_list(),
+               .timeout = services.settings.probe_timeout,
+               .cpu_devices = services.settings.opencl_cpu_devices},
+      lacks_device_(std::move(lacks_device)),
+      on_change_(std::move(on_change)),
+      timer_(services.loop, [this] { look(); }) {}
+
+void DeviceWatch::probe() {
+  if (std::exchange(probing_, true)) {
+    probe_again_ = true;
+    return;
+  }
+  // Taken first, so that a change during the probe is seen at the next look.
+  signature_ = host::device_signature(options_);
+  looks_since_probe_ = 0;
+  services_.workers.start([this](const std::stop_token&) {
+    std::optional<host::Inventory> inventory;
+    try {
+      inventory = host::probe_devices(options_);
+    } catch (const std::exception& error) {
+      log::warning("Cannot look for GPUs: {}. Run pleatctl doctor", error.what());
+    }
+    services_.loop.post([this, inventory] { finish(inventory); });
+  });
+}
+
+void DeviceWatch::finish(const std::optional<host::Inventory>& inventory) {
+  probing_ = false;
+  if (!inventory) {
+    signature_.clear();
+  } else if (inventory != inventory_) {
+    inventory_ = inventory;
+    on_change_(*inventory_);
+  }
+  timer_.set(mono_now() + services_.settings.probe_interval);
+  if (std::exchange(probe_again_, false)) {
+    probe();
+  }
+}
+
+void DeviceWatch::look() {
+  const bool overdue = ++looks_since_probe_ >= kLooksBetweenProbes && lacks_device_();
+  if (overdue || host::device_signature(options_) != signature_) {
+    probe();
+  } else {
+    timer_.set(mono_now() + services_.settings.probe_interval);
+  }
+}
+
+}  // namespace pleat::daemon

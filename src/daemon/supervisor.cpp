@@ -1,0 +1,110 @@
+#include "supervisor.h"
+
+#include <csignal>
+
+#include "pleat/base/text.h"
+#include "pleat/coreapi/exit_code.h"
+#include "pleat/runner/unit_files.h"
+
+namespace pleat::daemon {
+
+Supervisor::Supervisor(const Services& services, fs::path config_file)
+    : services_(services), config_file_(std::move(config_file)) {
+  services.loop.on_signal(SIGCHLD, [this] { reap(); });
+}
+
+fs::path Supervisor::scratch_of(engine::RunId run) const {
+  return services_.data.scratch() / std::to_string(run);
+}
+
+void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedSlot& slot) {
+  entries_[action.run].action = action;
+  services_.workers.start([this, action, slot](const std::stop_token&) {
+    try {
+      const runner::LaunchContext context{services_.data,
+                                          services_.cores,
+                                          services_.root(),
+                                          services_.settings.sandbox,
+                                          services_.settings.sandbox_read_paths,
+                                          config_file_};
+      // The loop's thread starts it, since a child dies with the thread that made it.
+      services_.loop.post([this, job = runner::prepare_launch(context, action, slot,
+                                                              scratch_of(action.run))] { start(job); });
+    } catch (const std::exception& error) {
+      services_.loop.post([this, failed = engine::LaunchFailed{action.run, runner::to_failure(error)}] {
+        end(failed.run, failed);
+      });
+    }
+  });
+}
+
+void Supervisor::start(const runner::CoreJob& job) {
+  Entry& entry = entries_.at(job.run);
+  if (entry.stop_wanted) {
+    end(job.run, engine::CoreExited{.run = job.run, .code = coreapi::kInterrupted});
+    return;
+  }
+  try {
+    entry.native = job.native;
+    entry.process = std::make_unique<runner::CoreProcess>(services_.loop, job, services_.emit);
+  } catch (const Error& error) {
+    end(job.run, engine::LaunchFailed{
+                     job.run,
+                     {engine::Fault::kHost,
+                      {error.what(), "Check that the data directory's file system allows programs to run"}}});
+    return;
+  }
+  const std::string& label = entry.action.label;
+  if (entry.action.task == coreapi::Task::kSelfTest) {
+    log::info("{}Testing the device with the core", label);
+  } else {
+    log::info("{}Running FahCore: {} {}", label, job.process.program.string(),
+              join(job.process.arguments, " "));
+    log::info("{}Started FahCore on PID {}", label, entry.process->pid());
+  }
+}
+
+void Supervisor::stop(engine::RunId run) {
+  if (const auto found = entries_.find(run); found != entries_.end()) {
+    found->second.stop_wanted = true;
+    if (found->second.process) {
+      found->second.process->stop();
+    }
+  }
+}
+
+void Supervisor::kill(engine::RunId run) {
+  if (const auto found = entries_.find(run); found != entries_.end() && found->second.process) {
+    found->second.process->kill();
+  }
+}
+
+void Supervisor::reap() {
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto& [run, entry] = *next++;
+    std::optional<engine::Event> event = entry.process ? entry.process->poll_exit() : std::nullopt;
+    if (auto* exit = event ? std::get_if<engine::CoreExited>(&*event) : nullptr) {
+      exit->has_result = runner::has_result(services_.data, entry.action.unit);
+      // Such a core's self-test is --info, whose success is 0.
+      if (entry.action.task == coreapi::Task::kSelfTest && !entry.native && exit->code == 0 &&
+          exit->signal == 0) {
+        exit->verdict = coreapi::Verdict{coreapi::Outcome::kFinished};
+      }
+    }
+    if (event) {
+      end(run, *std::move(event));
+    }
+  }
+}
+
+void Supervisor::end(engine::RunId run, engine::Event last_event) {
+  entries_.erase(run);
+  services_.emit(std::move(last_event));
+  try {
+    remove_tree(scratch_of(run));
+  } catch (const Error& error) {
+    log::debug("{}", error.what());
+  }
+}
+
+}  // namespace pleat::daemon

@@ -1,0 +1,4 @@
+pleat_module(engine
+  SOURCES commands.cpp engine.cpp reconciler.cpp recovery.cpp runs.cpp scheduler.cpp slot_plan.cpp status.cpp
+          transfers.cpp turn.cpp
+  USES base config coreapi)

@@ -1,0 +1,118 @@
+// Start-up, configuration and what people ask for.
+#include "pleat/engine/names.h"
+
+#include "turn.h"
+
+namespace pleat::engine {
+namespace {
+
+void configure(Turn& turn, const SlotSpec& spec) {
+  Slot& slot = turn.state.slots[spec.id];
+  const std::optional<SlotSpec> old = std::exchange(slot.spec, spec);
+  slot.id = spec.id;
+  slot.device = spec.device;
+  if (!old) {
+    slot.intent =
+        turn.state.intent_for_new_slots.value_or(spec.pause_on_start ? Intent::kPause : slot.intent);
+    turn.save(slot);
+    if (!spec.retiring) {
+      turn.info(
+          fmt::format("{}Initialized folding slot {:02}: {}", label(spec.id), spec.id, spec.description));
+    }
+  } else if (old->fingerprint != spec.fingerprint) {
+    // What went wrong before says nothing about a new card or driver.
+    turn.info(label(spec.id) + "The device or its driver changed");
+    turn.save(slot);
+    slot.fault = slot.fetch = {};
+    slot.quarantined = false;
+    slot.opened.reset();
+  }
+  if (spec.unavailable && !spec.retiring && (!old || old->unavailable != spec.unavailable)) {
+    turn.warn(label(spec.id) + to_string(*spec.unavailable));
+  }
+}
+
+void set_intent(Turn& turn, Slot& slot, Intent intent) {
+  if (intent == Intent::kFold) {
+    // Unpausing is also how a person says "try again now".
+    slot.fault.until = slot.fetch.until = {};
+    for (auto& [id, unit] : turn.state.units) {
+      if (unit.slot == slot.id) {
+        unit.backoff.until = {};
+      }
+    }
+  }
+  if (std::exchange(slot.intent, intent) != intent) {
+    turn.save(slot);
+    turn.info(label(slot.id) + (intent == Intent::kFold    ? "Unpaused"
+                                : intent == Intent::kPause ? "Paused"
+                                                           : "Finishing"));
+  }
+}
+
+}  // namespace
+
+void on_event(Turn& turn, const Restored& event) {
+  State& state = turn.state;
+  state.passed_tests = event.passed_tests;
+  for (const SlotRecord& record : event.slots) {
+    state.slots[record.id] = Slot{record};
+    // "finish" belongs to one run of the daemon; "pause" lasts.
+    if (record.intent == Intent::kFinish) {
+      state.slots[record.id].intent = Intent::kFold;
+    }
+  }
+  for (const UnitRecord& record : event.units) {
+    state.slots[record.slot].id = record.slot;
+    state.units.emplace(record.terms.id, Unit{record});
+  }
+  for (auto& [id, unit] : state.units) {
+    if (unit.queue_id < 0) {
+      unit.queue_id = free_queue_id(state);
+      turn.save(unit);
+    }
+  }
+}
+
+void on_event(Turn& turn, const Configured& event) {
+  turn.state.policy = event.policy;
+  turn.state.configured = true;
+  std::set<SlotId> present;
+  for (const SlotSpec& spec : event.slots) {
+    configure(turn, spec);
+    present.insert(spec.id);
+  }
+  for (auto& [id, slot] : turn.state.slots) {
+    if (!present.contains(id)) {
+      slot.spec.reset();
+    }
+  }
+}
+
+void on_event(Turn& turn, const SetIntent& event) {
+  if (!event.slot) {
+    turn.state.intent_for_new_slots = event.intent;
+  }
+  for (auto& [id, slot] : turn.state.slots) {
+    if (event.slot.value_or(id) == id) {
+      set_intent(turn, slot, event.intent);
+    }
+  }
+}
+
+void on_event(Turn& turn, const GiveUp& event) {
+  const auto found = turn.state.units.find(event.unit);
+  if (found != turn.state.units.end() && found->second.phase != Phase::kSending) {
+    Unit& unit = found->second;
+    unit.delivery = event.delivery;
+    unit.failure = "given up on request";
+    unit.backoff = {};
+    turn.save(unit);
+  }
+}
+
+void on_event(Turn& turn, const Shutdown& /*event*/) {
+  turn.state.shutting_down = true;
+}
+
+}  // namespace pleat::engine

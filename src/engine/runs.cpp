@@ -1,0 +1,327 @@
+// What a core's reports and its exit mean for the unit and the slot.
+//
+// A unit is blamed only when its own files are bad, or when it fails on a device that then passes the
+// self-test. An exit that we asked for, a kill from outside, and anything around a sleep cost it nothing.
+#include <csignal>
+
+#include "pleat/coreapi/exit_code.h"
+#include "pleat/engine/names.h"
+
+#include "turn.h"
+
+namespace pleat::engine {
+namespace {
+
+using coreapi::Task;
+
+constexpr Duration kFaultCap = 10min;
+constexpr Duration kRelaunchCap = 1min;
+constexpr const char* kSeeDoctor = "Run pleatctl doctor";
+
+enum class Ending {
+  kFinished,
+  kInterrupted,
+  kBadUnit,
+  kUnstable,
+  kCrashed,
+  kHostFault,
+  kDeviceFault,
+  kDiskFull
+};
+
+Ending ending_of(coreapi::Outcome outcome) {
+  switch (outcome) {
+    case coreapi::Outcome::kFinished:
+      return Ending::kFinished;
+    case coreapi::Outcome::kInterrupted:
+    case coreapi::Outcome::kRestart:
+      return Ending::kInterrupted;
+    case coreapi::Outcome::kBadUnit:
+      return Ending::kBadUnit;
+    case coreapi::Outcome::kUnstable:
+      return Ending::kUnstable;
+    case coreapi::Outcome::kDeviceFault:
+      return Ending::kDeviceFault;
+    case coreapi::Outcome::kDiskFull:
+      return Ending::kDiskFull;
+    case coreapi::Outcome::kHostFault:
+      break;
+  }
+  return Ending::kHostFault;
+}
+
+/// For a core that gave no verdict.
+Ending ending_of(int code, int signal) {
+  using namespace coreapi;
+  if (signal != 0) {
+    const bool from_outside = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+    return from_outside ? Ending::kInterrupted : Ending::kCrashed;
+  }
+  switch (code) {
+    case kFinishedUnit:
+      return Ending::kFinished;
+    case kInterrupted:
+    case kClientDied:
+      return Ending::kInterrupted;
+    case kBadFileFormat:
+    case kBadFrameChecksum:
+    case kBadWorkUnit:
+    case kBadWorkChecksum:
+    case kUnstableMachine:
+    case kEarlyUnitEnd:
+      return Ending::kUnstable;
+    case kCoreStartupError:
+    case kBadCoreFiles:
+    case kBadArguments:
+    case kFileIoError:
+    case kMallocError:
+    case kGpuInitializationError:
+    case kGpuUnavailableError:
+    case 127:  // WU_STALLED, but also what the dynamic loader exits with.
+      return Ending::kHostFault;
+    default:
+      return Ending::kCrashed;
+  }
+}
+
+Ending classify(const Run& run, const CoreExited& exit) {
+  const Ending told = exit.verdict ? ending_of(exit.verdict->outcome) : ending_of(exit.code, exit.signal);
+  if (told == Ending::kFinished) {
+    return exit.has_result || run.task == Task::kSelfTest ? told : Ending::kCrashed;
+  }
+  if (told == Ending::kDiskFull) {
+    return told;
+  }
+  if (run.disturbed || (run.stopped_at && !run.stalled)) {
+    return Ending::kInterrupted;
+  }
+  return run.stalled ? Ending::kCrashed : told;
+}
+
+Reason explain(const Run& run, const CoreExited& exit) {
+  if (run.stalled) {
+    return {fmt::format("the core made no progress while {}", coreapi::phase_name(run.progress.phase)),
+            kSeeDoctor};
+  }
+  if (exit.verdict && !exit.verdict->reason.empty()) {
+    return {exit.verdict->reason, exit.verdict->remedy};
+  }
+  const std::string how =
+      exit.signal != 0 ? fmt::format("was ended by signal {}", exit.signal)
+                       : fmt::format("exited with {} ({})", coreapi::exit_code_name(exit.code), exit.code);
+  return {fmt::format("the core {}{}{}", how, exit.last_words.empty() ? "" : ": ", exit.last_words),
+          kSeeDoctor};
+}
+
+void record_test(Turn& turn, const Run& run, bool passed) {
+  const std::string key = test_key(run.core, run.fingerprint);
+  if (passed ? turn.state.passed_tests.insert(key).second : turn.state.passed_tests.erase(key) > 0) {
+    turn.effects.changes.emplace_back(TestResult{key, passed});
+  }
+}
+
+/// Makes the slot wait. Unless only the disk is at fault, the device is tested before it is used again.
+void suspend_slot(Turn& turn, const Run& run, const Failure& failure) {
+  Slot& slot = turn.state.slots.at(run.slot);
+  if (!slot.spec || slot.spec->fingerprint != run.fingerprint) {
+    return;
+  }
+  turn.back_off(slot.fault, failure, kFaultCap, label(run.slot));
+  if (failure.fault != Fault::kDiskFull) {
+    record_test(turn, run, false);
+    turn.act(ProbeDevices{});
+  }
+  slot.quarantined = failure.fault == Fault::kDevice;
+}
+
+void after_self_test(Turn& turn, const Run& run, Unit& unit, Ending ending, const Reason& reason) {
+  if (ending == Ending::kFinished) {
+    turn.info(label(run.slot) + "The device passed its self-test");
+    record_test(turn, run, true);
+    Slot& slot = turn.state.slots.at(run.slot);
+    if (std::exchange(slot.quarantined, false)) {
+      slot.fault = {};
+    }
+  } else if (ending == Ending::kDiskFull) {
+    suspend_slot(turn, run, {Fault::kDiskFull, reason});
+  } else if (ending != Ending::kInterrupted) {
+    suspend_slot(turn, run, {Fault::kDevice, {"the self-test failed: " + reason.text, reason.remedy}});
+    unit.suspected.reset();
+    unit.errors = 0;
+    turn.save(unit);
+  } else if (!run.stopped_at) {
+    turn.back_off(unit.backoff, {Fault::kHost, reason}, kRelaunchCap, label(unit));
+  }
+}
+
+void after_hand_back(Turn& turn, const Run& run, Unit& unit, Ending ending, const Reason& reason) {
+  if (ending == Ending::kFinished) {
+    turn.deliver(unit, Delivery::kHandedBack);
+  } else if (ending != Ending::kInterrupted && ending != Ending::kDiskFull && unit.checkpoint_step == 0) {
+    turn.deliver(unit, Delivery::kDumped);
+  } else if (!run.stopped_at) {
+    // Its checkpoint is worth more here than a dump is to the server.
+    turn.warn(label(unit) + "Keeping the unit, since it cannot be handed back: " + to_string(reason));
+    unit.delivery.reset();
+    unit.stranded_since.reset();
+    turn.save(unit);
+  }
+}
+
+/// Counts an error against the unit, and returns whether it has had too many.
+bool charge(Turn& turn, Unit& unit) {
+  unit.errors += 1;
+  turn.save(unit);
+  return unit.errors >= turn.state.policy.max_unit_errors;
+}
+
+void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) {
+  const Reason reason = explain(run, exit);
+  const Delivery failed = exit.has_result ? Delivery::kFailed : Delivery::kDumped;
+  const Ending ending = classify(run, exit);
+  if (ending != Ending::kFinished && ending != Ending::kInterrupted && !unit.delivery) {
+    unit.failure = reason.text;
+  }
+  switch (ending) {
+    case Ending::kFinished:
+      unit.failure.clear();
+      unit.checkpoint_step = unit.total_steps;
+      turn.state.slots.at(run.slot).fault = {};
+      turn.deliver(unit, Delivery::kFinished);
+      break;
+    case Ending::kInterrupted:
+      if (!run.stopped_at) {
+        turn.back_off(unit.backoff, {Fault::kHost, {reason.text + "; the unit is kept"}}, kRelaunchCap,
+                      label(unit));
+      }
+      break;
+    case Ending::kBadUnit:
+      turn.warn(label(unit) + "The unit is faulty and goes back to the project: " + reason.text);
+      turn.deliver(unit, failed);
+      break;
+    case Ending::kUnstable:
+    case Ending::kCrashed:
+      if (charge(turn, unit) || ending == Ending::kUnstable) {
+        unit.suspected = failed;
+      }
+      turn.back_off(unit.backoff, {Fault::kHost, reason}, kRelaunchCap, label(unit));
+      record_test(turn, run, false);
+      break;
+    case Ending::kHostFault:
+    case Ending::kDeviceFault:
+      // A sound device that cannot run this unit, for want of memory say, passes it on without blame.
+      if (charge(turn, unit) && unit.terms.can_hand_back) {
+        unit.suspected = Delivery::kHandedBack;
+      }
+      suspend_slot(turn, run, {Fault::kHost, reason});
+      break;
+    case Ending::kDiskFull:
+      suspend_slot(turn, run, {Fault::kDiskFull, reason});
+      break;
+  }
+}
+
+Run take_run(Turn& turn, RunId id) {
+  Run run = std::move(turn.state.runs.at(id));
+  turn.state.runs.erase(id);
+  return run;
+}
+
+void log_exit(Turn& turn, const Unit& unit, const CoreExited& exit) {
+  const int code = exit.signal != 0 ? coreapi::kInterrupted : exit.code;
+  const bool ordinary = exit.signal == 0 && (code == coreapi::kFinishedUnit || code == coreapi::kInterrupted);
+  turn.act(Log{ordinary ? log::Level::kInfo : log::Level::kWarning,
+               fmt::format("{}FahCore returned: {} ({} = 0x{:x})", label(unit), coreapi::exit_code_name(code),
+                           code, code)});
+}
+
+}  // namespace
+
+void on_event(Turn& turn, const CoreProgressed& event) {
+  Run& run = turn.state.runs.at(event.run);
+  const coreapi::Progress& next = event.progress;
+  const coreapi::Progress last = std::exchange(run.progress, next);
+  if (next.phase != last.phase || next.step > last.step || next.activity > last.activity) {
+    run.advanced_at = turn.now.mono;
+  }
+  if (run.task != Task::kFold) {
+    return;
+  }
+  if (next.phase != last.phase) {
+    turn.act(Log{log::Level::kDebug, fmt::format("{}The core is {}", label(turn.state.units.at(run.unit)),
+                                                 coreapi::phase_name(next.phase))});
+  }
+  if (next.phase == coreapi::Phase::kStepping && !run.first_step) {
+    run.first_step = {turn.now.mono, next.step};
+  }
+  Unit& unit = turn.state.units.at(run.unit);
+  if (next.ns_per_day > 0) {
+    unit.ns_per_day = next.ns_per_day;
+  }
+  if (next.total_steps > 0 &&
+      (next.total_steps != unit.total_steps || next.checkpoint_step > unit.checkpoint_step)) {
+    if (next.checkpoint_step > unit.checkpoint_step) {
+      // Real progress clears the record of unit and slot, and shows that the device outlived any sleep.
+      unit.checkpoint_step = next.checkpoint_step;
+      unit.errors = 0;
+      unit.backoff = turn.state.slots.at(run.slot).fault = {};
+      run.disturbed = run.disturbed && !run.first_step;
+    }
+    unit.total_steps = next.total_steps;
+    turn.save(unit);
+  }
+}
+
+void on_event(Turn& turn, const CoreOpened& event) {
+  const Run& run = turn.state.runs.at(event.run);
+  Slot& slot = turn.state.slots.at(run.slot);
+  if (std::exchange(slot.opened, event.opened).value_or(coreapi::Opened{}).fallbacks !=
+      event.opened.fallbacks) {
+    for (const coreapi::Fallback& fallback : event.opened.fallbacks) {
+      turn.warn(fmt::format("{}Folding on {} instead of {}: {}", label(run.slot), event.opened.platform,
+                            fallback.platform, to_string({fallback.reason, fallback.remedy})));
+    }
+  }
+  if (run.task == Task::kFold) {
+    Unit& unit = turn.state.units.at(run.unit);
+    unit.platform = event.opened.platform;
+    turn.save(unit);
+  }
+}
+
+void on_event(Turn& turn, const CoreExited& event) {
+  const Run run = take_run(turn, event.run);
+  Unit& unit = turn.state.units.at(run.unit);
+  switch (run.task) {
+    case Task::kFold:
+      log_exit(turn, unit, event);
+      after_fold(turn, run, unit, event);
+      break;
+    case Task::kSelfTest:
+      after_self_test(turn, run, unit, classify(run, event), explain(run, event));
+      break;
+    case Task::kHandBack:
+      after_hand_back(turn, run, unit, classify(run, event), explain(run, event));
+      break;
+  }
+}
+
+void on_event(Turn& turn, const LaunchFailed& event) {
+  const Run run = take_run(turn, event.run);
+  Unit& unit = turn.state.units.at(run.unit);
+  const Failure& failure = event.failure;
+  if (failure.fault == Fault::kCoreDamaged) {
+    turn.back_off(unit.backoff, failure, kRelaunchCap, label(unit));
+    unit.core.reset();
+  } else if (failure.fault == Fault::kUnitDamaged) {
+    turn.back_off(unit.backoff, failure, kRelaunchCap, label(unit));
+    unit.phase = Phase::kDownloading;
+    turn.save(unit);
+  } else if (run.task == Task::kHandBack) {
+    after_hand_back(turn, run, unit, Ending::kHostFault, failure.reason);
+  } else {
+    suspend_slot(turn, run, failure);
+  }
+}
+
+}  // namespace pleat::engine

@@ -1,0 +1,115 @@
+#include "pleat/engine/status.h"
+
+#include <algorithm>
+
+#include "scheduler.h"
+#include "turn.h"
+
+namespace pleat::engine {
+namespace {
+
+std::string activity_of(const Unit& unit, const Run* run) {
+  if (run != nullptr) {
+    return run->stopped_at                         ? "stopping"
+           : run->task == coreapi::Task::kSelfTest ? "testing the device"
+           : run->task == coreapi::Task::kHandBack ? "packing its checkpoint"
+                                                   : std::string(coreapi::phase_name(run->progress.phase));
+  }
+  if (unit.phase == Phase::kSending) {
+    return unit.busy ? "uploading" : "waiting to upload";
+  }
+  if (unit.phase == Phase::kDownloading) {
+    return unit.busy ? "downloading" : "waiting to download";
+  }
+  return unit.busy ? "fetching the core" : "waiting";
+}
+
+std::optional<Duration> time_left(const Run& run) {
+  if (!run.first_step || run.progress.step <= run.first_step->second) {
+    return std::nullopt;
+  }
+  const auto done = static_cast<double>(run.progress.step - run.first_step->second);
+  const auto left =
+      static_cast<double>(std::max<std::int64_t>(0, run.progress.total_steps - run.progress.step));
+  const std::chrono::duration<double> estimate = (run.advanced_at - run.first_step->first) * (left / done);
+  return std::chrono::duration_cast<Duration>(
+      std::min<std::chrono::duration<double>>(estimate, std::chrono::years(100)));
+}
+
+UnitStatus describe(const State& state, const Unit& unit, Now now) {
+  const Run* run = run_of(state, unit.terms.id);
+  UnitStatus status{.record = unit, .activity = activity_of(unit, run), .step = unit.checkpoint_step};
+  if (run != nullptr && run->task == coreapi::Task::kFold) {
+    status.running = true;
+    status.step = run->progress.total_steps > 0 ? run->progress.step : status.step;
+    status.time_left = time_left(*run);
+    status.progress_age = now.mono - run->advanced_at;
+  }
+  if (unit.busy) {
+    status.bytes_done = unit.bytes_done;
+    status.bytes_total = unit.bytes_total;
+  }
+  if (unit.backoff.failures > 0 && run == nullptr) {
+    status.trouble = unit.backoff.reason;
+  }
+  if (unit.backoff.waiting(now)) {
+    status.retry_in = unit.backoff.until - now.mono;
+  }
+  return status;
+}
+
+SlotStatus describe(const State& state, const Slot& slot, Now now) {
+  SlotStatus status{.id = slot.id, .device = slot.device, .description = slot.device, .opened = slot.opened};
+  if (slot.spec) {
+    status.type = slot.spec->type;
+    status.description = slot.spec->description;
+  } else if (slot.device != "cpu") {
+    status.type = SlotType::kGpu;
+  }
+  const Allocation allocation = allocate(state, slot, now);
+  const std::optional<UnitStatus> unit =
+      allocation.unit != nullptr ? std::optional(describe(state, *allocation.unit, now)) : std::nullopt;
+  if (const std::optional<Hindrance>& hindrance = allocation.hindrance) {
+    status.state =
+        unit && run_of(state, unit->record.terms.id) != nullptr ? SlotState::kStopping : hindrance->state;
+    status.reason = hindrance->reason;
+    if (hindrance->until) {
+      status.retry_in = *hindrance->until - now.mono;
+    }
+  } else if (unit && unit->running) {
+    status.state = slot.intent == Intent::kFinish ? SlotState::kFinishing : SlotState::kRunning;
+  } else if (slot.quarantined) {
+    // A retest is no reason to hide what was wrong.
+    status.state = SlotState::kFailed;
+    status.reason = slot.fault.reason;
+  } else if (unit) {
+    status.reason = unit->trouble.value_or(Reason{unit->activity});
+    status.retry_in = unit->retry_in;
+  } else {
+    status.reason = slot.fetch.failures > 0 ? slot.fetch.reason : Reason{"asking for work"};
+  }
+  return status;
+}
+
+}  // namespace
+
+Status describe(const State& state, Now now) {
+  Status status;
+  std::set<SlotId> holding;
+  for (const auto& [id, unit] : state.units) {
+    status.units.push_back(describe(state, unit, now));
+    holding.insert(unit.slot);
+  }
+  std::ranges::sort(status.units, {}, [](const UnitStatus& unit) { return unit.record.queue_id; });
+  for (const auto& [id, slot] : state.slots) {
+    if (state.configured && (holding.contains(id) || (slot.spec && !slot.spec->retiring))) {
+      status.slots.push_back(describe(state, slot, now));
+    }
+  }
+  if (!state.configured) {
+    status.reason = {"looking for devices"};
+  }
+  return status;
+}
+
+}  // namespace pleat::engine

@@ -1,0 +1,237 @@
+#include "pleat/net/http_client.h"
+
+#include <array>
+#include <cstdlib>
+#include <exception>
+#include <memory>
+
+#include <curl/curl.h>
+
+#include "pleat/base/limits.h"
+#include "pleat/base/text.h"
+#include "pleat/base/version.h"
+
+namespace pleat::net {
+namespace {
+
+/// Slower than this for the whole time-out is a stall, so that a trickle cannot hold a transfer for ever.
+constexpr long kLeastBytesPerSecond = 16;
+constexpr std::size_t kMaxHeaders = 200;
+
+std::optional<WallTime> parse_http_date(const std::string& text) {
+  const std::time_t seconds = curl_getdate(text.c_str(), nullptr);
+  return seconds >= 0 ? std::optional(WallTime{std::chrono::seconds(seconds)}) : std::nullopt;
+}
+
+const char* stage_of(CURLcode code) {
+  switch (code) {
+    case CURLE_COULDNT_RESOLVE_PROXY:
+      return "cannot look up the proxy for";
+    case CURLE_COULDNT_RESOLVE_HOST:
+      return "cannot look up the host of";
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_PROXY:
+      return "cannot connect to";
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_SSL_CACERT_BADFILE:
+    case CURLE_PEER_FAILED_VERIFICATION:
+      return "cannot establish a trusted TLS connection to";
+    case CURLE_OPERATION_TIMEDOUT:
+      return "timed out waiting for";
+    default:
+      return "lost the connection to";
+  }
+}
+
+class Call {
+ public:
+  Call(const ClientRequest& request, const ClientOptions& options) : request_(request) {
+    if (!easy_ || !multi_) {
+      throw NetworkError("cannot start libcurl");
+    }
+    set_connection(options);
+    set_request();
+    set_callbacks();
+    curl_multi_add_handle(multi_.get(), easy_.get());
+  }
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() { curl_multi_remove_handle(multi_.get(), easy_.get()); }
+
+  ClientReply run(const std::stop_token& stop) {
+    const std::stop_callback wake(stop, [this] { curl_multi_wakeup(multi_.get()); });
+    int running = 1;
+    while (!stop.stop_requested() && curl_multi_perform(multi_.get(), &running) == CURLM_OK && running > 0) {
+      curl_multi_poll(multi_.get(), nullptr, 0, 1000, nullptr);
+    }
+    if (failure_) {
+      std::rethrow_exception(failure_);
+    }
+    int more = 0;
+    const CURLMsg* done = curl_multi_info_read(multi_.get(), &more);
+    if (done == nullptr) {
+      throw NetworkError("stopped the transfer with {}", origin());
+    }
+    if (const CURLcode code = done->data.result; code != CURLE_OK) {
+      throw NetworkError("{} {}: {}", stage_of(code), origin(),
+                         printable(detail_[0] != '\0' ? detail_.data() : curl_easy_strerror(code)));
+    }
+    route();
+    return std::move(reply_);
+  }
+
+ private:
+  template <typename Value>
+  void set(CURLoption option, Value value) {
+    if (const CURLcode code = curl_easy_setopt(easy_.get(), option, value); code != CURLE_OK) {
+      throw NetworkError("cannot prepare the request to {}: {}", origin(), curl_easy_strerror(code));
+    }
+  }
+
+  /// Paths can hold a unit's id, which is a secret between client and server.
+  std::string origin() const {
+    return printable(request_.url.substr(0, request_.url.find('/', request_.url.find("://") + 3)), 200);
+  }
+
+  void set_connection(const ClientOptions& options) {
+    const long seconds = std::chrono::ceil<std::chrono::seconds>(options.timeout).count();
+    set(CURLOPT_ERRORBUFFER, detail_.data());
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_PROTOCOLS_STR, "http,https");
+    set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
+    set(CURLOPT_CONNECTTIMEOUT, seconds);
+    set(CURLOPT_LOW_SPEED_TIME, seconds);
+    set(CURLOPT_LOW_SPEED_LIMIT, kLeastBytesPerSecond);
+    set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    const char* ca_file = options.ca_file.empty() ? std::getenv("SSL_CERT_FILE") : options.ca_file.c_str();
+    if (ca_file != nullptr && *ca_file != '\0') {
+      set(CURLOPT_CAINFO, ca_file);
+    }
+    if (!options.proxy.empty()) {
+      set(CURLOPT_PROXY, options.proxy.c_str());
+    }
+    if (!options.proxy_user.empty()) {
+      set(CURLOPT_PROXYUSERNAME, options.proxy_user.c_str());
+      set(CURLOPT_PROXYPASSWORD, options.proxy_password.c_str());
+    }
+  }
+
+  void set_request() {
+    set(CURLOPT_URL, request_.url.c_str());
+    set(CURLOPT_USERAGENT, fmt::format("Pleat/{}", version()).c_str());
+    if (request_.body != nullptr) {
+      set(CURLOPT_UPLOAD, 1L);
+      set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
+      set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(request_.body_size));
+    } else {
+      set(CURLOPT_FOLLOWLOCATION, 1L);
+      set(CURLOPT_MAXREDIRS, 5L);
+    }
+    // A v8 server does not answer "Expect: 100-continue", and libcurl would wait a second for it.
+    headers_.reset(curl_slist_append(nullptr, "Expect:"));
+    for (const std::string& header : request_.headers) {
+      std::ignore = curl_slist_append(headers_.get(), header.c_str());
+    }
+    set(CURLOPT_HTTPHEADER, headers_.get());
+  }
+
+  /// Carries an exception across libcurl's C frames; `abort` is the value that tells it to stop.
+  template <std::size_t (Call::*Method)(std::span<char>), std::size_t Abort>
+  static std::size_t callback(char* data, std::size_t size, std::size_t count, void* self) {
+    auto& call = *static_cast<Call*>(self);
+    try {
+      return (call.*Method)({data, size * count});
+    } catch (...) {
+      call.failure_ = std::current_exception();
+      return Abort;
+    }
+  }
+
+  void set_callbacks() {
+    set(CURLOPT_HEADERFUNCTION, &callback<&Call::take_header, 0>);
+    set(CURLOPT_HEADERDATA, this);
+    set(CURLOPT_WRITEFUNCTION, &callback<&Call::take_body, 0>);
+    set(CURLOPT_WRITEDATA, this);
+    set(CURLOPT_READFUNCTION, &callback<&Call::give_body, CURL_READFUNC_ABORT>);
+    set(CURLOPT_READDATA, this);
+  }
+
+  std::size_t take_header(std::span<char> bytes) {
+    const std::string_view line(bytes.data(), bytes.size());
+    if (line.starts_with("HTTP/")) {
+      reply_.headers.clear();
+    } else if (const std::size_t colon = line.find(':');
+               colon != std::string_view::npos && reply_.headers.size() < kMaxHeaders) {
+      reply_.headers[to_lower(line.substr(0, colon))] = trim(line.substr(colon + 1, 1000));
+    }
+    return bytes.size();
+  }
+
+  void route() {
+    if (reply_.status == 0) {
+      long status = 0;
+      curl_easy_getinfo(easy_.get(), CURLINFO_RESPONSE_CODE, &status);
+      reply_.status = static_cast<int>(status);
+      sink_ = request_.route_body ? request_.route_body(reply_) : nullptr;
+    }
+  }
+
+  std::size_t take_body(std::span<char> bytes) {
+    route();
+    if (sink_ != nullptr) {
+      sink_->write({bytes.data(), bytes.size()});
+    } else if (reply_.body.append(bytes.data(), bytes.size()).size() > limits::kMessageBytes) {
+      throw NetworkError("the reply from {} is larger than the limit of {}", origin(),
+                         format_size(limits::kMessageBytes));
+    }
+    return count(received_, bytes.size());
+  }
+
+  std::size_t give_body(std::span<char> buffer) { return count(sent_, request_.body->read(buffer)); }
+
+  std::size_t count(std::uint64_t& total, std::size_t bytes) {
+    total += bytes;
+    if (request_.on_progress) {
+      request_.on_progress(sent_, received_);
+    }
+    return bytes;
+  }
+
+  const ClientRequest& request_;
+  ClientReply reply_;
+  Sink* sink_ = nullptr;
+  std::uint64_t sent_ = 0;
+  std::uint64_t received_ = 0;
+  std::exception_ptr failure_;
+  std::array<char, CURL_ERROR_SIZE> detail_{};
+  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
+  std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)> multi_{curl_multi_init(), curl_multi_cleanup};
+  std::unique_ptr<CURL, void (*)(CURL*)> easy_{curl_easy_init(), curl_easy_cleanup};
+};
+
+}  // namespace
+
+std::string ClientReply::header(const std::string& name) const {
+  const auto found = headers.find(to_lower(name));
+  return found != headers.end() ? found->second : "";
+}
+
+std::optional<WallTime> ClientReply::date() const {
+  return parse_http_date(header("Date"));
+}
+
+std::optional<Duration> ClientReply::retry_after() const {
+  const std::string text = header("Retry-After");
+  if (const auto seconds = parse_number<std::uint32_t>(text)) {
+    return std::chrono::seconds(*seconds);
+  }
+  const std::optional<WallTime> time = parse_http_date(text);
+  return time ? std::optional(*time - date().value_or(wall_now())) : std::nullopt;
+}
+
+ClientReply perform(const ClientRequest& request, const ClientOptions& options, const std::stop_token& stop) {
+  [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  return Call(request, options).run(stop);
+}
+
+}  // namespace pleat::net
