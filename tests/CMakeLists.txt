@@ -7,4 +7,8 @@ target_compile_options(pleat_test_headers PRIVATE -O0)
 target_link_libraries(pleat_test_headers PRIVATE GTest::gmock)
 
 add_subdirectory(support)
+if(PLEAT_BUILD_CORE)
+  add_subdirectory(bench)
+endif()
+add_subdirectory(sim)
 add_subdirectory(unit)

@@ -1,1 +1,145 @@
+#include <rapidcheck/gtest.h>
+#include <sys/stat.h>
+
+#include "pleat/base/arguments.h"
+#include "pleat/base/clock.h"
+#include "pleat/base/encoding.h"
+#include "pleat/base/files.h"
+#include "pleat/base/json.h"
+#include "pleat/base/lines.h"
+#include "pleat/base/log.h"
+#include "pleat/base/text.h"
+
 #include "support/testing.h"
+
+namespace pleat {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+TEST(Base64, MatchesTheStandardsVectors) {
+  EXPECT_EQ(to_base64("f"), "Zg==");
+  EXPECT_EQ(to_base64("fo"), "Zm8=");
+  EXPECT_EQ(to_base64("foobar"), "Zm9vYmFy");
+  EXPECT_EQ(to_base64_url("\xfb\xff"), "-_8");
+  EXPECT_EQ(from_base64("-_8"), "\xfb\xff");
+  EXPECT_EQ(from_base64("Zm9v\r\n Yg=="), "foob");
+}
+
+TEST(Base64, RefusesWhatIsNotBase64) {
+  for (const char* text : {"Zm9v!", "Z", "Zg==Zg=="}) {
+    EXPECT_EQ(from_base64(text), std::nullopt) << text;
+  }
+}
+
+RC_GTEST_PROP(Base64, StreamsRoundTripInAnyPieces, (const std::string& bytes, std::uint8_t piece)) {
+  StringSource source(bytes);
+  Base64Encoder encoder(source);
+  std::string decoded;
+  FunctionSink sink([&](std::string_view part) { decoded += part; });
+  Base64Decoder decoder(sink);
+  std::string buffer(piece + 1, '\0');
+  while (const std::size_t count = encoder.read(buffer)) {
+    decoder.write({buffer.data(), count});
+  }
+  decoder.finish();
+  RC_ASSERT(decoded == bytes);
+}
+
+TEST(Printable, KeepsTextAndEscapesWhatCouldForgeALineOrDriveATerminal) {
+  EXPECT_EQ(printable("Zoë 蛋白质 😀"), "Zoë 蛋白质 😀");
+  EXPECT_EQ(printable("a\nb\x1b[2J\xc2\x9b\xff"), R"(a\x0ab\x1b[2J\xc2\x9b\xff)");
+  EXPECT_EQ(printable("\xe2\x80\xa8"), R"(\xe2\x80\xa8)");
+  EXPECT_EQ(printable("abcdef", 3), "abc...");
+}
+
+TEST(Versions, AreOrderedByTheirNumbers) {
+  EXPECT_GT(compare_versions("12.10", "12.9"), 0);
+  EXPECT_LT(compare_versions("7.5", "10.0"), 0);
+  EXPECT_EQ(compare_versions("13", "13.0"), 0);
+}
+
+TEST(Clock, ReadsOnlyRealTimesInTheOneForm) {
+  EXPECT_EQ(parse_iso("1970-01-02T00:00:01Z"), WallTime(86401s));
+  for (const char* text : {"2026-02-31T00:00:00Z", "2026-01-01T00:00:00Z junk", "2026-01-01", ""}) {
+    EXPECT_EQ(parse_iso(text), std::nullopt) << text;
+  }
+  EXPECT_EQ(format_duration(2h + 24min + 5s), "2h 24m");
+}
+
+TEST(Json, RefusesInputPastTheLimits) {
+  std::string wide = "[0";
+  for (int i = 0; i < 30'000; ++i) {
+    wide += ",0";
+  }
+  EXPECT_ERROR(parse_json(std::string(100'000, '['), "the reply"),
+               "the reply is nested deeper than the limit");
+  EXPECT_ERROR(parse_json(wide + "]", "the reply"), "more than the limit of 20000 values");
+  EXPECT_ERROR(parse_json("<html>", "the reply"), "not valid JSON; it begins \"<html>\"");
+}
+
+TEST(LineSplitter, JoinsPiecesAndCutsEndlessLines) {
+  std::vector<std::string> lines;
+  LineSplitter splitter(5, [&](std::string_view line) { lines.emplace_back(line); });
+  for (const char* piece : {"ab", "c\r\n\n0123", "456789\nend"}) {
+    splitter.write(piece);
+  }
+  splitter.flush();
+  EXPECT_THAT(lines, ElementsAre("abc", "01234", "end"));
+}
+
+TEST(AtomicFile, LeavesTheOldContentsUnlessCommitted) {
+  const TemporaryDirectory folder;
+  const fs::path path = folder.path() / "file";
+  write_file_atomically(path, "old");
+
+  AtomicFile(path).write("new");
+
+  EXPECT_EQ(read_file(path), "old");
+  EXPECT_FALSE(fs::exists(folder.path() / "file.tmp"));
+}
+
+TEST(InputFile, RefusesLinksAndPipesWhenWary) {
+  const TemporaryDirectory folder;
+  write_file_atomically(folder.path() / "secret", "key");
+  fs::create_symlink("secret", folder.path() / "soft");
+  fs::create_hard_link(folder.path() / "secret", folder.path() / "hard");
+  ASSERT_EQ(mkfifo((folder.path() / "pipe").c_str(), 0600), 0);
+
+  for (const char* name : {"soft", "hard", "pipe"}) {
+    EXPECT_ERROR(read_file(folder.path() / name, 100, Links::kRefuse), "is a link or a special file");
+  }
+  EXPECT_EQ(read_file(folder.path() / "soft"), "key");
+}
+
+TEST(Log, RotatesBySizeAndKeepsOnlyTheNewest) {
+  const TemporaryDirectory folder;
+  log::open({folder.path() / "log.txt", folder.path() / "logs", 2, 300, false});
+
+  for (int i = 0; i < 100; ++i) {
+    log::warning("line {}\nforged", i);
+  }
+
+  const std::string text = read_file(folder.path() / "log.txt");
+  EXPECT_TRUE(text.starts_with("*********************** Log Started "));
+  EXPECT_THAT(text, HasSubstr(":WARNING:line 99\\x0aforged\n"));
+  EXPECT_LT(text.size(), 400);
+  EXPECT_EQ(std::distance(fs::directory_iterator(folder.path() / "logs"), {}), 2);
+}
+
+TEST(Arguments, TakesOptionsInBothFormsAndSuggestsForATypo) {
+  const std::array words{"program", "run", "--out=a", "in", "--steps", "5", "--platfrom", "CPU"};
+  Arguments arguments(words.size(), words.data());
+
+  EXPECT_EQ(arguments.option("--out"), "a");
+  EXPECT_EQ(arguments.integer_option("--steps", 1, 9), 5);
+  EXPECT_EQ(arguments.option("--platform"), std::nullopt);
+  EXPECT_EQ(arguments.word(), "run");
+  EXPECT_EQ(arguments.word(), "in");
+  EXPECT_ERROR(arguments.finish(), "did you mean --platform?");
+}
+
+}  // namespace
+}  // namespace pleat

@@ -1,0 +1,227 @@
+"""pleatd against a plain v8 server and cores that keep only the v8 contract."""
+
+import random
+import re
+
+import pytest
+from support import v8
+from support.daemon import is_alive, wait_until
+from support.paths import BUILD
+from support.script_core import ECHO, script_core
+from support.v8_server import MockServer, core_archive
+
+PAYLOAD = random.Random(1).randbytes(300_000)
+WAITS = "trap 'exit 102' INT; echo waiting >>logfile_01.txt; while :; do sleep 0.1; done"
+
+
+@pytest.fixture
+def make_mock(tmp_path, stack):
+    def make(body=ECHO, core=None, **options):
+        return stack.enter_context(
+            MockServer(tmp_path / "mock", core or script_core(body), PAYLOAD, **options)
+        )
+
+    return make
+
+
+def results(mock):
+    return [(upload.status, upload.payload) for upload in mock.uploads]
+
+
+def test_a_unit_goes_round_over_verified_tls_with_the_v8_arguments(tmp_path, make_mock, make_daemon):
+    tls = v8.tls_files(tmp_path)
+    mock = make_mock(f'echo "in $OLDPWD with $*" >logfile_01.txt; {ECHO}', tls=tls)
+    daemon = make_daemon(mock, user="Zoë", team=7, passkey="ab" * 16).start()
+    daemon.wait_for_reason("cannot establish a trusted TLS connection")
+    daemon.stop()
+    assert mock.steps == []
+
+    daemon.env["SSL_CERT_FILE"] = str(tls[0])
+    daemon.fold(assignment_servers=mock.url.removeprefix("https://"))
+
+    assert results(mock) == [("ok", PAYLOAD)]
+    assert [mock.requests[0][name] for name in ("user", "team", "passkey")] == ["Zoë", 7, "ab" * 16]
+    arguments = rf"-dir {mock.uploads[0].unit_id} -suffix 01 -version 8.5.7 -lifeline \d+ -np 1\n"
+    assert re.search(rf"WU00:FS00:0x50:in {daemon.folder}/work with {arguments}", daemon.log())
+    assert "ab" * 16 not in daemon.log()
+
+
+@pytest.mark.parametrize(
+    ("tampering", "message"),
+    [
+        *[(f"{signer}-root", "was not issued by the trusted root") for signer in ("as", "ws", "core")],
+        *[(f"{signer}-usage", "has the wrong usage") for signer in ("as", "ws", "core")],
+        ("ws-expired", "expired on"),
+        ("assignment", "signature"),
+        ("wu", "signature"),
+        ("echo", "request"),
+        ("payload", "does not match the hash"),
+        ("core", "hash"),
+        ("core-signature", "signature"),
+        ("escape", "a path that escapes its folder"),
+    ],
+)
+def test_what_fails_a_check_is_never_run_and_the_daemon_carries_on(
+    tmp_path, make_mock, make_daemon, tampering, message
+):
+    mock = make_mock(tamper={tampering}, units=5)
+    daemon = make_daemon(mock).start(max_units=1, exit_when_done=True)
+
+    daemon.wait_for_reason(message)
+    assert "Started FahCore" not in daemon.log()
+    if tampering.startswith(("core", "escape", "as", "echo")):
+        assert "Testing the device" not in daemon.log() and "download" not in mock.steps
+    assert list(tmp_path.rglob("escaped")) == []
+
+    mock.tamper = set()
+    daemon.ctl("unpause", check=False)
+    assert daemon.wait() == 0
+    assert ("ok", PAYLOAD) in results(mock)
+
+
+def test_a_result_outlasts_server_errors_and_failed_core_downloads(make_mock, make_daemon):
+    mock = make_mock()
+    mock.errors = {"core": [404, 500], "download": [502], "upload": [502, 500, 404, 429, 503]}
+    daemon = make_daemon(mock).start(max_units=1, exit_when_done=True)
+
+    wait_until(lambda: daemon.ctl("unpause", check=False) and daemon.process.poll() is not None)
+
+    assert daemon.wait() == 0
+    assert results(mock) == [("ok", PAYLOAD)] and not any(mock.errors.values())
+
+
+def test_the_collection_server_takes_the_result_when_the_work_server_is_down(make_mock, make_daemon):
+    mock = make_mock(collector=True)
+    mock.errors = {"upload": 502}
+
+    make_daemon(mock).fold()
+
+    assert [(upload.step, upload.payload) for upload in mock.uploads] == [("collect", PAYLOAD)]
+
+
+def test_the_servers_own_refusal_ends_the_unit_and_keeps_its_log(make_mock, make_daemon):
+    mock = make_mock(f"echo evidence >logfile_01.txt; {ECHO}")
+    mock.errors = {"upload": 400}
+    daemon = make_daemon(mock)
+
+    daemon.fold()
+
+    assert "WORK_QUIT (404): rejected: scripted error" in daemon.log()
+    assert next(daemon.folder.glob("failed/*/logfile_01.txt")).read_text() == "evidence\n"
+
+
+def test_a_late_unit_is_dropped_once_the_servers_clock_agrees(make_mock, make_daemon):
+    mock = make_mock(WAITS)
+    mock.assignment = {"deadline": 1, "timeout": 1, "time": "2020-01-01T00:00:00Z"}
+    daemon = make_daemon(mock).start()
+
+    daemon.wait_for_log("the server confirms that its deadline has passed")
+
+    assert results(mock) == []
+
+
+def test_dump_stops_the_core_and_tells_the_server(make_mock, make_daemon):
+    mock = make_mock(WAITS)
+    daemon = make_daemon(mock).start()
+    daemon.wait_for_log(":0x50:waiting")
+    assert "cannot take a checkpoint back" in daemon.ctl("hand-back", 0, check=False).stderr
+
+    daemon.ctl("dump", "WU00")
+
+    assert wait_until(lambda: results(mock)) == [("dumped", None)]
+    assert "INTERRUPTED (102 = 0x66)" in daemon.log()
+
+
+def test_a_bad_unit_goes_back_as_failed_with_its_logs(make_mock, make_daemon):
+    mock = make_mock("echo logs >wuresults_01.dat; exit 114")
+
+    make_daemon(mock).start()
+
+    assert wait_until(lambda: results(mock)) == [("failed", b"logs\n")]
+
+
+def test_progress_comes_from_the_info_file_without_the_channel(make_mock, make_daemon):
+    words = r"printf 'P\0\0\0%80sd\0\0\0\22\0\0\0' '' >wuinfo_01.dat"
+    daemon = make_daemon(make_mock(f"{words}; {WAITS}")).start()
+
+    assert daemon.wait_for_step(18)["total_steps"] == 100
+
+
+def test_a_core_that_cannot_load_claims_nothing_and_shows_the_loaders_words(make_mock, make_daemon):
+    complaint = "error while loading shared libraries: libexpat.so.1"
+    mock = make_mock(core=script_core(info=f"echo '{complaint}' >&2; exit 127"))
+
+    make_daemon(mock).start().wait_for_reason(complaint)
+
+    assert "download" not in mock.steps
+
+
+def test_a_hung_core_that_ignores_signals_is_killed_and_restarted(make_mock, make_daemon):
+    mock = make_mock(f"if [ ! -e hung ]; then : >hung; trap '' INT TERM; sleep 600; fi; {ECHO}")
+    daemon = make_daemon(mock)
+
+    daemon.fold(stall_timeout=1, max_shutdown_wait=1)
+
+    assert "has made no progress" in daemon.log() and "so it is killed" in daemon.log()
+    assert results(mock) == [("ok", PAYLOAD)]
+
+
+def test_even_a_hung_core_dies_with_its_daemon(make_mock, make_daemon):
+    daemon = make_daemon(make_mock("trap '' INT TERM; echo hung >logfile_01.txt; exec sleep 600")).start()
+    daemon.wait_for_log(":0x50:hung")
+
+    daemon.kill()
+
+    wait_until(lambda: not is_alive(daemon.core_pid()), "the core to die", patience=60)
+
+
+def test_links_and_log_text_from_a_core_cannot_leak_the_key_or_forge_a_line(make_mock, make_daemon):
+    forged = r"printf 'a\r12:00:00:ERROR:forged \033[2J\n' >logfile_01.txt"
+    links = "ln -s ../../client-key.pem wuresults_01.dat; ln -sf ../../client-key.pem logfile_01.txt"
+    mock = make_mock(f"if [ -e again ]; then {links}; exit 100; fi; : >again; {forged}; exit 102")
+    daemon = make_daemon(mock).start(max_unit_errors=1)
+
+    assert wait_until(lambda: results(mock)) == [("dumped", None)]
+
+    daemon.wait_for_log("Cleaning up")
+    assert ":WU00:FS00:0x50:12:00:00:ERROR:forged \\x1b[2J\n" in daemon.log()
+    assert "PRIVATE KEY" not in daemon.log() and not list(daemon.folder.glob("failed/*/*"))
+
+
+def test_the_daemon_confines_its_cores(tmp_path, make_mock, make_daemon):
+    daemon = make_daemon(env={"SECRET_TOKEN": "hunter2"}, sandbox="required")
+    (daemon.folder / "config.xml").write_text("<config/>")
+    (daemon.folder / "work/other").mkdir(parents=True)
+    (daemon.folder / "work/other/wudata_01.dat").touch()
+    mock = make_mock()
+    targets = [f"secret {daemon.folder / name}" for name in ("client-key.pem", "config.xml", "pleat.db")]
+    targets += [f"victim {daemon.folder}/work/other/wudata_01.dat", f"folder {daemon.folder}/work"]
+    targets += [f"stream {daemon.folder}/control.sock", f"tcp {mock.url.rsplit(':', 1)[1]}"]
+    hostile = (BUILD / "tests/support/hostile_core").read_bytes()
+    mock.core = core_archive({"FahCore_50": hostile, "targets.txt": "\n".join([*targets, ""]).encode()})
+
+    daemon.fold(assignment_servers=mock.url, trust_root=mock.root)
+
+    findings = dict(line.rsplit(": ", 1) for line in mock.uploads[0].payload.decode().splitlines())
+    forbidden = {action: answer for action, answer in findings.items() if not action.startswith("need-")}
+    assert len(forbidden) > 40 and set(forbidden.values()) == {"refused"}, forbidden
+
+
+def test_a_core_gets_a_clean_environment(make_mock, make_daemon):
+    mock = make_mock("env >wuresults_01.dat; exit 100")
+
+    make_daemon(mock, env={"SECRET_TOKEN": "hunter2", "CUDA_VISIBLE_DEVICES": "1"}).fold()
+
+    assert b"hunter2" not in mock.uploads[0].payload and b"CUDA_VISIBLE_DEVICES=1" in mock.uploads[0].payload
+
+
+def test_without_landlock_the_log_says_so_and_required_refuses_to_run(make_mock, make_daemon):
+    mock = make_mock()
+    daemon = make_daemon(mock, wrapper=[BUILD / "tests/support/without_landlock"]).start(sandbox="required")
+    assert daemon.wait_for_reason("sandbox is required")["status"] == "DISABLED"
+    daemon.stop()
+    assert mock.steps == []
+
+    daemon.fold(sandbox="auto")
+
+    assert re.search(r"WARNING:Sandbox: .*Landlock", daemon.log())

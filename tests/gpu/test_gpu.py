@@ -1,0 +1,96 @@
+"""What only a real NVIDIA GPU can show. tests/gpu/bundle packs these for a machine that has one."""
+
+import json
+import re
+import shutil
+import subprocess
+
+import pytest
+from bench import inputs
+from bench.bare import bare_loop
+from support.daemon import Daemon, is_alive, slim_tar
+from support.drivers import CUDA_FAILS_218
+from support.paths import PLEATCTL
+from support.server import Server
+
+pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA GPU")
+
+NO_CUDA = {"LD_PRELOAD": str(CUDA_FAILS_218)}
+
+
+@pytest.fixture(scope="module")
+def dhfr(tmp_path_factory):
+    folder = inputs.unpack("dhfr", tmp_path_factory.mktemp("gpu") / "dhfr")
+    bare_loop(folder, "CUDA", 1)
+    return folder
+
+
+@pytest.fixture
+def lab(tmp_path):
+    with Server(tmp_path / "server", slim_tar()) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def daemon(tmp_path, lab):
+    with Daemon(
+        tmp_path / "client", lab, gpu=True, sandbox="required", max_units=1, exit_when_done=True
+    ) as daemon:
+        yield daemon
+
+
+def platforms(daemon):
+    return re.findall(r":0x50:  Using (\w+)", daemon.log())
+
+
+def test_doctor_shows_one_card_with_both_identities():
+    print(subprocess.run([PLEATCTL, "doctor"], capture_output=True, text=True).stdout)
+    report = json.loads(
+        subprocess.run([PLEATCTL, "doctor", "--json"], capture_output=True, check=True).stdout
+    )
+
+    (card,) = report["gpus"]
+    assert card["cuda"]["uuid"] == card["opencl"]["uuid"] != ""
+    assert card["platforms"] == ["CUDA", "OpenCL"]
+
+
+def test_generations_chain_on_cuda_in_the_sandbox(lab, daemon, dhfr):
+    inputs.write_core_xml(dhfr, 10_000)
+    lab.add_project(dhfr, gens=2)
+
+    daemon.start(max_units=2)
+
+    assert daemon.wait(90) == 0
+    assert platforms(daemon) == ["CUDA", "CUDA"] and lab.status()["done"] == 2
+
+
+@pytest.mark.parametrize("order", [("OpenCL", "CUDA"), ("CUDA", "OpenCL")], ids="-then-".join)
+def test_a_unit_stopped_on_one_platform_finishes_on_the_other(lab, daemon, dhfr, order):
+    steps = 30_000
+    inputs.write_core_xml(dhfr, steps)
+    lab.add_project(dhfr)
+    sound = dict(daemon.env)
+    first, second = (sound | NO_CUDA if platform == "OpenCL" else sound for platform in order)
+
+    daemon.env = first
+    daemon.start().wait_for_unit(lambda unit: unit["step"] >= 0.12 * steps, patience=60)
+    print(daemon.ctl("status").stdout)
+    fallbacks = daemon.status()["slots"][0]["fallbacks"]
+    assert daemon.stop() == 0 and not is_alive(daemon.core_pid())
+    stopped_at = int(re.findall(r"Checkpoint completed at step (\d+)", daemon.log())[-1])
+    daemon.env = second
+
+    assert daemon.start().wait(90) == 0
+    print(f"{order}: stopped and resumed at {stopped_at / steps:.0%}")
+    assert tuple(platforms(daemon)) == order and daemon.first_steps() == [0, stopped_at]
+    assert ["218" in fallback["reason"] for fallback in fallbacks] == [True] * (order[0] == "OpenCL")
+    assert lab.status()["done"] == 1
+
+
+def test_the_demo_folds_on_cuda(tmp_path):
+    done = subprocess.run(
+        [PLEATCTL, "demo", "--out", tmp_path], stdout=subprocess.PIPE, text=True, timeout=120
+    )
+
+    print(done.stdout)
+    assert re.search(r"Folded 3 generations at [\d.]+ ns/day on CUDA", done.stdout)

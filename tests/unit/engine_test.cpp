@@ -1,0 +1,293 @@
+#include <csignal>
+
+#include "support/engine_driver.h"
+#include "support/testing.h"
+
+namespace pleat::engine {
+namespace {
+
+using coreapi::Task;
+using testing::HasSubstr;
+using Ended = coreapi::Outcome;
+
+class Engine : public testing::Test, public EngineDriver {
+ protected:
+  void start(const Policy& policy = {}, std::vector<SlotSpec> slots = {gpu_slot(0)}) {
+    send(Restored{});
+    send(Configured{policy, std::move(slots)});
+  }
+
+  void progress(RunId run, std::int64_t step) {
+    send(CoreProgressed{run, {coreapi::Phase::kStepping, step, 100, step}});
+  }
+
+  /// Waits out any back-off, and answers the self-test that follows.
+  void answer_self_test(Ended outcome) {
+    while (!asked<LaunchCore>()) {
+      pass(1s);
+    }
+    const auto test = take<LaunchCore>();
+    ASSERT_EQ(test.task, Task::kSelfTest);
+    end(test.run, outcome, "wrong forces");
+  }
+};
+
+TEST_F(Engine, FoldsMaxUnitsAcrossAllSlotsSendsThemAndExits) {
+  start({.max_units = 1, .exit_when_done = true}, {gpu_slot(0), gpu_slot(1)});
+  end(start_folding("a"), Ended::kFinished);
+  EXPECT_FALSE(asked<RequestWork>());
+  EXPECT_FALSE(asked<Exit>());
+
+  send(Sent{take<Send>().unit});
+
+  EXPECT_TRUE(asked<Exit>());
+}
+
+TEST_F(Engine, ClaimsNothingForADeviceThatFailsItsTestAndRecoversByItself) {
+  start();
+  offer("a");
+  answer_self_test(Ended::kDeviceFault);
+
+  EXPECT_FALSE(asked<Download>());
+  EXPECT_EQ(slot().state, SlotState::kFailed);
+  EXPECT_EQ(slot().reason->text, "the self-test failed: wrong forces");
+  pass(1min);
+  start_folding("b");
+  EXPECT_EQ(slot().state, SlotState::kRunning);
+}
+
+TEST_F(Engine, BlamesAnUnstableUnitOnlyOnceTheDevicePassesItsTest) {
+  start();
+  end(start_folding("a"), Ended::kUnstable);
+  EXPECT_FALSE(asked<Send>());
+
+  answer_self_test(Ended::kFinished);
+
+  EXPECT_EQ(take<Send>().delivery, Delivery::kFailed);
+}
+
+TEST_F(Engine, MovesAUnitFromABadCardToAFreeOne) {
+  start({.max_units = 1}, {gpu_slot(0), gpu_slot(1)});
+  end(start_folding("a"), Ended::kUnstable);
+
+  answer_self_test(Ended::kDeviceFault);
+  answer_self_test(Ended::kFinished);
+
+  const auto launch = take<LaunchCore>();
+  EXPECT_EQ(std::tuple(launch.task, launch.unit, launch.slot), std::tuple(Task::kFold, "a", 1));
+  EXPECT_FALSE(asked<Send>());
+}
+
+TEST_F(Engine, KeepsAUnitWhoseCardIsGoneAndHandsItBackOnlyAfterHours) {
+  start();
+  const RunId run = start_folding("a");
+  send(Configured{{}, {}});
+  end(take<StopCore>().run, Ended::kInterrupted);
+  EXPECT_THAT(slot().reason->text, HasSubstr("device is gone"));
+
+  pass(5h);
+  EXPECT_FALSE(asked<LaunchCore>());
+  pass(2h);
+
+  const auto packing = take<LaunchCore>();
+  EXPECT_GT(packing.run, run);
+  EXPECT_EQ(packing.task, Task::kHandBack);
+  end(packing.run, Ended::kFinished);
+  EXPECT_EQ(take<Send>().delivery, Delivery::kHandedBack);
+}
+
+TEST_F(Engine, NeverChargesAUnitForAKillFromOutside) {
+  start();
+  RunId run = start_folding("a");
+  for (int kills = 0; kills < 50; ++kills) {
+    send(CoreExited{.run = run, .signal = SIGKILL});
+    pass(1min);
+    run = take<LaunchCore>().run;
+  }
+
+  EXPECT_EQ(state.units.at("a").errors, 0);
+  EXPECT_FALSE(asked<Send>());
+}
+
+TEST_F(Engine, NeverChargesAUnitForAContextLostInSleep) {
+  start();
+  RunId run = start_folding("a");
+  for (int sleeps = 0; sleeps < 20; ++sleeps) {
+    now.wall += 1h;
+    send(CoreExited{.run = run, .signal = SIGABRT});
+    pass(1min);
+    run = take<LaunchCore>().run;
+  }
+
+  EXPECT_EQ(state.units.at("a").errors, 0);
+  EXPECT_FALSE(asked<Send>());
+}
+
+TEST_F(Engine, DoesNotTakeAFrozenMachineForAHungCore) {
+  start();
+  progress(start_folding("a"), 1);
+
+  now = {now.mono + 3h, now.wall + 3h};
+  send(Tick{});
+
+  EXPECT_FALSE(asked<StopCore>());
+}
+
+TEST_F(Engine, StopsThenKillsACoreThatReportsWithoutAdvancing) {
+  start();
+  const RunId run = start_folding("a");
+  for (int minutes = 0; minutes < 5; ++minutes) {
+    EXPECT_FALSE(asked<StopCore>());
+    progress(run, 7);
+    pass(1min);
+  }
+  EXPECT_EQ(take<StopCore>().run, run);
+  EXPECT_EQ(describe(state, now).units.at(0).progress_age, 5min);
+
+  pass(1min);
+  send(CoreExited{.run = take<KillCore>().run, .signal = SIGKILL});
+  answer_self_test(Ended::kFinished);
+
+  EXPECT_EQ(take<LaunchCore>().task, Task::kFold);
+}
+
+TEST_F(Engine, NoticesACoreThatHangsWhileLoading) {
+  start();
+  start_folding("a");
+
+  pass(31min);
+
+  EXPECT_TRUE(asked<StopCore>());
+}
+
+TEST_F(Engine, RestartsTheCoreWhenTheDriverChanges) {
+  start();
+  start_folding("a");
+
+  send(Configured{{}, {gpu_slot(0, "2")}});
+  end(take<StopCore>().run, Ended::kInterrupted);
+  answer_self_test(Ended::kFinished);
+
+  EXPECT_EQ(take<LaunchCore>().unit, "a");
+}
+
+TEST_F(Engine, KeepsAResultThroughATwoDayOutageAndRetriesWithinMinutes) {
+  start({.max_units = 1});
+  end(start_folding("a"), Ended::kFinished);
+
+  std::set<Duration> waits;
+  for (const MonoTime healed = now.mono + 50h; now.mono < healed;) {
+    send(JobFailed{take<Send>().unit, {Fault::kNetwork, {"502"}}});
+    waits.insert(*wake_at - now.mono);
+    pass(*wake_at - now.mono);
+  }
+
+  EXPECT_LE(*waits.rbegin(), 10min);
+  EXPECT_GT(waits.size(), 100) << "the waits are jittered";
+  EXPECT_TRUE(asked<Send>());
+  EXPECT_FALSE(asked<RemoveUnitFiles>());
+}
+
+TEST_F(Engine, BacksOffEachSlotAloneAndHonoursRetryAfter) {
+  start({}, {gpu_slot(0), gpu_slot(1)});
+  send(RequestFailed{take<RequestWork>().slot, {Fault::kNetwork, {"busy"}, 20min}});
+  start_folding("a");
+
+  pass(19min);
+  EXPECT_FALSE(asked<RequestWork>());
+  EXPECT_EQ(slot().retry_in, 1min);
+  pass(1min);
+  EXPECT_EQ(take<RequestWork>().slot, 0);
+}
+
+TEST_F(Engine, AsksAgainAsSoonAsItsResultMayHaveMadeTheNextGeneration) {
+  start();
+  end(start_folding("a"), Ended::kFinished);
+  send(RequestFailed{take<RequestWork>().slot, {Fault::kNoWork, {"no work"}, 1min}});
+
+  send(Sent{take<Send>().unit});
+
+  EXPECT_TRUE(asked<RequestWork>());
+}
+
+TEST_F(Engine, FetchesNoMoreWhileResultsPileUp) {
+  start();
+  for (const char* id : {"a", "b", "c"}) {
+    end(start_folding(id), Ended::kFinished);
+  }
+
+  EXPECT_FALSE(asked<RequestWork>());
+  EXPECT_THAT(slot().reason->text, HasSubstr("3 units are waiting for their server"));
+}
+
+TEST_F(Engine, DropsALateUnitOnlyWhenTheServerAgrees) {
+  start();
+  const RunId run = start_folding("a");
+  now.wall += std::chrono::years(1);
+  send(Tick{});
+
+  send(ExpiryChecked{take<CheckExpiry>().unit, false});
+  EXPECT_FALSE(asked<StopCore>());
+  for (int minutes = 1; minutes <= 60; ++minutes) {
+    progress(run, minutes);
+    pass(1min);
+  }
+  send(ExpiryChecked{take<CheckExpiry>().unit, true});
+  end(take<StopCore>().run, Ended::kInterrupted);
+
+  EXPECT_EQ(take<RemoveUnitFiles>().unit, "a");
+}
+
+TEST_F(Engine, WaitsOutAFullDiskWithoutBlameOrRetest) {
+  start();
+  RunId run = start_folding("a");
+  for (int tries = 0; tries < 20; ++tries) {
+    end(run, Ended::kDiskFull, "the disk is full");
+    EXPECT_EQ(slot().reason->text, "the disk is full");
+    pass(30s);
+    run = take<LaunchCore>().run;
+  }
+
+  EXPECT_EQ(state.runs.at(run).task, Task::kFold);
+  EXPECT_FALSE(asked<Send>());
+}
+
+TEST_F(Engine, HandsBackAUnitThatASoundDeviceCannotRun) {
+  start({.max_unit_errors = 2});
+  end(start_folding("a"), Ended::kHostFault, "out of memory");
+  answer_self_test(Ended::kFinished);
+  end(take<LaunchCore>().run, Ended::kHostFault, "out of memory");
+  answer_self_test(Ended::kFinished);
+
+  EXPECT_EQ(take<LaunchCore>().task, Task::kHandBack);
+}
+
+TEST_F(Engine, SlowsDownWhenUnitAfterUnitFails) {
+  start();
+  for (int units = 0; units < 8; ++units) {
+    while (!asked<RequestWork>()) {
+      pass(1min);
+    }
+    end(start_folding(std::to_string(units)), Ended::kBadUnit, "broken XML");
+    send(Sent{take<Send>().unit, Outcome::kFailed});
+  }
+
+  EXPECT_EQ(slot().reason->text, "the last 8 units did not finish here: broken XML");
+  EXPECT_EQ(slot().retry_in, 1h);
+}
+
+TEST_F(Engine, FinishCompletesTheUnitAndTakesNoOther) {
+  start();
+  const RunId run = start_folding("a");
+
+  send(SetIntent{std::nullopt, Intent::kFinish});
+  EXPECT_EQ(slot().state, SlotState::kFinishing);
+  end(run, Ended::kFinished);
+
+  EXPECT_TRUE(asked<Send>());
+  EXPECT_FALSE(asked<RequestWork>());
+  EXPECT_EQ(slot().state, SlotState::kPaused);
+}
+
+}  // namespace
+}  // namespace pleat::engine
