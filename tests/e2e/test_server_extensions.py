@@ -7,6 +7,7 @@ import resource
 import socket
 import threading
 import time
+from pathlib import Path
 
 import pytest
 from support import made_up, v8
@@ -209,6 +210,8 @@ def test_a_full_disk_is_never_a_verdict(server, client):
 
 
 def test_a_large_result_takes_little_memory(server, client):
+    if "san.so" in Path(f"/proc/{server.process.pid}/maps").read_text():
+        pytest.skip("a sanitizer holds on to freed memory")
     message, unit = client.download()
     before = server.peak_memory_mib()
     payload = result(unit, files={"records.trr": bytes(48 << 20)})
