@@ -141,6 +141,13 @@ std::map<std::string, double> Simulation::integrator_globals() {
 }
 
 Snapshot Simulation::snapshot() {
+  // Reference draws random numbers to sum a CustomIntegrator's kinetic energy. They are put back, so that its
+  // trajectories do not depend on when snapshots are taken.
+  const bool keep_stream = identity_.platform == "Reference";
+  std::stringstream before;
+  if (keep_stream) {
+    guarded([&] { context_->createCheckpoint(before); });
+  }
   Snapshot snapshot{.state = state(State::Positions | State::Velocities | State::Forces | State::Energy |
                                    State::Parameters),
                     .native_tag = native_tag_};
@@ -148,6 +155,11 @@ Snapshot Simulation::snapshot() {
   const State variables = state(State::IntegratorParameters);
   snapshot.integrator = std::move(
       OpenMM::SerializationNode().createChildNode("State", &variables).getChildNode("IntegratorParameters"));
+  if (keep_stream) {
+    guarded([&] { context_->loadCheckpoint(before); });
+  }
+  // After the forces: a GPU's checkpoint holds the charges, which are uploaded when forces are first
+  // computed.
   std::ostringstream native;
   guarded([&] { context_->createCheckpoint(native); });
   snapshot.native = std::move(native).str();

@@ -69,8 +69,8 @@ std::vector<std::pair<int, int>> bonded_pairs(const OpenMM::System& system) {
       }
     }
     const auto* custom = dynamic_cast<const OpenMM::CustomBondForce*>(&system.getForce(f));
-    for (int i = 0; custom != nullptr && custom->getName() == "AmoebaBond" && i < custom->getNumBonds();
-         ++i) {
+    for (int i = 0;
+         custom != nullptr && custom->getName().starts_with("AmoebaBond") && i < custom->getNumBonds(); ++i) {
       custom->getBondParameters(i, first, second, parameters);
       pairs.emplace_back(std::minmax(first, second));
     }

@@ -1,11 +1,13 @@
 """The core's choice of platform and device, and whom it blames, with stand-in drivers and platforms."""
 
 import dataclasses
+import sys
+from pathlib import Path
 
 import openmm
 import pytest
 from support import systems
-from support.core import CORE, POCL, Core, set_faults, stand_in_core, xtc_frames
+from support.core import CORE, Core, set_faults, stand_in_core, xtc_frames
 from support.drivers import Machine, amd, nvidia
 
 STEPS = 200
@@ -179,17 +181,21 @@ def test_an_error_that_the_cpu_shares_is_the_units(rig):
     assert "unheard_of" in run.result.summary["reason"]
 
 
-def test_a_plugin_that_cannot_load_names_the_library_until_a_toolkit_has_it(rig, tmp_path):
-    rig.home = CORE
-    reason = rig.fold(apis=["cuda"]).wait().verdict["reason"]
-    if "libcufft.so.12: cannot open" not in reason:
-        pytest.skip("this machine has a CUDA Toolkit")
-    environment = rig.machine.environment(
-        CUDA_HOME=POCL["OCL_ICD_VENDORS"].removesuffix("/etc/OpenCL/vendors")
-    )
-    run = Core(tmp_path / "again", "-self-test", "-platform", "CUDA", env=environment).wait()
-    assert "Attempting to create CUDA" in run.log
-    assert "cannot open shared object" not in run.log
+@pytest.mark.skipif(Path("/opt/rocm").exists(), reason="this machine has the libraries")
+def test_a_plugin_that_cannot_load_names_the_library(rig):
+    rig.home, rig.card = CORE, amd()
+    rig.machine.hip([rig.card])
+    verdict = rig.fold(apis=["hip"]).expect("host-fault", 126).verdict
+    assert "libOpenMMHIP.so: libhiprtc.so.6: cannot open shared object file" in verdict["reason"]
+    assert verdict["remedy"] == "Install the ROCm release that has libhiprtc.so.6"
+
+
+def test_the_slim_core_finds_a_toolkit_that_is_not_on_the_loaders_path(rig):
+    # The real plugin loads, and gets as far as asking the driver for a context.
+    rig.machine.cuda([rig.card], context_error=2)
+    environment = rig.machine.environment(CUDA_HOME=sys.prefix)
+    run = Core(rig.out, "-self-test", "-platform", "CUDA", env=environment).expect("host-fault", 126)
+    assert "The requested CUDA device could not be loaded" in run.verdict["reason"]
 
 
 def test_a_driver_that_cannot_load_is_named_with_the_loaders_error(rig):

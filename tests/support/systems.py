@@ -173,6 +173,21 @@ def _drude():
     return _in_droplet(integrator, "swm4ndp.xml")
 
 
+@functools.cache
+def _amoeba_droplet():
+    system, positions = _droplet("amoeba2018.xml", polarization="extrapolated")
+    # Water uses none of these terms, and OpenMM takes many seconds to differentiate them for each context.
+    for index, force in reversed(list(enumerate(system.getForces()))):
+        if isinstance(force, openmm.CustomCompoundBondForce) and force.getNumBonds() == 0:
+            system.removeForce(index)
+    return system, warm_state(system, positions)
+
+
+def _amoeba():
+    system, state = _amoeba_droplet()
+    return openmm.XmlSerializer.clone(system), langevin(step_ps=0.0005), state
+
+
 SWITCHING_STEPS = 1000
 
 # The integrators and forces that projects use. Each gives (system, integrator, state).
@@ -185,5 +200,5 @@ KINDS = {
     "virtual-sites": lambda: _in_droplet(langevin(), "tip4pew.xml"),
     "implicit-solvent": _implicit,
     "drude": _drude,
-    "amoeba": lambda: _in_droplet(langevin(step_ps=0.0005), "amoeba2018.xml", polarization="extrapolated"),
+    "amoeba": _amoeba,
 }
