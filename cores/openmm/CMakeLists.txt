@@ -6,6 +6,7 @@ set(PLEAT_OPENMM_CUDA12_PREFIX "" CACHE PATH "The conda environment that the cud
 # Plain C, so that it starts whatever libstdc++ the host has. A sanitizer would link that library in.
 add_executable(pleat_core_launcher launcher.c)
 target_link_libraries(pleat_core_launcher PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(pleat_core_launcher PRIVATE _GNU_SOURCE)
 target_compile_options(pleat_core_launcher PRIVATE -fno-sanitize=all)
 target_link_options(pleat_core_launcher PRIVATE -fno-sanitize=all)
 

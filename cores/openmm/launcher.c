@@ -3,8 +3,6 @@
 // OpenMM needs a newer libstdc++ than old hosts have, so the archive carries one. But a GPU driver may need
 // the host's, if that is newer still, and a process can load only one. So each bundled library sits in a
 // folder that no search path names, and is put on the path only when the host's copy is older.
-#define _GNU_SOURCE
-
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
