@@ -14,14 +14,15 @@ void configure(Turn& turn, const SlotSpec& spec) {
   if (!old) {
     slot.intent =
         turn.state.intent_for_new_slots.value_or(spec.pause_on_start ? Intent::kPause : slot.intent);
-    turn.save(slot);
     if (!spec.retiring) {
       turn.info(
           fmt::format("{}Initialized folding slot {:02}: {}", label(spec.id), spec.id, spec.description));
     }
   } else if (old->fingerprint != spec.fingerprint) {
-    // What went wrong before says nothing about a new card or driver.
     turn.info(label(spec.id) + "The device or its driver changed");
+  }
+  if (!old || old->fingerprint != spec.fingerprint) {
+    // What went wrong before says nothing about a new card or driver.
     turn.save(slot);
     slot.fault = slot.fetch = {};
     slot.quarantined = false;

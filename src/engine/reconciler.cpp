@@ -111,8 +111,9 @@ void rescue(Turn& turn, Unit& unit) {
     return;
   }
   for (auto& [id, slot] : turn.state.slots) {
-    if (is_broken(slot) || slot.spec->type != unit.terms.type || slot.requesting ||
-        slot.intent != Intent::kFold) {
+    // A quarantined device is retested only with a unit's core, so it is a better home than an absent one.
+    const bool better = has_device(slot) && (!slot.quarantined || !has_device(home));
+    if (!better || slot.spec->type != unit.terms.type || slot.requesting || slot.intent != Intent::kFold) {
       continue;
     }
     if (allocate(turn.state, slot, turn.now).unit == nullptr && !slot.fault.waiting(turn.now)) {

@@ -129,8 +129,12 @@ Allocation allocate(const State& state, const Slot& slot, Now now) {
   return allocation;
 }
 
+bool has_device(const Slot& slot) {
+  return slot.spec && !slot.spec->unavailable;
+}
+
 bool is_broken(const Slot& slot) {
-  return !slot.spec || slot.spec->unavailable || slot.quarantined;
+  return !has_device(slot) || slot.quarantined;
 }
 
 bool needs_self_test(const State& state, const Slot& slot, const Unit& unit) {

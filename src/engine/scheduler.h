@@ -23,6 +23,7 @@ struct Allocation {
 
 Allocation allocate(const State& state, const Slot& slot, Now now);
 
+bool has_device(const Slot& slot);
 /// Whether the slot's device is missing or under suspicion, so that its units are better off elsewhere.
 bool is_broken(const Slot& slot);
 /// Whether the device has yet to prove itself with the unit's core.

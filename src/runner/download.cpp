@@ -61,7 +61,8 @@ void claim(const Link& link, Ticket& ticket, const fs::path& part) {
   };
   const net::ClientReply reply = link.post(server + protocol::kAssignPath, ticket.offer.message(), request);
   if (!is_answer(reply)) {
-    throw FailureError(refusal(reply, server, Fault::kNoWork));
+    // A server that says when to come back may already have committed the unit to us.
+    throw FailureError(refusal(reply, server, reply.retry_after() ? Fault::kNetwork : Fault::kNoWork));
   }
   ticket.work =
       protocol::accept_work(ticket.offer, splitter ? splitter->finish() : reply.body, link.root, wall_now());

@@ -12,7 +12,7 @@ def bare_loop(inputs, platform, seconds):
     core = slim_folder()
     libraries = [
         core / "lib",
-        next(core.rglob("libstdc++.so.6")).parent,
+        *(core / "runtime").iterdir(),
         os.environ.get("LD_LIBRARY_PATH", ""),
     ]
     command = [BUILD / "tests/bench/bare_loop", inputs, "--plugins", core / "lib/plugins", "--settle"]

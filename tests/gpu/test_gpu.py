@@ -66,18 +66,18 @@ def test_generations_chain_on_cuda_in_the_sandbox(lab, daemon, dhfr):
 
 @pytest.mark.parametrize("order", [("OpenCL", "CUDA"), ("CUDA", "OpenCL")], ids="-then-".join)
 def test_a_unit_stopped_on_one_platform_finishes_on_the_other(lab, daemon, dhfr, order):
-    steps = 30_000
+    steps = 50_000
     inputs.write_core_xml(dhfr, steps)
     lab.add_project(dhfr)
     sound = dict(daemon.env)
     first, second = (sound | NO_CUDA if platform == "OpenCL" else sound for platform in order)
 
     daemon.env = first
-    daemon.start().wait_for_unit(lambda unit: unit["step"] >= 0.12 * steps, patience=60)
+    daemon.start().wait_for_unit(lambda unit: unit["step"] >= 0.15 * steps, patience=60)
     print(daemon.ctl("status").stdout)
     fallbacks = daemon.status()["slots"][0]["fallbacks"]
     assert daemon.stop() == 0 and not is_alive(daemon.core_pid())
-    stopped_at = int(re.findall(r"Checkpoint completed at step (\d+)", daemon.log())[-1])
+    stopped_at = int(re.findall(r"Checkpoint saved at step (\d+)", daemon.log())[-1])
     daemon.env = second
 
     assert daemon.start().wait(90) == 0
