@@ -43,9 +43,12 @@ class RotatingFile : public spdlog::sinks::base_sink<std::mutex> {
       if (!file_ || file_->size() >= options_.max_bytes) {
         start();
       }
+      file_->write(cut_short_ ? "\n" : "");
       file_->write({line.data(), line.size()});
-    } catch (const SystemError&) {  // NOLINT(bugprone-empty-catch)
+      cut_short_ = false;
+    } catch (const SystemError&) {
       // A full disk loses log lines, not work; the status still gives the reason.
+      cut_short_ = true;
     }
   }
 
@@ -88,6 +91,7 @@ class RotatingFile : public spdlog::sinks::base_sink<std::mutex> {
 
   Options options_;
   std::optional<OutputFile> file_;
+  bool cut_short_ = false;
 };
 
 std::shared_ptr<spdlog::logger> make_logger(std::vector<spdlog::sink_ptr> sinks) {

@@ -28,7 +28,8 @@ constexpr auto kOptions = std::to_array<Option>({
   {"project-key", kInteger, kSlot, "0", "Opens a restricted project", "", 0, UINT64_MAX},
   {"exclude-projects", kIntegerList, kSlot, "", "Projects never to take"},
   {"max-units", kInteger, kSlot, "0", "Stop after this many finished units: in all, or in a slot if set there; 0 for no limit"},
-  {"exit-when-done", kBool, kDaemon, "false", "Exit once every slot is paused or finished and every result is sent"},
+  {"next-unit-percentage", kInteger, kSlot, "", "The progress at which the next unit is fetched; unset, it is fetched just in time", "", 1, 100},
+  {"exit-when-done", kBool, kDaemon, "false", "Exit after max-units or pleatctl finish, once every result is sent"},
   {"pause-on-start", kBool, kSlot, "false", "Start paused"},
 
   {"gpu", kBool, kDaemon, "true", "Make a slot for each GPU when no slot is declared"},

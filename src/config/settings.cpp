@@ -52,6 +52,7 @@ SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
   const Lookup option(own, daemon);
   SlotSettings slot{.pause_on_start = option.flag("pause-on-start"),
                     .max_units = Lookup(own, none).integer("max-units"),
+                    .next_unit_percentage = option.index("next-unit-percentage"),
                     .cpus = std::max(0, option.integer("cpus")),
                     .cuda = option.flag("cuda"),
                     .cause = to_lower(option.text("cause")),

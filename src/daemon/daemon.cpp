@@ -189,6 +189,7 @@ class Daemon : public control::Backend {
         Overloaded{
             [this](const engine::RequestWork& request) { errands_.start(request, slots_[request.slot]); },
             [this](const engine::LaunchCore& launch) { supervisor_.launch(launch, slots_[launch.slot]); },
+            [this](const engine::ReleaseCore& release) { supervisor_.release(release.run); },
             [this](const engine::StopCore& stop) { supervisor_.stop(stop.run); },
             [this](const engine::KillCore& kill) { supervisor_.kill(kill.run); },
             [this](const engine::RemoveUnitFiles& remove) { tidy([&] { remove_files(remove); }); },

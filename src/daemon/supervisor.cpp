@@ -54,6 +54,9 @@ void Supervisor::start(const runner::CoreJob& job) {
                       {error.what(), "Check that the data directory's file system allows programs to run"}}});
     return;
   }
+  if (entry.released) {
+    entry.process->release();
+  }
   const std::string& label = entry.action.label;
   if (entry.action.task == coreapi::Task::kSelfTest) {
     log::info("{}Testing the device with the core", label);
@@ -61,6 +64,15 @@ void Supervisor::start(const runner::CoreJob& job) {
     log::info("{}Running FahCore: {} {}", label, job.process.program.string(),
               join(job.process.arguments, " "));
     log::info("{}Started FahCore on PID {}", label, entry.process->pid());
+  }
+}
+
+void Supervisor::release(engine::RunId run) {
+  if (const auto found = entries_.find(run); found != entries_.end()) {
+    found->second.released = true;
+    if (found->second.process) {
+      found->second.process->release();
+    }
   }
 }
 

@@ -15,6 +15,7 @@ class Supervisor {
   Supervisor(const Services& services, fs::path config_file);
 
   void launch(const engine::LaunchCore& action, const engine::PlannedSlot& slot);
+  void release(engine::RunId run);
   void stop(engine::RunId run);
   void kill(engine::RunId run);
 
@@ -24,6 +25,7 @@ class Supervisor {
     /// Null while the launch is being prepared.
     std::unique_ptr<runner::CoreProcess> process;
     bool native = false;
+    bool released = false;
     bool stop_wanted = false;
   };
 

@@ -1,6 +1,7 @@
 // Start-up, configuration and what people ask for.
 #include "pleat/engine/names.h"
 
+#include "scheduler.h"
 #include "turn.h"
 
 namespace pleat::engine {
@@ -33,6 +34,21 @@ void configure(Turn& turn, const SlotSpec& spec) {
   }
 }
 
+/// Whoever says "finish" expects to wait for one unit, not two.
+void give_back_units_fetched_ahead(Turn& turn, const Slot& slot) {
+  const Unit* current = allocate(turn.state, slot, turn.now).unit;
+  for (auto& [id, unit] : turn.state.units) {
+    const Run* run = run_of(turn.state, id);
+    const bool untouched =
+        !unit.delivery && (run != nullptr ? run->held : unit.total_steps == 0) && unit.checkpoint_step == 0;
+    if (current != nullptr && unit.slot == slot.id && &unit != current && untouched) {
+      unit.delivery = Delivery::kDumped;
+      unit.failure = "fetched ahead, and not needed after all";
+      turn.save(unit);
+    }
+  }
+}
+
 void set_intent(Turn& turn, Slot& slot, Intent intent) {
   if (intent == Intent::kFold) {
     // Unpausing is also how a person says "try again now".
@@ -42,6 +58,9 @@ void set_intent(Turn& turn, Slot& slot, Intent intent) {
         unit.backoff.until = {};
       }
     }
+  }
+  if (intent == Intent::kFinish) {
+    give_back_units_fetched_ahead(turn, slot);
   }
   if (std::exchange(slot.intent, intent) != intent) {
     turn.save(slot);

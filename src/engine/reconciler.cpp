@@ -34,16 +34,25 @@ bool is_wanted(const State& state, const Run& run, Now now) {
   if (run.task == Task::kHandBack) {
     return !state.shutting_down;
   }
+  const Unit& unit = state.units.at(run.unit);
+  if (!run.uses_device()) {
+    // It is seconds from its result, so only a shutdown or a dump interrupts it.
+    return !state.shutting_down && unit.delivery != Delivery::kDumped;
+  }
   const Slot& slot = state.slots.at(run.slot);
   const Allocation allocation = allocate(state, slot, now);
+  const bool in_turn =
+      allocation.unit == &unit || (run.held && !unit.delivery && !unit.expired && !unit.needs_whole_device);
   // After a driver change the core starts afresh, since a better platform may work now.
-  return allocation.unit != nullptr && allocation.unit->terms.id == run.unit && !allocation.hindrance &&
-         slot.spec->fingerprint == run.fingerprint;
+  return in_turn && !allocation.hindrance && slot.spec->fingerprint == run.fingerprint;
 }
 
 void supervise(Turn& turn, RunId id, Run& run) {
   const std::string name = label(turn.state.units.at(run.unit));
   if (!run.stopped_at) {
+    if (run.held && run.progress.phase == coreapi::Phase::kHeld) {
+      run.advanced_at = turn.now.mono;
+    }
     const MonoTime stall_time = run.advanced_at + stall_limit(turn.state, run);
     const bool wanted = is_wanted(turn.state, run, turn.now);
     if (wanted && turn.now.mono < stall_time) {
@@ -67,7 +76,9 @@ void supervise(Turn& turn, RunId id, Run& run) {
   }
 }
 
-void launch(Turn& turn, Unit& unit, Task task) {
+enum class Start { kAtOnce, kHeld };
+
+void launch(Turn& turn, Unit& unit, Task task, Start start = Start::kAtOnce) {
   const Slot& slot = turn.state.slots.at(unit.slot);
   const RunId id = turn.state.next_run++;
   turn.state.runs[id] = {.task = task,
@@ -76,12 +87,14 @@ void launch(Turn& turn, Unit& unit, Task task) {
                          .fingerprint = slot.spec ? slot.spec->fingerprint : "",
                          .core = unit.terms.core.sha256,
                          .progress = {.step = unit.checkpoint_step},
-                         .advanced_at = turn.now.mono};
+                         .launched_at = turn.now.mono,
+                         .advanced_at = turn.now.mono,
+                         .held = start == Start::kHeld};
   if (task == Task::kFold) {
     turn.info(label(unit) + "Starting");
   }
   turn.act(LaunchCore{id, task, unit.terms.id, unit.slot, unit.terms.core,
-                      task == Task::kSelfTest ? label(unit.slot) : label(unit)});
+                      task == Task::kSelfTest ? label(unit.slot) : label(unit), start == Start::kHeld});
 }
 
 bool is_idle(const State& state, const Unit& unit) {
@@ -191,6 +204,7 @@ void advance(Turn& turn, Unit& unit) {
   }
   if (unit.phase == Phase::kDownloading) {
     unit.busy = true;
+    unit.job_started = turn.now.mono;
     turn.act(Download{unit.terms.id, label(unit)});
   } else if (!unit.core) {
     unit.busy = true;
@@ -237,25 +251,32 @@ void send_next(Turn& turn) {
   }
 }
 
-void tend_slot(Turn& turn, Slot& slot) {
-  const Allocation allocation = allocate(turn.state, slot, turn.now);
-  if (allocation.hindrance) {
-    turn.wake_by(allocation.hindrance->until.value_or(MonoTime{}));
-    return;
-  }
-  if (allocation.wants_work()) {
-    if (!slot.requesting) {
-      slot.requested_queue_id = free_queue_id(turn.state);
-      slot.requesting = true;
-      slot.ask_again = false;
-      turn.act(RequestWork{slot.id, label(slot.requested_queue_id, slot.id)});
+/// The cores that hold the slot's device, or part of its memory.
+int cores_on(const State& state, const Slot& slot) {
+  return static_cast<int>(std::ranges::count_if(state.runs, [&](const auto& entry) {
+    return entry.second.slot == slot.id &&
+           (entry.second.uses_device() || entry.second.task == Task::kSelfTest);
+  }));
+}
+
+bool can_launch(Turn& turn, const Unit& unit) {
+  return is_idle(turn.state, unit) && unit.core && turn.due(unit.backoff);
+}
+
+void take_turn(Turn& turn, const Slot& slot, Unit& unit) {
+  const int cores = cores_on(turn.state, slot);
+  for (auto& [id, run] : turn.state.runs) {
+    if (run.unit == unit.terms.id && run.held && !run.stopped_at && cores == 1) {
+      run.held = false;
+      run.advanced_at = turn.now.mono;
+      turn.act(ReleaseCore{id});
     }
-    return;
   }
-  Unit& unit = turn.state.units.at(allocation.unit->terms.id);
-  const bool occupied =
-      std::ranges::any_of(turn.state.runs, [&](const auto& run) { return run.second.slot == slot.id; });
-  if (occupied || unit.busy || !unit.core || !turn.due(unit.backoff)) {
+  const bool others_held =
+      std::ranges::count_if(turn.state.runs, [&](const auto& entry) {
+        return entry.second.slot == slot.id && entry.second.held && !entry.second.stopped_at;
+      }) == cores;
+  if (!others_held || !can_launch(turn, unit)) {
     return;
   }
   if (needs_self_test(turn.state, slot, unit)) {
@@ -265,19 +286,42 @@ void tend_slot(Turn& turn, Slot& slot) {
   }
 }
 
-/// Every slot that could fold has been paused or has finished, and every result is delivered.
-bool is_done(const State& state, Now now) {
-  bool any_paused = false;
-  for (const auto& [id, slot] : state.slots) {
-    const std::optional<Hindrance> hindrance = allocate(state, slot, now).hindrance;
-    if (!hindrance || (hindrance->state != SlotState::kPaused && hindrance->state != SlotState::kDisabled)) {
-      return false;
-    }
-    any_paused = any_paused || hindrance->state == SlotState::kPaused;
+void tend_slot(Turn& turn, Slot& slot) {
+  const Allocation allocation = allocate(turn.state, slot, turn.now);
+  if (allocation.hindrance) {
+    turn.wake_by(allocation.hindrance->until.value_or(MonoTime{}));
+    return;
   }
-  return any_paused && std::ranges::all_of(state.units, [&](const auto& entry) {
-           return !entry.second.delivery && state.slots.at(entry.second.slot).intent == Intent::kPause;
-         });
+  if (allocation.wants_work && !slot.requesting) {
+    slot.requested_queue_id = free_queue_id(turn.state);
+    slot.requesting = true;
+    slot.ask_again = false;
+    turn.act(RequestWork{slot.id, label(slot.requested_queue_id, slot.id)});
+  }
+  if (allocation.unit != nullptr) {
+    take_turn(turn, slot, turn.state.units.at(allocation.unit->terms.id));
+  }
+  if (allocation.next != nullptr) {
+    Unit& next = turn.state.units.at(allocation.next->terms.id);
+    if (next.phase == Phase::kReady && !next.needs_whole_device && cores_on(turn.state, slot) == 1 &&
+        can_launch(turn, next) && next.core->native && !needs_self_test(turn.state, slot, next)) {
+      launch(turn, next, Task::kFold, Start::kHeld);
+    }
+  }
+}
+
+/// Every unit is returned, and no slot that has a device will take another. A pause is not an end.
+bool is_done(const State& state) {
+  bool any_finished = false;
+  for (const auto& [id, slot] : state.slots) {
+    if (has_device(slot) && !slot.spec->retiring) {
+      if (slot.requesting || !takes_no_more_work(state, slot)) {
+        return false;
+      }
+      any_finished = true;
+    }
+  }
+  return any_finished && state.units.empty();
 }
 
 }  // namespace
@@ -296,8 +340,7 @@ void reconcile(Turn& turn) {
   for (auto& [id, run] : state.runs) {
     supervise(turn, id, run);
   }
-  if (state.runs.empty() &&
-      (state.shutting_down || (state.policy.exit_when_done && is_done(state, turn.now)))) {
+  if (state.runs.empty() && (state.shutting_down || (state.policy.exit_when_done && is_done(state)))) {
     state.shutting_down = true;
     turn.act(Exit{});
   }

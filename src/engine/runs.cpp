@@ -1,7 +1,8 @@
 // What a core's reports and its exit mean for the unit and the slot.
 //
-// A unit is blamed only when its own files are bad, or when it fails on a device that then passes the
-// self-test. An exit that we asked for, a kill from outside, and anything around a sleep cost it nothing.
+// A unit is blamed only when it fails on a device that then passes the self-test: bad memory can make even
+// sound files look broken. An exit that we asked for, a kill from outside, and anything around a sleep cost
+// it nothing.
 #include <csignal>
 
 #include "pleat/coreapi/exit_code.h"
@@ -18,16 +19,7 @@ constexpr Duration kFaultCap = 10min;
 constexpr Duration kRelaunchCap = 1min;
 constexpr const char* kSeeDoctor = "Run pleatctl doctor";
 
-enum class Ending {
-  kFinished,
-  kInterrupted,
-  kBadUnit,
-  kUnstable,
-  kCrashed,
-  kHostFault,
-  kDeviceFault,
-  kDiskFull
-};
+enum class Ending { kFinished, kInterrupted, kFailed, kCrashed, kHostFault, kDeviceFault, kDiskFull };
 
 Ending ending_of(coreapi::Outcome outcome) {
   switch (outcome) {
@@ -37,9 +29,8 @@ Ending ending_of(coreapi::Outcome outcome) {
     case coreapi::Outcome::kRestart:
       return Ending::kInterrupted;
     case coreapi::Outcome::kBadUnit:
-      return Ending::kBadUnit;
     case coreapi::Outcome::kUnstable:
-      return Ending::kUnstable;
+      return Ending::kFailed;
     case coreapi::Outcome::kDeviceFault:
       return Ending::kDeviceFault;
     case coreapi::Outcome::kDiskFull:
@@ -69,7 +60,7 @@ Ending ending_of(int code, int signal) {
     case kBadWorkChecksum:
     case kUnstableMachine:
     case kEarlyUnitEnd:
-      return Ending::kUnstable;
+      return Ending::kFailed;
     case kCoreStartupError:
     case kBadCoreFiles:
     case kBadArguments:
@@ -104,7 +95,8 @@ Reason explain(const Run& run, const CoreExited& exit) {
             kSeeDoctor};
   }
   if (exit.verdict && !exit.verdict->reason.empty()) {
-    return {exit.verdict->reason, exit.verdict->remedy};
+    const bool disk_full = exit.verdict->outcome == coreapi::Outcome::kDiskFull;
+    return {(disk_full ? "the disk is full: " : "") + exit.verdict->reason, exit.verdict->remedy};
   }
   const std::string how =
       exit.signal != 0 ? fmt::format("was ended by signal {}", exit.signal)
@@ -179,6 +171,11 @@ void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) 
   const Reason reason = explain(run, exit);
   const Delivery failed = exit.has_result ? Delivery::kFailed : Delivery::kDumped;
   const Ending ending = classify(run, exit);
+  if (run.held && ending != Ending::kFinished) {
+    // Beside a running core, a failure proves nothing about unit or device.
+    unit.needs_whole_device = unit.needs_whole_device || !run.stopped_at || run.stalled;
+    return;
+  }
   if (ending != Ending::kFinished && ending != Ending::kInterrupted && !unit.delivery) {
     unit.failure = reason.text;
   }
@@ -195,16 +192,15 @@ void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) 
                       label(unit));
       }
       break;
-    case Ending::kBadUnit:
-      turn.warn(label(unit) + "The unit is faulty and goes back to the project: " + reason.text);
-      turn.deliver(unit, failed);
-      break;
-    case Ending::kUnstable:
+    case Ending::kFailed:
     case Ending::kCrashed:
-      if (charge(turn, unit) || ending == Ending::kUnstable) {
+      if (charge(turn, unit) || ending == Ending::kFailed) {
+        turn.warn(label(unit) + reason.text +
+                  ". A test of the device will tell whether the unit is at fault");
         unit.suspected = failed;
+      } else {
+        turn.back_off(unit.backoff, {Fault::kHost, reason}, kRelaunchCap, label(unit));
       }
-      turn.back_off(unit.backoff, {Fault::kHost, reason}, kRelaunchCap, label(unit));
       record_test(turn, run, false);
       break;
     case Ending::kHostFault:
@@ -251,6 +247,12 @@ void on_event(Turn& turn, const CoreProgressed& event) {
     turn.act(Log{log::Level::kDebug, fmt::format("{}The core is {}", label(turn.state.units.at(run.unit)),
                                                  coreapi::phase_name(next.phase))});
   }
+  const auto is_ready = [](coreapi::Phase phase) {
+    return phase == coreapi::Phase::kHeld || phase == coreapi::Phase::kStepping;
+  };
+  if (is_ready(next.phase) && !is_ready(last.phase)) {
+    turn.state.slots.at(run.slot).load_time = turn.now.mono - run.launched_at;
+  }
   if (next.phase == coreapi::Phase::kStepping && !run.first_step) {
     run.first_step = {turn.now.mono, next.step};
   }
@@ -275,6 +277,11 @@ void on_event(Turn& turn, const CoreProgressed& event) {
 void on_event(Turn& turn, const CoreOpened& event) {
   const Run& run = turn.state.runs.at(event.run);
   Slot& slot = turn.state.slots.at(run.slot);
+  if (run.held && slot.opened && slot.opened->platform != event.opened.platform) {
+    // The better platform may only have been short of memory.
+    turn.state.units.at(run.unit).needs_whole_device = true;
+    return;
+  }
   if (std::exchange(slot.opened, event.opened).value_or(coreapi::Opened{}).fallbacks !=
       event.opened.fallbacks) {
     for (const coreapi::Fallback& fallback : event.opened.fallbacks) {
@@ -317,6 +324,8 @@ void on_event(Turn& turn, const LaunchFailed& event) {
     turn.back_off(unit.backoff, failure, kRelaunchCap, label(unit));
     unit.phase = Phase::kDownloading;
     turn.save(unit);
+  } else if (run.held) {
+    unit.needs_whole_device = true;
   } else if (run.task == Task::kHandBack) {
     after_hand_back(turn, run, unit, Ending::kHostFault, failure.reason);
   } else {

@@ -1,5 +1,6 @@
 #include "scheduler.h"
 
+#include <algorithm>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -13,6 +14,7 @@ namespace {
 constexpr int kMaxBacklog = 3;
 /// Failed tries after which a download no longer keeps its slot from other work.
 constexpr int kStuckDownload = 6;
+constexpr Duration kLeadMargin = 10s;
 
 bool is_leaving(const Unit& unit) {
   return unit.delivery || unit.expired;
@@ -22,20 +24,39 @@ bool is_stuck(const Unit& unit) {
   return unit.phase == Phase::kDownloading && unit.backoff.failures >= kStuckDownload;
 }
 
-/// The unit that is already running, else the one that is furthest along, else the most urgent.
-const Unit* next_unit(const State& state, const Slot& slot) {
-  const auto rank = [&](const Unit& unit) {
-    return std::tuple(run_of(state, unit.terms.id) == nullptr, unit.phase != Phase::kReady,
-                      unit.terms.deadline);
-  };
-  const Unit* best = nullptr;
+/// The units that need the slot's device, in order: the one that is running, then those that are furthest
+/// along, then the most urgent.
+std::vector<const Unit*> queue_of(const State& state, const Slot& slot) {
+  std::vector<const Unit*> queue;
   for (const auto& [id, unit] : state.units) {
-    if (unit.slot == slot.id && unit.terms.type == slot.spec->type && !is_leaving(unit) && !is_stuck(unit) &&
-        (best == nullptr || rank(unit) < rank(*best))) {
-      best = &unit;
+    if (unit.slot == slot.id && unit.terms.type == slot.spec->type && !is_leaving(unit) && !is_stuck(unit)) {
+      const Run* run = run_of(state, id);
+      if (run == nullptr || run->task == coreapi::Task::kSelfTest || run->uses_device()) {
+        queue.push_back(&unit);
+      }
     }
   }
-  return best;
+  std::ranges::sort(queue, {}, [&](const Unit* unit) {
+    const Run* run = run_of(state, unit->terms.id);
+    return std::tuple(run == nullptr || run->held, unit->phase != Phase::kReady, -unit->checkpoint_step,
+                      unit->terms.deadline);
+  });
+  return queue;
+}
+
+/// A unit that is fetched too early only grows old, and holds up its trajectory. So the next one is fetched
+/// when the time left is twice what it last took to get one ready, and a little more.
+bool is_nearly_done(const State& state, const Slot& slot, const Unit& unit) {
+  const Run* run = run_of(state, unit.terms.id);
+  if (run == nullptr || run->task != coreapi::Task::kFold ||
+      run->progress.phase != coreapi::Phase::kStepping) {
+    return false;
+  }
+  if (const std::optional<int> percentage = slot.spec->next_unit_percentage) {
+    return run->progress.step * 100 >= run->progress.total_steps * *percentage;
+  }
+  return run->time_left().value_or(Duration::max()) <=
+         kLeadMargin + 2 * (slot.download_time + slot.load_time);
 }
 
 /// Units that are finished, or on their way to it.
@@ -93,7 +114,7 @@ std::optional<Hindrance> hindrance_to_fetching(const State& state, const Slot& s
   }
   int backlog = 0;
   for (const auto& [id, unit] : state.units) {
-    backlog += unit.slot == slot.id && unit.terms.type == slot.spec->type ? 1 : 0;
+    backlog += unit.slot == slot.id && (is_leaving(unit) || is_stuck(unit)) ? 1 : 0;
   }
   if (backlog >= kMaxBacklog) {
     return Hindrance{SlotState::kReady,
@@ -110,12 +131,19 @@ std::optional<Hindrance> hindrance_to_fetching(const State& state, const Slot& s
 
 Allocation allocate(const State& state, const Slot& slot, Now now) {
   if (!slot.spec) {
-    return {nullptr, Hindrance{SlotState::kDisabled,
-                               {"this slot or its device is gone",
-                                "Its units go to the next free slot of their kind"}}};
+    return {.hindrance = Hindrance{
+                SlotState::kDisabled,
+                {"this slot or its device is gone", "Its units go to the next free slot of their kind"}}};
   }
-  Allocation allocation{next_unit(state, slot), hindrance_to_running(state, slot, now)};
-  if (allocation.unit != nullptr) {
+  const std::vector<const Unit*> queue = queue_of(state, slot);
+  Allocation allocation{.hindrance = hindrance_to_running(state, slot, now)};
+  if (!queue.empty()) {
+    allocation.unit = queue.front();
+    if (!allocation.hindrance && is_nearly_done(state, slot, *allocation.unit)) {
+      allocation.next = queue.size() > 1 ? queue[1] : nullptr;
+      allocation.wants_work =
+          queue.size() == 1 && !end_of_work(state, slot) && !hindrance_to_fetching(state, slot, now);
+    }
     return allocation;
   }
   if (!allocation.hindrance || allocation.hindrance->state == SlotState::kFailed) {
@@ -126,7 +154,23 @@ Allocation allocate(const State& state, const Slot& slot, Now now) {
   if (!allocation.hindrance) {
     allocation.hindrance = hindrance_to_fetching(state, slot, now);
   }
+  allocation.wants_work = !allocation.hindrance;
   return allocation;
+}
+
+bool takes_no_more_work(const State& state, const Slot& slot) {
+  return end_of_work(state, slot).has_value();
+}
+
+std::optional<Duration> Run::time_left() const {
+  if (!first_step || progress.step <= first_step->second) {
+    return std::nullopt;
+  }
+  using Seconds = std::chrono::duration<double>;
+  const auto done = static_cast<double>(progress.step - first_step->second);
+  const auto left = static_cast<double>(std::max<std::int64_t>(0, progress.total_steps - progress.step));
+  const Seconds estimate = (advanced_at - first_step->first) * (left / done);
+  return std::chrono::duration_cast<Duration>(std::min<Seconds>(estimate, std::chrono::years(100)));
 }
 
 bool has_device(const Slot& slot) {

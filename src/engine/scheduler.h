@@ -16,13 +16,16 @@ struct Hindrance {
 struct Allocation {
   /// The unit that the slot works towards, whether or not it may run now.
   const Unit* unit = nullptr;
+  /// The one that follows it, once that is worth getting ready.
+  const Unit* next = nullptr;
   std::optional<Hindrance> hindrance;
-  /// With neither a unit nor a hindrance, the slot should ask for work.
-  bool wants_work() const { return unit == nullptr && !hindrance; }
+  bool wants_work = false;
 };
 
 Allocation allocate(const State& state, const Slot& slot, Now now);
 
+/// Whether it was told to finish, is retiring, or has reached max-units.
+bool takes_no_more_work(const State& state, const Slot& slot);
 bool has_device(const Slot& slot);
 /// Whether the slot's device is missing or under suspicion, so that its units are better off elsewhere.
 bool is_broken(const Slot& slot);

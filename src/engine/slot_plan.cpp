@@ -60,7 +60,8 @@ PlannedSlot blank_slot(SlotId id, SlotType type, const config::SlotSettings& set
   return {.spec = {.id = id,
                    .type = type,
                    .pause_on_start = settings.pause_on_start,
-                   .max_units = settings.max_units},
+                   .max_units = settings.max_units,
+                   .next_unit_percentage = settings.next_unit_percentage},
           .settings = settings};
 }
 
@@ -143,8 +144,13 @@ class Planner {
         slots.push_back(gpu_slot(id_of(gpu.id), settings_.automatic_slot, gpu, inventory_));
       }
     }
-    const bool has_gpu =
-        std::ranges::any_of(slots, [](const PlannedSlot& slot) { return !slot.spec.unavailable; });
+    // A card whose driver has broken is waited for. One that never had a driver, as is common with the
+    // graphics built into a processor, does not count.
+    const bool has_gpu = std::ranges::any_of(slots, [&](const PlannedSlot& slot) {
+      const auto before = known.find(slot.spec.id);
+      return !slot.spec.unavailable || (before != known.end() && !before->second.last_core.empty()) ||
+             !std::ranges::all_of(slot.gpu->problems, &host::Problem::is_absence);
+    });
     if (!has_gpu || ids_.contains(kCpuDevice)) {
       slots.push_back(cpu_slot(id_of(kCpuDevice), settings_.automatic_slot, usable_cpus_));
       slots.back().spec.retiring = has_gpu;

@@ -24,25 +24,13 @@ std::string activity_of(const Unit& unit, const Run* run) {
   return unit.busy ? "fetching the core" : "waiting";
 }
 
-std::optional<Duration> time_left(const Run& run) {
-  if (!run.first_step || run.progress.step <= run.first_step->second) {
-    return std::nullopt;
-  }
-  const auto done = static_cast<double>(run.progress.step - run.first_step->second);
-  const auto left =
-      static_cast<double>(std::max<std::int64_t>(0, run.progress.total_steps - run.progress.step));
-  const std::chrono::duration<double> estimate = (run.advanced_at - run.first_step->first) * (left / done);
-  return std::chrono::duration_cast<Duration>(
-      std::min<std::chrono::duration<double>>(estimate, std::chrono::years(100)));
-}
-
 UnitStatus describe(const State& state, const Unit& unit, Now now) {
   const Run* run = run_of(state, unit.terms.id);
   UnitStatus status{.record = unit, .activity = activity_of(unit, run), .step = unit.checkpoint_step};
   if (run != nullptr && run->task == coreapi::Task::kFold) {
-    status.running = true;
+    status.running = !run->held;
     status.step = run->progress.total_steps > 0 ? run->progress.step : status.step;
-    status.time_left = time_left(*run);
+    status.time_left = run->time_left();
     status.progress_age = now.mono - run->advanced_at;
   }
   if (unit.busy) {
@@ -56,6 +44,13 @@ UnitStatus describe(const State& state, const Unit& unit, Now now) {
     status.retry_in = unit.backoff.until - now.mono;
   }
   return status;
+}
+
+bool is_packing(const State& state, const Slot& slot) {
+  return std::ranges::any_of(state.runs, [&](const auto& entry) {
+    return entry.second.slot == slot.id && entry.second.task == coreapi::Task::kFold &&
+           !entry.second.stopped_at;
+  });
 }
 
 SlotStatus describe(const State& state, const Slot& slot, Now now) {
@@ -76,7 +71,7 @@ SlotStatus describe(const State& state, const Slot& slot, Now now) {
     if (hindrance->until) {
       status.retry_in = *hindrance->until - now.mono;
     }
-  } else if (unit && unit->running) {
+  } else if (unit ? unit->running : is_packing(state, slot)) {
     status.state = slot.intent == Intent::kFinish ? SlotState::kFinishing : SlotState::kRunning;
   } else if (slot.quarantined) {
     // A retest is no reason to hide what was wrong.

@@ -100,6 +100,7 @@ void on_event(Turn& turn, const Downloaded& event) {
   Slot& slot = turn.state.slots.at(unit.slot);
   slot.fetch = {};
   slot.refused = false;
+  slot.download_time = turn.now.mono - unit.job_started;
 }
 
 void on_event(Turn& turn, const Sent& event) {

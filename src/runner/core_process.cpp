@@ -91,6 +91,12 @@ CoreProcess::CoreProcess(io::EventLoop& loop, CoreJob job, std::function<void(en
   poll_timer_.set(mono_now() + kPollInterval);
 }
 
+void CoreProcess::release() {
+  if (channel_) {
+    channel_->send(coreapi::encode(coreapi::Command{coreapi::Command::Kind::kGo}));
+  }
+}
+
 void CoreProcess::stop() {
   if (channel_) {
     channel_->send(coreapi::encode(coreapi::Command{coreapi::Command::Kind::kStop}));

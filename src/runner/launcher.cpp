@@ -46,6 +46,7 @@ std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchC
       .cpus = slot.cpus,
       .gpu = job.gpu,
       .checkpoint_minutes = static_cast<double>(slot.settings.checkpoint_minutes),
+      .hold = launch.hold,
   });
   arguments.insert(arguments.end(), slot.settings.extra_core_args.begin(),
                    slot.settings.extra_core_args.end());

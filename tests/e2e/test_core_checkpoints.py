@@ -7,7 +7,8 @@ import struct
 
 import pytest
 from support import systems
-from support.core import DISK_FAULTS, POCL, Core, wait_for, xtc_frames
+from support.core import DISK_FAULTS, POCL, Core, xtc_frames
+from support.waiting import wait_until
 
 REFERENCE = ("-platform", "Reference")
 
@@ -168,7 +169,7 @@ def test_frames_from_after_the_checkpoint_are_cut_off(stopped):
     run.send("throttle", percent=1)
     run.send("go")
     size = (stopped.work / "positions.xtc").stat().st_size
-    wait_for(lambda: (stopped.work / "positions.xtc").stat().st_size > size)
+    wait_until(lambda: (stopped.work / "positions.xtc").stat().st_size > size)
     run.stop(signal.SIGKILL)
     assert stopped.finish().first_step == stopped.steps[3]
 

@@ -11,9 +11,10 @@ import tarfile
 
 import pytest
 from support import systems
-from support.core import CORE, CORE_ARCHIVE, VERSION, Core, copy_core, wait_for, xtc_frames
+from support.core import CORE, CORE_ARCHIVE, VERSION, Core, copy_core, xtc_frames
 from support.paths import BUILD
 from support.units import COORDINATES, Authority
+from support.waiting import wait_until
 
 ENDLESS = 2_000_000_000
 REFERENCE = ("-platform", "Reference")
@@ -234,7 +235,7 @@ def test_a_throttled_core_sleeps_between_slices(endless):
             return file.read().split()[2] == "S"
 
     samples = []
-    wait_for(lambda: samples.append(asleep()) or len(samples) == 100)
+    wait_until(lambda: samples.append(asleep()) or len(samples) == 100)
     assert sum(samples) > 50
     run.stop().expect("interrupted", 102)
 

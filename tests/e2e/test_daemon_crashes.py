@@ -10,8 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
-from support.daemon import is_alive, wait_until
+from support.daemon import is_alive
 from support.projects import add_water, assert_whole
+from support.waiting import wait_until
 
 KILLS = int(os.environ.get("PLEAT_KILLS", 20))
 LONG = 3000

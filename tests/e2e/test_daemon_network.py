@@ -4,10 +4,11 @@ import socket
 import time
 
 import pytest
-from support.daemon import slim_tar, wait_until
+from support.daemon import slim_tar
 from support.projects import add_water, assert_whole
 from support.proxy import HTML_PAGE, LOST_REPLY, PASS, SILENCE, Fault, Proxy
 from support.server import Server, reserve_port
+from support.waiting import wait_until
 
 UNIT, RESULT, CORE = "GET /api/units/", "PUT /api/units/", r"GET /cores/.*\.tar$"
 

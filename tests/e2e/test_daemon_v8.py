@@ -5,10 +5,11 @@ import re
 
 import pytest
 from support import v8
-from support.daemon import is_alive, wait_until
+from support.daemon import is_alive
 from support.paths import BUILD
 from support.script_core import ECHO, script_core
 from support.v8_server import MockServer, core_archive
+from support.waiting import wait_until
 
 PAYLOAD = random.Random(1).randbytes(300_000)
 WAITS = "trap 'exit 102' INT; echo waiting >>logfile_01.txt; while :; do sleep 0.1; done"
@@ -56,7 +57,7 @@ def test_a_unit_goes_round_over_verified_tls_with_the_v8_arguments(tmp_path, mak
         ("wu", "signature"),
         ("echo", "request"),
         ("payload", "does not match the hash"),
-        ("core", "hash"),
+        ("core", "damaged or altered"),
         ("core-signature", "signature"),
         ("escape", "a path that escapes its folder"),
     ],

@@ -10,10 +10,12 @@ from pathlib import Path
 import mdtraj
 import numpy
 from support import drivers, systems, v8
-from support.daemon import is_alive, slim_archive, slim_tar, wait_until
+from support.core import CORE_ARCHIVE
+from support.daemon import is_alive, slim_tar
 from support.paths import PLEATCTL
 from support.projects import add_water, assert_whole
 from support.server import Server
+from support.waiting import wait_until
 
 LONG = 3000
 
@@ -21,7 +23,7 @@ LONG = 3000
 def test_three_generations_chain_over_https_into_one_trajectory(tmp_path, stack, make_daemon):
     tls = v8.tls_files(tmp_path)
     lab = stack.enter_context(Server(tmp_path / "server", tls=tls))
-    lab.publish(slim_archive())
+    lab.publish(CORE_ARCHIVE)
     add_water(lab.start(), gens=3)
     daemon = make_daemon(lab, own_key=True, tls_ca_file=tls[0], user="Zoë")
 

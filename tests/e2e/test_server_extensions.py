@@ -13,8 +13,9 @@ import pytest
 from support import made_up, v8
 from support.made_up import packed_state, result, unit_files
 from support.proxy import LOST_REPLY, Fault, Proxy
-from support.server import Server, wait_until
+from support.server import Server
 from support.v8_server import core_archive, flip
+from support.waiting import wait_until
 
 LOST = (OSError, http.client.HTTPException)
 

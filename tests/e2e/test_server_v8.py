@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import made_up, v8
 from support.made_up import packed_state, result, unit_description, unit_files, xtc
-from support.server import Server, wait_until
+from support.server import Server
 from support.v8_server import core_archive, flip
+from support.waiting import wait_until
 
 STATE = "checkpointState.xml.bz2"
 

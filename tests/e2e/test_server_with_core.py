@@ -11,7 +11,8 @@ import mdtraj
 import pytest
 from support import systems, v8
 from support.paths import BUILD
-from support.server import PATIENCE_S, Server, wait_until
+from support.server import PATIENCE_S, Server
+from support.waiting import wait_until
 
 STEPS = 4000
 FINISHED, INTERRUPTED = 100, 102

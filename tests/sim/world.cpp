@@ -321,16 +321,34 @@ void World::perform(const CheckExpiry& action) {
 void World::perform(const LaunchCore& action) {
   for (const auto& [run, core] : cores_) {
     require(core.launch.unit != action.unit, "a unit has one core at a time");
-    require(core.launch.slot != action.slot || core.launch.task == Task::kHandBack ||
-                action.task == Task::kHandBack,
-            "a device has one core at a time");
   }
   if (action.task != Task::kSelfTest) {
     require(!files_.at(action.unit).ticket.delivery, "a result that is being sent is never overwritten");
     files_.at(action.unit).result = false;
   }
   cores_[action.run] = {action};
+  check_device(action.slot);
   after(up_to(20s), [this, run = action.run] { run_core(run); });
+}
+
+void World::check_device(SlotId slot) const {
+  require(std::ranges::count_if(cores_,
+                                [&](const auto& entry) {
+                                  const Core& core = entry.second;
+                                  return core.launch.slot == slot && core.launch.task != Task::kHandBack &&
+                                         !core.launch.hold && !core.finishing;
+                                }) <= 1,
+          "a device has one stepping core at a time");
+}
+
+void World::perform(const ReleaseCore& action) {
+  ++tally_["core released"];
+  Core& core = cores_.at(action.run);
+  core.launch.hold = false;
+  check_device(core.launch.slot);
+  if (core.waiting) {
+    after(1ms, [this, run = action.run] { run_core(run); });
+  }
 }
 
 void World::run_core(RunId run) {
@@ -349,6 +367,13 @@ void World::run_core(RunId run) {
     device.caught = device.caught || launch.task == Task::kSelfTest;
     files.result = launch.task == Task::kFold;
     end_core(run, 0, launch.task == Task::kFold ? CoreOutcome::kUnstable : CoreOutcome::kDeviceFault);
+  } else if (launch.hold) {
+    found->second.waiting = true;
+    deliver(CoreProgressed{run, {coreapi::Phase::kHeld, files.checkpoint, kSteps, files.checkpoint}});
+  } else if (launch.task == Task::kFold && files.checkpoint == kSteps &&
+             !std::exchange(found->second.finishing, true)) {
+    after(up_to(20s), [this, run] { run_core(run); });
+    deliver(CoreProgressed{run, {coreapi::Phase::kFinishing, kSteps, kSteps, kSteps}});
   } else if (launch.task != Task::kFold || files.checkpoint == kSteps) {
     files.result = files.result || launch.task != Task::kSelfTest;
     end_core(run, 0, CoreOutcome::kFinished);

@@ -54,6 +54,8 @@ class World {
   struct Core {
     engine::LaunchCore launch;
     bool hung = false;
+    bool waiting = false;
+    bool finishing = false;
   };
 
   bool chance(double probability);
@@ -82,6 +84,7 @@ class World {
   void perform(const engine::Send& action);
   void perform(const engine::CheckExpiry& action);
   void perform(const engine::LaunchCore& action);
+  void perform(const engine::ReleaseCore& action);
   void perform(const engine::StopCore& action);
   void perform(const engine::KillCore& action);
   void perform(const engine::RemoveUnitFiles& action);
@@ -89,6 +92,7 @@ class World {
   template <typename Harmless>
   void perform(const Harmless& /*action*/) {}
 
+  void check_device(engine::SlotId slot) const;
   void run_core(engine::RunId run);
   void end_core(engine::RunId run, int signal, std::optional<coreapi::Outcome> outcome);
 

@@ -33,7 +33,6 @@ import struct
 import subprocess
 import tarfile
 import tempfile
-import time
 import xml.etree.ElementTree
 from pathlib import Path
 
@@ -77,13 +76,6 @@ def pack(folder):
 def set_faults(machine, platform, **faults):
     words = " ".join(f"{name} {value}" for name, value in faults.items())
     (machine.lib / f"standin-{platform}.conf").write_text(words + "\n")
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
 
 
 class Core:

@@ -9,21 +9,11 @@ import re
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
-from support.paths import BUILD, PLEATCTL, PLEATD
-
-PATIENCE_S = 240
-
-
-def wait_until(condition, what="", patience=PATIENCE_S):
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + patience
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"timed out waiting for {what or condition}"
-        time.sleep(0.05)
-    return value
+from support.core import CORE_ARCHIVE
+from support.paths import PLEATCTL, PLEATD
+from support.waiting import PATIENCE_S, wait_until
 
 
 def is_alive(pid):
@@ -40,19 +30,11 @@ def session_folder():
     return folder
 
 
-def slim_archive():
-    return next((BUILD / "cores").glob("pleat-core-*-slim.tar.bz2"))
-
-
-def slim_folder():
-    return slim_archive().with_name(slim_archive().name.removesuffix(".tar.bz2"))
-
-
 @functools.cache
 def slim_tar():
     """The real core without its compression, which would cost seconds in every test."""
-    path = session_folder() / slim_archive().stem
-    path.write_bytes(bz2.decompress(slim_archive().read_bytes()))
+    path = session_folder() / CORE_ARCHIVE.stem
+    path.write_bytes(bz2.decompress(CORE_ARCHIVE.read_bytes()))
     return path
 
 
@@ -81,7 +63,7 @@ class Daemon:
             self.options |= {"gpu": True, "sysfs_root": machine.sysfs, "dev_root": machine.dev}
         self.env |= {name: str(value) for name, value in (env or {}).items()}
         self.options |= options
-        self._output = Path(tempfile.mkstemp(dir=session_folder())[1])
+        self._output = Path(tempfile.mkdtemp(dir=session_folder())) / "output"
         if not own_key and not (self.folder / "client-key.pem").exists():
             (self.folder / "client-key.pem").write_bytes(_client_key())
 

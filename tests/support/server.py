@@ -8,7 +8,6 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 from support.paths import PLEAT_SERVER
@@ -22,13 +21,6 @@ def run(*arguments, check=True):
     )
     assert not check or done.returncode == 0, done.stderr
     return done
-
-
-def wait_until(condition, pause_s=0.05):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(pause_s)
 
 
 def reserve_port(host="127.0.0.1"):

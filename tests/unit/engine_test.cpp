@@ -43,6 +43,16 @@ TEST_F(Engine, FoldsMaxUnitsAcrossAllSlotsSendsThemAndExits) {
   EXPECT_TRUE(asked<Exit>());
 }
 
+TEST_F(Engine, DoesNotTakeAPauseForBeingDone) {
+  start({.max_units = 1, .exit_when_done = true});
+  start_folding("a");
+
+  send(SetIntent{std::nullopt, Intent::kPause});
+  end(take<StopCore>().run, Ended::kInterrupted);
+
+  EXPECT_FALSE(asked<Exit>());
+}
+
 TEST_F(Engine, ClaimsNothingForADeviceThatFailsItsTestAndRecoversByItself) {
   start();
   offer("a");
@@ -242,8 +252,8 @@ TEST_F(Engine, WaitsOutAFullDiskWithoutBlameOrRetest) {
   start();
   RunId run = start_folding("a");
   for (int tries = 0; tries < 20; ++tries) {
-    end(run, Ended::kDiskFull, "the disk is full");
-    EXPECT_EQ(slot().reason->text, "the disk is full");
+    end(run, Ended::kDiskFull, "cannot write");
+    EXPECT_EQ(slot().reason->text, "the disk is full: cannot write");
     pass(30s);
     run = take<LaunchCore>().run;
   }
@@ -269,11 +279,74 @@ TEST_F(Engine, SlowsDownWhenUnitAfterUnitFails) {
       pass(1min);
     }
     end(start_folding(std::to_string(units)), Ended::kBadUnit, "broken XML");
+    answer_self_test(Ended::kFinished);
     send(Sent{take<Send>().unit, Outcome::kFailed});
   }
 
   EXPECT_EQ(slot().reason->text, "the last 8 units did not finish here: broken XML");
   EXPECT_EQ(slot().retry_in, 1h);
+}
+
+class NextUnit : public Engine {
+ protected:
+  /// Runs "a" at a step every ten seconds until "b" is asked for, then starts the core of "b".
+  void get_next_ready(const SlotSpec& spec = gpu_slot(0)) {
+    start({}, {spec});
+    first_ = start_folding("a");
+    for (progress(first_, 0); !asked<RequestWork>(); progress(first_, ++step_)) {
+      pass(10s);
+    }
+    second_ = start_folding("b");
+  }
+
+  RunId first_ = 0;
+  RunId second_ = 0;
+  int step_ = 0;
+};
+
+TEST_F(NextUnit, IsFetchedJustInTimeHeldAndReleasedAtTheLastStep) {
+  get_next_ready();
+  send(CoreProgressed{second_, {coreapi::Phase::kHeld, 0, 100}});
+  EXPECT_EQ(step_, 99);
+  EXPECT_TRUE(state.runs.at(second_).held);
+  EXPECT_FALSE(asked<ReleaseCore>());
+
+  send(CoreProgressed{first_, {coreapi::Phase::kFinishing, 100, 100}});
+
+  EXPECT_EQ(take<ReleaseCore>().run, second_);
+  EXPECT_FALSE(asked<StopCore>());
+}
+
+TEST_F(NextUnit, IsFetchedAtThePercentageWhenOneIsSet) {
+  SlotSpec spec = gpu_slot(0);
+  spec.next_unit_percentage = 90;
+
+  get_next_ready(spec);
+
+  EXPECT_EQ(step_, 90);
+}
+
+TEST_F(NextUnit, ThatDoesNotFitBesideTheRunningOneWaitsAndHarmsNeither) {
+  get_next_ready();
+
+  end(second_, Ended::kHostFault, "out of memory");
+  pass(1min);
+  EXPECT_FALSE(asked<StopCore>() || asked<LaunchCore>());
+  send(CoreProgressed{first_, {coreapi::Phase::kFinishing, 100, 100}});
+
+  EXPECT_FALSE(take<LaunchCore>().hold);
+  EXPECT_EQ(state.units.at("b").errors, 0);
+}
+
+TEST_F(NextUnit, IsGivenBackOnFinish) {
+  get_next_ready();
+
+  send(SetIntent{0, Intent::kFinish});
+  end(take<StopCore>().run, Ended::kInterrupted);
+
+  const auto sent = take<Send>();
+  EXPECT_EQ(std::tuple(sent.unit, sent.delivery), std::tuple("b", Delivery::kDumped));
+  EXPECT_EQ(slot().state, SlotState::kFinishing);
 }
 
 TEST_F(Engine, FinishCompletesTheUnitAndTakesNoOther) {

@@ -38,6 +38,17 @@ TEST(SlotPlan, GivesEachGpuASlotAndTheProcessorOneOnlyWithoutAUsableGpu) {
   EXPECT_THAT(plan("<exclude-gpus v='01:00.0'/>", {{card(1), card(2)}}), ElementsAre("0 gpu:02:00:00"));
 }
 
+TEST(SlotPlan, WaitsForACardWhoseDriverHasBrokenRatherThanTurnToTheProcessor) {
+  host::Gpu gpu = card(1);
+  gpu.cuda.reset();
+  gpu.problems = {{"no-cuda-driver"}};
+  EXPECT_THAT(plan("", {{gpu}}, {{0, {{0, gpu.id, Intent::kFold, "a core"}}}}),
+              ElementsAre("0 gpu:01:00:00!"));
+
+  gpu.problems = {{"driver-cannot-load"}};
+  EXPECT_THAT(plan("", {{gpu}}), ElementsAre("0 gpu:01:00:00!"));
+}
+
 TEST(SlotPlan, KeepsIdsWhenCardsComeAndGo) {
   const std::map<SlotId, Slot> known{
       {0, {{0, "cpu"}}}, {1, {{1, "gpu:01:00:00"}}}, {2, {{2, "gpu:05:00:00"}}}};

@@ -20,6 +20,7 @@ struct SlotSettings {
   bool pause_on_start = false;
   /// Only the slot's own limit; 0 for none.
   int max_units = 0;
+  std::optional<int> next_unit_percentage;
   /// 0 for automatic.
   int cpus = 0;
   bool cuda = true;

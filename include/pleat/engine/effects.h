@@ -57,6 +57,12 @@ struct LaunchCore {
   SlotId slot = 0;
   CoreRef core;
   std::string label;
+  /// It gets ready, then waits for ReleaseCore.
+  bool hold = false;
+};
+
+struct ReleaseCore {
+  RunId run = 0;
 };
 
 struct StopCore {
@@ -86,8 +92,8 @@ struct Log {
 
 struct Exit {};
 
-using Action = std::variant<RequestWork, InstallCore, Download, Send, CheckExpiry, LaunchCore, StopCore,
-                            KillCore, RemoveUnitFiles, PruneCores, ProbeDevices, Log, Exit>;
+using Action = std::variant<RequestWork, InstallCore, Download, Send, CheckExpiry, LaunchCore, ReleaseCore,
+                            StopCore, KillCore, RemoveUnitFiles, PruneCores, ProbeDevices, Log, Exit>;
 
 struct Effects {
   std::vector<Change> changes;

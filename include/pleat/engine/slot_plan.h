@@ -16,7 +16,7 @@ struct PlannedSlot {
 };
 
 /// Declared slots are matched to cards. With none declared, each card gets a slot, and the processor gets one
-/// if no card is usable; `known` keeps those slots' ids the same when cards come and go.
+/// if no card has a driver; `known` keeps those slots' ids the same when cards come and go.
 std::vector<PlannedSlot> plan_slots(const config::Settings& settings, const host::Inventory& inventory,
                                     int usable_cpus, const std::map<SlotId, Slot>& known);
 

@@ -132,6 +132,9 @@ struct Unit : UnitRecord {
   std::uint64_t bytes_total = 0;
   /// It failed in a way that a bad device would explain. If the device passes its test, the unit is at fault.
   std::optional<Delivery> suspected;
+  /// Its core could not get ready beside a running one, for want of memory say, so it waits for its turn.
+  bool needs_whole_device = false;
+  MonoTime job_started;
   std::optional<MonoTime> stranded_since;
   MonoTime next_expiry_check;
   bool checking_expiry = false;
@@ -159,6 +162,7 @@ struct SlotSpec {
   bool retiring = false;
   bool pause_on_start = false;
   int max_units = 0;
+  std::optional<int> next_unit_percentage;
 };
 
 enum class Intent { kFold, kFinish, kPause };
@@ -189,6 +193,9 @@ struct Slot : SlotRecord {
   /// Units in a row that ended without a finished result.
   int misses = 0;
   int finished = 0;
+  /// How long its last unit took to download, and its last core to get ready.
+  Duration download_time{};
+  Duration load_time{};
   std::optional<coreapi::Opened> opened;
 };
 
@@ -201,7 +208,10 @@ struct Run {
   std::string fingerprint;
   std::string core;
   coreapi::Progress progress;
+  MonoTime launched_at;
   MonoTime advanced_at;
+  /// It was started ahead of its turn, and has not yet been told to step.
+  bool held = false;
   /// Where the speed is measured from: the first report while stepping.
   std::optional<std::pair<MonoTime, std::int64_t>> first_step;
   std::optional<MonoTime> stopped_at;
@@ -209,6 +219,13 @@ struct Run {
   bool stalled = false;
   /// The machine slept or the clock jumped during it, so a failure proves nothing.
   bool disturbed = false;
+
+  /// A core that has made its last step needs the device no more.
+  bool uses_device() const {
+    return task != coreapi::Task::kHandBack && progress.phase != coreapi::Phase::kFinishing;
+  }
+  /// Until its last step, at the speed so far.
+  std::optional<Duration> time_left() const;
 };
 
 struct Policy {

@@ -16,6 +16,11 @@ struct Problem {
   std::string cause;
   std::string fix;
 
+  /// Whether a driver was never installed, as opposed to being there and failing.
+  bool is_absence() const {
+    return kind == "no-kernel-driver" || kind == "no-cuda-driver" || kind == "no-opencl-loader" ||
+           kind == "no-opencl-driver" || kind == "no-driver-library";
+  }
   bool operator==(const Problem&) const = default;
 };
 

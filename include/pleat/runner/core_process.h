@@ -51,6 +51,8 @@ class CoreProcess {
   CoreProcess(io::EventLoop& loop, CoreJob job, std::function<void(engine::Event)> emit);
 
   int pid() const { return process_->pid(); }
+  /// Lets a held core step.
+  void release();
   /// Asks it to checkpoint and exit.
   void stop();
   void kill();

@@ -8,6 +8,7 @@
 
 #include "pleat/base/lines.h"
 #include "pleat/base/text.h"
+#include "pleat/host/probe.h"
 #include "pleat/io/event_loop.h"
 #include "pleat/io/local_socket.h"
 #include "pleat/io/process.h"
@@ -229,8 +230,9 @@ int demo_command(Arguments& arguments) {
 
   Demo demo(units);
   demo.start_server();
-  bool folded = demo.fold(true);
-  if (!folded && demo.can_start_over()) {
+  const bool has_gpu = std::ranges::any_of(host::probe_devices({}).gpus, &host::Gpu::usable);
+  bool folded = demo.fold(has_gpu);
+  if (!folded && has_gpu && demo.can_start_over()) {
     say("Folding on the processor instead; pleatctl doctor explains the GPUs\n");
     folded = demo.fold(false);
   }
