@@ -25,10 +25,12 @@ void give_up(Backend& backend, const std::string& unit, engine::Delivery deliver
   if (found == units.end()) {
     throw Error("there is no unit '{}'; pleatctl status lists the units", printable(unit, 60));
   }
-  if (found->record.phase == engine::Phase::kSending) {
+  // A result that cannot be delivered may be dumped; one that is simply on its way may not.
+  if (found->record.phase == engine::Phase::kSending &&
+      (delivery != engine::Delivery::kDumped || !found->trouble)) {
     throw Error("unit {} is already on its way to the server", unit);
   }
-  if (delivery == engine::Delivery::kHandedBack && !found->record.terms.can_hand_back) {
+  if (delivery == engine::Delivery::kHandedBack && !found->record.terms.extended) {
     throw Error("the server of unit {} cannot take a checkpoint back; finish the unit, or dump it", unit);
   }
   backend.submit(engine::GiveUp{found->record.terms.id, delivery});

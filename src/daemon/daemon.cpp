@@ -192,8 +192,8 @@ class Daemon : public control::Backend {
             [this](const engine::ReleaseCore& release) { supervisor_.release(release.run); },
             [this](const engine::StopCore& stop) { supervisor_.stop(stop.run); },
             [this](const engine::KillCore& kill) { supervisor_.kill(kill.run); },
-            [this](const engine::RemoveUnitFiles& remove) { tidy([&] { remove_files(remove); }); },
-            [this](const engine::PruneCores& prune) { tidy([&] { cores_.prune(prune.keep); }); },
+            [this](const engine::RemoveUnitFiles& remove) { runner::tidy([&] { remove_files(remove); }); },
+            [this](const engine::PruneCores& prune) { runner::tidy([&] { cores_.prune(prune.keep); }); },
             [this](const engine::ProbeDevices&) { devices_.probe(); },
             [](const engine::Log& line) { log::write(line.level, line.text); },
             [this](const engine::Exit&) { loop_.stop(); },
@@ -206,15 +206,6 @@ class Daemon : public control::Backend {
       runner::keep_evidence(data_, remove.unit);
     }
     runner::remove_unit(data_, remove.unit);
-  }
-
-  /// Litter is no reason to stop folding.
-  static void tidy(const std::function<void()>& job) {
-    try {
-      job();
-    } catch (const std::runtime_error& error) {
-      log::warning("{}. Check the data directory's permissions", error.what());
-    }
   }
 
   io::EventLoop loop_;
@@ -258,7 +249,7 @@ void run(const config::Config& config) {
     log::warning("Not fetching work: {}. {}", idle->text, idle->remedy);
   }
   try {
-    remove_tree(data.scratch());
+    runner::tidy([&] { remove_tree(data.scratch()); });
     for (const fs::path& folder : {data.work(), data.cores(), data.caches(), data.scratch()}) {
       make_directories(folder);
     }

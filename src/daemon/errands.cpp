@@ -81,7 +81,13 @@ void Errands::run_for_unit(const engine::UnitId& unit, const std::string& label,
         services_.emit(engine::Transferred{unit, done, total});
       }
     };
-    return job(link);
+    try {
+      return job(link);
+    } catch (const Error&) {
+      // The server that made the offer may be sound while the ones that it names are not.
+      ++first_server_;
+      throw;
+    }
   };
   run(label, with_progress, [unit](engine::Failure failure) {
     return engine::JobFailed{unit, std::move(failure)};
@@ -93,7 +99,7 @@ void Errands::start(const engine::RequestWork& action, const engine::PlannedSlot
       action.label,
       [this, slot, number = request_number_++](const runner::Link& link) {
         const std::vector<std::string>& servers = services_.settings.assignment_servers;
-        std::size_t server = first_server_;
+        std::size_t server = first_server_ % servers.size();
         engine::UnitTerms terms = runner::request_work(
             link, servers, server, to_request(services_.settings, slot, number), key(), slot.spec.id);
         first_server_ = server;

@@ -36,7 +36,7 @@ class Errands {
 
   const Services& services_;
   std::uint64_t request_number_;
-  /// Requests start with the server that last made an offer.
+  /// Requests start with the server that last made an offer, or the next one if that led to trouble.
   std::atomic<std::size_t> first_server_ = 0;
   std::mutex key_mutex_;
   std::optional<crypto::PrivateKey> key_;

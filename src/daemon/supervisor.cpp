@@ -2,6 +2,8 @@
 
 #include <csignal>
 
+#include <unistd.h>
+
 #include "pleat/base/text.h"
 #include "pleat/coreapi/exit_code.h"
 #include "pleat/runner/unit_files.h"
@@ -14,7 +16,7 @@ Supervisor::Supervisor(const Services& services, fs::path config_file)
 }
 
 fs::path Supervisor::scratch_of(engine::RunId run) const {
-  return services_.data.scratch() / std::to_string(run);
+  return services_.data.scratch() / fmt::format("{}-{}", getpid(), run);
 }
 
 void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedSlot& slot) {
@@ -97,6 +99,7 @@ void Supervisor::reap() {
     std::optional<engine::Event> event = entry.process ? entry.process->poll_exit() : std::nullopt;
     if (auto* exit = event ? std::get_if<engine::CoreExited>(&*event) : nullptr) {
       exit->has_result = runner::has_result(services_.data, entry.action.unit);
+      exit->result_is_finished = runner::has_finished_result(services_.data, entry.action.unit);
       // Such a core's self-test is --info, whose success is 0.
       if (entry.action.task == coreapi::Task::kSelfTest && !entry.native && exit->code == 0 &&
           exit->signal == 0) {
@@ -112,11 +115,7 @@ void Supervisor::reap() {
 void Supervisor::end(engine::RunId run, engine::Event last_event) {
   entries_.erase(run);
   services_.emit(std::move(last_event));
-  try {
-    remove_tree(scratch_of(run));
-  } catch (const Error& error) {
-    log::debug("{}", error.what());
-  }
+  runner::tidy([&] { remove_tree(scratch_of(run)); });
 }
 
 }  // namespace pleat::daemon

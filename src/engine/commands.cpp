@@ -13,14 +13,15 @@ void configure(Turn& turn, const SlotSpec& spec) {
   slot.id = spec.id;
   slot.device = spec.device;
   if (!old) {
-    slot.intent =
-        turn.state.intent_for_new_slots.value_or(spec.pause_on_start ? Intent::kPause : slot.intent);
+    slot.intent = turn.state.intent_for_new_slots.value_or(slot.intent);
+    slot.paused_on_start = spec.pause_on_start && !turn.state.intent_for_new_slots;
     if (!spec.retiring) {
       turn.info(
           fmt::format("{}Initialized folding slot {:02}: {}", label(spec.id), spec.id, spec.description));
     }
   } else if (old->fingerprint != spec.fingerprint) {
     turn.info(label(spec.id) + "The device or its driver changed");
+    turn.acquit_units_of(spec.id);
   }
   if (!old || old->fingerprint != spec.fingerprint) {
     // What went wrong before says nothing about a new card or driver.
@@ -38,10 +39,7 @@ void configure(Turn& turn, const SlotSpec& spec) {
 void give_back_units_fetched_ahead(Turn& turn, const Slot& slot) {
   const Unit* current = allocate(turn.state, slot, turn.now).unit;
   for (auto& [id, unit] : turn.state.units) {
-    const Run* run = run_of(turn.state, id);
-    const bool untouched =
-        !unit.delivery && (run != nullptr ? run->held : unit.total_steps == 0) && unit.checkpoint_step == 0;
-    if (current != nullptr && unit.slot == slot.id && &unit != current && untouched) {
+    if (current != nullptr && unit.slot == slot.id && &unit != current && unit.untouched && !unit.delivery) {
       unit.delivery = Delivery::kDumped;
       unit.failure = "fetched ahead, and not needed after all";
       turn.save(unit);
@@ -62,7 +60,8 @@ void set_intent(Turn& turn, Slot& slot, Intent intent) {
   if (intent == Intent::kFinish) {
     give_back_units_fetched_ahead(turn, slot);
   }
-  if (std::exchange(slot.intent, intent) != intent) {
+  const bool was_paused_on_start = std::exchange(slot.paused_on_start, false);
+  if (std::exchange(slot.intent, intent) != intent || was_paused_on_start) {
     turn.save(slot);
     turn.info(label(slot.id) + (intent == Intent::kFold    ? "Unpaused"
                                 : intent == Intent::kPause ? "Paused"
@@ -105,6 +104,7 @@ void on_event(Turn& turn, const Configured& event) {
   for (auto& [id, slot] : turn.state.slots) {
     if (!present.contains(id)) {
       slot.spec.reset();
+      turn.acquit_units_of(id);
     }
   }
 }
@@ -122,7 +122,8 @@ void on_event(Turn& turn, const SetIntent& event) {
 
 void on_event(Turn& turn, const GiveUp& event) {
   const auto found = turn.state.units.find(event.unit);
-  if (found != turn.state.units.end() && found->second.phase != Phase::kSending) {
+  if (found != turn.state.units.end() &&
+      (found->second.phase != Phase::kSending || event.delivery == Delivery::kDumped)) {
     Unit& unit = found->second;
     unit.delivery = event.delivery;
     unit.failure = "given up on request";

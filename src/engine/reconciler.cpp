@@ -18,6 +18,7 @@ constexpr Duration kSteppingStallLimit = 5min;
 constexpr int kForeignStallFactor = 4;
 /// Generations are serial, so a unit that no device here can run holds up its whole trajectory.
 constexpr Duration kStrandedLimit = 6h;
+constexpr Duration kKillPatience = 15s;
 /// The wall clock can jump, so no sleep is longer than this while it is being watched.
 constexpr Duration kWallClockWatch = 10min;
 
@@ -74,6 +75,8 @@ void supervise(Turn& turn, RunId id, Run& run) {
     turn.warn(name + "The core did not stop in time, so it is killed; the unit keeps its last checkpoint");
     turn.act(KillCore{id});
   }
+  turn.wake_by(kill_time + kKillPatience);
+  run.unkillable = turn.now.mono >= kill_time + kKillPatience;
 }
 
 enum class Start { kAtOnce, kHeld };
@@ -91,6 +94,7 @@ void launch(Turn& turn, Unit& unit, Task task, Start start = Start::kAtOnce) {
                          .advanced_at = turn.now.mono,
                          .held = start == Start::kHeld};
   if (task == Task::kFold) {
+    unit.untouched = unit.untouched && start == Start::kHeld;
     turn.info(label(unit) + "Starting");
   }
   turn.act(LaunchCore{id, task, unit.terms.id, unit.slot, unit.terms.core,
@@ -126,7 +130,8 @@ void rescue(Turn& turn, Unit& unit) {
   for (auto& [id, slot] : turn.state.slots) {
     // A quarantined device is retested only with a unit's core, so it is a better home than an absent one.
     const bool better = has_device(slot) && (!slot.quarantined || !has_device(home));
-    if (!better || slot.spec->type != unit.terms.type || slot.requesting || slot.intent != Intent::kFold) {
+    if (!better || slot.spec->type != unit.terms.type || slot.requesting || slot.intent != Intent::kFold ||
+        slot.paused_on_start) {
       continue;
     }
     if (allocate(turn.state, slot, turn.now).unit == nullptr && !slot.fault.waiting(turn.now)) {
@@ -140,7 +145,7 @@ void rescue(Turn& turn, Unit& unit) {
   const MonoTime limit = unit.stranded_since.value_or(turn.now.mono) + kStrandedLimit;
   unit.stranded_since = limit - kStrandedLimit;
   turn.wake_by(limit);
-  if (turn.now.mono >= limit && unit.terms.can_hand_back) {
+  if (turn.now.mono >= limit && unit.terms.extended) {
     unit.delivery = Delivery::kHandedBack;
     unit.failure = "no device here could run it for " + format_duration(kStrandedLimit);
     turn.warn(label(unit) + "Handing the unit back, since " + unit.failure);
@@ -267,7 +272,7 @@ void take_turn(Turn& turn, const Slot& slot, Unit& unit) {
   const int cores = cores_on(turn.state, slot);
   for (auto& [id, run] : turn.state.runs) {
     if (run.unit == unit.terms.id && run.held && !run.stopped_at && cores == 1) {
-      run.held = false;
+      run.held = unit.untouched = false;
       run.advanced_at = turn.now.mono;
       turn.act(ReleaseCore{id});
     }
@@ -340,7 +345,9 @@ void reconcile(Turn& turn) {
   for (auto& [id, run] : state.runs) {
     supervise(turn, id, run);
   }
-  if (state.runs.empty() && (state.shutting_down || (state.policy.exit_when_done && is_done(state)))) {
+  const bool cores_gone =
+      std::ranges::all_of(state.runs, [](const auto& entry) { return entry.second.unkillable; });
+  if (cores_gone && (state.shutting_down || (state.policy.exit_when_done && is_done(state)))) {
     state.shutting_down = true;
     turn.act(Exit{});
   }

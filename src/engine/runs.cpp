@@ -17,6 +17,7 @@ using coreapi::Task;
 
 constexpr Duration kFaultCap = 10min;
 constexpr Duration kRelaunchCap = 1min;
+constexpr int kMaxFruitlessLaunches = 30;
 constexpr const char* kSeeDoctor = "Run pleatctl doctor";
 
 enum class Ending { kFinished, kInterrupted, kFailed, kCrashed, kHostFault, kDeviceFault, kDiskFull };
@@ -77,6 +78,9 @@ Ending ending_of(int code, int signal) {
 
 Ending classify(const Run& run, const CoreExited& exit) {
   const Ending told = exit.verdict ? ending_of(exit.verdict->outcome) : ending_of(exit.code, exit.signal);
+  if (run.task == Task::kFold && exit.result_is_finished) {
+    return Ending::kFinished;
+  }
   if (told == Ending::kFinished) {
     return exit.has_result || run.task == Task::kSelfTest ? told : Ending::kCrashed;
   }
@@ -138,9 +142,7 @@ void after_self_test(Turn& turn, const Run& run, Unit& unit, Ending ending, cons
     suspend_slot(turn, run, {Fault::kDiskFull, reason});
   } else if (ending != Ending::kInterrupted) {
     suspend_slot(turn, run, {Fault::kDevice, {"the self-test failed: " + reason.text, reason.remedy}});
-    unit.suspected.reset();
-    unit.errors = 0;
-    turn.save(unit);
+    turn.acquit_units_of(run.slot);
   } else if (!run.stopped_at) {
     turn.back_off(unit.backoff, {Fault::kHost, reason}, kRelaunchCap, label(unit));
   }
@@ -167,9 +169,21 @@ bool charge(Turn& turn, Unit& unit) {
   return unit.errors >= turn.state.policy.max_unit_errors;
 }
 
+/// It costs the unit nothing, but one that never gets anywhere here is better off on another machine.
+void after_interruption(Turn& turn, Unit& unit, const Reason& reason) {
+  turn.back_off(unit.backoff, {Fault::kHost, {reason.text + "; the unit is kept", reason.remedy}},
+                kRelaunchCap, label(unit));
+  if (unit.backoff.failures >= kMaxFruitlessLaunches && unit.terms.extended && !unit.delivery) {
+    unit.failure = reason.text;
+    unit.suspected = Delivery::kHandedBack;
+  }
+}
+
 void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) {
   const Reason reason = explain(run, exit);
-  const Delivery failed = exit.has_result ? Delivery::kFailed : Delivery::kDumped;
+  // v8 dumps a unit whose core left no result; our server takes the log instead, and so learns of the
+  // failure.
+  const Delivery failed = exit.has_result || unit.terms.extended ? Delivery::kFailed : Delivery::kDumped;
   const Ending ending = classify(run, exit);
   if (run.held && ending != Ending::kFinished) {
     // Beside a running core, a failure proves nothing about unit or device.
@@ -188,8 +202,11 @@ void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) 
       break;
     case Ending::kInterrupted:
       if (!run.stopped_at) {
-        turn.back_off(unit.backoff, {Fault::kHost, {reason.text + "; the unit is kept"}}, kRelaunchCap,
-                      label(unit));
+        after_interruption(turn, unit,
+                           exit.signal == SIGKILL
+                               ? Reason{"the core was killed from outside",
+                                        "If this repeats, the machine may be short of memory"}
+                               : reason);
       }
       break;
     case Ending::kFailed:
@@ -206,7 +223,7 @@ void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) 
     case Ending::kHostFault:
     case Ending::kDeviceFault:
       // A sound device that cannot run this unit, for want of memory say, passes it on without blame.
-      if (charge(turn, unit) && unit.terms.can_hand_back) {
+      if (charge(turn, unit) && unit.terms.extended) {
         unit.suspected = Delivery::kHandedBack;
       }
       suspend_slot(turn, run, {Fault::kHost, reason});
@@ -224,7 +241,8 @@ Run take_run(Turn& turn, RunId id) {
 }
 
 void log_exit(Turn& turn, const Unit& unit, const CoreExited& exit) {
-  const int code = exit.signal != 0 ? coreapi::kInterrupted : exit.code;
+  const bool killed = ending_of(exit.code, exit.signal) == Ending::kInterrupted;
+  const int code = exit.signal == 0 ? exit.code : killed ? coreapi::kInterrupted : 128 + exit.signal;
   const bool ordinary = exit.signal == 0 && (code == coreapi::kFinishedUnit || code == coreapi::kInterrupted);
   turn.act(Log{ordinary ? log::Level::kInfo : log::Level::kWarning,
                fmt::format("{}FahCore returned: {} ({} = 0x{:x})", label(unit), coreapi::exit_code_name(code),
@@ -308,7 +326,11 @@ void on_event(Turn& turn, const CoreExited& event) {
       after_self_test(turn, run, unit, classify(run, event), explain(run, event));
       break;
     case Task::kHandBack:
-      after_hand_back(turn, run, unit, classify(run, event), explain(run, event));
+      if (event.result_is_finished) {
+        turn.deliver(unit, Delivery::kFinished);
+      } else {
+        after_hand_back(turn, run, unit, classify(run, event), explain(run, event));
+      }
       break;
   }
 }

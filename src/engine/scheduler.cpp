@@ -88,6 +88,15 @@ std::optional<Hindrance> hindrance_to_running(const State& state, const Slot& sl
   if (slot.intent == Intent::kPause) {
     return Hindrance{SlotState::kPaused, {"paused by user", "Run pleatctl unpause"}};
   }
+  if (slot.paused_on_start) {
+    return Hindrance{SlotState::kPaused, {"paused by pause-on-start", "Run pleatctl unpause"}};
+  }
+  if (std::ranges::any_of(
+          state.runs, [&](const auto& run) { return run.second.slot == slot.id && run.second.unkillable; })) {
+    return Hindrance{SlotState::kFailed,
+                     {"the core is stuck in a driver, and even a kill does not end it",
+                      "Restart the machine; the unit keeps its checkpoint"}};
+  }
   if (slot.fault.waiting(now)) {
     return Hindrance{SlotState::kFailed, slot.fault.reason, slot.fault.until};
   }
@@ -115,6 +124,10 @@ std::optional<Hindrance> hindrance_to_fetching(const State& state, const Slot& s
   int backlog = 0;
   for (const auto& [id, unit] : state.units) {
     backlog += unit.slot == slot.id && (is_leaving(unit) || is_stuck(unit)) ? 1 : 0;
+  }
+  if (slot.misses > 0 && backlog > 0) {
+    return Hindrance{SlotState::kReady,
+                     {"the last unit did not finish, so the verdict on this one comes first"}};
   }
   if (backlog >= kMaxBacklog) {
     return Hindrance{SlotState::kReady,

@@ -65,8 +65,8 @@ SlotStatus describe(const State& state, const Slot& slot, Now now) {
   const std::optional<UnitStatus> unit =
       allocation.unit != nullptr ? std::optional(describe(state, *allocation.unit, now)) : std::nullopt;
   if (const std::optional<Hindrance>& hindrance = allocation.hindrance) {
-    status.state =
-        unit && run_of(state, unit->record.terms.id) != nullptr ? SlotState::kStopping : hindrance->state;
+    const Run* run = unit ? run_of(state, unit->record.terms.id) : nullptr;
+    status.state = run != nullptr && !run->unkillable ? SlotState::kStopping : hindrance->state;
     status.reason = hindrance->reason;
     if (hindrance->until) {
       status.retry_in = *hindrance->until - now.mono;

@@ -93,6 +93,7 @@ void on_event(Turn& turn, const Downloaded& event) {
   Unit& unit = finish_job(turn, event.terms.id);
   unit.terms = event.terms;
   unit.phase = Phase::kReady;
+  unit.untouched = unit.total_steps == 0;
   unit.errors = 0;
   unit.backoff = {};
   turn.save(unit);

@@ -35,6 +35,20 @@ void ask_again(State& state) {
   }
 }
 
+/// A host that fails unit after unit, for a cause that no test shows, must not run through the whole project.
+void count_outcome(Slot& slot, const Unit& unit, Outcome outcome, Now now) {
+  const bool useful = outcome == Outcome::kCredited || outcome == Outcome::kDuplicate;
+  slot.finished += useful && unit.delivery == Delivery::kFinished ? 1 : 0;
+  slot.misses = useful ? 0 : slot.misses + 1;
+  if (slot.misses > 1) {
+    slot.refused = false;
+    slot.fetch = {
+        .until = now.mono + doubled(kFirstDelay, 2 * (slot.misses - 2), kMissCap),
+        .reason = {fmt::format("the last {} units did not finish here: {}", slot.misses, unit.failure),
+                   "See the log, and run pleatctl doctor"}};
+  }
+}
+
 }  // namespace
 
 void Turn::wake_by(MonoTime time) {
@@ -57,6 +71,17 @@ void Turn::back_off(Backoff& backoff, const Failure& failure, Duration cap, cons
   warn(fmt::format("{}{}. Trying again in {}", label, to_string(failure.reason), format_duration(delay)));
 }
 
+void Turn::acquit_units_of(SlotId slot) {
+  for (auto& [id, unit] : state.units) {
+    if (unit.slot == slot) {
+      unit.suspected.reset();
+      if (std::exchange(unit.errors, 0) > 0) {
+        save(unit);
+      }
+    }
+  }
+}
+
 void Turn::deliver(Unit& unit, Delivery delivery) {
   unit.phase = Phase::kSending;
   unit.delivery = delivery;
@@ -65,28 +90,17 @@ void Turn::deliver(Unit& unit, Delivery delivery) {
   unit.bytes_done = unit.bytes_total = 0;
   save(unit);
   info(label(unit) + "Sending unit results: " + summary(unit));
-
-  // A host that fails unit after unit, for a cause that no test shows, must not run through the whole
-  // project.
-  Slot& slot = state.slots.at(unit.slot);
-  slot.misses = delivery == Delivery::kFinished ? 0 : slot.misses + 1;
-  if (slot.misses > 1) {
-    slot.refused = false;
-    slot.fetch = {
-        .until = now.mono + doubled(kFirstDelay, 2 * (slot.misses - 2), kMissCap),
-        .reason = {fmt::format("the last {} units did not finish here: {}", slot.misses, unit.failure),
-                   "See the log, and run pleatctl doctor"}};
-  }
 }
 
 void Turn::close(Unit& unit, Outcome outcome, double credit) {
   const UnitId id = unit.terms.id;
   effects.changes.emplace_back(ClosedUnit{unit, outcome, credit, now.wall});
   info(label(unit) + "Cleaning up");
-  act(RemoveUnitFiles{id, outcome == Outcome::kFailed || outcome == Outcome::kRejected});
+  act(RemoveUnitFiles{
+      id, outcome == Outcome::kFailed || outcome == Outcome::kRejected || outcome == Outcome::kDumped});
   if (unit.phase == Phase::kSending) {
-    state.slots.at(unit.slot).finished += unit.delivery == Delivery::kFinished ? 1 : 0;
     ask_again(state);
+    count_outcome(state.slots.at(unit.slot), unit, outcome, now);
   }
   state.units.erase(id);
 

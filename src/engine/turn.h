@@ -27,6 +27,8 @@ struct Turn {
   /// Counts a failure, waits twice as long as last time, with jitter, up to `cap`, and logs it after `label`.
   void back_off(Backoff& backoff, const Failure& failure, Duration cap, const std::string& label);
 
+  /// Forgets the errors of the slot's units, once its device has proved bad or has changed.
+  void acquit_units_of(SlotId slot);
   /// Moves the unit to kSending.
   void deliver(Unit& unit, Delivery delivery);
   /// Ends the unit's life; `unit` dangles afterwards.

@@ -61,8 +61,9 @@ void claim(const Link& link, Ticket& ticket, const fs::path& part) {
   };
   const net::ClientReply reply = link.post(server + protocol::kAssignPath, ticket.offer.message(), request);
   if (!is_answer(reply)) {
-    // A server that says when to come back may already have committed the unit to us.
-    throw FailureError(refusal(reply, server, reply.retry_after() ? Fault::kNetwork : Fault::kNoWork));
+    // A unit that the server has given us, or may have, is not let go on an unsigned word.
+    const bool ours = ticket.work ? !confirm_expiry(link, ticket.id()) : reply.retry_after().has_value();
+    throw FailureError(refusal(reply, server, ours ? Fault::kNetwork : Fault::kNoWork));
   }
   ticket.work =
       protocol::accept_work(ticket.offer, splitter ? splitter->finish() : reply.body, link.root, wall_now());

@@ -11,6 +11,7 @@
 #include "pleat/engine/recovery.h"
 #include "pleat/runner/failure.h"
 #include "pleat/runner/ticket.h"
+#include "pleat/unitfile/result.h"
 
 namespace pleat::runner {
 namespace {
@@ -62,12 +63,16 @@ std::vector<UnitRecord> recover_units(const DataDirectory& data, const std::vect
   }
   std::vector<UnitRecord> units;
   for (const UnitId& id : ids) {
-    if (const std::optional<Ticket> ticket = is_closed(id) ? std::nullopt : live_ticket(data, id)) {
+    if (std::optional<Ticket> ticket = is_closed(id) ? std::nullopt : live_ticket(data, id)) {
       const bool downloaded = ticket->work && fs::exists(data.unit(id) / coreapi::kUnitFile);
+      // The daemon may have died between the core's exit and the note of it.
+      if (!ticket->delivery && downloaded && has_finished_result(data, id)) {
+        ticket->delivery = engine::Delivery::kFinished;
+      }
       units.push_back(
           engine::recover_unit({ticket->terms(), ticket->slot, downloaded, ticket->delivery}, stored));
     } else {
-      remove_unit(data, id);
+      tidy([&] { remove_unit(data, id); });
     }
   }
   return units;
@@ -92,14 +97,35 @@ bool has_result(const DataDirectory& data, const UnitId& id) {
   }
 }
 
+bool has_finished_result(const DataDirectory& data, const UnitId& id) {
+  try {
+    InputFile result(data.unit(id) / coreapi::kResultFile, Links::kRefuse);
+    return unitfile::read_result_summary(result).status == unitfile::ResultStatus::kFinished;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void write_log_as_result(const DataDirectory& data, const UnitId& id) {
+  const fs::path result = data.unit(id) / coreapi::kResultFile;
+  remove_tree(result);
+  try {
+    copy_tail(data.unit(id) / coreapi::kLogFile, result);
+  } catch (const Error&) {
+    write_file_atomically(result, "The core left no log.\n");
+  }
+}
+
 void keep_evidence(const DataDirectory& data, const UnitId& id) {
-  const fs::path folder = data.evidence() / (format_time(wall_now(), "%Y%m%d-%H%M%S-") + id.substr(0, 8));
+  const fs::path folder = data.evidence() / (format_time(wall_now(), "%Y%m%d-%H%M%S-") + id);
   try {
     if (!fs::exists(fs::symlink_status(data.unit(id) / coreapi::kLogFile))) {
       return;
     }
     make_directories(folder);
     std::vector<fs::directory_entry> kept(fs::directory_iterator(data.evidence()), {});
+    // The data directory can be any folder, so only what has our form of name is ours.
+    std::erase_if(kept, [&](const fs::path& path) { return path.native().size() != folder.native().size(); });
     std::ranges::sort(kept, std::greater{},
                       [](const fs::directory_entry& entry) { return entry.last_write_time(); });
     for (std::size_t i = kMaxEvidenceFolders; i < kept.size(); ++i) {
@@ -117,6 +143,14 @@ void remove_unit(const DataDirectory& data, const UnitId& id) {
   for (const fs::path& path :
        {data.ticket(id), data.ticket(id) += ".tmp", data.partial_unit(id), data.unit(id)}) {
     remove_tree(path);
+  }
+}
+
+void tidy(const std::function<void()>& removal) {
+  try {
+    removal();
+  } catch (const std::runtime_error& error) {
+    log::warning("{}. Remove it by hand", error.what());
   }
 }
 

@@ -43,6 +43,9 @@ ResultStatus to_result_status(Delivery delivery) {
 
 /// Records the result's hash once, and on every later try makes sure that the result still has it.
 void seal(const DataDirectory& data, Ticket& ticket, Delivery delivery) {
+  if (delivery == Delivery::kFailed && !ticket.delivery && !has_result(data, ticket.id())) {
+    write_log_as_result(data, ticket.id());
+  }
   std::string hash;
   if (delivery != Delivery::kDumped) {
     if (has_result(data, ticket.id())) {
@@ -50,6 +53,7 @@ void seal(const DataDirectory& data, Ticket& ticket, Delivery delivery) {
       hash = crypto::sha256(file);
     }
     if (hash.empty() || (ticket.delivery && ticket.result_sha256 != hash)) {
+      remove_tree(data.unit(ticket.id()) / coreapi::kResultFile);
       ticket.delivery.reset();
       save_ticket(data, ticket);
       throw FailureError({Fault::kResultDamaged,
@@ -58,7 +62,7 @@ void seal(const DataDirectory& data, Ticket& ticket, Delivery delivery) {
     }
   }
   ticket.result_sha256 = hash;
-  if (!std::exchange(ticket.delivery, delivery)) {
+  if (std::exchange(ticket.delivery, delivery) != delivery) {
     try {
       save_ticket(data, ticket);
     } catch (const SystemError& error) {
@@ -90,12 +94,15 @@ class Upload {
 
   Sent to_collection_server(const std::string& server) {
     log::info("{}Trying to send results to collection server {}", link_.label, server);
-    if (ticket_.extended) {
-      if (net::ClientReply reply = offer(server); has_extensions(reply)) {
-        return resumably(server, std::move(reply));
-      }
+    net::ClientReply reply = ticket_.extended ? offer(server) : net::ClientReply{};
+    Sent sent = has_extensions(reply) ? resumably(server, std::move(reply)) : whole(server);
+    // A collection server may simply not know the unit, so until the deadline only the work server can refuse
+    // it.
+    if ((sent.outcome == Outcome::kExpired || sent.outcome == Outcome::kRejected) &&
+        wall_now() < exchange_.deadline()) {
+      throw Error("{} did not take the result: {}", server, sent.reason);
     }
-    return whole(server);
+    return sent;
   }
 
  private:
@@ -227,6 +234,11 @@ Sent send_unit(const Link& link, const engine::UnitId& id, Delivery delivery, co
     return {id, Outcome::kWithdrawn};
   }
   seal(link.data, ticket, delivery);
+  if (ticket.offer.request().client_id != key.public_key().id()) {
+    throw FailureError({Fault::kHost,
+                        {"the unit was fetched with another client key, so no server will take it",
+                         "Restore " + link.data.key().string() + " and restart, or dump the unit"}});
+  }
   Upload upload(link, ticket, key);
   try {
     return upload.to_work_server(protocol::work_server_url(*ticket.work->assignment()));

@@ -7,11 +7,11 @@
 
 namespace pleat::unitfile {
 
-void write_result(Sink& output, const ResultSummary& summary, const std::vector<PackedFile>& files) {
-  write_container(output, summary.coordinates, {{kSummaryFile, encode(summary)}}, files);
-}
+namespace {
 
-ResultSummary unpack_result(Source& input, const fs::path& destination) {
+/// Reads the summary, then lets `read_rest` go on with the files.
+template <typename ReadRest>
+ResultSummary read_result(Source& input, ReadRest read_rest) {
   constexpr const char* kWhat = "the result";
   const Coordinates claimed = read_header(input, kWhat);
   archive::TarReader reader(input, kWhat);
@@ -19,9 +19,25 @@ ResultSummary unpack_result(Source& input, const fs::path& destination) {
   if (claimed != summary.coordinates) {
     throw Error("the result is damaged: its header and {} name different units", kSummaryFile);
   }
-  make_directories(destination);
-  archive::extract(reader, destination);
+  read_rest(reader);
   return summary;
+}
+
+}  // namespace
+
+void write_result(Sink& output, const ResultSummary& summary, const std::vector<PackedFile>& files) {
+  write_container(output, summary.coordinates, {{kSummaryFile, encode(summary)}}, files);
+}
+
+ResultSummary read_result_summary(Source& input) {
+  return read_result(input, [](archive::TarReader&) {});
+}
+
+ResultSummary unpack_result(Source& input, const fs::path& destination) {
+  return read_result(input, [&](archive::TarReader& reader) {
+    make_directories(destination);
+    archive::extract(reader, destination);
+  });
 }
 
 }  // namespace pleat::unitfile

@@ -148,6 +148,31 @@ def test_a_result_survives_the_loss_of_the_database_and_the_cores(lab, make_daem
     assert_whole(lab, 200)
 
 
+def test_a_result_that_the_daemon_never_saw_is_sent_even_while_paused(lab, make_daemon):
+    add_water(lab, LONG)
+    daemon = make_daemon(lab).start()
+    daemon.wait_for_step()
+    daemon.process.send_signal(signal.SIGSTOP)
+    wait_until(lambda: not is_alive(daemon.core_pid()))
+    daemon.kill()
+
+    daemon.fold(pause_on_start=True)
+
+    assert daemon.log().count("Started FahCore") == 1
+    assert_whole(lab, LONG)
+
+
+def test_a_unit_that_keeps_crashing_the_core_goes_back_as_failed(lab, make_daemon):
+    add_water(lab, LONG, max_failures=1)
+    daemon = make_daemon(lab).start(max_unit_errors=1)
+    daemon.wait_for_step()
+
+    os.kill(daemon.core_pid(), signal.SIGSEGV)
+
+    daemon.wait_for_log("The unit's log is kept")
+    assert lab.status()["failed"] == 1
+
+
 def test_a_result_that_rots_on_disk_is_written_again(lab, make_daemon):
     add_water(lab, 200)
     daemon = make_daemon(lab)
@@ -206,7 +231,7 @@ def test_a_full_disk_pauses_with_the_reason_and_folding_resumes_by_itself(tmp_pa
         with contextlib.suppress(OSError), (daemon.folder / "ballast").open("ab", buffering=0) as ballast:
             while ballast.write(bytes(1 << 20)):
                 pass
-        return "full" in daemon.status()["slots"][0]["reason"]
+        return any("the disk is full" in slot["reason"] for slot in daemon.status()["slots"])
 
     wait_until(is_stopped_by_the_disk)
     daemon.kill()

@@ -186,5 +186,31 @@ def test_a_late_result_is_dropped_only_on_the_servers_signed_word(lab, proxy, da
 
     proxy.always("/api/results", PASS)
 
-    hurry(daemon)
-    assert "WORK_QUIT (404): expired" in daemon.log()
+    daemon.ctl("unpause")
+    daemon.wait_for_log("WORK_QUIT (404): expired")
+
+
+def test_a_collection_server_that_does_not_know_the_unit_cannot_cost_the_result(
+    tmp_path, stack, lab, proxy, daemon
+):
+    stranger = stack.enter_context(Server(tmp_path / "stranger")).start()
+    lab.advertise(proxy.url, [stranger.url])
+    add_water(lab)
+    proxy.script("POST /api/results", Fault(status=502))
+
+    hurry(daemon.start())
+
+    assert "did not take the result" in daemon.log()
+    assert daemon.first_steps() == [0]
+    assert_whole(lab)
+
+
+def test_a_server_whose_offers_lead_nowhere_is_passed_over(tmp_path, stack, lab, make_daemon):
+    misleading = stack.enter_context(Server(tmp_path / "misleading", slim_tar())).start()
+    misleading.advertise(f"http://127.0.0.1:{stack.enter_context(reserve_port()).getsockname()[1]}")
+    add_water(misleading)
+    add_water(lab)
+
+    make_daemon(lab, assignment_servers=f"{misleading.url} {lab.url}").fold()
+
+    assert_whole(lab)

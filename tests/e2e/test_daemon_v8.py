@@ -105,7 +105,7 @@ def test_the_servers_own_refusal_ends_the_unit_and_keeps_its_log(make_mock, make
     mock.errors = {"upload": 400}
     daemon = make_daemon(mock)
 
-    daemon.fold()
+    daemon.start().wait_for_log("The unit's log is kept")
 
     assert "WORK_QUIT (404): rejected: scripted error" in daemon.log()
     assert next(daemon.folder.glob("failed/*/logfile_01.txt")).read_text() == "evidence\n"
@@ -119,6 +119,32 @@ def test_a_late_unit_is_dropped_once_the_servers_clock_agrees(make_mock, make_da
     daemon.wait_for_log("the server confirms that its deadline has passed")
 
     assert results(mock) == []
+
+
+def test_a_refusal_while_a_damaged_payload_is_fetched_again_does_not_cost_the_progress(
+    make_mock, make_daemon
+):
+    first = "echo progress >checkpoint; echo damage >>wudata_01.dat; exit 102"
+    mock = make_mock(f"if [ ! -e checkpoint ]; then {first}; fi; cp checkpoint wuresults_01.dat; exit 100")
+    daemon = make_daemon(mock).start(max_units=1, exit_when_done=True)
+    daemon.wait_for_log("Received Unit")
+
+    mock.errors = {"download": [503]}
+
+    assert daemon.wait() == 0
+    assert results(mock) == [("ok", b"progress\n")] and mock.errors == {"download": []}
+
+
+def test_a_users_own_files_in_the_data_directory_are_left_alone(make_mock, make_daemon):
+    daemon = make_daemon(make_mock(f"echo log >logfile_01.txt; {ECHO.replace('100', '114')}"))
+    folders = ("scratch", "work", "cores", "cache", "failed", "logs")
+    theirs = [daemon.folder / folder / f"mine-{number}" for folder in folders for number in range(20)]
+    for path in theirs:
+        path.mkdir(parents=True)
+
+    daemon.start().wait_for_log("The unit's log is kept")
+
+    assert daemon.stop() == 0 and all(path.exists() for path in theirs)
 
 
 def test_dump_stops_the_core_and_tells_the_server(make_mock, make_daemon):

@@ -42,7 +42,7 @@ def test_init_keeps_keys_private_and_never_overwrites_them(tmp_path):
 
     root = (tmp_path / "site/root.pem").read_text()
     fingerprint = hashlib.sha256(ssl.PEM_cert_to_DER_cert(root)).hexdigest()
-    assert f"pleatctl join http://[::1]:8080 --fingerprint {fingerprint}" in output
+    assert fingerprint in output and "--assignment-servers=http://[::1]:8080" in output
     assert {path.stat().st_mode & 0o777 for path in (tmp_path / "site/keys").iterdir()} == {0o600}
     again = run(*command, check=False)
     assert (again.returncode, "will not be overwritten" in again.stderr) == (1, True)

@@ -245,7 +245,7 @@ void World::perform(const RequestWork& action) {
                               .type = SlotType::kGpu,
                               .core = {0x50, "url", "hash"},
                               .deadline = now().wall + kDeadline,
-                              .can_hand_back = true};
+                              .extended = true};
         files_[terms.id].ticket = {terms, slot};
         return WorkOffered{slot, terms};
       },

@@ -55,7 +55,7 @@ class EngineDriver {
             .type = SlotType::kGpu,
             .core = {0x50, "url", "hash"},
             .deadline = now.wall + 48h,
-            .can_hand_back = true};
+            .extended = true};
   }
 
   /// Answers a request up to the point where the core is installed.

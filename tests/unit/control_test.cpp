@@ -54,10 +54,13 @@ TEST_F(Control, RefusesWhatDoesNotExistAndChangesNothing) {
   EXPECT_FALSE(asked<StopCore>());
 }
 
-TEST_F(Control, WillNotDumpAFinishedResult) {
+TEST_F(Control, DumpsAFinishedResultOnlyIfItCannotBeDelivered) {
   end(run_, coreapi::Outcome::kFinished);
 
   EXPECT_THAT(execute(*this, "dump 0"), HasSubstr("already on its way to the server"));
+  send(JobFailed{take<Send>().unit, {Fault::kNetwork, {"the project is gone"}}});
+  EXPECT_EQ(execute(*this, "dump 0"), "");
+  EXPECT_EQ(take<Send>().delivery, Delivery::kDumped);
 }
 
 }  // namespace

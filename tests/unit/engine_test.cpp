@@ -109,7 +109,7 @@ TEST_F(Engine, KeepsAUnitWhoseCardIsGoneAndHandsItBackOnlyAfterHours) {
 TEST_F(Engine, NeverChargesAUnitForAKillFromOutside) {
   start();
   RunId run = start_folding("a");
-  for (int kills = 0; kills < 50; ++kills) {
+  for (int kills = 0; kills < 25; ++kills) {
     send(CoreExited{.run = run, .signal = SIGKILL});
     pass(1min);
     run = take<LaunchCore>().run;
@@ -117,6 +117,71 @@ TEST_F(Engine, NeverChargesAUnitForAKillFromOutside) {
 
   EXPECT_EQ(state.units.at("a").errors, 0);
   EXPECT_FALSE(asked<Send>());
+}
+
+TEST_F(Engine, HandsBackAUnitWhoseCoreIsAlwaysKilledBeforeItGetsAnywhere) {
+  start();
+  LaunchCore launch{.run = start_folding("a")};
+  for (int kills = 0; kills < 30; ++kills) {
+    ASSERT_EQ(launch.task, Task::kFold);
+    send(CoreExited{.run = launch.run, .signal = SIGKILL});
+    pass(1min);
+    launch = take<LaunchCore>();
+  }
+
+  EXPECT_EQ(launch.task, Task::kHandBack);
+}
+
+TEST_F(Engine, SaysSoAndStillShutsDownWhenACoreCannotBeKilled) {
+  start();
+  start_folding("a");
+
+  pass(1h);
+  EXPECT_THAT(slot().reason->text, HasSubstr("stuck in a driver"));
+  send(Shutdown{});
+
+  EXPECT_TRUE(asked<Exit>());
+}
+
+TEST_F(Engine, SendsAsFinishedAUnitThatTurnsOutSoWhenItIsHandedBack) {
+  start();
+  start_folding("a");
+  send(GiveUp{"a", Delivery::kHandedBack});
+  end(take<StopCore>().run, Ended::kInterrupted);
+
+  send(
+      CoreExited{.run = take<LaunchCore>().run, .code = 100, .has_result = true, .result_is_finished = true});
+
+  EXPECT_EQ(take<Send>().delivery, Delivery::kFinished);
+}
+
+TEST_F(Engine, ReturnsAUnitThatKeepsCrashingASoundDeviceAsFailed) {
+  start({.max_unit_errors = 1});
+  send(CoreExited{.run = start_folding("a"), .signal = SIGSEGV});
+
+  answer_self_test(Ended::kFinished);
+
+  EXPECT_EQ(take<Send>().delivery, Delivery::kFailed);
+}
+
+TEST_F(Engine, DoesNotCountARejectedResultTowardsMaxUnits) {
+  start({.max_units = 1, .exit_when_done = true});
+  end(start_folding("a"), Ended::kFinished);
+
+  send(Sent{take<Send>().unit, Outcome::kRejected});
+
+  EXPECT_TRUE(asked<RequestWork>());
+}
+
+TEST_F(Engine, DoesNotStorePauseOnStart) {
+  SlotSpec spec = gpu_slot(0);
+  spec.pause_on_start = true;
+  start({}, {spec});
+
+  EXPECT_EQ(slot().reason->text, "paused by pause-on-start");
+  EXPECT_EQ(state.slots.at(0).intent, Intent::kFold);
+  send(SetIntent{});
+  EXPECT_TRUE(asked<RequestWork>());
 }
 
 TEST_F(Engine, NeverChargesAUnitForAContextLostInSleep) {
@@ -274,17 +339,17 @@ TEST_F(Engine, HandsBackAUnitThatASoundDeviceCannotRun) {
 
 TEST_F(Engine, SlowsDownWhenUnitAfterUnitFails) {
   start();
-  for (int units = 0; units < 8; ++units) {
-    while (!asked<RequestWork>()) {
-      pass(1min);
+  int failed = 0;
+  for (const MonoTime end_of_day = now.mono + 24h; now.mono < end_of_day; pass(1min)) {
+    if (asked<RequestWork>()) {
+      end(start_folding(std::to_string(++failed)), Ended::kBadUnit, "broken XML");
+      answer_self_test(Ended::kFinished);
+      send(Sent{take<Send>().unit, Outcome::kFailed});
     }
-    end(start_folding(std::to_string(units)), Ended::kBadUnit, "broken XML");
-    answer_self_test(Ended::kFinished);
-    send(Sent{take<Send>().unit, Outcome::kFailed});
   }
 
-  EXPECT_EQ(slot().reason->text, "the last 8 units did not finish here: broken XML");
-  EXPECT_EQ(slot().retry_in, 1h);
+  EXPECT_LT(failed, 40);
+  EXPECT_THAT(slot().reason->text, HasSubstr("units did not finish here: broken XML"));
 }
 
 class NextUnit : public Engine {

@@ -105,6 +105,8 @@ struct CoreExited {
   int signal = 0;
   std::optional<coreapi::Verdict> verdict;
   bool has_result = false;
+  /// The result is a Pleat core's, and of a finished unit.
+  bool result_is_finished = false;
   /// The end of its standard error, where the loader's complaints go.
   std::string last_words;
 };

@@ -69,8 +69,8 @@ struct UnitTerms {
   WallTime timeout;
   WallTime deadline;
   double base_credit = 0;
-  /// Whether the server takes a unit back with its checkpoint.
-  bool can_hand_back = false;
+  /// Whether the server has Pleat's extensions, and so takes a unit back with its checkpoint.
+  bool extended = false;
 };
 
 enum class Phase {
@@ -134,6 +134,8 @@ struct Unit : UnitRecord {
   std::optional<Delivery> suspected;
   /// Its core could not get ready beside a running one, for want of memory say, so it waits for its turn.
   bool needs_whole_device = false;
+  /// It was downloaded since this daemon started, and has not made a step.
+  bool untouched = false;
   MonoTime job_started;
   std::optional<MonoTime> stranded_since;
   MonoTime next_expiry_check;
@@ -178,6 +180,8 @@ struct SlotRecord {
 
 struct Slot : SlotRecord {
   std::optional<SlotSpec> spec;
+  /// Unlike a person's pause, this one is not stored.
+  bool paused_on_start = false;
   bool requesting = false;
   int requested_queue_id = 0;
   /// The last request met no trouble, only no work.
@@ -216,6 +220,7 @@ struct Run {
   std::optional<std::pair<MonoTime, std::int64_t>> first_step;
   std::optional<MonoTime> stopped_at;
   bool killed = false;
+  bool unkillable = false;
   bool stalled = false;
   /// The machine slept or the clock jumped during it, so a failure proves nothing.
   bool disturbed = false;

@@ -10,7 +10,7 @@ namespace pleat::runner {
 struct DataDirectory {
   std::filesystem::path root;
 
-  std::filesystem::path lock() const { return root / "lock"; }
+  std::filesystem::path lock() const { return root / "pleatd.lock"; }
   std::filesystem::path database() const { return root / "pleat.db"; }
   std::filesystem::path key() const { return root / "client-key.pem"; }
   std::filesystem::path gpu_list() const { return root / "GPUs.txt"; }
@@ -18,7 +18,7 @@ struct DataDirectory {
   /// Compiled kernels, a folder for each core.
   std::filesystem::path caches() const { return root / "cache"; }
   /// A folder for each running core; emptied at start-up.
-  std::filesystem::path scratch() const { return root / "scratch"; }
+  std::filesystem::path scratch() const { return root / ".pleat-scratch"; }
   /// The logs of units that failed.
   std::filesystem::path evidence() const { return root / "failed"; }
 

@@ -22,9 +22,17 @@ bool payload_is_intact(const DataDirectory& data, const engine::UnitId& id);
 /// Whether the core left a plain file of an acceptable size as its result.
 bool has_result(const DataDirectory& data, const engine::UnitId& id);
 
+/// Whether that is a Pleat core's result, and says that the unit is finished.
+bool has_finished_result(const DataDirectory& data, const engine::UnitId& id);
+/// For a core that crashed without a result of its own.
+void write_log_as_result(const DataDirectory& data, const engine::UnitId& id);
+
 /// Copies the end of the unit's logs to the evidence folder, which keeps only the newest few.
 void keep_evidence(const DataDirectory& data, const engine::UnitId& id);
 void remove_unit(const DataDirectory& data, const engine::UnitId& id);
+
+/// Only warns if the removal fails: litter is no reason to stop folding.
+void tidy(const std::function<void()>& removal);
 
 /// Throws a disk-full failure unless `bytes` can be written with `reserve` to spare.
 void require_space(const DataDirectory& data, std::uint64_t bytes, std::uint64_t reserve);

@@ -58,6 +58,9 @@ struct PackedFile {
 
 void write_result(Sink& output, const ResultSummary& summary, const std::vector<PackedFile>& files);
 
+/// Reads only as far as result.json.
+ResultSummary read_result_summary(Source& input);
+
 /// Writes every file but result.json under `destination`, which should be new. The summary is only the core's
 /// claim; its text is made printable. A SystemError is the machine's fault; any other Error is the result's.
 ResultSummary unpack_result(Source& input, const fs::path& destination);

@@ -71,8 +71,8 @@ void init(Arguments& arguments) {
       "  pleat-server publish-core {0} ARCHIVE\n"
       "  pleat-server add-project {0} INPUTS --id 1\n"
       "  pleat-server serve {0}\n"
-      "Volunteers join with:\n"
-      "  pleatctl join {1} --fingerprint {3}\n",
+      "Volunteers need a copy of root.pem, and then run:\n"
+      "  pleatd --assignment-servers={1} --trust-root=root.pem\n",
       folder.string(), addresses.url, (folder / "root.pem").string(),
       Site(folder).keyring.root().certificate().fingerprint());
 }
