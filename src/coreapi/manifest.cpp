@@ -1,21 +1,33 @@
 #include "pleat/coreapi/manifest.h"
 
-#include "pleat/base/json.h"
+#include "pleat/base/json_integer.h"
 #include "pleat/base/text.h"
 
 namespace pleat::coreapi {
+namespace {
+
+std::string printable_at(const Json& object, const char* name) {
+  return printable(object.at(name).get<std::string>());
+}
+
+}  // namespace
 
 Manifest decode_manifest(std::string_view text, std::string_view what) {
   return decode_json(text, what, [&](const Json& json) {
     if (json.at("format") != 1) {
       throw Error("{} has a format that this version of Pleat cannot read; upgrade Pleat", what);
     }
-    Manifest manifest{json.at("type"),   json.at("version"),   json.at("variant"),
-                      json.at("openmm"), json.at("min_glibc"), json.at("platforms")};
+    Manifest manifest{integer_at<int>(json, "type", what), printable_at(json, "version"),
+                      printable_at(json, "variant"),       printable_at(json, "openmm"),
+                      printable_at(json, "min_glibc"),     json.at("platforms")};
+    for (std::string& platform : manifest.platforms) {
+      platform = printable(platform);
+    }
     if (json.contains("cuda")) {
       const Json& cuda = json.at("cuda");
-      manifest.cuda = CudaSupport{cuda.at("min_compute"), cuda.at("max_compute"), cuda.at("min_driver"),
-                                  cuda.at("min_driver_release"), cuda.at("bundled")};
+      manifest.cuda = CudaSupport{printable_at(cuda, "min_compute"), printable_at(cuda, "max_compute"),
+                                  printable_at(cuda, "min_driver"), printable_at(cuda, "min_driver_release"),
+                                  cuda.at("bundled")};
     }
     return manifest;
   });

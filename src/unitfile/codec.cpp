@@ -1,7 +1,7 @@
 #include "codec.h"
 
 #include "pleat/base/enum_names.h"
-#include "pleat/base/json.h"
+#include "pleat/base/json_integer.h"
 #include "pleat/base/text.h"
 
 namespace pleat::unitfile {
@@ -21,10 +21,11 @@ Json begin(const Coordinates& coordinates) {
 }
 
 Coordinates read_beginning(const Json& json, std::string_view what) {
-  if (json.at("format").get<int>() != kFormat) {
+  if (json.at("format") != kFormat) {
     throw Error("{} has a format that this version of Pleat cannot read; upgrade Pleat", what);
   }
-  return {json.at("project"), json.at("run"), json.at("clone"), json.at("gen")};
+  const auto number = [&](const char* name) { return integer_at<std::uint32_t>(json, name, what); };
+  return {number("project"), number("run"), number("clone"), number("gen")};
 }
 
 }  // namespace
@@ -53,7 +54,7 @@ SignedContents decode_contents(std::string_view text) {
       throw Error("{} is malformed: 'issued' is not a time", kDescriptionFile);
     }
     description.issued = *issued;
-    description.seed = json.at("seed");
+    description.seed = integer_at<std::uint64_t>(json, "seed", kDescriptionFile);
     if (json.contains("velocity_temperature")) {
       description.velocity_temperature = json.at("velocity_temperature").get<double>();
     }
@@ -83,12 +84,13 @@ std::string encode(const ResultSummary& summary) {
 ResultSummary decode_summary(std::string_view text) {
   return decode_json(text, kSummaryFile, [](const Json& json) {
     const auto words = [&](const char* name) { return printable(json.at(name).get<std::string>()); };
+    const auto count = [&](const char* name) { return integer_at<std::int64_t>(json, name, kSummaryFile); };
     const Coordinates coordinates = read_beginning(json, kSummaryFile);
     return ResultSummary{.status = kStatusNames.parse(words("status")),
                          .coordinates = coordinates,
-                         .step = json.at("step"),
-                         .total_steps = json.at("total_steps"),
-                         .atoms = json.at("atoms"),
+                         .step = count("step"),
+                         .total_steps = count("total_steps"),
+                         .atoms = count("atoms"),
                          .time_ps = json.at("time_ps"),
                          .core_version = words("core_version"),
                          .platform = words("platform"),

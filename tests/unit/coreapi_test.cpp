@@ -60,6 +60,22 @@ TEST(Channel, SkipsWhatItDoesNotKnowAndTamesText) {
   EXPECT_EQ(std::get<Verdict>(*report).reason, R"(a\x0ab)");
 }
 
+TEST(Manifest, TamesItsTextAndRefusesATypeThatDoesNotFit) {
+  const auto with_type = [](const std::string& type) {
+    return decode_manifest(
+        R"({"format":1,"version":"1\n\u001b","variant":"slim","openmm":"8","min_glibc":"2",)"
+        R"("platforms":["C\rPU"],"type":)" +
+            type + "}",
+        "core.json");
+  };
+
+  EXPECT_EQ(with_type("80").version, R"(1\x0a\x1b)");
+  EXPECT_EQ(with_type("80").platforms.at(0), R"(C\x0dPU)");
+  for (const char* type : {"1e300", "-1e300", "80.5", "4294967376", "-2147483649", "true"}) {
+    EXPECT_ERROR(with_type(type), "core.json is malformed: 'type' is not a whole number") << type;
+  }
+}
+
 TEST(CudaFit, NamesTheCardOrTheDriver) {
   const CudaSupport support{"7.5", "12.1", "13.0", "580"};
 
