@@ -201,9 +201,13 @@ void TarWriter::finish() {
   state_->handle.check(archive_write_close(state_->handle.get()));
 }
 
-void extract(TarReader& reader, const fs::path& destination) {
+void extract(TarReader& reader, const fs::path& destination,
+             const std::function<void(const TarEntry&)>& admit) {
   std::set<fs::path> filled;
   while (const std::optional<TarEntry> entry = reader.next()) {
+    if (admit) {
+      admit(*entry);
+    }
     const fs::path target = destination / entry->path;
     make_directories(entry->directory ? target : target.parent_path());
     if (!entry->directory) {

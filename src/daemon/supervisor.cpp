@@ -98,8 +98,12 @@ void Supervisor::reap() {
     const auto& [run, entry] = *next++;
     std::optional<engine::Event> event = entry.process ? entry.process->poll_exit() : std::nullopt;
     if (auto* exit = event ? std::get_if<engine::CoreExited>(&*event) : nullptr) {
-      exit->has_result = runner::has_result(services_.data, entry.action.unit);
+      const std::optional<std::string> defect = runner::result_defect(services_.data, entry.action.unit);
+      exit->has_result = !defect;
       exit->result_is_finished = runner::has_finished_result(services_.data, entry.action.unit);
+      if (defect && exit->code == coreapi::kFinishedUnit && entry.action.task != coreapi::Task::kSelfTest) {
+        exit->last_words = *defect;
+      }
       // Such a core's self-test is --info, whose success is 0.
       if (entry.action.task == coreapi::Task::kSelfTest && !entry.native && exit->code == 0 &&
           exit->signal == 0) {

@@ -11,6 +11,7 @@
 #include "pleat/coreapi/launch.h"
 #include "pleat/crypto/hash.h"
 #include "pleat/protocol/client.h"
+#include "pleat/runner/unit_files.h"
 
 namespace pleat::runner {
 namespace {
@@ -100,7 +101,7 @@ void download(const Link& link, const engine::CoreRef& core, const fs::path& par
   }
 }
 
-void unpack(const fs::path& part, const engine::CoreRef& core, const fs::path& draft) {
+void unpack(const Link& link, const fs::path& part, const engine::CoreRef& core, const fs::path& draft) {
   const std::string name = archive_name(core);
   const std::string what = "the core archive " + file_name(core);
   const fs::path unpacked = draft / "unpacked";
@@ -108,7 +109,9 @@ void unpack(const fs::path& part, const engine::CoreRef& core, const fs::path& d
   InputFile file(part);
   archive::Decompressor tar(file, archive::compression_of(file_name(core)), what);
   archive::TarReader reader(tar, what);
-  archive::extract(reader, unpacked);
+  archive::extract(reader, unpacked, [&](const archive::TarEntry& entry) {
+    require_space(link.data, entry.size, link.reserve_bytes);
+  });
 
   const std::string executable = coreapi::executable_name(core.type);
   if (!fs::is_regular_file(unpacked / name / executable)) {
@@ -136,7 +139,7 @@ InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) 
   remove_tree(draft);
   download(link, core, part);
   try {
-    unpack(part, core, draft);
+    unpack(link, part, core, draft);
   } catch (const Error&) {
     remove_tree(draft);
     throw;

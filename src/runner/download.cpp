@@ -40,6 +40,7 @@ protocol::Exchange ask(const Link& link, const std::string& server, const protoc
 void claim(const Link& link, Ticket& ticket, const fs::path& part) {
   const std::string server = protocol::work_server_url(*ticket.offer.assignment());
   std::optional<OutputFile> file;
+  std::optional<SpaceGuard> guarded;
   std::optional<protocol::PayloadSplitter> splitter;
   std::uint64_t size = 0;
   net::ClientRequest request;
@@ -51,10 +52,11 @@ void claim(const Link& link, Ticket& ticket, const fs::path& part) {
     if (size > base64_size(limits::kPayloadBytes) + limits::kMessageBytes) {
       throw Error("the unit is larger than the limit of {}", format_size(limits::kPayloadBytes));
     }
-    require_space(link.data, size, link.reserve_bytes);
     file.emplace(part).truncate(0);
+    require_space(link.data, size, link.reserve_bytes);
     log::info("{}Downloading {}", link.label, format_size(size / 4 * 3));
-    return &splitter.emplace(*file, "the work server's reply");
+    return &splitter.emplace(guarded.emplace(*file, link.data, link.reserve_bytes),
+                             "the work server's reply");
   };
   request.on_progress = [&](std::uint64_t /*sent*/, std::uint64_t received) {
     link.on_progress(received, size);

@@ -28,9 +28,10 @@ void fetch_rest(const Link& link, const std::string& url, OutputFile& part, std:
       throw Error("the download is larger than its limit of {}", format_size(limit));
     }
   };
+  SpaceGuard guarded(part, link.data, link.reserve_bytes);
   FunctionSink sink([&](std::string_view bytes) {
     require_within_limit(done += bytes.size());
-    part.write(bytes);
+    guarded.write(bytes);
     link.on_progress(done, std::max(done, total));
   });
   net::ClientRequest request{.url = url};

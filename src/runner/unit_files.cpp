@@ -89,12 +89,19 @@ bool payload_is_intact(const DataDirectory& data, const UnitId& id) {
   }
 }
 
-bool has_result(const DataDirectory& data, const UnitId& id) {
+std::optional<std::string> result_defect(const DataDirectory& data, const UnitId& id) {
   try {
-    return InputFile(data.unit(id) / coreapi::kResultFile, Links::kRefuse).size() <= limits::kPayloadBytes;
+    if (InputFile(data.unit(id) / coreapi::kResultFile, Links::kRefuse).size() > limits::kPayloadBytes) {
+      return fmt::format("the result is larger than the limit of {}", format_size(limits::kPayloadBytes));
+    }
+    return std::nullopt;
   } catch (const Error&) {
-    return false;
+    return "the result is missing or is not a plain file";
   }
+}
+
+bool has_result(const DataDirectory& data, const UnitId& id) {
+  return !result_defect(data, id);
 }
 
 bool has_finished_result(const DataDirectory& data, const UnitId& id) {
@@ -161,6 +168,14 @@ void require_space(const DataDirectory& data, std::uint64_t bytes, std::uint64_t
                                      data.root.string(), format_size(free), format_size(bytes + reserve)),
                          "Free some space, or lower min-free-disk"}});
   }
+}
+
+void SpaceGuard::write(std::string_view bytes) {
+  if ((unchecked_ += bytes.size()) >= limits::kMiB) {
+    unchecked_ = 0;
+    require_space(data_, bytes.size(), reserve_);
+  }
+  file_.write(bytes);
 }
 
 }  // namespace pleat::runner

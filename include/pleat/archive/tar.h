@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,7 +55,9 @@ class TarWriter {
   std::unique_ptr<State> state_;
 };
 
-/// Writes the remaining entries, durably, under `destination`, which should be new and private.
-void extract(TarReader& reader, const std::filesystem::path& destination);
+/// Writes the remaining entries, durably, under `destination`, which should be new and private. `admit`, if
+/// given, sees each entry first, and can refuse it by throwing.
+void extract(TarReader& reader, const std::filesystem::path& destination,
+             const std::function<void(const TarEntry&)>& admit = {});
 
 }  // namespace pleat::archive

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "pleat/base/stream.h"
 #include "pleat/engine/state.h"
 #include "pleat/runner/data_directory.h"
 
@@ -19,7 +20,8 @@ std::vector<engine::UnitRecord> recover_units(const DataDirectory& data,
 
 /// Whether the downloaded payload is there and matches its signed hash.
 bool payload_is_intact(const DataDirectory& data, const engine::UnitId& id);
-/// Whether the core left a plain file of an acceptable size as its result.
+/// Why the core's result cannot be sent; nothing if it is a plain file of an acceptable size.
+std::optional<std::string> result_defect(const DataDirectory& data, const engine::UnitId& id);
 bool has_result(const DataDirectory& data, const engine::UnitId& id);
 
 /// Whether that is a Pleat core's result, and says that the unit is finished.
@@ -36,5 +38,21 @@ void tidy(const std::function<void()>& removal);
 
 /// Throws a disk-full failure unless `bytes` can be written with `reserve` to spare.
 void require_space(const DataDirectory& data, std::uint64_t bytes, std::uint64_t reserve);
+
+/// Keeps `reserve` free during a download whose size is not known beforehand.
+class SpaceGuard : public Sink {
+ public:
+  SpaceGuard(Sink& file, const DataDirectory& data, std::uint64_t reserve)
+      : file_(file), data_(data), reserve_(reserve) {}
+
+  /// Throws as require_space() does.
+  void write(std::string_view bytes) override;
+
+ private:
+  Sink& file_;
+  const DataDirectory& data_;
+  std::uint64_t reserve_;
+  std::uint64_t unchecked_ = 0;
+};
 
 }  // namespace pleat::runner
