@@ -8,6 +8,7 @@ readonly BUILD_PACKAGES=(
   ocl-icd-libopencl1 opencl-c-headers
 )
 readonly TEST_PACKAGES=(e2fsprogs libfaketime libgmock-dev libgtest-dev librapidcheck-dev openssl)
+readonly FUZZ_PACKAGES=(clang-14 libclang-rt-14-dev)
 readonly LINT_PACKAGES=(clang-format-14 clang-tidy-22 git shellcheck)
 
 readonly MICROMAMBA_URL=${PLEAT_MICROMAMBA_URL:-https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0/micromamba-linux-64}

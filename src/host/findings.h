@@ -92,6 +92,9 @@ std::string vendors_folder(const io::Environment& environment);
 std::string file_stamp(const Driver& driver);
 
 // probe_child.cpp
+std::string encode_listing(gpuapi::Listing listing);
+/// Nothing unless a child's output holds a whole listing.
+std::optional<gpuapi::Listing> decode_listing(std::string_view output);
 Answer ask_driver(const Driver& driver, const ProbeOptions& options);
 
 // merge.cpp

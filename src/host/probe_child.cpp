@@ -35,12 +35,6 @@ void visit_fields(gpuapi::Listing& listing, Visit visit) {
   }
 }
 
-std::string encode(gpuapi::Listing listing) {
-  std::string text(kMark);
-  visit_fields(listing, [&](const auto&... fields) { ((text += fmt::format("{}", fields) + '\0'), ...); });
-  return text;
-}
-
 class FieldReader {
  public:
   explicit FieldReader(std::string_view text) : text_(text) {}
@@ -66,7 +60,20 @@ class FieldReader {
   bool whole_ = true;
 };
 
-std::optional<gpuapi::Listing> decode(std::string_view output) {
+std::string last_words(const std::string& errors) {
+  const std::vector<std::string> lines = split(errors, "\r\n");
+  return lines.empty() ? "" : fmt::format(" after printing \"{}\"", printable(lines.back(), 200));
+}
+
+}  // namespace
+
+std::string encode_listing(gpuapi::Listing listing) {
+  std::string text(kMark);
+  visit_fields(listing, [&](const auto&... fields) { ((text += fmt::format("{}", fields) + '\0'), ...); });
+  return text;
+}
+
+std::optional<gpuapi::Listing> decode_listing(std::string_view output) {
   const std::size_t start = output.find(kMark);
   if (start == std::string_view::npos) {
     return std::nullopt;
@@ -76,13 +83,6 @@ std::optional<gpuapi::Listing> decode(std::string_view output) {
   visit_fields(listing, [&](auto&... fields) { (reader.read(fields), ...); });
   return reader.whole() ? std::optional(listing) : std::nullopt;
 }
-
-std::string last_words(const std::string& errors) {
-  const std::vector<std::string> lines = split(errors, "\r\n");
-  return lines.empty() ? "" : fmt::format(" after printing \"{}\"", printable(lines.back(), 200));
-}
-
-}  // namespace
 
 Answer ask_driver(const Driver& driver, const ProbeOptions& options) {
   if (driver.library.empty()) {
@@ -98,7 +98,7 @@ Answer ask_driver(const Driver& driver, const ProbeOptions& options) {
   }
   try {
     const io::Captured child = io::run_captured(spec, options.timeout);
-    if (std::optional<gpuapi::Listing> listing = decode(child.output)) {
+    if (std::optional<gpuapi::Listing> listing = decode_listing(child.output)) {
       return {driver, Answer::End::kAnswered, std::move(*listing)};
     }
     if (!child.status) {
@@ -123,9 +123,9 @@ std::optional<int> run_probe_if_asked(int argc, char** argv) {
     return 1;
   }
   const std::string_view api = argv[2];
-  const std::string text = encode(api == api_argument(Api::kCuda)  ? gpuapi::list_cuda()
-                                  : api == api_argument(Api::kHip) ? gpuapi::list_hip()
-                                                                   : gpuapi::list_opencl());
+  const std::string text = encode_listing(api == api_argument(Api::kCuda)  ? gpuapi::list_cuda()
+                                          : api == api_argument(Api::kHip) ? gpuapi::list_hip()
+                                                                           : gpuapi::list_opencl());
   std::fwrite(text.data(), 1, text.size(), answer);
   // Drivers' exit handlers are one more place to hang.
   _exit(std::fclose(answer) == 0 ? 0 : 1);

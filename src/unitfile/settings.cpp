@@ -122,7 +122,8 @@ AtomSelection read_selection(Options& options, const std::string& prefix) {
       selection.indices.push_back(*index);
     }
     std::ranges::sort(selection.indices);
-    selection.indices.erase(std::ranges::unique(selection.indices).begin(), selection.indices.end());
+    selection.indices.erase(std::unique(selection.indices.begin(), selection.indices.end()),
+                            selection.indices.end());
   }
   selection.min_atom = options.whole(prefix + "MinAtom").value_or(0);
   selection.max_atom = options.whole(prefix + "MaxAtom", selection.min_atom);
