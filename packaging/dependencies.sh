@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # The scripts that source this use the lists.
 # Installs what is missing: Debian packages and conda environments. Sourced by quickstart and lint.
 
 readonly BUILD_PACKAGES=(

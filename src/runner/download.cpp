@@ -1,4 +1,6 @@
 // Getting a unit: the offer from an assignment server, then the payload from the work server.
+#include <algorithm>
+
 #include "pleat/base/files.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/log.h"

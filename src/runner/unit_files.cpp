@@ -171,7 +171,8 @@ void require_space(const DataDirectory& data, std::uint64_t bytes, std::uint64_t
 }
 
 void SpaceGuard::write(std::string_view bytes) {
-  if ((unchecked_ += bytes.size()) >= limits::kMiB) {
+  unchecked_ += bytes.size();
+  if (unchecked_ >= limits::kMiB) {
     unchecked_ = 0;
     require_space(data_, bytes.size(), reserve_);
   }
