@@ -100,7 +100,7 @@ void Supervisor::reap() {
     if (auto* exit = event ? std::get_if<engine::CoreExited>(&*event) : nullptr) {
       const std::optional<std::string> defect = runner::result_defect(services_.data, entry.action.unit);
       exit->has_result = !defect;
-      exit->result_is_finished = runner::has_finished_result(services_.data, entry.action.unit);
+      exit->result_is_finished = !defect && runner::has_finished_result(services_.data, entry.action.unit);
       if (defect && exit->code == coreapi::kFinishedUnit && entry.action.task != coreapi::Task::kSelfTest) {
         exit->last_words = *defect;
       }

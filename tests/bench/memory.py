@@ -18,10 +18,11 @@ import time
 from pathlib import Path
 
 from support import made_up
-from support.daemon import Daemon, wait_until
+from support.daemon import Daemon
 from support.proxy import Fault, Proxy
 from support.server import Server
 from support.v8_server import core_archive
+from support.waiting import wait_until
 
 TARGET_MIB = 40
 MEGABYTE = 10**6

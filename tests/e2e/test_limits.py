@@ -194,7 +194,7 @@ def test_a_result_past_the_limit_is_not_read(mock, start):
 
     daemon.wait_for_log("the result is larger than the limit of 4.00GiB")
 
-    assert all(upload.payload is None for upload in mock.uploads)
+    assert all(upload.status != "ok" for upload in mock.uploads)
     assert_small(daemon)
 
 
