@@ -36,10 +36,19 @@ pugi::xml_attribute attribute(const pugi::xml_node& node, std::string_view name)
       [&](const pugi::xml_attribute& found) { return to_lower(found.name()) == name; });
 }
 
+/// A comment splits an element's text into several nodes.
+std::string whole_text(const pugi::xml_node& node) {
+  std::string text;
+  for (const pugi::xml_node& child : node) {
+    text += child.value();
+  }
+  return text;
+}
+
 OptionEntry read_option(const pugi::xml_node& node, const Lines& lines, std::string_view file_name) {
   OptionEntry entry{.name = node.name(), .line = lines.at(node.offset_debug())};
   std::ranges::replace(entry.name, '_', '-');
-  entry.value = trim(node.text().get());
+  entry.value = trim(whole_text(node));
   if (!entry.value.empty()) {
     return entry;
   }
@@ -69,7 +78,10 @@ SlotEntry read_slot(const pugi::xml_node& node, const Lines& lines, std::string_
 OptionFile parse_option_file(std::string_view bytes, std::string_view file_name) {
   const Lines lines(bytes);
   pugi::xml_document document;
-  if (const pugi::xml_parse_result parsed = document.load_buffer(bytes.data(), bytes.size()); !parsed) {
+  // The blanks between two comments may be all that parts two items of a list.
+  const pugi::xml_parse_result parsed =
+      document.load_buffer(bytes.data(), bytes.size(), pugi::parse_default | pugi::parse_ws_pcdata);
+  if (!parsed) {
     throw Error("{}:{}: the XML is broken: {}. Check the quotes and closing tags there", file_name,
                 lines.at(parsed.offset), to_lower(parsed.description()));
   }

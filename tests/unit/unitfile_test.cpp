@@ -36,6 +36,12 @@ TEST(Settings, TakeAnIntervalAsStepsOrAsANegativePercentage) {
   }
 }
 
+TEST(Settings, KeepAListThatCommentsInterrupt) {
+  EXPECT_THAT(
+      parse("<xtcAtoms>0,1, <!-- protein -->\n7<!-- ion -->\n<!-- ligand -->9</xtcAtoms>").xtc_atoms.indices,
+      ElementsAre(0, 1, 7, 9));
+}
+
 TEST(Settings, NameTheLineAndTheOptionOfABadValue) {
   for (const auto& [name, value] :
        std::multimap<std::string, std::string>{{"numSteps", "0"},
