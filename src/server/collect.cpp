@@ -26,6 +26,8 @@ struct Finding {
   /// Its files in the store, if they are of use.
   std::string key;
   std::int64_t step = 0;
+  /// It holds the whole unit. So may a hand-back, if the core had made the last step.
+  bool finished = false;
 };
 
 Receipt receipt_for(const Exchange& exchange, WallTime now, Verdict verdict, std::string reason) {
@@ -113,10 +115,13 @@ Finding examine(Site& site, const Exchange& exchange, const Unit& unit, const fs
   const Scratch scratch = site.store.scratch();
   const fs::path folder = scratch / "result";
   unitfile::ResultSummary summary;
+  bool finished = false;
   const std::optional<std::string> fault = fault_in([&] {
     InputFile input(payload);
     summary = unitfile::unpack_result(input, folder);
-    if (status == ResultStatus::kOk) {
+    finished = status == ResultStatus::kOk ||
+               (status == ResultStatus::kReturned && summary.status == unitfile::ResultStatus::kFinished);
+    if (finished) {
       check_finished(summary, folder, expected);
     } else if (status == ResultStatus::kReturned) {
       check_handed_back(summary, folder, expected);
@@ -134,7 +139,8 @@ Finding examine(Site& site, const Exchange& exchange, const Unit& unit, const fs
   const std::string key = fmt::format("results/{}/run{}/clone{}/gen{}-{}-{}", unit.project, unit.run,
                                       unit.clone, unit.gen, kind, to_hex(upload.substr(0, 8)));
   site.store.put(key, folder);
-  return {true, summary.reason.empty() ? "the core gave no reason" : summary.reason, key, summary.step};
+  return {true, summary.reason.empty() ? "the core gave no reason" : summary.reason, key, summary.step,
+          finished};
 }
 
 /// One verdict's changes, made inside a transaction.
@@ -160,7 +166,7 @@ class Settlement {
       receipt_.reason = finding_.reason;
       // A bad checkpoint says nothing about the unit.
       status == ResultStatus::kReturned ? release() : blame("rejected: " + finding_.reason);
-    } else if (status == ResultStatus::kOk) {
+    } else if (finding_.finished) {
       finish();
     } else if (status == ResultStatus::kFailed) {
       blame(finding_.reason);

@@ -110,8 +110,9 @@ void check_finished(const unitfile::ResultSummary& summary, const fs::path& fold
 void check_handed_back(const unitfile::ResultSummary& summary, const fs::path& folder,
                        const Expectation& expected) {
   check_identity(summary, unitfile::ResultStatus::kHandedBack, expected);
-  if (summary.step < 0 || summary.step > expected.settings.steps) {
-    throw Error("the checkpoint is at step {}, but the unit has {}", summary.step, expected.settings.steps);
+  if (summary.step < 0 || summary.step >= expected.settings.steps) {
+    throw Error("the checkpoint is at step {}, which is not inside a unit of {} steps", summary.step,
+                expected.settings.steps);
   }
   if (summary.step > 0) {
     check_state(folder, unitfile::kResumeStateFile, summary.step, expected.atoms);

@@ -159,6 +159,18 @@ def test_a_handed_back_unit_goes_on_from_its_checkpoint(server, client):
     assert len(list(server.folder.glob("payloads/results/1/run0/clone0/*"))) == 1
 
 
+def test_a_hand_back_after_the_last_step_finishes_the_unit(server, client):
+    # No core can go on from the last step, and a finished result is checked as strictly as any other.
+    for spoil in [{"status": "handed-back"}, {"files": {"positions.xtc": None}}]:
+        message, unit = client.download()
+        assert client.upload(message, result(unit, **spoil), "returned")["verdict"] == "rejected"
+
+    message, unit = client.download()
+    receipt = client.upload(message, result(unit), "returned")
+    assert receipt["verdict"] == "accepted" and receipt["credit"] > 0
+    assert made_up.unit_description(client.download()[1])["gen"] == 1
+
+
 def test_the_server_says_whether_a_unit_is_still_wanted(server, client, inputs):
     message, unit = client.download()
     assert client.ask(message) == "wanted"
