@@ -28,6 +28,15 @@ constexpr std::uint64_t kMaxXmlBytes = 2 * limits::kGiB - 16;
 /// kJ/mol/K
 constexpr double kGasConstant = 0.00831446261815324;
 
+/// Simulation.saveState() writes this for an integrator that has no variables. One that has some refuses it,
+/// so a state equilibrated with Langevin could not start a CustomIntegrator or Nose-Hoover run.
+void drop_empty_integrator_parameters(std::string& state) {
+  constexpr std::string_view kEmpty = "<IntegratorParameters/>";
+  if (const std::size_t at = state.find(kEmpty); at != std::string::npos) {
+    state.erase(at, kEmpty.size());
+  }
+}
+
 /// `kind` is what the root's type must end in.
 template <typename Object>
 std::unique_ptr<Object> read_object(const fs::path& file, std::string_view kind) {
@@ -35,6 +44,9 @@ std::unique_ptr<Object> read_object(const fs::path& file, std::string_view kind)
   const std::string name = file.filename().string();
   if (const std::string type = root_type(text, name); !type.ends_with(kind)) {
     throw Error("{} must hold an OpenMM {}, but its root's type is '{}'", name, kind, printable(type, 80));
+  }
+  if constexpr (std::is_same_v<Object, OpenMM::State>) {
+    drop_empty_integrator_parameters(text);
   }
   std::istringstream stream(std::move(text));
   try {

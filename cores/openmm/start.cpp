@@ -48,7 +48,7 @@ class StartProof {
     session_.client.enter(Phase::kTesting);
     const Snapshot initial = simulation.snapshot();
     const Deviation deviation = tester_.test(initial.state, judge);
-    if (start_.step == 0 && !unit_.settings.minimization.enabled) {
+    if (start_.step == 0 && !minimizes()) {
       compare_with_stored(initial.state);
     }
     session_.client.count_activity();
@@ -84,7 +84,7 @@ class StartProof {
       return;
     }
     simulation.place_virtual_sites();
-    if (unit_.settings.minimization.enabled) {
+    if (minimizes()) {
       minimize(simulation);
     }
     if (draws_velocities()) {
@@ -93,6 +93,11 @@ class StartProof {
       session_.journal.say("  Drawing velocities at {:.6g} K", kelvin);
       simulation.draw_velocities(kelvin, derive_seed(unit_, "velocities"));
     }
+  }
+
+  /// Every generation has the same core.xml, and to minimise a later one would quench its trajectory.
+  bool minimizes() const {
+    return unit_.settings.minimization.enabled && unit_.description.coordinates.gen == 0;
   }
 
   bool draws_velocities() const {

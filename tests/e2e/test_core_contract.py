@@ -100,6 +100,15 @@ def test_the_units_seed_decides_the_trajectory_and_fresh_velocities(tmp_path, au
     assert len({first[0], warm[0], fold("f", seed=2, velocity_temperature=300)[0]}) == 3
 
 
+def test_only_the_first_generation_is_minimised(tmp_path, authority, home):
+    def potential(gen, minimize):
+        inputs = systems.droplet(tmp_path / f"inputs{gen}{minimize}", 1, minimize=minimize)
+        unit = authority.write_unit(tmp_path / f"unit{gen}{minimize}", inputs, gen=gen)
+        return Core(unit, *REFERENCE, home=home).finished().initial_energy("potential")
+
+    assert potential(gen=0, minimize=1) < potential(gen=1, minimize=1) == potential(gen=1, minimize=0)
+
+
 @pytest.mark.parametrize(
     ("harm", "words"),
     [

@@ -184,6 +184,16 @@ def test_a_state_without_velocities_gets_the_thermostats_temperature(tmp_path):
     assert 2 * run.initial_energy("kinetic") / (freedoms * 0.0083145) == pytest.approx(300, rel=0.35)
 
 
+@pytest.mark.parametrize("kind", ["nose-hoover", "alchemical"])
+def test_a_state_saved_under_langevin_starts_an_integrator_that_has_variables(tmp_path, kind):
+    system, integrator, state = systems.KINDS[kind]()
+    context = systems.reference_context(system, systems.langevin())
+    context.setState(state)
+    saved = context.getState(positions=True, velocities=True, parameters=True, integratorParameters=True)
+    run = fold(systems.write_unit(tmp_path / "inputs", system, integrator, saved, 5))
+    assert len(run.result.xml().find("IntegratorParameters")) > 0
+
+
 def test_stale_energies_warn_but_foreign_forces_fail(tmp_path):
     system, integrator, state = systems.KINDS["langevin"]()
     context = systems.reference_context(system)
