@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 
 #include "pleat/archive/compression.h"
 #include "pleat/base/encoding.h"
@@ -104,12 +105,36 @@ void check_selections(const unitfile::Settings& settings, const fs::path& file, 
   }
 }
 
+/// Each generation counts its steps from 0.
+void warn_of_uneven_frames(const unitfile::Settings& settings, const fs::path& file, const Report& report) {
+  for (const auto& [name, interval] :
+       {std::pair("xtcFreq", settings.xtc_interval), std::pair("trrFreq", settings.trr_interval)}) {
+    if (interval > 0 && settings.steps % interval != 0) {
+      report(fmt::format("Warning: {}: {} ({} steps) does not divide numSteps ({}), so {}", file.string(),
+                         name, interval, settings.steps,
+                         interval > settings.steps ? "no frame is recorded"
+                                                   : "frames are unevenly spaced where generations join"));
+    }
+  }
+}
+
+void warn_of_override(std::optional<double> saved, const fs::path& state, std::optional<double> stated,
+                      const fs::path& file, const Report& report) {
+  if (saved && stated && std::abs(*saved - *stated) > 0.1) {
+    report(fmt::format(
+        "Warning: {} sets {:.1f} K, but the {:.1f} K saved in {} takes its place. Save the state without "
+        "that parameter if this is not meant",
+        file.string(), *stated, *saved, state.string()));
+  }
+}
+
 CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Report& report) {
   const unitfile::Inputs inputs = unitfile::find_inputs(folder);
   const unitfile::Settings settings = unitfile::read_settings(inputs);
   for (const std::string& warning : settings.warnings) {
     report("Warning: " + warning);
   }
+  warn_of_uneven_frames(settings, inputs.core, report);
   const SystemFacts system = scan_system(inputs.system, inputs.system.string());
   const std::optional<double> thermostat = scan_integrator(inputs.integrator, inputs.integrator.string());
   const StateFacts state = scan_state(inputs.state, inputs.state.string(), system.masses);
@@ -123,6 +148,8 @@ CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Rep
         inputs.state.string(), state.positions, state.velocities, inputs.system.string(), atoms);
   }
   check_selections(settings, inputs.core, atoms);
+  warn_of_override(state.integrator_temperature, inputs.state, thermostat, inputs.integrator, report);
+  warn_of_override(state.system_temperature, inputs.state, system.temperature, inputs.system, report);
 
   const auto freedom = static_cast<double>(std::max<std::int64_t>(1, system.degrees_of_freedom));
   const double own = 2 * state.kinetic_energy / (freedom * kGasConstant);

@@ -167,6 +167,19 @@ class Scanner {
   std::string problem_;
 };
 
+/// By convention, a CustomIntegrator with a thermostat has a global variable kT. It is an element of its own
+/// in version 3 of the integrator's XML, and an attribute in older versions and in a State.
+std::optional<double> custom_temperature(const Element& element) {
+  std::optional<double> kt;
+  if (element.path.back() == "GlobalVariables") {
+    kt = element.positive("kT");
+  } else if (const char* name = element.find("name");
+             element.path.back() == "Variable" && name != nullptr && std::string_view(name) == "kT") {
+    kt = element.positive("value");
+  }
+  return kt ? std::optional(*kt / kGasConstant) : std::nullopt;
+}
+
 }  // namespace
 
 SystemFacts scan_system(const fs::path& file, const std::string& what) {
@@ -192,9 +205,8 @@ std::optional<double> scan_integrator(const fs::path& file, const std::string& w
     if (!temperature) {
       temperature = element.positive("temperature");
     }
-    // By convention, a CustomIntegrator with a thermostat has a variable kT.
-    if (!temperature && element.path.back() == "GlobalVariables" && element.positive("kT")) {
-      temperature = element.number("kT") / kGasConstant;
+    if (!temperature) {
+      temperature = custom_temperature(element);
     }
   }).scan(file, what);
   return temperature;
@@ -215,6 +227,11 @@ StateFacts scan_state(const fs::path& file, const std::string& what, std::span<c
       if (const auto atom = static_cast<std::size_t>(facts.velocities++); atom < masses.size()) {
         facts.kinetic_energy += masses[atom] * squared_speed / 2;
       }
+    } else if (element.is_item_of("IntegratorParameters") && !facts.integrator_temperature) {
+      facts.integrator_temperature = custom_temperature(element);
+    } else if (element.path.back() == "Parameters") {
+      const std::optional<double> andersen = element.positive("AndersenTemperature");
+      facts.system_temperature = andersen ? andersen : element.positive("MonteCarloTemperature");
     }
   }).scan(file, what);
   return facts;

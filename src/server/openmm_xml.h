@@ -35,6 +35,9 @@ struct StateFacts {
   std::optional<std::int64_t> step;
   /// In kJ/mol; 0 unless masses are given.
   double kinetic_energy = 0;
+  /// In kelvin. Loading the state puts these in the place of the integrator's and the system's own.
+  std::optional<double> integrator_temperature;
+  std::optional<double> system_temperature;
 };
 StateFacts scan_state(const fs::path& file, const std::string& what, std::span<const double> masses = {});
 

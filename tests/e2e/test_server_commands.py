@@ -10,8 +10,9 @@ import ssl
 import subprocess
 import tarfile
 
+import openmm
 import pytest
-from support import made_up, v8
+from support import made_up, systems, v8
 from support.made_up import core_xml, result, state_xml, system_xml, unit_description, write_inputs
 from support.paths import PLEAT_SERVER, SHARED_DATA, needs_shared_data
 from support.server import Server, run
@@ -47,6 +48,16 @@ def test_init_keeps_keys_private_and_never_overwrites_them(tmp_path):
     again = run(*command, check=False)
     assert (again.returncode, "will not be overwritten" in again.stderr) == (1, True)
     assert (tmp_path / "site/root.pem").read_text() == root
+
+
+@pytest.mark.parametrize(
+    ("interval", "words"), [(25, None), (30, "unevenly spaced"), (101, "no frame is recorded")]
+)
+def test_an_interval_that_does_not_divide_the_unit_is_pointed_out(server, tmp_path, interval, words):
+    inputs = write_inputs(tmp_path / "inputs", core=core_xml(f'<trrFreq v="{interval}"/>'))
+    added = run("add-project", server.folder, inputs, "--id=1")
+    said = added.stdout + added.stderr
+    assert words in said if words else "Warning" not in said
 
 
 def test_mistakes_are_explained(server, tmp_path):
@@ -126,6 +137,34 @@ def test_malformed_inputs_are_refused_with_the_file_and_the_cause(server, tmp_pa
     assert stored_files(server) == []
     server.add_project(tmp_path / "runs/RUN0")
     assert "already exists" in server.run("add-project", tmp_path / "runs/RUN0", "--id=1", check=False).stderr
+
+
+def test_temperatures_are_read_as_openmm_writes_them_and_an_override_is_pointed_out(server, tmp_path):
+    def at(kelvin):
+        system, state = systems.water_box_parts()
+        system.addForce(openmm.MonteCarloBarostat(1, kelvin))
+        integrator = openmm.CustomIntegrator(0.001)
+        integrator.addGlobalVariable("kT", 0.0083144626 * kelvin)
+        context = systems.reference_context(system, integrator)
+        context.setState(state)
+        return (
+            system,
+            integrator,
+            context.getState(positions=True, parameters=True, integratorParameters=True),
+        )
+
+    def add(id, *parts):
+        added = server.add_project(systems.write_unit(tmp_path / str(id), *parts, 100), id=id)
+        return added.stdout + added.stderr
+
+    system, integrator, state = at(400)
+    assert "Warning" not in add(1, system, integrator, state)
+    assert "drawn at 400.0 K" in add(
+        2, systems.water_box_parts()[0], integrator, systems.water_box_parts()[1]
+    )
+    said = add(3, system, integrator, at(300)[2])
+    for name in ("integrator.xml", "system.xml"):
+        assert f"{name} sets 400.0 K, but the 300.0 K saved in" in said
 
 
 def test_runs_are_numbered_in_order_and_find_their_temperatures(server, tmp_path):
