@@ -30,6 +30,10 @@ function(pleat_core_program name prefix)
   # OpenMM needs symbols that the compiler's own libstdc++ may lack.
   target_link_libraries(${name} PRIVATE pleat_gpuapi pleat_io pleat_unitfile ${CMAKE_DL_LIBS}
     ${prefix}/lib/libOpenMM.so ${prefix}/lib/libxdrfile.so ${prefix}/lib/libstdc++.so.6 ${prefix}/lib/libgcc_s.so.1)
+  if(PLEAT_SANITIZE)
+    # The sanitizers wrap the XDR functions that xdrfile calls, and cannot find glibc's own, which are hidden.
+    target_link_libraries(${name} PRIVATE -Wl,--no-as-needed -l:libtirpc.so.3 -Wl,--as-needed)
+  endif()
   # A driver that has its own zlib or OpenSSL must not bind to the ones linked in here.
   target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
   set_target_properties(${name} PROPERTIES
