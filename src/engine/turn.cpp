@@ -68,7 +68,10 @@ void Turn::back_off(Backoff& backoff, const Failure& failure, Duration cap, cons
   const Duration delay = std::max(std::chrono::duration_cast<Duration>(full * (0.5 + draw(state.random) / 2)),
                                   std::min(failure.retry_after.value_or(0s), kRetryAfterCap));
   backoff = {backoff.failures + 1, now.mono + delay, failure.reason};
-  warn(fmt::format("{}{}. Trying again in {}", label, to_string(failure.reason), format_duration(delay)));
+  // While something is folding, a server's lack of more work is routine.
+  const bool routine = failure.fault == Fault::kNoWork && !state.runs.empty();
+  act(Log{routine ? log::Level::kInfo : log::Level::kWarning,
+          fmt::format("{}{}. Trying again in {}", label, to_string(failure.reason), format_duration(delay))});
 }
 
 void Turn::acquit_units_of(SlotId slot) {

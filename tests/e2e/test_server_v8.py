@@ -141,6 +141,7 @@ def test_an_unsound_result_is_rejected_and_nothing_is_built_on_it(server, client
         ({"status": "failed"}, "own status differs"),
         ({"files": {STATE: None}}, "has no checkpointState"),
         ({"files": {STATE: packed_state(step=99)}}, "at step 99 instead of 100"),
+        ({"files": {STATE: packed_state(step=100, box="")}}, "lacks the three PeriodicBoxVectors"),
         ({"files": {STATE: packed_state(step=100, atoms=3)}}, "3 positions"),
         ({"files": {STATE: packed_state(step=100, x="NaN")}}, "not a finite number"),
         ({"files": {STATE: packed_state(step=100, speed="-Infinity")}}, "not a finite number"),

@@ -12,11 +12,13 @@ XTC_INTERVAL = 50
 STEP_PS = 0.002
 
 
-def state_xml(atoms=ATOMS, step=0, x="0.5", speed=0.0):
+def state_xml(atoms=ATOMS, step=0, x="0.5", speed=0.0, box="ABC"):
     positions = f'<Position x="{x}" y="1" z=".25"/>\n' * atoms
     velocities = f'<Velocity x="{speed}" y="0" z="0"/>\n' * atoms
+    vectors = "".join(f'<{name} x="3" y="0" z="0"/>' for name in box)
     return (
         f'<?xml version="1.0" ?>\n<State stepCount="{step}" time="0" type="State" version="1">\n'
+        f"<PeriodicBoxVectors>{vectors}</PeriodicBoxVectors>"
         f"<Positions>\n{positions}</Positions>\n<Velocities>\n{velocities}</Velocities>\n</State>\n"
     )
 
