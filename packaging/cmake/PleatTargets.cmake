@@ -11,6 +11,10 @@ if(PLEAT_SANITIZE)
   add_compile_options(-fsanitize=${PLEAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${PLEAT_SANITIZE})
 endif()
+if(PLEAT_SANITIZE STREQUAL thread)
+  # ThreadSanitizer cannot follow Asio's fences; Asio's mutexes give the same order.
+  set_property(TARGET Boost::headers APPEND PROPERTY INTERFACE_COMPILE_DEFINITIONS BOOST_ASIO_DISABLE_FENCED_BLOCK)
+endif()
 
 # pleat_precompile(NAME HEADER...) makes a target whose precompiled headers others reuse.
 function(pleat_precompile name)

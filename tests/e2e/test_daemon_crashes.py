@@ -96,7 +96,7 @@ def test_a_power_cut_costs_only_the_steps_since_the_last_checkpoint(
     add_water(lab, steps, core=OFTEN)
     image = tmp_path / "disk.img"
     subprocess.run(
-        ["mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image, "128M"], check=True
+        ["mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image, "256M"], check=True
     )
     # With these options only what a program syncs reaches the image, which is then what a power cut leaves.
     mount(stack, "-o", "loop,commit=600,data=writeback,noauto_da_alloc", image, tmp_path / "before")
@@ -218,8 +218,8 @@ def test_a_real_core_that_hangs_is_restarted_from_its_checkpoint(lab, make_daemo
 
 def test_a_full_disk_pauses_with_the_reason_and_folding_resumes_by_itself(tmp_path, stack, lab, make_daemon):
     add_water(lab, LONG, core=OFTEN)
-    mount(stack, "-t", "tmpfs", "-o", "size=128m", "tmpfs", tmp_path / "client")
-    daemon = make_daemon(lab).start(min_free_disk=200)
+    mount(stack, "-t", "tmpfs", "-o", "size=256m", "tmpfs", tmp_path / "client")
+    daemon = make_daemon(lab).start(min_free_disk=300)
     assert "min-free-disk" in daemon.wait_for_reason("the disk is too full")["remedy"]
     assert lab.status()["running"] == 0
     daemon.stop()

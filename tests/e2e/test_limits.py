@@ -1,7 +1,6 @@
 """Input past a limit gets a clear refusal from a program with little memory, which then carries on."""
 
 import bz2
-import functools
 import hashlib
 import http.client
 import json
@@ -13,7 +12,7 @@ import tarfile
 import pytest
 from support import made_up, v8
 from support.firehose import OK, Firehose
-from support.paths import PLEATD
+from support.paths import is_sanitized
 from support.script_core import ECHO, script_core
 from support.server import Server
 from support.v8_server import CORE_NAME, MockServer, core_archive
@@ -23,13 +22,6 @@ MIB, GIB = 1 << 20, 1 << 30
 DATA_CAP = 128 * MIB
 RESIDENT_MIB = 40
 MANIFEST = {"format": 1, "type": 80, "version": "1", "variant": "slim", "openmm": "8", "min_glibc": "2"}
-
-
-@functools.cache
-def is_sanitized():
-    """A sanitizer reserves terabytes."""
-    program = PLEATD.read_bytes()
-    return b"__asan_init" in program or b"__tsan_init" in program
 
 
 def header(name, size=0):

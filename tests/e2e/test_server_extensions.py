@@ -7,11 +7,11 @@ import resource
 import socket
 import threading
 import time
-from pathlib import Path
 
 import pytest
 from support import made_up, v8
 from support.made_up import packed_state, result, unit_files
+from support.paths import is_sanitized
 from support.proxy import LOST_REPLY, Fault, Proxy
 from support.server import Server
 from support.v8_server import core_archive, flip
@@ -223,7 +223,7 @@ def test_a_full_disk_is_never_a_verdict(server, client):
 
 
 def test_a_large_result_takes_little_memory(server, client):
-    if "san.so" in Path(f"/proc/{server.process.pid}/maps").read_text():
+    if is_sanitized():
         pytest.skip("a sanitizer holds on to freed memory")
     message, unit = client.download()
     before = server.peak_memory_mib()
