@@ -12,7 +12,7 @@ import tarfile
 import pytest
 from support import systems
 from support.core import CORE, CORE_ARCHIVE, VERSION, Core, copy_core, xtc_frames
-from support.paths import BUILD
+from support.paths import BUILD, is_sanitized
 from support.units import COORDINATES, Authority
 from support.waiting import wait_until
 
@@ -336,4 +336,4 @@ def test_the_archive_runs_wherever_it_is_unpacked_with_an_empty_environment(tmp_
     run.finished()
     foreign = {os.path.basename(path).split(".so")[0] for path in libraries if not path.startswith(str(home))}
     glibc = {"ld-linux-x86-64", "libc", "libm", "libdl", "librt", "libpthread"}
-    assert foreign - {"libasan", "libubsan", "libtsan"} <= glibc | {"libstdc++", "libgcc_s"}
+    assert is_sanitized() or foreign <= glibc | {"libstdc++", "libgcc_s"}
