@@ -1,5 +1,6 @@
 #include "pleat/control/command_socket.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 

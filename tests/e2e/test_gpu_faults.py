@@ -20,7 +20,7 @@ DROPLET_ATOMS = 24
 
 @functools.cache
 def stand_in_tar():
-    return core.pack(core.stand_in_core(session_folder()))
+    return core.pack(core.stand_in_core(session_folder() / "stand-in"))
 
 
 @pytest.fixture

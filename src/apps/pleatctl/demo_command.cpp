@@ -1,5 +1,6 @@
 #include "demo_command.h"
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <numeric>

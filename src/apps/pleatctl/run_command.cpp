@@ -61,7 +61,8 @@ engine::CoreExited run_once(const runner::CoreJob& job) {
   std::optional<runner::CoreProcess> core;
   std::optional<engine::Event> last;
   loop.on_signal(SIGCHLD, [&] {
-    if ((last = core->poll_exit())) {
+    last = core->poll_exit();
+    if (last) {
       loop.stop();
     }
   });
