@@ -118,7 +118,8 @@ class Planner {
   std::vector<PlannedSlot> declared() {
     // Slots that name their card choose first.
     std::vector<config::DeclaredSlot> order = settings_.slots;
-    std::ranges::stable_partition(order, [](const auto& slot) { return names_a_card(slot.settings); });
+    std::ranges::sort(order, {},
+                      [](const auto& slot) { return std::pair(!names_a_card(slot.settings), slot.id); });
     std::vector<PlannedSlot> slots;
     for (const config::DeclaredSlot& slot : order) {
       if (slot.type == SlotType::kCpu) {

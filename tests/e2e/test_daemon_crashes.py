@@ -15,7 +15,8 @@ from support.projects import add_water, assert_whole
 from support.waiting import wait_until
 
 KILLS = int(os.environ.get("PLEAT_KILLS", 20))
-LONG = 3000
+# Several seconds of steps, so that a test can act in mid-unit.
+LONG = 6000
 OFTEN = {"checkpointFreq": -5}
 FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 

@@ -17,7 +17,8 @@ from support.projects import add_water, assert_whole
 from support.server import Server
 from support.waiting import wait_until
 
-LONG = 3000
+# Several seconds of steps, so that a test can act in mid-unit.
+LONG = 6000
 
 
 def test_three_generations_chain_over_https_into_one_trajectory(tmp_path, stack, make_daemon):
