@@ -215,11 +215,10 @@ std::optional<double> scan_integrator(const fs::path& file, const std::string& w
 StateFacts scan_state(const fs::path& file, const std::string& what, std::span<const double> masses) {
   StateFacts facts;
   int box_vectors = 0;
+  bool has_time = false;
   Scanner("State", [&](const Element& element) {
     box_vectors += element.is_item_of("PeriodicBoxVectors") ? 1 : 0;
-    if (element.is_root() && element.find("time") == nullptr) {
-      throw Error("the state has no time");
-    }
+    has_time = has_time || (element.is_root() && element.find("time") != nullptr);
     if (element.is_root() && element.find("stepCount") != nullptr) {
       facts.step = parse_number<std::int64_t>(element.find("stepCount"));
     } else if (element.is_item_of("Positions") || element.is_item_of("PeriodicBoxVectors")) {
@@ -239,8 +238,9 @@ StateFacts scan_state(const fs::path& file, const std::string& what, std::span<c
       facts.system_temperature = andersen ? andersen : element.positive("MonteCarloTemperature");
     }
   }).scan(file, what);
-  if (box_vectors != 3) {
-    throw Error("{} lacks the three PeriodicBoxVectors that every OpenMM State has", what);
+  if (box_vectors != 3 || !has_time) {
+    throw Error("{} lacks the {} that every OpenMM State has", what,
+                has_time ? "three PeriodicBoxVectors" : "time");
   }
   return facts;
 }
