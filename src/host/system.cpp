@@ -7,7 +7,6 @@
 
 #include <gnu/libc-version.h>
 #include <sched.h>
-#include <sys/statvfs.h>
 #include <sys/utsname.h>
 #if defined(__x86_64__) || defined(__i386__)
 #include <cpuid.h>
@@ -152,17 +151,6 @@ System describe_system(const fs::path& root) {
                 usable_cpus(root)};
   read_memory(root, system);
   return system;
-}
-
-std::uint64_t free_disk_bytes(const fs::path& path) {
-  struct statvfs disk {};
-  for (fs::path existing = fs::absolute(path); statvfs(existing.c_str(), &disk) != 0;
-       existing = existing.parent_path()) {
-    if (errno != ENOENT || !existing.has_relative_path()) {
-      throw_errno("cannot measure the free space at {}", path.string());
-    }
-  }
-  return std::uint64_t{disk.f_bavail} * disk.f_frsize;
 }
 
 }  // namespace pleat::host

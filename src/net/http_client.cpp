@@ -88,10 +88,7 @@ class Call {
     }
   }
 
-  /// Paths can hold a unit's id, which is a secret between client and server.
-  std::string origin() const {
-    return printable(request_.url.substr(0, request_.url.find('/', request_.url.find("://") + 3)), 200);
-  }
+  std::string origin() const { return origin_of(request_.url); }
 
   void set_connection(const ClientOptions& options) {
     const long seconds = std::chrono::ceil<std::chrono::seconds>(options.timeout).count();
@@ -210,6 +207,10 @@ class Call {
 };
 
 }  // namespace
+
+std::string origin_of(const std::string& url) {
+  return printable(url.substr(0, url.find('/', url.find("://") + 3)), 200);
+}
 
 std::string ClientReply::header(const std::string& name) const {
   const auto found = headers.find(to_lower(name));

@@ -87,7 +87,7 @@ bool is_answer(const net::ClientReply& reply) {
 }
 
 engine::Failure refusal(const net::ClientReply& reply, const std::string& server, Fault if_server_refused) {
-  const std::string origin = printable(server.substr(0, server.find('/', server.find("://") + 3)), 200);
+  const std::string origin = net::origin_of(server);
   const std::optional<protocol::Refusal> said = protocol::read_refusal(reply.body);
   if (!said) {
     return {Fault::kNetwork,

@@ -42,7 +42,4 @@ struct System {
 /// Cheap enough to call for each request. `root` holds proc and sys.
 System describe_system(const std::filesystem::path& root = "/");
 
-/// What an unprivileged process may still write where `path` is, or would be.
-std::uint64_t free_disk_bytes(const std::filesystem::path& path);
-
 }  // namespace pleat::host

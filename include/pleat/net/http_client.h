@@ -61,6 +61,9 @@ struct ClientRequest {
   std::function<void(std::uint64_t sent, std::uint64_t received)> on_progress;
 };
 
+/// A URL for messages: without its path, which can hold a unit's id, a secret between client and server.
+std::string origin_of(const std::string& url);
+
 /// Any status is a reply. What the Source or a Sink throws passes through.
 ClientReply perform(const ClientRequest& request, const ClientOptions& options, const std::stop_token& stop);
 

@@ -263,13 +263,5 @@ int run(Arguments arguments) {
 }  // namespace pleat::server
 
 int main(int argc, char** argv) {
-  try {
-    return pleat::server::run(pleat::Arguments(argc, argv));
-  } catch (const pleat::UsageError& error) {
-    fmt::print(stderr, "pleat-server: {}\nTry pleat-server --help\n", error.what());
-    return 2;
-  } catch (const std::exception& error) {
-    fmt::print(stderr, "pleat-server: {}\n", error.what());
-    return 1;
-  }
+  return pleat::run_program("pleat-server", [&] { return pleat::server::run({argc, argv}); });
 }
