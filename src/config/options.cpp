@@ -7,11 +7,15 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
+#include "option_tables.h"
+
 namespace pleat::config {
 namespace {
 
 using enum Type;
 using enum Scope;
+
+std::string check_auto_or_integer(const Option& option, std::string_view text);
 
 // clang-format off
 constexpr auto kOptions = std::to_array<Option>({
@@ -46,6 +50,8 @@ constexpr auto kOptions = std::to_array<Option>({
   {"sysfs-root", kPath, kDaemon, "/sys", "Where sysfs is mounted"},
   {"dev-root", kPath, kDaemon, "/dev", "Where the device nodes are"},
 
+  {"units-per-gpu", kText, kSlot, "auto", "Units that fold at once on an NVIDIA card, under MPS; auto adds one while the total speed rises", "", 1, 16, Reach::kNetwork, Applies::kLive, check_auto_or_integer},
+  {"mps-control", kText, kDaemon, "nvidia-cuda-mps-control", "The program that runs MPS", "", 0, 0, Reach::kLocal},
   {"checkpoint", kInteger, kSlot, "15", "The most minutes between checkpoints", "", 1},
   {"core-priority", kChoice, kSlot, "idle", "How readily a core gives the processor to other programs", "idle low normal"},
   {"extra-core-args", kText, kSlot, "", "Added to the core's arguments"},
@@ -83,6 +89,18 @@ std::string check_integer(const Option& option, std::string_view text) {
               printable(text, 80));
 }
 
+std::string check_auto_or_integer(const Option& option, std::string_view text) {
+  const int value = parse_number<int>(text).value_or(-1);
+  if (value >= option.least && std::cmp_less_equal(value, option.most)) {
+    return std::to_string(value);
+  }
+  if (to_lower(text) != "auto") {
+    throw Error("{} must be auto or a whole number from {} to {}, not '{}'", option.name, option.least,
+                option.most, printable(text, 80));
+  }
+  return "auto";
+}
+
 std::string check_url(const Option& option, std::string_view text) {
   std::string url =
       text.find("://") == std::string_view::npos ? "https://" + std::string(text) : std::string(text);
@@ -107,20 +125,27 @@ std::string check_each(const Option& option, std::string_view list,
 }  // namespace
 
 std::span<const Option> options() {
-  return kOptions;
+  static const std::vector<Option> all = [] {
+    std::vector<Option> table(kOptions.begin(), kOptions.end());
+    for (const auto part : {desktop_options, control_options, web_options, service_options}) {
+      std::ranges::copy(part(), std::back_inserter(table));
+    }
+    return table;
+  }();
+  return all;
 }
 
 const Option* find_option(std::string_view name) {
   std::string standard = to_lower(name);
   std::ranges::replace(standard, '_', '-');
-  const auto* found = std::ranges::find(kOptions, standard, &Option::name);
-  return found != kOptions.end() ? found : nullptr;
+  const auto found = std::ranges::find(options(), standard, &Option::name);
+  return found != options().end() ? &*found : nullptr;
 }
 
 std::string describe_unknown_option(std::string_view name) {
   std::vector<std::string> names;
-  names.reserve(kOptions.size());
-  for (const Option& option : kOptions) {
+  names.reserve(options().size());
+  for (const Option& option : options()) {
     names.emplace_back(option.name);
   }
   const std::optional<std::string> meant = closest_match(name, names);
@@ -132,6 +157,9 @@ std::string check_value(const Option& option, std::string_view value) {
   value = trim(value);
   if (value.empty()) {
     return std::string(option.default_value);
+  }
+  if (option.check != nullptr) {
+    return option.check(option, value);
   }
   switch (option.type) {
     case kBool:

@@ -1,51 +1,16 @@
 #include "pleat/config/settings.h"
 
 #include <algorithm>
-#include <stdexcept>
 
 #include "pleat/base/enum_names.h"
 #include "pleat/base/text.h"
-#include "pleat/config/options.h"
+#include "pleat/config/lookup.h"
 
 namespace pleat::config {
 namespace {
 
 constexpr EnumNames<SandboxMode, 3> kSandboxModes{{"auto", "required", "off"}};
 constexpr EnumNames<CorePriority, 3> kPriorities{{"idle", "low", "normal"}};
-
-/// Finds an option in a slot, then outside it, then in the table. Its values have been checked.
-class Lookup {
- public:
-  Lookup(const Values& slot, const Values& daemon) : slot_(slot), daemon_(daemon) {}
-
-  std::string text(std::string_view name) const {
-    for (const Values* values : {&slot_, &daemon_}) {
-      if (const auto found = values->find(name); found != values->end()) {
-        return found->second;
-      }
-    }
-    const Option* option = find_option(name);
-    if (option == nullptr) {
-      throw std::logic_error(describe_unknown_option(name));
-    }
-    return std::string(option->default_value);
-  }
-
-  bool flag(std::string_view name) const { return text(name) == "true"; }
-  int integer(std::string_view name) const { return parse_number<int>(text(name)).value(); }
-  Duration seconds(std::string_view name) const { return std::chrono::seconds(integer(name)); }
-  std::vector<std::string> list(std::string_view name) const { return split(text(name), " \t,;"); }
-
-  /// Nothing when it is unset or negative.
-  std::optional<int> index(std::string_view name) const {
-    const std::optional<int> value = parse_number<int>(text(name));
-    return value >= 0 ? value : std::nullopt;
-  }
-
- private:
-  const Values& slot_;
-  const Values& daemon_;
-};
 
 SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
   const Values none;
@@ -64,7 +29,8 @@ SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
                     .gpu_id = option.text("gpu-id"),
                     .gpu_index = option.index("gpu-index"),
                     .pci_bus = option.index("pci-bus"),
-                    .pci_slot = option.index("pci-slot")};
+                    .pci_slot = option.index("pci-slot"),
+                    .own = own};
   std::ranges::replace(slot.cause, '_', '-');
   for (const std::string& project : option.list("exclude-projects")) {
     slot.exclude_projects.push_back(parse_number<int>(project).value());
@@ -119,7 +85,8 @@ Settings to_settings(const Config& config) {
                     .sandbox = kSandboxModes.parse(option.text("sandbox")),
                     .sandbox_read_paths = option.list("sandbox-read-paths"),
                     .log = to_log_options(option, data_directory),
-                    .automatic_slot = to_slot_settings(none, config.values)};
+                    .automatic_slot = to_slot_settings(none, config.values),
+                    .values = config.values};
   for (const SlotConfig& slot : config.slots) {
     settings.slots.push_back({slot.id, slot.type, to_slot_settings(slot.values, config.values)});
   }

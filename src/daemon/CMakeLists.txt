@@ -1,3 +1,7 @@
 pleat_module(daemon
-  SOURCES daemon.cpp device_watch.cpp errands.cpp supervisor.cpp
+  SOURCES daemon.cpp device_watch.cpp live_options.cpp
   USES base config control crypto engine host io runner sandbox store)
+
+foreach(part desktop service sockets web work)
+  add_subdirectory(${part})
+endforeach()

@@ -7,7 +7,6 @@
 
 #include "pleat/base/overloaded.h"
 #include "pleat/base/version.h"
-#include "pleat/control/command_socket.h"
 #include "pleat/engine/engine.h"
 #include "pleat/host/system.h"
 #include "pleat/io/file_lock.h"
@@ -16,8 +15,10 @@
 #include "pleat/store/database.h"
 
 #include "device_watch.h"
-#include "errands.h"
-#include "supervisor.h"
+#include "live_options.h"
+#include "part.h"
+#include "work/errands.h"
+#include "work/supervisor.h"
 
 namespace pleat::daemon {
 namespace {
@@ -92,47 +93,66 @@ void log_devices(const host::Inventory& inventory) {
 
 class Daemon : public control::Backend {
  public:
-  Daemon(const config::Settings& settings, const fs::path& config_file, std::optional<crypto::TrustRoot> root)
-      : data_{settings.data_directory},
+  Daemon(const config::Config& config, std::optional<crypto::TrustRoot> root)
+      : options_(config),
+        data_{options_.settings()->data_directory},
         cores_(data_),
         services_{
-            settings,
+            [this] { return options_.settings(); },
             data_,
             std::move(root),
             loop_,
             workers_,
             cores_,
-            [this](engine::Event event) { loop_.post([this, event = std::move(event)] { submit(event); }); }},
+            [this](engine::Event event) { loop_.post([this, event = std::move(event)] { submit(event); }); },
+            exit_code_},
         database_(data_.database()),
-        sandbox_refusal_(check_sandbox(settings.sandbox)),
+        sandbox_refusal_(check_sandbox(options_.settings()->sandbox)),
         errands_(services_, database_.closed_count() + 1),
-        supervisor_(services_, config_file),
+        supervisor_(services_, config.file),
         devices_(
             services_, [this] { return lacks_device(); },
             [this](const host::Inventory& found) { configure(found); }),
-        commands_(loop_, *this, data_.root),
         timer_(loop_, [this] { submit(engine::Tick{}); }) {
     std::random_device entropy;
     state_.random = std::uint64_t{entropy()} << 32 | entropy();
+    for (const auto make : {make_command_sockets, make_desktop, make_web, make_service}) {
+      parts_.push_back(make(services_, *this));
+    }
   }
 
   /// The jobs use the other members, so they end first.
   ~Daemon() override {
     if (!workers_.stop(kPatienceWithJobs)) {
-      std::_Exit(std::uncaught_exceptions() > 0 ? 1 : 0);
+      std::_Exit(std::uncaught_exceptions() > 0 ? 1 : exit_code_);
     }
   }
 
-  void run() {
+  int run() {
     for (const int number : {SIGTERM, SIGINT}) {
       loop_.on_signal(number, [this] { submit(engine::Shutdown{}); });
     }
     restore();
     devices_.probe();
     loop_.run();
+    return exit_code_;
   }
 
-  engine::Status status() const override { return engine::describe(state_, now()); }
+  engine::Status status() const override {
+    engine::Status status = engine::describe(state_, now());
+    for (const std::unique_ptr<Part>& part : parts_) {
+      part->annotate(status);
+    }
+    return status;
+  }
+
+  config::Editor& options() override { return options_; }
+  std::vector<engine::ClosedUnit> history(std::size_t limit) const override {
+    return database_.history(limit);
+  }
+  const host::Inventory& inventory() const override { return inventory_; }
+  const std::map<engine::SlotId, engine::PlannedSlot>& planned_slots() const override { return slots_; }
+  fs::path unit_folder(const engine::UnitId& unit) const override { return data_.unit(unit); }
 
   void submit(const engine::Event& event) override {
     engine::Step step = engine::step(std::move(state_), event, now());
@@ -142,6 +162,9 @@ class Daemon : public control::Backend {
       perform(action);
     }
     step.effects.wake_at ? timer_.set(*step.effects.wake_at) : timer_.cancel();
+    for (const std::unique_ptr<Part>& part : parts_) {
+      part->on_step(event, step.effects);
+    }
   }
 
  private:
@@ -162,11 +185,12 @@ class Daemon : public control::Backend {
 
   void configure(const host::Inventory& inventory) {
     log_devices(inventory);
+    inventory_ = inventory;
     if (!inventory.gpus.empty() && !std::exchange(asked_for_gpu_list_, true)) {
       errands_.refresh_gpu_list([this] { devices_.probe(); });
     }
-    engine::Configured configured{engine::to_policy(services_.settings)};
-    for (engine::PlannedSlot& slot : engine::plan_slots(services_.settings, inventory,
+    engine::Configured configured{engine::to_policy(*services_.settings())};
+    for (engine::PlannedSlot& slot : engine::plan_slots(*services_.settings(), inventory,
                                                         host::describe_system().usable_cpus, state_.slots)) {
       if (sandbox_refusal_) {
         slot.spec.unavailable = sandbox_refusal_;
@@ -175,6 +199,9 @@ class Daemon : public control::Backend {
       slots_[slot.spec.id] = std::move(slot);
     }
     submit(configured);
+    for (const std::unique_ptr<Part>& part : parts_) {
+      part->on_configured();
+    }
   }
 
   bool lacks_device() const {
@@ -210,6 +237,8 @@ class Daemon : public control::Backend {
 
   io::EventLoop loop_;
   io::Workers workers_;
+  LiveOptions options_;
+  int exit_code_ = 0;
   runner::DataDirectory data_;
   runner::CoreCache cores_;
   Services services_;
@@ -217,12 +246,13 @@ class Daemon : public control::Backend {
   std::optional<engine::Reason> sandbox_refusal_;
   engine::State state_;
   std::map<engine::SlotId, engine::PlannedSlot> slots_;
+  host::Inventory inventory_;
   bool asked_for_gpu_list_ = false;
   Errands errands_;
   Supervisor supervisor_;
   DeviceWatch devices_;
-  control::CommandServer commands_;
   io::Timer timer_;
+  std::vector<std::unique_ptr<Part>> parts_;
 };
 
 }  // namespace
@@ -231,7 +261,7 @@ void check(const config::Config& config) {
   load_root(config::to_settings(config));
 }
 
-void run(const config::Config& config) {
+int run(const config::Config& config) {
   const config::Settings settings = config::to_settings(config);
   const runner::DataDirectory data{settings.data_directory};
   std::optional<crypto::TrustRoot> root = load_root(settings);
@@ -253,9 +283,10 @@ void run(const config::Config& config) {
     for (const fs::path& folder : {data.work(), data.cores(), data.caches(), data.scratch()}) {
       make_directories(folder);
     }
-    Daemon daemon(settings, config.file, std::move(root));
-    daemon.run();
+    Daemon daemon(config, std::move(root));
+    const int exit_code = daemon.run();
     log::info("Clean exit");
+    return exit_code;
   } catch (const std::exception& error) {
     log::error("{}", error.what());
     throw;

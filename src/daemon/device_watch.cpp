@@ -10,11 +10,11 @@ constexpr int kLooksBetweenProbes = 5;
 DeviceWatch::DeviceWatch(const Services& services, std::function<bool()> lacks_device,
                          std::function<void(const host::Inventory&)> on_change)
     : services_(services),
-      options_{.sysfs_root = services.settings.sysfs_root,
-               .dev_root = services.settings.dev_root,
+      options_{.sysfs_root = services.settings()->sysfs_root,
+               .dev_root = services.settings()->dev_root,
                .gpu_list = services.data.gpu_list(),
-               .timeout = services.settings.probe_timeout,
-               .cpu_devices = services.settings.opencl_cpu_devices},
+               .timeout = services.settings()->probe_timeout,
+               .cpu_devices = services.settings()->opencl_cpu_devices},
       lacks_device_(std::move(lacks_device)),
       on_change_(std::move(on_change)),
       timer_(services.loop, [this] { look(); }) {}
@@ -46,7 +46,7 @@ void DeviceWatch::finish(const std::optional<host::Inventory>& inventory) {
     inventory_ = inventory;
     on_change_(*inventory_);
   }
-  timer_.set(mono_now() + services_.settings.probe_interval);
+  timer_.set(mono_now() + services_.settings()->probe_interval);
   if (std::exchange(probe_again_, false)) {
     probe();
   }
@@ -57,7 +57,7 @@ void DeviceWatch::look() {
   if (overdue || host::device_signature(options_) != signature_) {
     probe();
   } else {
-    timer_.set(mono_now() + services_.settings.probe_interval);
+    timer_.set(mono_now() + services_.settings()->probe_interval);
   }
 }
 

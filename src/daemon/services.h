@@ -14,7 +14,8 @@
 namespace pleat::daemon {
 
 struct Services {
-  const config::Settings& settings;
+  /// The options in effect now, from any thread. Keep the pointer for as long as you refer to them.
+  std::function<std::shared_ptr<const config::Settings>()> settings;
   runner::DataDirectory data;
   /// Absent until a project is configured.
   std::optional<crypto::TrustRoot> trust_root;
@@ -23,6 +24,8 @@ struct Services {
   runner::CoreCache& cores;
   /// Queues an event for the engine, from any thread.
   std::function<void(engine::Event)> emit;
+  /// What pleatd will exit with.
+  int& exit_code;
 
   /// A unit can be left from a project that is no longer configured; it then waits.
   const crypto::TrustRoot& root() const {

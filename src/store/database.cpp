@@ -1,5 +1,7 @@
 #include "pleat/store/database.h"
 
+#include <algorithm>
+
 #include <SQLiteCpp/SQLiteCpp.h>
 #include <SQLiteCpp/VariadicBind.h>
 #include <sqlite3.h>
@@ -106,6 +108,24 @@ Restored read_everything(const SQLite::Database& db) {
   return restored;
 }
 
+ClosedUnit read_closed(const SQLite::Statement& row) {
+  const auto column = [&](const char* name) { return row.getColumn(name); };
+  const auto time = [&](const char* name) {
+    return parse_iso(column(name).getString()).value_or(WallTime{});
+  };
+  return {.record = {.terms = {.id = column("id").getString(),
+                               .coordinates = {column("project").getInt(), column("run").getInt(),
+                                               column("clone").getInt(), column("gen").getInt()},
+                               .assigned = time("assigned")},
+                     .slot = column("slot").getInt(),
+                     .platform = column("platform").getString(),
+                     .ns_per_day = column("ns_per_day").getDouble(),
+                     .failure = column("failure").getString()},
+          .outcome = kOutcomeNames.parse(column("outcome").getString()),
+          .credit = column("credit").getDouble(),
+          .time = time("closed")};
+}
+
 /// Whether the machine is at fault, rather than the file's contents.
 bool is_host_trouble(const std::exception& error) {
   const auto* sqlite = dynamic_cast<const SQLite::Exception*>(&error);
@@ -170,6 +190,16 @@ bool Database::is_closed(const UnitId& unit) const {
 
 std::uint64_t Database::closed_count() const {
   return db_->execAndGet("SELECT COALESCE(MAX(rowid), 0) FROM history").getInt64();
+}
+
+std::vector<ClosedUnit> Database::history(std::size_t limit) const {
+  SQLite::Statement row(*db_, "SELECT * FROM history ORDER BY rowid DESC LIMIT ?");
+  row.bind(1, static_cast<std::int64_t>(std::min<std::size_t>(limit, INT64_MAX)));
+  std::vector<ClosedUnit> units;
+  while (row.executeStep()) {
+    units.push_back(read_closed(row));
+  }
+  return units;
 }
 
 void Database::commit(const std::vector<Change>& changes) {

@@ -90,7 +90,10 @@ TEST(Config, PrintsWhatItWouldReadWithSecretsMasked) {
 }
 
 TEST(Config, EveryOptionIsDocumentedWithItsDefault) {
-  const std::string manual = read_file(fs::path(PLEAT_SOURCE_DIR) / "docs/configuration.md");
+  std::string manual;
+  for (const fs::directory_entry& page : fs::directory_iterator(fs::path(PLEAT_SOURCE_DIR) / "docs")) {
+    manual += page.path().extension() == ".md" ? read_file(page) : "";
+  }
   for (const Option& option : options()) {
     const std::string value = option.default_value.empty() ? "" : fmt::format("`{}` ", option.default_value);
     EXPECT_THAT(manual, HasSubstr(fmt::format("| `{}` | {}|", option.name, value)));

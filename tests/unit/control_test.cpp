@@ -1,6 +1,6 @@
 #include "pleat/control/command_socket.h"
 
-#include "support/engine_driver.h"
+#include "support/fake_backend.h"
 #include "support/testing.h"
 
 namespace pleat::control {
@@ -9,15 +9,12 @@ namespace {
 using namespace engine;
 using testing::HasSubstr;
 
-class Control : public testing::Test, public EngineDriver, public Backend {
+class Control : public testing::Test, public FakeBackend {
  protected:
   Control() {
     send(Configured{{}, {gpu_slot(0)}});
     run_ = start_folding("a");
   }
-
-  Status status() const override { return describe(state, now); }
-  void submit(const Event& event) override { send(event); }
 
   RunId run_;
 };

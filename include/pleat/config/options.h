@@ -13,6 +13,12 @@ enum class Type { kText, kSecret, kBool, kInteger, kChoice, kPath, kPasskey, kIn
 /// A slot option is the default for every slot when it stands outside one.
 enum class Scope { kDaemon, kSlot };
 
+/// Options that choose code, trust, paths or the sandbox can be set only through a file, a flag or
+/// control.sock.
+enum class Reach { kNetwork, kLocal };
+
+enum class Applies { kLive, kAtStart };
+
 struct Option {
   std::string_view name;
   Type type;
@@ -23,6 +29,11 @@ struct Option {
   std::string_view choices{};
   std::int64_t least = 0;
   std::uint64_t most = INT32_MAX;
+  Reach reach = Reach::kNetwork;
+  Applies applies = Applies::kLive;
+  /// For a value with a grammar of its own: returns its standard spelling, or throws an Error with an
+  /// example.
+  std::string (*check)(const Option& option, std::string_view value) = nullptr;
 };
 
 std::span<const Option> options();

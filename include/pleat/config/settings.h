@@ -36,6 +36,9 @@ struct SlotSettings {
   std::optional<int> gpu_index;
   std::optional<int> pci_bus;
   std::optional<int> pci_slot;
+
+  /// All that was given inside the slot, for the parts that read their own options with a Lookup.
+  Values own;
 };
 
 struct DeclaredSlot {
@@ -84,6 +87,9 @@ struct Settings {
   /// With none, slots are made from the devices, and take `automatic_slot`.
   std::vector<DeclaredSlot> slots;
   SlotSettings automatic_slot;
+
+  /// All that was given outside the slots, likewise.
+  Values values;
 };
 
 Settings to_settings(const Config& config);

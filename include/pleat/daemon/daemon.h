@@ -10,6 +10,6 @@ namespace pleat::daemon {
 void check(const config::Config& config);
 
 /// Returns after a clean stop. Throws if the daemon cannot start.
-void run(const config::Config& config);
+int run(const config::Config& config);
 
 }  // namespace pleat::daemon

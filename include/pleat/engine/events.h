@@ -121,6 +121,8 @@ struct SetIntent {
   /// Every slot if absent.
   std::optional<SlotId> slot;
   Intent intent = Intent::kFold;
+  /// For kPause: how long until it ends by itself.
+  std::optional<Duration> length;
 };
 
 /// Gives a unit up: as kDumped or kHandedBack.

@@ -112,6 +112,8 @@ struct UnitRecord {
   std::int64_t total_steps = 0;
   std::string platform;
   double ns_per_day = 0;
+  /// Absent if the device reports no power.
+  std::optional<double> energy_wh;
   /// Why it failed or leaves early.
   std::string failure;
 };

@@ -22,6 +22,14 @@ struct SlotStatus {
   std::optional<Duration> retry_in;
   /// What the core last opened here, with the platforms that it had to pass over.
   std::optional<coreapi::Opened> opened;
+  /// The share of the device's time that it may use now.
+  int usage_percent = 100;
+  std::optional<double> temperature_c;
+  std::optional<double> power_w;
+  /// How many units it may fold at once.
+  int width = 1;
+  /// What does not stop it but is worth knowing, such as a missing sensor.
+  std::vector<Reason> notes;
 };
 
 struct UnitStatus {
@@ -33,6 +41,12 @@ struct UnitStatus {
   std::optional<Duration> time_left;
   /// Since the core last really advanced.
   std::optional<Duration> progress_age;
+  /// For one percent, at the speed so far.
+  std::optional<Duration> frame_time;
+  double credit_estimate = 0;
+  double points_per_day = 0;
+  /// Failed tries of its current transfer.
+  int attempts = 0;
   std::uint64_t bytes_done = 0;
   std::uint64_t bytes_total = 0;
   /// Why its last transfer failed.
@@ -43,6 +57,10 @@ struct UnitStatus {
 struct Status {
   /// Present when there are no slots to speak for themselves.
   std::optional<Reason> reason;
+  /// What is wrong with the daemon as a whole, such as a bad edit of config.xml.
+  std::vector<Reason> problems;
+  /// Whether nobody is at the machine; absent if that cannot be known.
+  std::optional<bool> idle;
   std::vector<SlotStatus> slots;
   std::vector<UnitStatus> units;
 };

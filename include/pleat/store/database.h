@@ -25,6 +25,8 @@ class Database {
   const engine::Restored& restored() const { return restored_; }
   bool is_closed(const engine::UnitId& unit) const;
   std::uint64_t closed_count() const;
+  /// The newest first.
+  std::vector<engine::ClosedUnit> history(std::size_t limit) const;
 
   /// Stores the changes in one transaction. If it cannot, as on a full disk, it warns and keeps them for next
   /// time.

@@ -39,7 +39,7 @@ void print_info() {
       format_size(system.total_memory_bytes), sandbox::sandbox_support().describe());
 }
 
-void run(std::vector<std::string> words) {
+int run(std::vector<std::string> words) {
   const auto take = [&](const char* flag) { return std::erase(words, flag) > 0; };
   if (take("--help") || take("-h")) {
     print_help();
@@ -58,8 +58,9 @@ void run(std::vector<std::string> words) {
     fmt::print("{}\n", config.file.empty() ? "There is no config.xml; the options are valid"
                                            : config.file.string() + " is valid");
   } else {
-    pleat::daemon::run(config::load_config(words));
+    return pleat::daemon::run(config::load_config(words));
   }
+  return 0;
 }
 
 }  // namespace
@@ -68,8 +69,5 @@ int main(int argc, char** argv) {
   if (const std::optional<int> code = host::run_probe_if_asked(argc, argv)) {
     return *code;
   }
-  return run_program("pleatd", [&] {
-    run({argv + 1, argv + argc});
-    return 0;
-  });
+  return run_program("pleatd", [&] { return run({argv + 1, argv + argc}); });
 }

@@ -23,12 +23,11 @@ void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedS
   entries_[action.run].action = action;
   services_.workers.start([this, action, slot](const std::stop_token&) {
     try {
-      const runner::LaunchContext context{services_.data,
-                                          services_.cores,
-                                          services_.root(),
-                                          services_.settings.sandbox,
-                                          services_.settings.sandbox_read_paths,
-                                          config_file_};
+      const std::shared_ptr<const config::Settings> settings = services_.settings();
+      const crypto::TrustRoot& root = services_.root();
+      const runner::LaunchContext context{
+          services_.data, services_.cores, root, settings->sandbox, settings->sandbox_read_paths,
+          config_file_};
       // The loop's thread starts it, since a child dies with the thread that made it.
       services_.loop.post([this, job = runner::prepare_launch(context, action, slot,
                                                               scratch_of(action.run))] { start(job); });

@@ -7,7 +7,7 @@
 #include "pleat/engine/slot_plan.h"
 #include "pleat/runner/link.h"
 
-#include "services.h"
+#include "../services.h"
 
 namespace pleat::daemon {
 

@@ -49,7 +49,7 @@ protocol::Request to_request(const config::Settings& settings, const engine::Pla
 }
 
 runner::Link make_link(const Services& services, const std::string& label, const std::stop_token& stop) {
-  const config::Settings& settings = services.settings;
+  const config::Settings settings = *services.settings();
   return {.data = services.data,
           .http = {settings.proxy, settings.proxy_user, settings.proxy_password, settings.tls_ca_file,
                    settings.network_timeout},
@@ -97,11 +97,11 @@ void Errands::run_for_unit(const engine::UnitId& unit, const std::string& label,
 void Errands::start(const engine::RequestWork& action, const engine::PlannedSlot& slot) {
   run(
       action.label,
-      [this, slot, number = request_number_++](const runner::Link& link) {
-        const std::vector<std::string>& servers = services_.settings.assignment_servers;
+      [this, slot, settings = services_.settings(), number = request_number_++](const runner::Link& link) {
+        const std::vector<std::string>& servers = settings->assignment_servers;
         std::size_t server = first_server_ % servers.size();
         engine::UnitTerms terms = runner::request_work(
-            link, servers, server, to_request(services_.settings, slot, number), key(), slot.spec.id);
+            link, servers, server, to_request(*settings, slot, number), key(), slot.spec.id);
         first_server_ = server;
         return engine::WorkOffered{slot.spec.id, std::move(terms)};
       },
@@ -144,16 +144,15 @@ void Errands::refresh_gpu_list(std::function<void()> then) {
   const fs::path file = services_.data.gpu_list();
   std::error_code absent;
   const fs::file_time_type written = fs::last_write_time(file, absent);
-  if (services_.settings.assignment_servers.empty() ||
-      (!absent && fs::file_time_type::clock::now() - written < kGpuListLifetime)) {
+  const std::vector<std::string> servers = services_.settings()->assignment_servers;
+  if (servers.empty() || (!absent && fs::file_time_type::clock::now() - written < kGpuListLifetime)) {
     return;
   }
   // The list only gives names, so a project that has none is no trouble.
   run(
       "",
-      [this, file, then = std::move(then)](const runner::Link& link) {
-        const net::ClientReply reply =
-            link.call({.url = services_.settings.assignment_servers.front() + "/GPUs.txt"});
+      [this, file, servers, then = std::move(then)](const runner::Link& link) {
+        const net::ClientReply reply = link.call({.url = servers.front() + "/GPUs.txt"});
         if (runner::is_answer(reply) && reply.body.starts_with("0x")) {
           write_file_atomically(file, reply.body);
           services_.loop.post(then);

@@ -6,7 +6,7 @@
 
 #include "pleat/runner/launcher.h"
 
-#include "services.h"
+#include "../services.h"
 
 namespace pleat::daemon {
 

@@ -1,0 +1,1 @@
+target_sources(pleat_daemon PRIVATE part.cpp)
