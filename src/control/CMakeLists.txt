@@ -1,3 +1,3 @@
 pleat_module(control
-  SOURCES command_socket.cpp commands.cpp status_json.cpp status_text.cpp
-  USES base engine io)
+  SOURCES access.cpp command_socket.cpp commands.cpp status_json.cpp status_text.cpp
+  USES base config engine io)

@@ -8,16 +8,10 @@
 
 #include "pleat/base/error.h"
 
+#include "sockets.h"
+
 namespace pleat::io {
 namespace {
-
-UniqueFd make_socket(int family) {
-  UniqueFd fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  if (!fd) {
-    throw_errno("cannot make a socket");
-  }
-  return fd;
-}
 
 /// Calls bind or connect. An address holds only 107 bytes, so the folder is named by a descriptor.
 int at_path(const UniqueFd& fd, const fs::path& path, int (*call)(int, const sockaddr*, socklen_t)) {
@@ -33,6 +27,20 @@ int at_path(const UniqueFd& fd, const fs::path& path, int (*call)(int, const soc
 
 }  // namespace
 
+UniqueFd make_socket(int family) {
+  UniqueFd fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!fd) {
+    throw_errno("cannot make a socket");
+  }
+  return fd;
+}
+
+void set_timeout(const UniqueFd& socket, Duration timeout) {
+  const timeval limit{.tv_sec = timeout.count() / 1000, .tv_usec = timeout.count() % 1000 * 1000};
+  setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+  setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+}
+
 UniqueFd listen_at(const fs::path& path) {
   UniqueFd fd = make_socket(AF_UNIX);
   remove_tree(path);
@@ -44,9 +52,7 @@ UniqueFd listen_at(const fs::path& path) {
 
 UniqueFd connect_to(const fs::path& path, Duration timeout) {
   UniqueFd fd = make_socket(AF_UNIX);
-  const timeval limit{.tv_sec = timeout.count() / 1000, .tv_usec = timeout.count() % 1000 * 1000};
-  setsockopt(fd.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-  setsockopt(fd.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+  set_timeout(fd, timeout);
   if (at_path(fd, path, connect) != 0) {
     throw_errno("cannot connect to {}", path.string());
   }

@@ -1,0 +1,12 @@
+// What Unix and TCP sockets share.
+#pragma once
+
+#include "pleat/base/clock.h"
+#include "pleat/base/files.h"
+
+namespace pleat::io {
+
+UniqueFd make_socket(int family);
+void set_timeout(const UniqueFd& socket, Duration timeout);
+
+}  // namespace pleat::io
