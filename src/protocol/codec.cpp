@@ -1,5 +1,6 @@
 #include "codec.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "pleat/base/encoding.h"
@@ -89,6 +90,17 @@ void add_list(Json& object, const char* name, const std::vector<std::string>& it
   }
 }
 
+void add_text(Json& object, const char* name, const std::string& text) {
+  if (!text.empty()) {
+    object[name] = text;
+  }
+}
+
+/// For members that another server may use in a way of its own.
+std::string text_if_any(const Json& object, const char* name) {
+  return optional_member(object, name).is_string() ? text_member(object, name) : "";
+}
+
 void add_api(Json& gpu, const char* name, const std::optional<GpuApi>& api) {
   if (api) {
     gpu[name] = {{"platform", api->platform},
@@ -120,6 +132,9 @@ Json encode_resources(const Request& request) {
     add_api(gpu, "cuda", offer.cuda);
     add_api(gpu, "hip", offer.hip);
     add_api(gpu, "opencl", offer.opencl);
+    if (offer.memory_bytes != 0) {
+      gpu["memory"] = offer.memory_bytes;
+    }
     resources[offer.id] = gpu;
   }
   return resources;
@@ -139,7 +154,8 @@ void decode_resources(const Json& resources, Request& request) {
     } else {
       request.gpus.push_back({id, optional_text(offer, "gpu"), int_or_zero(offer, "vendor"),
                               int_or_zero(offer, "device"), decode_api(offer, "cuda"),
-                              decode_api(offer, "hip"), decode_api(offer, "opencl")});
+                              decode_api(offer, "hip"), decode_api(offer, "opencl"),
+                              bits_or_zero(offer, "memory")});
     }
   }
 }
@@ -203,7 +219,7 @@ Json encode(const Request& request) {
   for (const std::int64_t id : request.excluded_projects) {
     project["exclude"].push_back(id);
   }
-  return {
+  Json data = {
       {"time", format_iso(request.time)},
       {"wu", request.number},
       {"version", std::string(kV8Version)},
@@ -214,6 +230,10 @@ Json encode(const Request& request) {
       {"os", {{"version", request.os_version}, {"type", request.os_type}, {"memory", request.memory_bytes}}},
       {"project", project},
       {"resources", encode_resources(request)}};
+  if (request.hours_per_week != kHoursPerWeek || request.usage_percent != 100) {
+    data["available"] = {{"hours", request.hours_per_week}, {"usage", request.usage_percent}};
+  }
+  return data;
 }
 
 Request decode_request(const Json& data) {
@@ -235,6 +255,10 @@ Request decode_request(const Json& data) {
     request.excluded_projects.push_back(to_number(id, "exclude", kMostInt));
   }
   decode_resources(member(data, "resources"), request);
+  const Json& available = optional_member(data, "available");
+  request.hours_per_week =
+      std::clamp(optional_int(available, "hours").value_or(kHoursPerWeek), 1, kHoursPerWeek);
+  request.usage_percent = std::clamp(optional_int(available, "usage").value_or(100), 1, 100);
   return request;
 }
 
@@ -257,9 +281,16 @@ Json encode(const Assignment& assignment) {
   data["core"] = {{"type", fmt::format("0x{:02x}", assignment.core.type)},
                   {"url", assignment.core.url},
                   {"sha256", to_hex(assignment.core.sha256)}};
-  if (!assignment.ws_url.empty()) {
-    data["ws_url"] = assignment.ws_url;
+  add_text(data, "ws_url", assignment.ws_url);
+  if (assignment.share_gpu) {
+    data["share_gpu"] = true;
   }
+  if (assignment.estimate) {
+    data["estimate"] = assignment.estimate->count();
+  }
+  add_text(data, "title", assignment.title);
+  add_text(data, "description", assignment.description);
+  add_text(data, "cause", assignment.cause);
   return data;
 }
 
@@ -277,7 +308,12 @@ Assignment decode_assignment(const Json& data) {
           .max_cpus = optional_int(data, "max_cpus"),
           .gpus = texts(data, "gpus"),
           .core = {decode_core_type(core), text_member(core, "url"),
-                   digest(from_hex(text_member(core, "sha256")))}};
+                   digest(from_hex(text_member(core, "sha256")))},
+          .share_gpu = optional_member(data, "share_gpu") == true,
+          .estimate = has(data, "estimate") ? std::optional(seconds(data, "estimate")) : std::nullopt,
+          .title = text_if_any(data, "title"),
+          .description = text_if_any(data, "description"),
+          .cause = text_if_any(data, "cause")};
 }
 
 Json encode(const Work& work) {

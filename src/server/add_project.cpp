@@ -230,6 +230,9 @@ void add_project(Site& site, const NewProject& wanted, const Report& report) {
                            ? fmt::format("velocities drawn at {:.1f} K", checked.temperature)
                            : "the state's own velocities"));
   }
+  if (wanted.share_gpu) {
+    write_file_atomically(scratch / "inputs/run0/share-gpu", "");
+  }
   try {
     site.store.put(key, scratch / "inputs");
     site.database.transaction([&] {

@@ -162,20 +162,22 @@ protocol::Exchange assign(Site& site, const protocol::Exchange& exchange, WallTi
   const std::string url = site.database.addresses().url;
   const int offered = exchange.request().cpu.count;
   const int cpus = gpu ? std::min(offered, 1) : offered;
-  return protocol::sign_assignment(exchange,
-                                   {.time = now,
-                                    .ws = parse_url(url).endpoint.host,
-                                    .ws_url = url,
-                                    .project = project.id,
-                                    .deadline = project.deadline,
-                                    .timeout = project.timeout,
-                                    .credit = project.credit,
-                                    .cpus = cpus,
-                                    .min_cpus = std::min(cpus, 1),
-                                    .max_cpus = cpus,
-                                    .gpus = gpu ? std::vector{*gpu} : std::vector<std::string>(),
-                                    .core = {core.type, url + "/" + core.key, core.sha256}},
-                                   keys->assignment);
+  return protocol::sign_assignment(
+      exchange,
+      {.time = now,
+       .ws = parse_url(url).endpoint.host,
+       .ws_url = url,
+       .project = project.id,
+       .deadline = project.deadline,
+       .timeout = project.timeout,
+       .credit = project.credit,
+       .cpus = cpus,
+       .min_cpus = std::min(cpus, 1),
+       .max_cpus = cpus,
+       .gpus = gpu ? std::vector{*gpu} : std::vector<std::string>(),
+       .core = {core.type, url + "/" + core.key, core.sha256},
+       .share_gpu = fs::exists(site.store.locate(site.database.run(project.id, 0).inputs_key) / "share-gpu")},
+      keys->assignment);
 }
 
 protocol::Exchange issue(Site& site, const protocol::Exchange& exchange, WallTime now) {

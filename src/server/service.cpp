@@ -173,7 +173,7 @@ ServerReply put_unit_result(Site& site, ServerRequest& request, const Attempt& a
 
 /// Only what the database lists is served, so no path leads anywhere else.
 std::optional<ServerReply> get_file(Site& site, const ServerRequest& request) {
-  if (request.path == "/root.pem") {
+  if (request.path == protocol::kRootPath) {
     return ServerReply(200, "application/x-pem-file", site.keyring.root().certificate().pem());
   }
   if (request.path == "/GPUs.txt" && fs::is_regular_file(site.folder / "GPUs.txt")) {

@@ -20,6 +20,10 @@ inline constexpr const char* kExtensionsVersion = "1";
 inline constexpr const char* kAssignPath = "/api/assign";
 inline constexpr const char* kResultsPath = "/api/results";
 inline constexpr const char* kUnitPath = "/api/unit";
+/// GET: the project's root certificate, in PEM form. Nothing vouches for it: compare its fingerprint.
+inline constexpr const char* kRootPath = "/root.pem";
+
+inline constexpr int kHoursPerWeek = 168;
 
 struct CpuOffer {
   /// amd64, x86 or arm64
@@ -56,6 +60,8 @@ struct GpuOffer {
   std::optional<GpuApi> cuda;
   std::optional<GpuApi> hip;
   std::optional<GpuApi> opencl;
+  /// The card's own memory; 0 if unknown.
+  std::uint64_t memory_bytes = 0;
 };
 
 struct Request {
@@ -76,6 +82,10 @@ struct Request {
   std::vector<std::int64_t> excluded_projects;
   /// Filled in from the key when the request is signed: 32 raw bytes.
   std::string client_id;
+  /// How much of a week the slot expects to fold, from 1.
+  int hours_per_week = kHoursPerWeek;
+  /// The share of the device that it uses while it folds, from 1.
+  int usage_percent = 100;
 };
 
 struct CoreReference {
@@ -100,6 +110,15 @@ struct Assignment {
   /// Ids from the request; empty for CPU work.
   std::vector<std::string> gpus;
   CoreReference core;
+  /// The project lets its units run beside others on one GPU.
+  bool share_gpu = false;
+  /// The folding time that the unit should take this slot at its usage, not counting its hours off. Only if
+  /// the server has measured the slot.
+  std::optional<std::chrono::seconds> estimate;
+  /// The project's own words; may be empty.
+  std::string title;
+  std::string description;
+  std::string cause;
 };
 
 /// The `wu` envelope.

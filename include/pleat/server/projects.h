@@ -19,6 +19,7 @@ struct NewProject {
   fs::path inputs;
   /// In kelvin; 0 keeps the state's velocities. By default it is read from the inputs.
   std::optional<double> temperature;
+  bool share_gpu = false;
 };
 
 /// Adds the whole project or, if it throws, nothing.

@@ -120,7 +120,8 @@ void add(Arguments& arguments) {
                   .deadline = std::chrono::seconds(deadline.value_or(3 * std::max(kDay, timeout))),
                   .credit = arguments.integer_option("--credit", 0, kMostInt).value_or(1000),
                   .max_failures = count("--max-failures", 3)},
-      .temperature = velocity_temperature(arguments)};
+      .temperature = velocity_temperature(arguments),
+      .share_gpu = arguments.flag("--share-gpu")};
   const fs::path folder = arguments.required_word("DIR");
   wanted.inputs = arguments.required_word("INPUTS");
   arguments.finish();
@@ -199,6 +200,7 @@ constexpr std::array<Command, 9> kCommands{{
   --max-failures N      Failed results after which a unit is given up (3)
   --temperature KELVIN  For each clone's first velocities (that of the integrator, the system or the state)
   --keep-velocities     Start every clone with the state's velocities instead
+  --share-gpu           Let a client run several of these units on one GPU
 )",
      add},
     {"serve", "DIR [--listen ADDRESS:PORT]", "Hand out units and take results, until SIGTERM", R"(
