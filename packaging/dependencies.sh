@@ -7,7 +7,11 @@ readonly BUILD_PACKAGES=(
   libspdlog-dev libsqlite3-dev libsqlitecpp-dev libssl-dev nlohmann-json3-dev zlib1g-dev
   ocl-icd-libopencl1 opencl-c-headers
 )
-readonly TEST_PACKAGES=(e2fsprogs libfaketime libtirpc3 libgmock-dev libgtest-dev librapidcheck-dev openssl)
+readonly TEST_PACKAGES=(
+  e2fsprogs libfaketime libtirpc3 libgmock-dev libgtest-dev librapidcheck-dev openssl
+  desktop-file-utils systemd
+)
+readonly PACKAGING_PACKAGES=(debhelper patchelf xz-utils)
 readonly FUZZ_PACKAGES=(clang-14 libclang-rt-14-dev)
 readonly LINT_PACKAGES=(clang-format-14 clang-tidy-22 git shellcheck)
 
