@@ -1,6 +1,6 @@
 find_package(OpenSSL 3 REQUIRED)
 pleat_module(net
-  SOURCES http_client.cpp http_server.cpp server_socket.cpp
+  SOURCES http_client.cpp http_server.cpp server_socket.cpp websocket.cpp
   USES base
   LINKS Boost::headers CURL::libcurl OpenSSL::SSL)
 # Beast is slow to optimise.

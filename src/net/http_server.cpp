@@ -38,6 +38,19 @@ class BadRequest : public ConnectionLost {
   int status;
 };
 
+using Parser = http::request_parser<http::buffer_body>;
+
+RequestHead head_of(const Parser& parser) {
+  const std::string target(parser.get().target());
+  const std::size_t mark = std::min(target.find('?'), target.size());
+  RequestHead head{std::string(parser.get().method_string()), target.substr(0, mark),
+                   target.substr(std::min(mark + 1, target.size()))};
+  for (const auto& field : parser.get()) {
+    head.headers[to_lower(std::string(field.name_string()))] = std::string(field.value());
+  }
+  return head;
+}
+
 /// Reads one request. As a Source, yields its body.
 class RequestReader : public Source {
  public:
@@ -54,15 +67,9 @@ class RequestReader : public Source {
     while (!parser_.is_header_done()) {
       parse_some(deadline);
     }
-    const std::string target(parser_.get().target());
-    const std::size_t mark = std::min(target.find('?'), target.size());
-    ServerRequest request{wants_body() ? std::string(parser_.get().method_string()) : "GET",
-                          target.substr(0, mark),
-                          target.substr(std::min(mark + 1, target.size())),
-                          {},
-                          *this};
-    for (const auto& field : parser_.get()) {
-      request.headers[to_lower(std::string(field.name_string()))] = std::string(field.value());
+    ServerRequest request{head_of(parser_), *this, socket_.peer()};
+    if (!wants_body()) {
+      request.method = "GET";
     }
     must_continue_ = to_lower(request.header("expect")) == "100-continue";
     return request;
@@ -108,7 +115,7 @@ class RequestReader : public Source {
   ServerSocket& socket_;
   std::string& unread_;
   const ServerOptions& options_;
-  http::request_parser<http::buffer_body> parser_;
+  Parser parser_;
   bool starved_ = false;
   bool must_continue_ = false;
 };
@@ -116,12 +123,7 @@ class RequestReader : public Source {
 void send_reply(ServerSocket& socket, ServerReply reply, bool with_body, Duration stall_timeout) {
   reply.headers["Content-Length"] = std::to_string(reply.size);
   reply.headers["Date"] = format_time(wall_now(), "%a, %d %b %Y %H:%M:%S GMT");
-  std::string head = fmt::format("HTTP/1.1 {} {}\r\n", reply.status,
-                                 std::string(http::obsolete_reason(http::int_to_status(reply.status))));
-  for (const auto& [name, value] : reply.headers) {
-    head += fmt::format("{}: {}\r\n", name, value);
-  }
-  socket.send(head + "\r\n", stall_timeout);
+  socket.send(reply_head(reply.status, reply.headers), stall_timeout);
   std::vector<char> block(kBlockBytes);
   for (std::uint64_t left = with_body ? reply.size : 0; left > 0;) {
     const std::size_t count = reply.body->read({block.data(), std::min<std::uint64_t>(left, block.size())});
@@ -190,7 +192,31 @@ std::optional<ByteRange> parse_range(std::string_view header, std::uint64_t size
 
 }  // namespace
 
-std::string ServerRequest::header(std::string_view name) const {
+std::optional<RequestHead> take_request_head(std::string& bytes, std::uint32_t max_bytes) {
+  Parser parser;
+  parser.header_limit(max_bytes);
+  boost::beast::error_code code;
+  const std::size_t used = parser.put(boost::asio::const_buffer(bytes.data(), bytes.size()), code);
+  if (code && code != http::error::need_more) {
+    throw BadRequest(code);
+  }
+  if (!parser.is_header_done()) {
+    return std::nullopt;
+  }
+  bytes.erase(0, used);
+  return head_of(parser);
+}
+
+std::string reply_head(int status, const Headers& headers) {
+  std::string head = fmt::format("HTTP/1.1 {} {}\r\n", status,
+                                 std::string(http::obsolete_reason(http::int_to_status(status))));
+  for (const auto& [name, value] : headers) {
+    head += fmt::format("{}: {}\r\n", name, value);
+  }
+  return head + "\r\n";
+}
+
+std::string RequestHead::header(std::string_view name) const {
   const auto found = headers.find(to_lower(name));
   return found == headers.end() ? "" : found->second;
 }

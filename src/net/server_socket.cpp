@@ -64,6 +64,21 @@ int port_of(const UniqueFd& socket) {
   return ntohs(address.sin6_port);
 }
 
+std::string peer_of(const UniqueFd& socket) {
+  sockaddr_in6 address{};
+  socklen_t size = sizeof address;
+  auto* any = reinterpret_cast<sockaddr*>(&address);
+  std::array<char, NI_MAXHOST> text{};
+  if (getpeername(socket.get(), any, &size) != 0 ||
+      getnameinfo(any, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) != 0) {
+    return "";
+  }
+  constexpr std::string_view kMapped = "::ffff:";
+  const std::string peer = text.data();
+  return peer.starts_with(kMapped) && peer.find('.') != std::string::npos ? peer.substr(kMapped.size())
+                                                                          : peer;
+}
+
 TlsContext load_tls(const fs::path& certificate, const fs::path& key) {
   for (const fs::path& file : {certificate, key}) {
     const InputFile readable(file);

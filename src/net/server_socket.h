@@ -6,14 +6,12 @@
 #include <string_view>
 
 #include "pleat/net/http_server.h"
+#include "pleat/net/listening.h"
 
 struct ssl_st;
 struct ssl_ctx_st;
 
 namespace pleat::net {
-
-UniqueFd listen_on(const std::string& address, int port);
-int port_of(const UniqueFd& socket);
 
 using TlsContext = std::shared_ptr<ssl_ctx_st>;
 TlsContext load_tls(const fs::path& certificate, const fs::path& key);
@@ -24,6 +22,7 @@ class ServerSocket {
   /// `socket` does not block. Once `stop_fd` is readable, every call fails. `tls` may be null.
   ServerSocket(UniqueFd socket, const TlsContext& tls, int stop_fd);
 
+  std::string peer() const { return peer_of(socket_); }
   /// At least one byte.
   std::size_t receive(std::span<char> buffer, MonoTime deadline);
   void send(std::string_view bytes, Duration stall_timeout);

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +11,7 @@
 #include "pleat/base/clock.h"
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
+#include "pleat/net/request_head.h"
 
 namespace pleat::net {
 
@@ -21,19 +21,12 @@ class ConnectionLost : public Error {
   using Error::Error;
 };
 
-struct ServerRequest {
-  /// HEAD arrives as GET.
-  std::string method;
-  /// Not percent-decoded.
-  std::string path;
-  std::string query;
-  /// By lower-case name.
-  std::map<std::string, std::string> headers;
+/// HEAD arrives as GET.
+struct ServerRequest : RequestHead {
   /// The first read answers `Expect: 100-continue`. It yields every byte that arrived before it throws.
   Source& body;
-
-  /// Empty if absent.
-  std::string header(std::string_view name) const;
+  /// The client's IP address.
+  std::string peer;
 };
 
 struct ServerReply {
@@ -41,7 +34,7 @@ struct ServerReply {
   ServerReply(int status, std::string content_type, std::unique_ptr<Source> body, std::uint64_t size);
 
   int status;
-  std::map<std::string, std::string> headers;
+  Headers headers;
   /// Its first `size` bytes are sent.
   std::unique_ptr<Source> body;
   std::uint64_t size;
