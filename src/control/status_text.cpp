@@ -16,8 +16,9 @@ class Report {
     text_ += fmt::format("  {:<9} {}\n", name, printable(text));
   }
 
-  void reason(std::string_view name, const engine::Reason& reason, std::optional<Duration> retry_in) {
-    row(name, reason.text + (retry_in ? "; trying again in " + format_duration(*retry_in) : ""));
+  void reason(std::string_view name, const engine::Reason& reason,
+              std::optional<Duration> retry_in = std::nullopt, std::string_view then = "trying again") {
+    row(name, reason.text + (retry_in ? fmt::format("; {} in {}", then, format_duration(*retry_in)) : ""));
     if (!reason.remedy.empty()) {
       row("Fix", reason.remedy);
     }
@@ -35,6 +36,15 @@ std::string bar(double done, double total) {
                      share * 100);
 }
 
+/// "1,250,375"
+std::string grouped(double number) {
+  std::string digits = fmt::format("{:.0f}", number);
+  for (std::size_t end = digits.size(); end > 3; end -= 3) {
+    digits.insert(end - 3, ",");
+  }
+  return digits;
+}
+
 std::string progress_of(const engine::UnitStatus& unit) {
   std::vector<std::string> parts;
   if (unit.bytes_total > 0) {
@@ -46,6 +56,9 @@ std::string progress_of(const engine::UnitStatus& unit) {
   parts.push_back(unit.activity);
   if (unit.running && unit.record.ns_per_day > 0) {
     parts.push_back(fmt::format("{:.1f} ns/day", unit.record.ns_per_day));
+  }
+  if (unit.running && unit.points_per_day > 0) {
+    parts.push_back(grouped(unit.points_per_day) + " points/day");
   }
   if (unit.time_left) {
     parts.push_back(format_duration(*unit.time_left) + " left");
@@ -69,30 +82,76 @@ void add_unit(Report& report, const engine::UnitStatus& unit, const engine::Slot
   }
 }
 
+std::string condition_of(const engine::SlotStatus& slot) {
+  std::vector<std::string> parts;
+  if (slot.temperature_c) {
+    parts.push_back(fmt::format("{:.0f} C", *slot.temperature_c));
+  }
+  if (slot.power_w) {
+    parts.push_back(fmt::format("{:.0f} W", *slot.power_w));
+  }
+  if (slot.usage_percent < 100) {
+    parts.push_back(fmt::format("held to {}% usage", slot.usage_percent));
+  }
+  if (slot.width > 1) {
+    parts.push_back(fmt::format("{} units at once", slot.width));
+  }
+  return join(parts, ", ");
+}
+
+void add_slot(Report& report, const engine::SlotStatus& slot) {
+  report.heading(
+      fmt::format("Slot {:02}  {}  {}", slot.id, engine::kSlotStateNames.of(slot.state), slot.description));
+  if (slot.reason) {
+    report.reason("Why", *slot.reason, slot.retry_in,
+                  slot.state == engine::SlotState::kPaused ? "resuming" : "trying again");
+  }
+  if (slot.opened) {
+    report.row("Platform", slot.opened->platform);
+    for (const coreapi::Fallback& fallback : slot.opened->fallbacks) {
+      report.reason("No " + fallback.platform, {fallback.reason, fallback.remedy});
+    }
+  }
+  if (const std::string condition = condition_of(slot); !condition.empty()) {
+    report.row("Device", condition);
+  }
+  for (const engine::Reason& note : slot.notes) {
+    report.reason("Note", note);
+  }
+}
+
 }  // namespace
+
+double points_per_day(const engine::Status& status) {
+  double total = 0;
+  for (const engine::UnitStatus& unit : status.units) {
+    total += unit.running ? unit.points_per_day : 0;
+  }
+  return total;
+}
 
 std::string status_text(const engine::Status& status) {
   Report report;
   if (status.reason) {
     report.heading("Not folding: " + to_string(*status.reason));
   }
+  for (const engine::Reason& problem : status.problems) {
+    report.heading("Problem: " + to_string(problem));
+  }
   for (const engine::SlotStatus& slot : status.slots) {
-    report.heading(
-        fmt::format("Slot {:02}  {}  {}", slot.id, engine::kSlotStateNames.of(slot.state), slot.description));
-    if (slot.reason) {
-      report.reason("Why", *slot.reason, slot.retry_in);
-    }
-    if (slot.opened) {
-      report.row("Platform", slot.opened->platform);
-      for (const coreapi::Fallback& fallback : slot.opened->fallbacks) {
-        report.reason("No " + fallback.platform, {fallback.reason, fallback.remedy}, std::nullopt);
-      }
-    }
+    add_slot(report, slot);
     for (const engine::UnitStatus& unit : status.units) {
       if (unit.record.slot == slot.id) {
         add_unit(report, unit, slot);
       }
     }
+  }
+  if (std::ranges::count(status.units, true, &engine::UnitStatus::running) > 1 &&
+      points_per_day(status) > 0) {
+    report.heading(fmt::format("In all: {} points/day", grouped(points_per_day(status))));
+  }
+  if (status.idle) {
+    report.heading(*status.idle ? "Machine: idle" : "Machine: in use");
   }
   return report.text();
 }

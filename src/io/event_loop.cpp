@@ -120,19 +120,29 @@ struct Stream::State : std::enable_shared_from_this<State> {
     if (count > 0) {
       on_data({buffer.data(), static_cast<std::size_t>(count)});
     } else if (count == 0 || errno != EAGAIN) {
-      finish();
+      end_input();
     }
     return count > 0;
   }
 
+  void end_input() {
+    if (on_input_end) {
+      reading = false;
+      on_input_end();
+    } else {
+      finish();
+    }
+  }
+
   void await_data() {
-    if (open && reading) {
+    if (open && reading && !held && !std::exchange(awaiting_data, true)) {
       descriptor.async_wait(Descriptor::wait_read, resume(*this, &State::on_readable));
     }
   }
 
   void on_readable() {
-    if (reading) {
+    awaiting_data = false;
+    if (reading && !held) {
       read_once();
       await_data();
     }
@@ -143,14 +153,22 @@ struct Stream::State : std::enable_shared_from_this<State> {
     const bool broken = count < 0 && errno != EAGAIN && errno != EINTR;
     unsent.erase(0, broken ? unsent.size() : std::max<ssize_t>(count, 0));
     if (!unsent.empty()) {
-      descriptor.async_wait(Descriptor::wait_write, resume(*this, &State::write_some));
-    } else if (!reading) {
+      descriptor.async_wait(Descriptor::wait_write, resume(*this, &State::on_writable));
+    } else if (finishing) {
       end_soon();
+    }
+  }
+
+  void on_writable() {
+    write_some();
+    if (unsent.empty() && on_written) {
+      on_written();
     }
   }
 
   void finish() {
     reading = false;
+    finishing = true;
     if (unsent.empty()) {
       end_soon();
     }
@@ -169,9 +187,14 @@ struct Stream::State : std::enable_shared_from_this<State> {
   Descriptor descriptor;
   std::function<void(std::string_view)> on_data;
   std::function<void()> on_end;
+  std::function<void()> on_written;
+  std::function<void()> on_input_end;
   std::string unsent;
   bool open = true;
   bool reading = true;
+  bool finishing = false;
+  bool held = false;
+  bool awaiting_data = false;
 };
 
 Stream::Stream(EventLoop& loop, UniqueFd fd, std::function<void(std::string_view)> on_data,
@@ -207,6 +230,23 @@ void Stream::drain() {
   const std::shared_ptr<State> state = state_;
   for (int i = 0; i < kMaxDrainReads && state->open && state->reading && state->read_once(); ++i) {
   }
+}
+
+std::size_t Stream::unsent() const {
+  return state_->unsent.size();
+}
+
+void Stream::on_written(std::function<void()> on_written) {
+  state_->on_written = std::move(on_written);
+}
+
+void Stream::on_input_end(std::function<void()> on_input_end) {
+  state_->on_input_end = std::move(on_input_end);
+}
+
+void Stream::hold_input(bool held) {
+  state_->held = held;
+  state_->await_data();
 }
 
 struct Acceptor::State : std::enable_shared_from_this<State> {

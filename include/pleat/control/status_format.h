@@ -1,7 +1,8 @@
-// The status for people and for programs.
+// The status and the history, for people and for programs.
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "pleat/engine/status.h"
 
@@ -10,5 +11,11 @@ namespace pleat::control {
 std::string status_text(const engine::Status& status);
 /// One line. docs/control.md describes the members.
 std::string status_json(const engine::Status& status);
+double points_per_day(const engine::Status& status);
+
+std::string history_text(const std::vector<engine::ClosedUnit>& units);
+/// One line: {"units":[...]}
+std::string history_json(const std::vector<engine::ClosedUnit>& units);
+std::string history_csv(const std::vector<engine::ClosedUnit>& units);
 
 }  // namespace pleat::control

@@ -59,6 +59,14 @@ class Stream {
   /// Delivers at once what has already arrived.
   void drain();
 
+  std::size_t unsent() const;
+  /// `on_written` comes when bytes that had to wait have all left.
+  void on_written(std::function<void()> on_written);
+  /// With this, the stream outlives the end of its input: it ends only after finish().
+  void on_input_end(std::function<void()> on_input_end);
+  /// While held, nothing is read, so a peer that goes on writing has to wait.
+  void hold_input(bool held);
+
  private:
   struct State;
   std::shared_ptr<State> state_;
