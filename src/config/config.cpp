@@ -1,38 +1,27 @@
 #include "pleat/config/config.h"
 
 #include <algorithm>
-#include <sstream>
+#include <set>
 
-#include <pugixml.hpp>
-
-#include "pleat/base/arguments.h"
+#include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/config/option_file.h"
 #include "pleat/config/options.h"
 
+#include "overrides.h"
+
 namespace pleat::config {
 namespace {
-
-constexpr int kMaxSlotId = 99;
-
-void set(Values& values, const Option& option, std::string_view text, const fs::path& base) {
-  std::string value = check_value(option, text);
-  if (option.type == Type::kPath && !value.empty()) {
-    value = fs::absolute(base / value).lexically_normal();
-  }
-  values[std::string(option.name)] = std::move(value);
-}
 
 /// Reads a whole file before it complains, so that one edit can mend everything.
 class FileReader {
  public:
-  explicit FileReader(const fs::path& file) { config_.file = file; }
-
-  Config read(std::string_view text) {
-    const OptionFile parsed = parse_option_file(text, config_.file.string());
-    config_.values = read_values(parsed.options, Scope::kDaemon);
+  Config read(std::string_view text, const fs::path& file, const IncludeReader& read_included) {
+    const OptionFile parsed = parse_option_file(text, file.string(), read_included);
+    config_ = {.file = file, .warnings = parsed.warnings, .text = std::string(text)};
+    read_values(parsed.options, Scope::kDaemon, config_.values, config_.spellings);
     for (const SlotEntry& slot : parsed.slots) {
       read_slot(slot);
     }
@@ -43,28 +32,37 @@ class FileReader {
   }
 
  private:
-  std::string at(int line, std::string_view text) const {
-    return fmt::format("{}:{}: {}", config_.file.string(), line, text);
+  static std::string at(const auto& entry, std::string_view text) {
+    return fmt::format("{}:{}: {}", entry.file, entry.line, text);
   }
 
-  Values read_values(const std::vector<OptionEntry>& entries, Scope scope) {
-    Values values;
+  void read_values(std::vector<OptionEntry> entries, Scope scope, Values& values, Values& spellings) {
+    std::ranges::stable_partition(entries, &OptionEntry::is_default);
     for (const OptionEntry& entry : entries) {
       const Option* option = find_option(entry.name);
       if (option == nullptr) {
-        config_.warnings.push_back(at(entry.line, "skipping the " + describe_unknown_option(entry.name)));
-      } else if (scope == Scope::kSlot && option->scope != Scope::kSlot) {
-        config_.warnings.push_back(
-            at(entry.line, entry.name + " has no effect inside a slot; move it outside"));
-      } else {
-        try {
-          set(values, *option, entry.value, config_.file.parent_path());
-        } catch (const Error& error) {
-          errors_.push_back(at(entry.line, error.what()));
+        config_.warnings.push_back(at(entry, "skipping the " + describe_unknown_option(entry.name)));
+        continue;
+      }
+      if (scope == Scope::kSlot && option->scope != Scope::kSlot) {
+        config_.warnings.push_back(at(entry, entry.name + " has no effect inside a slot; move it outside"));
+        continue;
+      }
+      if (is_unused(*option) && reported_.insert(option->name).second) {
+        config_.warnings.push_back(at(entry, describe_unused(*option)));
+      }
+      // <user></user> is an empty name, not "true".
+      const bool empty = entry.is_bare && option->type != Type::kBool && !is_unused(*option);
+      const std::string name(option->name);
+      try {
+        values[name] = resolve_value(*option, empty ? "" : entry.value, fs::path(entry.file).parent_path());
+        if (option->type == Type::kChoice) {
+          spellings[name] = entry.value;
         }
+      } catch (const Error& error) {
+        errors_.push_back(at(entry, error.what()));
       }
     }
-    return values;
   }
 
   void read_slot(const SlotEntry& entry) {
@@ -72,110 +70,77 @@ class FileReader {
     const std::string type = to_lower(entry.type);
     if (!id || *id < 0 || *id > kMaxSlotId) {
       errors_.push_back(
-          at(entry.line,
+          at(entry,
              fmt::format("a slot needs an id from 0 to {}, as in <slot id='0' type='GPU'/>", kMaxSlotId)));
     } else if (std::ranges::count(config_.slots, *id, &SlotConfig::id) > 0) {
-      errors_.push_back(
-          at(entry.line, fmt::format("there is already a slot {}; give each slot its own id", *id)));
+      errors_.push_back(at(entry, fmt::format("there is already a slot {}; give each slot its own id", *id)));
     } else if (type != "gpu" && type != "cpu" && type != "smp") {
-      errors_.push_back(at(
-          entry.line, fmt::format("a slot's type must be GPU or CPU, not '{}'", printable(entry.type, 80))));
+      errors_.push_back(
+          at(entry, fmt::format("a slot's type must be GPU or CPU, not '{}'", printable(entry.type, 80))));
     } else {
-      config_.slots.push_back(
-          {*id, type == "gpu" ? SlotType::kGpu : SlotType::kCpu, read_values(entry.options, Scope::kSlot)});
+      SlotConfig slot{*id, type == "gpu" ? SlotType::kGpu : SlotType::kCpu};
+      read_values(entry.options, Scope::kSlot, slot.values, slot.spellings);
+      config_.slots.push_back(std::move(slot));
     }
   }
 
   Config config_;
+  std::set<std::string_view> reported_;
   std::vector<std::string> errors_;
 };
 
-struct Flags {
-  fs::path file;
-  Values values;
-};
-
-Flags parse_flags(const std::vector<std::string>& words) {
-  Flags flags;
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    if (!word->starts_with("--")) {
-      throw UsageError("unexpected argument '{}'; options are written --NAME=VALUE", printable(*word, 80));
-    }
-    const std::size_t equals = word->find('=');
-    const std::string name = word->substr(0, equals).substr(2);
-    const Option* option = find_option(name);
-    if (option == nullptr && name != "config") {
-      throw UsageError("{}", describe_unknown_option(name));
-    }
-    std::string value = "true";
-    if (equals != std::string::npos) {
-      value = word->substr(equals + 1);
-    } else if (word + 1 != words.end() && !word[1].starts_with("--")) {
-      value = *++word;
-    } else if (option == nullptr || option->type != Type::kBool) {
-      throw UsageError("--{} needs a value", name);
-    }
-    if (option == nullptr) {
-      flags.file = value;
-      continue;
-    }
-    try {
-      set(flags.values, *option, value, "");
-    } catch (const Error& error) {
-      throw UsageError("--{}", error.what());
-    }
+void lay_over(Config& config, const Values& overrides) {
+  config.overrides = overrides;
+  for (const auto& [name, value] : overrides) {
+    config.values[name] = value;
   }
-  return flags;
-}
-
-void append_option(pugi::xml_node parent, const Option& option, const std::string& value) {
-  const bool secret = (option.type == Type::kSecret || option.type == Type::kPasskey) && !value.empty();
-  parent.append_child(std::string(option.name).c_str()).append_attribute("v") =
-      secret ? "*****" : value.c_str();
 }
 
 }  // namespace
 
 Config parse_config(std::string_view text, const fs::path& file) {
-  return FileReader(file).read(text);
+  return FileReader().read(text, file, nullptr);
+}
+
+Config with_text(const Config& base, std::string_view text) {
+  std::vector<fs::path> included;
+  Config config =
+      FileReader().read(text, base.file.empty() ? base.home : base.file, [&](const fs::path& path) {
+        if (std::error_code absent; !fs::is_regular_file(path, absent)) {
+          throw Error("there is no file {}; make it, or remove the <include>", path.string());
+        }
+        included.push_back(fs::absolute(path).lexically_normal());
+        return read_file(path, limits::kMessageBytes);
+      });
+  config.home = base.home;
+  config.included = std::move(included);
+  lay_over(config, base.overrides);
+  return config;
 }
 
 Config load_config(const std::vector<std::string>& flags) {
-  const Flags given = parse_flags(flags);
+  const Overrides given = read_overrides(flags);
   fs::path file = given.file;
   if (file.empty()) {
     const auto directory = given.values.find("data-directory");
     file = fs::path(directory != given.values.end() ? directory->second : "") / "config.xml";
   }
-  Config config;
+  Config config{.home = fs::absolute(file).lexically_normal()};
+  lay_over(config, given.values);
   if (!given.file.empty() || fs::exists(file)) {
-    config = parse_config(read_file(file, limits::kMessageBytes), file);
+    config.file = file;
+    config = with_text(config, read_file(file, limits::kMessageBytes));
   }
+  std::ranges::copy(given.warnings, std::back_inserter(config.warnings));
   for (const auto& [name, value] : given.values) {
-    config.values[name] = value;
-  }
-  return config;
-}
-
-std::string to_xml(const Config& config) {
-  pugi::xml_document document;
-  pugi::xml_node root = document.append_child("config");
-  for (const Option& option : options()) {
-    const auto given = config.values.find(option.name);
-    append_option(root, option,
-                  given != config.values.end() ? given->second : std::string(option.default_value));
-  }
-  for (const SlotConfig& slot : config.slots) {
-    pugi::xml_node node = root.append_child("slot");
-    node.append_attribute("id") = slot.id;
-    node.append_attribute("type") = slot.type == SlotType::kGpu ? "GPU" : "CPU";
-    for (const auto& [name, value] : slot.values) {
-      append_option(node, *find_option(name), value);
+    const std::string unused = is_unused(*find_option(name)) ? describe_unused(*find_option(name)) : "";
+    if (std::ranges::none_of(config.warnings,
+                             [&](const std::string& said) { return said.ends_with(": " + unused); }) &&
+        !unused.empty()) {
+      config.warnings.push_back(unused);
     }
   }
-  std::ostringstream text;
-  document.save(text, "  ", pugi::format_indent | pugi::format_no_declaration);
-  return text.str();
+  return config;
 }
 
 }  // namespace pleat::config

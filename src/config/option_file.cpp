@@ -2,109 +2,157 @@
 
 #include <algorithm>
 
-#include <pugixml.hpp>
-
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
+
+#include "xml_text.h"
 
 namespace pleat::config {
 namespace {
 
-/// Turns offsets into line numbers.
-class Lines {
- public:
-  explicit Lines(std::string_view text) {
-    for (std::size_t at = text.find('\n'); at != std::string_view::npos; at = text.find('\n', at + 1)) {
-      ends_.push_back(static_cast<std::ptrdiff_t>(at));
-    }
-  }
+constexpr int kMaxIncludes = 64;
 
-  int at(std::ptrdiff_t offset) const {
-    return 1 + static_cast<int>(std::ranges::lower_bound(ends_, offset) - ends_.begin());
-  }
-
- private:
-  std::vector<std::ptrdiff_t> ends_;
-};
-
-bool is_named(const pugi::xml_node& node, std::string_view name) {
-  return to_lower(node.name()) == name;
+bool is_text(const pugi::xml_node& node) {
+  return node.type() == pugi::node_pcdata || node.type() == pugi::node_cdata;
 }
 
-pugi::xml_attribute attribute(const pugi::xml_node& node, std::string_view name) {
-  return node.find_attribute(
-      [&](const pugi::xml_attribute& found) { return to_lower(found.name()) == name; });
+bool is_true(const pugi::xml_attribute& flag) {
+  return parse_bool(flag.value()).value_or(false);
 }
 
-/// A comment splits an element's text into several nodes.
-std::string whole_text(const pugi::xml_node& node) {
-  std::string text;
-  for (const pugi::xml_node& child : node) {
-    text += child.value();
-  }
-  return text;
-}
-
-OptionEntry read_option(const pugi::xml_node& node, const Lines& lines, std::string_view file_name) {
-  OptionEntry entry{.name = node.name(), .line = lines.at(node.offset_debug())};
+OptionEntry read_option(const XmlText& xml, const pugi::xml_node& node) {
+  OptionEntry entry{.name = node.name(),
+                    .line = xml.line_of(node),
+                    .file = xml.file_name(),
+                    .is_default = is_true(attribute(node, "default"))};
   std::ranges::replace(entry.name, '_', '-');
-  entry.value = trim(whole_text(node));
+  const std::string name = printable(entry.name, 80);
+  // A comment splits an element's text into several nodes.
+  for (const pugi::xml_node& child : node) {
+    if (child.type() == pugi::node_element) {
+      throw Error("{0}: <{1}> holds another element; only a <slot> can. Write <{1} v='...'/>",
+                  xml.place_of(node), name);
+    }
+    entry.value += is_text(child) ? child.value() : "";
+  }
+  entry.value = trim_pasted(entry.value);
   if (!entry.value.empty()) {
     return entry;
   }
   const pugi::xml_attribute value = attribute(node, "v") ? attribute(node, "v") : attribute(node, "value");
   if (!value && node.first_attribute() && !attribute(node, "default")) {
-    throw Error("{}:{}: <{}> has the attribute '{}' but no value; write <{} v='...'/>", file_name, entry.line,
-                printable(entry.name), printable(node.first_attribute().name()), printable(entry.name));
+    throw Error("{0}: <{1}> has the attribute '{2}' but no value; write <{1} v='...'/>", xml.place_of(node),
+                name, printable(node.first_attribute().name(), 80));
   }
-  entry.value = value ? trim(value.value()) : "true";
+  entry.is_bare = !value;
+  entry.value = value ? trim_pasted(value.value()) : "true";
   return entry;
 }
 
-SlotEntry read_slot(const pugi::xml_node& node, const Lines& lines, std::string_view file_name) {
-  SlotEntry slot{.id = std::string(trim(attribute(node, "id").value())),
-                 .type = std::string(trim(attribute(node, "type").value())),
-                 .line = lines.at(node.offset_debug())};
-  for (const pugi::xml_node& child : node) {
-    if (child.type() == pugi::node_element) {
-      slot.options.push_back(read_option(child, lines, file_name));
+void refuse_second_root(const XmlText& xml) {
+  for (pugi::xml_node after = xml.root().next_sibling(); after; after = after.next_sibling()) {
+    if (after.type() == pugi::node_element) {
+      throw Error("{}: <{}> comes after the end of <{}>; move it inside", xml.place_of(after),
+                  printable(after.name(), 80), printable(xml.root().name(), 80));
     }
   }
-  return slot;
 }
+
+class EntryReader {
+ public:
+  explicit EntryReader(const IncludeReader& read_included) : read_included_(read_included) {}
+
+  OptionFile read(const XmlText& xml) {
+    read_children(xml, xml.root(), nullptr);
+    return std::move(file_);
+  }
+
+ private:
+  // NOLINTBEGIN(misc-no-recursion): slots do not nest, and includes are counted.
+  void read_children(const XmlText& xml, const pugi::xml_node& parent, SlotEntry* slot) {
+    for (const pugi::xml_node& node : parent) {
+      if (node.type() == pugi::node_element) {
+        read_element(xml, node, slot);
+      } else if (is_text(node) && !trim_pasted(node.value()).empty()) {
+        file_.warnings.push_back(xml.place_of(node) +
+                                 ": skipping text that is in no option; write <NAME v='VALUE'/>, or put it "
+                                 "between <!-- and -->");
+      }
+    }
+  }
+
+  void read_element(const XmlText& xml, const pugi::xml_node& node, SlotEntry* slot) {
+    if (is_named(node, "include")) {
+      include(xml, node, slot);
+    } else if (!is_named(node, "slot")) {
+      (slot != nullptr ? slot->options : file_.options).push_back(read_option(xml, node));
+    } else if (slot != nullptr) {
+      throw Error("{}: this <slot> is inside another; end that one with </slot> first", xml.place_of(node));
+    } else {
+      read_slot(xml, node);
+    }
+  }
+
+  void read_slot(const XmlText& xml, const pugi::xml_node& node) {
+    SlotEntry slot{.id = trim_pasted(attribute(node, "id").value()),
+                   .type = trim_pasted(attribute(node, "type").value()),
+                   .line = xml.line_of(node),
+                   .file = xml.file_name()};
+    for (const pugi::xml_attribute& other : node.attributes()) {
+      if (other != attribute(node, "id") && other != attribute(node, "type")) {
+        file_.warnings.push_back(
+            fmt::format("{0}: skipping the attribute '{1}'; write <{1} v='...'/> inside the slot",
+                        xml.place_of(node), printable(other.name(), 80)));
+      }
+    }
+    read_children(xml, node, &slot);
+    file_.slots.push_back(std::move(slot));
+  }
+
+  void include(const XmlText& xml, const pugi::xml_node& node, SlotEntry* slot) {
+    const std::string name = trim_pasted(attribute(node, "file").value());
+    const std::filesystem::path path = std::filesystem::path(xml.file_name()).parent_path() / name;
+    std::string bytes;
+    try {
+      if (!read_included_) {
+        throw Error("<include> cannot be used here; copy the options in");
+      }
+      if (name.empty() || printable(name) != name) {
+        throw Error("<include> needs a file's name, as in <include file='more.xml' children='true'/>");
+      }
+      if (++includes_ > kMaxIncludes) {
+        throw Error("there are over {} includes; check that no file includes itself", kMaxIncludes);
+      }
+      bytes = read_included_(path);
+    } catch (const Error& error) {
+      throw Error("{}: {}", xml.place_of(node), error.what());
+    }
+    const XmlText included(bytes, path.lexically_normal().string());
+    refuse_second_root(included);
+    if (is_true(attribute(node, "children")) || is_named(included.root(), "config")) {
+      read_children(included, included.root(), slot);
+    } else {
+      read_element(included, included.root(), slot);
+    }
+  }
+  // NOLINTEND(misc-no-recursion)
+
+  const IncludeReader& read_included_;
+  OptionFile file_;
+  int includes_ = 0;
+};
 
 }  // namespace
 
-OptionFile parse_option_file(std::string_view bytes, std::string_view file_name) {
-  const Lines lines(bytes);
-  pugi::xml_document document;
-  // The blanks between two comments may be all that parts two items of a list.
-  const pugi::xml_parse_result parsed =
-      document.load_buffer(bytes.data(), bytes.size(), pugi::parse_default | pugi::parse_ws_pcdata);
-  if (!parsed) {
-    throw Error("{}:{}: the XML is broken: {}. Check the quotes and closing tags there", file_name,
-                lines.at(parsed.offset), to_lower(parsed.description()));
+OptionFile parse_option_file(std::string_view bytes, std::string_view file_name,
+                             const IncludeReader& read_included) {
+  const XmlText xml(bytes, file_name);
+  if (!is_named(xml.root(), "config")) {
+    throw Error("{}: the outermost element is <{}>; it must be <config>", xml.place_of(xml.root()),
+                printable(xml.root().name(), 80));
   }
-  const pugi::xml_node root = document.document_element();
-  if (!is_named(root, "config")) {
-    throw Error("{}:{}: the outermost element is <{}>; it must be <config>", file_name,
-                lines.at(root.offset_debug()), printable(root.name(), 80));
-  }
-  for (pugi::xml_node after = root.next_sibling(); after; after = after.next_sibling()) {
-    if (after.type() == pugi::node_element) {
-      throw Error("{}:{}: <{}> comes after the end of <config>; move it inside", file_name,
-                  lines.at(after.offset_debug()), printable(after.name(), 80));
-    }
-  }
-  OptionFile file;
-  for (const pugi::xml_node& node : root) {
-    if (is_named(node, "slot")) {
-      file.slots.push_back(read_slot(node, lines, file_name));
-    } else if (node.type() == pugi::node_element) {
-      file.options.push_back(read_option(node, lines, file_name));
-    }
-  }
-  return file;
+  refuse_second_root(xml);
+  return EntryReader(read_included).read(xml);
 }
 
 }  // namespace pleat::config

@@ -17,29 +17,49 @@ using enum Scope;
 
 std::string check_auto_or_integer(const Option& option, std::string_view text);
 
+/// Marks an option that chooses code, trust, paths or the sandbox.
+constexpr Option local(Option option) {
+  option.reach = Reach::kLocal;
+  return option;
+}
+
+constexpr Option at_start(Option option) {
+  option.applies = Applies::kAtStart;
+  return option;
+}
+
 // clang-format off
 constexpr auto kOptions = std::to_array<Option>({
   {"user", kText, kDaemon, "Anonymous", "The name that results are credited to"},
   {"team", kInteger, kDaemon, "0", "The team that results are credited to"},
   {"passkey", kPasskey, kDaemon, "", "32 hexadecimal digits that tie the name to you"},
+  {"fold-anon", kBool, kDaemon, "true", "Whether to fetch work with no user, team or passkey"},
 
-  {"assignment-servers", kUrlList, kDaemon, "", "The project's servers, tried in turn; a bare host means https"},
-  {"trust-root", kPath, kDaemon, "", "The project's root certificate"},
-  {"data-directory", kPath, kDaemon, ".", "Holds the log, units, cores, database, key and control socket"},
+  local({"assignment-servers", kUrlList, kDaemon, "", "The project's servers, tried in turn; a bare host means https"}),
+  local({"trust-root", kPath, kDaemon, "", "The project's root certificate"}),
+  at_start(local({"data-directory", kPath, kDaemon, ".", "Holds the log, units, cores, database, key and control socket"})),
+  {"config-rotate", kBool, kDaemon, "true", "Keep a copy of config.xml before saving over it"},
+  local({"config-rotate-dir", kText, kDaemon, "configs", "Where the copies go, relative to the data directory"}),
+  {"config-rotate-max", kInteger, kDaemon, "16", "Copies to keep; 0 keeps all"},
 
   {"cause", kText, kSlot, "any", "The kind of research to prefer"},
   {"client-type", kChoice, kSlot, "normal", "beta takes work that is still being tested", "normal advanced beta bigadv"},
+  {"beta", kBool, kSlot, "false", "The same as a client-type of beta"},
   {"project-key", kInteger, kSlot, "0", "Opens a restricted project", "", 0, UINT64_MAX},
   {"exclude-projects", kIntegerList, kSlot, "", "Projects never to take"},
   {"max-units", kInteger, kSlot, "0", "Stop after this many finished units: in all, or in a slot if set there; 0 for no limit"},
   {"next-unit-percentage", kInteger, kSlot, "", "The progress at which the next unit is fetched; unset, it is fetched just in time", "", 1, 100},
   {"exit-when-done", kBool, kDaemon, "false", "Exit after max-units or pleatctl finish, once every result is sent"},
   {"pause-on-start", kBool, kSlot, "false", "Start paused"},
+  {"paused", kBool, kSlot, "false", "Paused until it is unpaused, which removes this option"},
 
   {"gpu", kBool, kDaemon, "true", "Make a slot for each GPU when no slot is declared"},
+  {"smp", kBool, kDaemon, "true", "Make a CPU slot when no slot is declared and no GPU has a driver"},
   {"exclude-gpus", kText, kDaemon, "", "GPUs to leave out, by id, UUID or PCI address"},
   {"gpu-id", kText, kSlot, "", "A declared slot's GPU, by id, UUID or PCI address"},
   {"gpu-index", kInteger, kSlot, "", "A declared slot's GPU, by its place in pleatctl doctor, from 0", "", -1},
+  {"cuda-index", kInteger, kSlot, "", "A declared slot's GPU, by its CUDA device number", "", -1},
+  {"opencl-index", kInteger, kSlot, "", "A declared slot's GPU, by its OpenCL device number", "", -1},
   {"pci-bus", kInteger, kSlot, "", "A declared slot's GPU, by PCI bus in decimal", "", 0, 255},
   {"pci-slot", kInteger, kSlot, "", "Narrows pci-bus", "", 0, 31},
   {"cuda", kBool, kSlot, "true", "Whether to try CUDA"},
@@ -47,37 +67,48 @@ constexpr auto kOptions = std::to_array<Option>({
   {"opencl-cpu-devices", kBool, kDaemon, "false", "Count OpenCL devices that are really the processor, such as PoCL's, as GPUs"},
   {"probe-timeout", kInteger, kDaemon, "30", "Seconds that a driver may take to list its devices", "", 1},
   {"probe-interval", kInteger, kDaemon, "60", "Seconds between looks for changed devices and drivers", "", 1},
-  {"sysfs-root", kPath, kDaemon, "/sys", "Where sysfs is mounted"},
-  {"dev-root", kPath, kDaemon, "/dev", "Where the device nodes are"},
+  at_start(local({"sysfs-root", kPath, kDaemon, "/sys", "Where sysfs is mounted"})),
+  at_start(local({"dev-root", kPath, kDaemon, "/dev", "Where the device nodes are"})),
 
   {"units-per-gpu", kText, kSlot, "auto", "Units that fold at once on an NVIDIA card, under MPS; auto adds one while the total speed rises", "", 1, 16, Reach::kNetwork, Applies::kLive, check_auto_or_integer},
-  {"mps-control", kText, kDaemon, "nvidia-cuda-mps-control", "The program that runs MPS", "", 0, 0, Reach::kLocal},
+  at_start(local({"mps-control", kText, kDaemon, "nvidia-cuda-mps-control", "The program that runs MPS"})),
   {"checkpoint", kInteger, kSlot, "15", "The most minutes between checkpoints", "", 1},
   {"core-priority", kChoice, kSlot, "idle", "How readily a core gives the processor to other programs", "idle low normal"},
-  {"extra-core-args", kText, kSlot, "", "Added to the core's arguments"},
+  local({"extra-core-args", kText, kSlot, "", "Added to the core's arguments"}),
   {"max-unit-errors", kInteger, kDaemon, "5", "Crashes without progress, on a sound device, before a unit is returned", "", 1},
   {"max-shutdown-wait", kInteger, kDaemon, "60", "Seconds that a core is given to stop before it is killed", "", 1},
   {"stall-timeout", kInteger, kDaemon, "1800", "Seconds without progress before a core is restarted; at most 300 while stepping", "", 1},
   {"min-free-disk", kInteger, kDaemon, "500", "MiB that must stay free for work to be fetched"},
-  {"sandbox", kChoice, kDaemon, "auto", "auto confines cores as far as the kernel can; required refuses to do with less", "auto required off"},
-  {"sandbox-read-paths", kText, kDaemon, "", "More folders that cores may read, for a driver in an unusual place"},
+  at_start(local({"sandbox", kChoice, kDaemon, "auto", "auto confines cores as far as the kernel can; required refuses to do with less", "auto required off"})),
+  local({"sandbox-read-paths", kText, kDaemon, "", "More folders that cores may read, for a driver in an unusual place"}),
 
   {"proxy-enable", kBool, kDaemon, "false", "Use proxy; otherwise http_proxy, https_proxy and no_proxy apply"},
   {"proxy", kText, kDaemon, "", "HOST:PORT, or a URL such as socks5h://HOST:PORT"},
   {"proxy-user", kText, kDaemon, "", "The proxy's login"},
   {"proxy-pass", kSecret, kDaemon, "", "The proxy's password"},
-  {"tls-ca-file", kPath, kDaemon, "", "Authorities for HTTPS, in place of SSL_CERT_FILE or the system's"},
+  local({"tls-ca-file", kPath, kDaemon, "", "Authorities for HTTPS, in place of SSL_CERT_FILE or the system's"}),
   {"network-timeout", kInteger, kDaemon, "120", "Seconds that a connection may take to open, or stay stalled", "", 1},
 
-  {"log", kText, kDaemon, "log.txt", "The log file, relative to the data directory"},
-  {"log-rotate-dir", kText, kDaemon, "logs", "Where old logs go"},
+  at_start(local({"log", kText, kDaemon, "log.txt", "The log file, relative to the data directory"})),
+  {"log-rotate", kBool, kDaemon, "true", "Begin a new log at each start, and at log-rotate-size"},
+  {"log-rotate-size", kInteger, kDaemon, "16384", "KiB at which a new log is begun", "", 4},
+  local({"log-rotate-dir", kText, kDaemon, "logs", "Where old logs go"}),
   {"log-rotate-max", kInteger, kDaemon, "16", "Old logs to keep; 0 keeps all"},
+  {"log-truncate", kBool, kDaemon, "false", "Empty the log at each start, when log-rotate is false"},
+  {"log-date", kBool, kDaemon, "false", "Begin each line with the date"},
+  {"log-time", kBool, kDaemon, "true", "Begin each line with the time, in UTC; monitors need it"},
+  {"log-date-periodically", kInteger, kDaemon, "21600", "Seconds between lines that give the date; 0 for none"},
+  {"log-crlf", kBool, kDaemon, "false", "End lines as Windows does"},
+  {"log-color", kBool, kDaemon, "true", "Colour warnings and errors on a terminal, unless NO_COLOR is set; never in the file"},
   {"log-to-screen", kBool, kDaemon, "true", "Copy the log to standard output"},
   {"verbosity", kInteger, kDaemon, "3", "0 logs only warnings and errors; 4 and up adds detail", "", 0, 9},
 });
 // clang-format on
 
 std::string check_integer(const Option& option, std::string_view text) {
+  if (text.size() > 1 && text.starts_with('+') && text[1] != '-') {
+    text.remove_prefix(1);
+  }
   if (const auto value = parse_number<std::uint64_t>(text);
       value && *value <= option.most && std::cmp_greater_equal(*value, option.least)) {
     return std::to_string(*value);
@@ -85,8 +116,10 @@ std::string check_integer(const Option& option, std::string_view text) {
   if (const auto value = parse_number<std::int64_t>(text); value && *value < 0 && *value >= option.least) {
     return std::to_string(*value);
   }
-  throw Error("{} must be a whole number from {} to {}, not '{}'", option.name, option.least, option.most,
-              printable(text, 80));
+  const bool grouped = text.find_first_not_of("0123456789,. '_") == std::string_view::npos &&
+                       text.find_first_of(",. '_") != std::string_view::npos;
+  throw Error("{} must be a whole number from {} to {}, not '{}'{}", option.name, option.least, option.most,
+              printable(text, 80), grouped ? "; write digits alone, with no separator" : "");
 }
 
 std::string check_auto_or_integer(const Option& option, std::string_view text) {
@@ -138,15 +171,23 @@ std::span<const Option> options() {
 const Option* find_option(std::string_view name) {
   std::string standard = to_lower(name);
   std::ranges::replace(standard, '_', '-');
-  const auto found = std::ranges::find(options(), standard, &Option::name);
-  return found != options().end() ? &*found : nullptr;
+  const std::string_view meant = standard == "key" ? "project-key" : standard == "on-idle" ? "idle" : "";
+  for (const std::span<const Option> table : {options(), unused_options()}) {
+    for (const Option& option : table) {
+      if (option.name == standard || option.name == meant) {
+        return &option;
+      }
+    }
+  }
+  return nullptr;
 }
 
 std::string describe_unknown_option(std::string_view name) {
   std::vector<std::string> names;
-  names.reserve(options().size());
-  for (const Option& option : options()) {
-    names.emplace_back(option.name);
+  for (const std::span<const Option> table : {options(), unused_options()}) {
+    for (const Option& option : table) {
+      names.emplace_back(option.name);
+    }
   }
   const std::optional<std::string> meant = closest_match(name, names);
   return fmt::format("unknown option '{}'; {}", printable(name, 80),

@@ -15,19 +15,21 @@ constexpr EnumNames<CorePriority, 3> kPriorities{{"idle", "low", "normal"}};
 SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
   const Values none;
   const Lookup option(own, daemon);
-  SlotSettings slot{.pause_on_start = option.flag("pause-on-start"),
+  SlotSettings slot{.pause_on_start = option.flag("pause-on-start") || option.flag("paused"),
                     .max_units = Lookup(own, none).integer("max-units"),
                     .next_unit_percentage = option.index("next-unit-percentage"),
                     .cpus = std::max(0, option.integer("cpus")),
                     .cuda = option.flag("cuda"),
                     .cause = to_lower(option.text("cause")),
-                    .beta = option.text("client-type") == "beta",
+                    .beta = option.text("client-type") == "beta" || option.flag("beta"),
                     .project_key = parse_number<std::uint64_t>(option.text("project-key")).value(),
                     .checkpoint_minutes = option.integer("checkpoint"),
                     .core_priority = kPriorities.parse(option.text("core-priority")),
                     .extra_core_args = split(option.text("extra-core-args")),
                     .gpu_id = option.text("gpu-id"),
                     .gpu_index = option.index("gpu-index"),
+                    .cuda_index = option.index("cuda-index"),
+                    .opencl_index = option.index("opencl-index"),
                     .pci_bus = option.index("pci-bus"),
                     .pci_slot = option.index("pci-slot"),
                     .own = own};
@@ -43,13 +45,27 @@ log::Options to_log_options(const Lookup& option, const std::filesystem::path& d
   return {.file = data_directory / option.text("log"),
           .rotate_directory = data_directory / option.text("log-rotate-dir"),
           .rotate_max = option.integer("log-rotate-max"),
+          .max_bytes = static_cast<std::uint64_t>(option.integer("log-rotate-size")) << 10,
           .to_screen = option.flag("log-to-screen"),
           .level = verbosity == 0  ? log::Level::kWarning
                    : verbosity < 4 ? log::Level::kInfo
-                                   : log::Level::kDebug};
+                                   : log::Level::kDebug,
+          .rotate = option.flag("log-rotate"),
+          .truncate = option.flag("log-truncate"),
+          .date = option.flag("log-date"),
+          .time = option.flag("log-time"),
+          .date_bar_seconds = option.integer("log-date-periodically"),
+          .color = option.flag("log-color"),
+          .crlf = option.flag("log-crlf")};
 }
 
 }  // namespace
+
+bool has_identity(const Config& config) {
+  const Lookup option(config.values);
+  return to_lower(option.text("user")) != "anonymous" || option.integer("team") != 0 ||
+         !option.text("passkey").empty();
+}
 
 Settings to_settings(const Config& config) {
   const Values none;
@@ -61,6 +77,7 @@ Settings to_settings(const Config& config) {
   Settings settings{.user = option.text("user"),
                     .team = option.integer("team"),
                     .passkey = option.text("passkey"),
+                    .lacks_identity = !option.flag("fold-anon") && !has_identity(config),
                     .assignment_servers = option.list("assignment-servers"),
                     .trust_root = option.text("trust-root"),
                     .data_directory = data_directory,
@@ -76,6 +93,7 @@ Settings to_settings(const Config& config) {
                     .stall_timeout = option.seconds("stall-timeout"),
                     .min_free_bytes = static_cast<std::uint64_t>(option.integer("min-free-disk")) << 20,
                     .gpu = option.flag("gpu"),
+                    .smp = option.flag("smp"),
                     .exclude_gpus = option.list("exclude-gpus"),
                     .opencl_cpu_devices = option.flag("opencl-cpu-devices"),
                     .probe_timeout = option.seconds("probe-timeout"),
@@ -85,8 +103,12 @@ Settings to_settings(const Config& config) {
                     .sandbox = kSandboxModes.parse(option.text("sandbox")),
                     .sandbox_read_paths = option.list("sandbox-read-paths"),
                     .log = to_log_options(option, data_directory),
+                    .config_files = config.included,
                     .automatic_slot = to_slot_settings(none, config.values),
                     .values = config.values};
+  if (!config.file.empty()) {
+    settings.config_files.push_back(config.file);
+  }
   for (const SlotConfig& slot : config.slots) {
     settings.slots.push_back({slot.id, slot.type, to_slot_settings(slot.values, config.values)});
   }

@@ -6,7 +6,6 @@
 #include <random>
 
 #include "pleat/base/overloaded.h"
-#include "pleat/base/version.h"
 #include "pleat/engine/engine.h"
 #include "pleat/host/system.h"
 #include "pleat/io/file_lock.h"
@@ -14,6 +13,7 @@
 #include "pleat/sandbox/sandbox.h"
 #include "pleat/store/database.h"
 
+#include "banner.h"
 #include "device_watch.h"
 #include "live_options.h"
 #include "part.h"
@@ -30,23 +30,6 @@ constexpr Duration kPatienceWithJobs = 3s;
 
 engine::Now now() {
   return {mono_now(), wall_now()};
-}
-
-std::optional<crypto::TrustRoot> load_root(const config::Settings& settings) {
-  if (settings.trust_root.empty()) {
-    if (!settings.assignment_servers.empty()) {
-      throw Error(
-          "assignment-servers is set but trust-root is not. Set it to the root.pem that the project "
-          "publishes");
-    }
-    return std::nullopt;
-  }
-  try {
-    return crypto::TrustRoot(
-        crypto::Certificate::from_pem(read_file(settings.trust_root), settings.trust_root.string()));
-  } catch (const Error& error) {
-    throw Error("{}. Set trust-root to the root.pem that the project publishes", error.what());
-  }
 }
 
 io::FileLock lock(const runner::DataDirectory& data) {
@@ -74,33 +57,16 @@ std::optional<engine::Reason> check_sandbox(config::SandboxMode mode) {
   return std::nullopt;
 }
 
-void log_devices(const host::Inventory& inventory) {
-  const auto warn = [](const std::vector<host::Problem>& problems) {
-    for (const host::Problem& problem : problems) {
-      log::warning("{}. {}", problem.cause, problem.fix);
-    }
-  };
-  log::info("GPUs: {}", inventory.gpus.size());
-  for (const host::Gpu& gpu : inventory.gpus) {
-    log::info("{}: {}{}{}{}", gpu.id, gpu.name, gpu.cuda ? ", CUDA " + gpu.cuda->driver : "",
-              gpu.hip ? ", HIP" : "", gpu.opencl ? ", OpenCL" : "");
-    warn(gpu.problems);
-  }
-  if (!inventory.gpus.empty()) {
-    warn(inventory.problems);
-  }
-}
-
 class Daemon : public control::Backend {
  public:
-  Daemon(const config::Config& config, std::optional<crypto::TrustRoot> root)
-      : options_(config),
+  explicit Daemon(const config::Config& config)
+      : options_(loop_, config, slots_, [this] { reconfigure(); }),
         data_{options_.settings()->data_directory},
         cores_(data_),
         services_{
             [this] { return options_.settings(); },
             data_,
-            std::move(root),
+            [this]() -> const crypto::TrustRoot& { return options_.root(); },
             loop_,
             workers_,
             cores_,
@@ -109,10 +75,10 @@ class Daemon : public control::Backend {
         database_(data_.database()),
         sandbox_refusal_(check_sandbox(options_.settings()->sandbox)),
         errands_(services_, database_.closed_count() + 1),
-        supervisor_(services_, config.file),
+        supervisor_(services_, config.home),
         devices_(
             services_, [this] { return lacks_device(); },
-            [this](const host::Inventory& found) { configure(found); }),
+            [this](const host::Inventory& found) { on_devices(found); }),
         timer_(loop_, [this] { submit(engine::Tick{}); }) {
     std::random_device entropy;
     state_.random = std::uint64_t{entropy()} << 32 | entropy();
@@ -132,6 +98,7 @@ class Daemon : public control::Backend {
     for (const int number : {SIGTERM, SIGINT}) {
       loop_.on_signal(number, [this] { submit(engine::Shutdown{}); });
     }
+    loop_.on_signal(SIGHUP, [this] { options_.reload(); });
     restore();
     devices_.probe();
     loop_.run();
@@ -140,6 +107,7 @@ class Daemon : public control::Backend {
 
   engine::Status status() const override {
     engine::Status status = engine::describe(state_, now());
+    options_.annotate(status);
     for (const std::unique_ptr<Part>& part : parts_) {
       part->annotate(status);
     }
@@ -155,6 +123,10 @@ class Daemon : public control::Backend {
   fs::path unit_folder(const engine::UnitId& unit) const override { return data_.unit(unit); }
 
   void submit(const engine::Event& event) override {
+    if (std::holds_alternative<engine::Shutdown>(event) &&
+        std::ranges::any_of(parts_, &Part::delays_shutdown)) {
+      return;
+    }
     engine::Step step = engine::step(std::move(state_), event, now());
     state_ = std::move(step.state);
     database_.commit(step.effects.changes);
@@ -183,14 +155,34 @@ class Daemon : public control::Backend {
     submit(restored);
   }
 
-  void configure(const host::Inventory& inventory) {
+  void on_devices(const host::Inventory& inventory) {
     log_devices(inventory);
     inventory_ = inventory;
+    probed_ = true;
     if (!inventory.gpus.empty() && !std::exchange(asked_for_gpu_list_, true)) {
       errands_.refresh_gpu_list([this] { devices_.probe(); });
     }
+    configure();
+  }
+
+  void reconfigure() {
+    devices_.on_options_changed();
+    configure();
+  }
+
+  void configure() {
+    if (probed_) {
+      plan();
+    }
+    for (const std::unique_ptr<Part>& part : parts_) {
+      part->on_configured();
+    }
+  }
+
+  void plan() {
     engine::Configured configured{engine::to_policy(*services_.settings())};
-    for (engine::PlannedSlot& slot : engine::plan_slots(*services_.settings(), inventory,
+    slots_.clear();
+    for (engine::PlannedSlot& slot : engine::plan_slots(*services_.settings(), inventory_,
                                                         host::describe_system().usable_cpus, state_.slots)) {
       if (sandbox_refusal_) {
         slot.spec.unavailable = sandbox_refusal_;
@@ -199,9 +191,12 @@ class Daemon : public control::Backend {
       slots_[slot.spec.id] = std::move(slot);
     }
     submit(configured);
-    for (const std::unique_ptr<Part>& part : parts_) {
-      part->on_configured();
-    }
+  }
+
+  /// A slot that has been deleted may still have a core to run, to pack its unit.
+  engine::PlannedSlot planned(engine::SlotId id) const {
+    const auto found = slots_.find(id);
+    return found != slots_.end() ? found->second : engine::PlannedSlot{.spec = {.id = id}, .cpus = 1};
   }
 
   bool lacks_device() const {
@@ -214,8 +209,8 @@ class Daemon : public control::Backend {
   void perform(const engine::Action& action) {
     std::visit(
         Overloaded{
-            [this](const engine::RequestWork& request) { errands_.start(request, slots_[request.slot]); },
-            [this](const engine::LaunchCore& launch) { supervisor_.launch(launch, slots_[launch.slot]); },
+            [this](const engine::RequestWork& request) { errands_.start(request, planned(request.slot)); },
+            [this](const engine::LaunchCore& launch) { supervisor_.launch(launch, planned(launch.slot)); },
             [this](const engine::ReleaseCore& release) { supervisor_.release(release.run); },
             [this](const engine::StopCore& stop) { supervisor_.stop(stop.run); },
             [this](const engine::KillCore& kill) { supervisor_.kill(kill.run); },
@@ -237,6 +232,7 @@ class Daemon : public control::Backend {
 
   io::EventLoop loop_;
   io::Workers workers_;
+  std::map<engine::SlotId, engine::PlannedSlot> slots_;
   LiveOptions options_;
   int exit_code_ = 0;
   runner::DataDirectory data_;
@@ -245,8 +241,8 @@ class Daemon : public control::Backend {
   store::Database database_;
   std::optional<engine::Reason> sandbox_refusal_;
   engine::State state_;
-  std::map<engine::SlotId, engine::PlannedSlot> slots_;
   host::Inventory inventory_;
+  bool probed_ = false;
   bool asked_for_gpu_list_ = false;
   Errands errands_;
   Supervisor supervisor_;
@@ -264,17 +260,13 @@ void check(const config::Config& config) {
 int run(const config::Config& config) {
   const config::Settings settings = config::to_settings(config);
   const runner::DataDirectory data{settings.data_directory};
-  std::optional<crypto::TrustRoot> root = load_root(settings);
+  load_root(settings);
   const io::FileLock held = lock(data);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGHUP, SIG_IGN);
 
   log::open(settings.log);
-  log::info("Pleat {} is starting in {}, as {} in team {}", version(), data.root.string(), settings.user,
-            settings.team);
-  for (const std::string& warning : config.warnings) {
-    log::warning("{}", warning);
-  }
+  log_banner(config, settings);
   if (const std::optional<engine::Reason> idle = engine::to_policy(settings).cannot_fetch) {
     log::warning("Not fetching work: {}. {}", idle->text, idle->remedy);
   }
@@ -283,7 +275,7 @@ int run(const config::Config& config) {
     for (const fs::path& folder : {data.work(), data.cores(), data.caches(), data.scratch()}) {
       make_directories(folder);
     }
-    Daemon daemon(config, std::move(root));
+    Daemon daemon(config);
     const int exit_code = daemon.run();
     log::info("Clean exit");
     return exit_code;

@@ -15,17 +15,19 @@ class DeviceWatch {
               std::function<void(const host::Inventory&)> on_change);
 
   void probe();
+  void on_options_changed();
 
  private:
+  host::ProbeOptions options() const;
   void look();
   void finish(const std::optional<host::Inventory>& inventory);
 
   const Services& services_;
-  host::ProbeOptions options_;
   std::function<bool()> lacks_device_;
   std::function<void(const host::Inventory&)> on_change_;
   std::optional<host::Inventory> inventory_;
   std::string signature_;
+  bool probed_cpu_devices_ = false;
   bool probing_ = false;
   bool probe_again_ = false;
   int looks_since_probe_ = 0;

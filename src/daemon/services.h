@@ -17,8 +17,9 @@ struct Services {
   /// The options in effect now, from any thread. Keep the pointer for as long as you refer to them.
   std::function<std::shared_ptr<const config::Settings>()> settings;
   runner::DataDirectory data;
-  /// Absent until a project is configured.
-  std::optional<crypto::TrustRoot> trust_root;
+  /// The project's root now, from any thread. The reference outlasts a change of project. With none it throws
+  /// a runner::FailureError, so that a unit left from an earlier project waits.
+  std::function<const crypto::TrustRoot&()> root;
   io::EventLoop& loop;
   io::Workers& workers;
   runner::CoreCache& cores;
@@ -26,15 +27,6 @@ struct Services {
   std::function<void(engine::Event)> emit;
   /// What pleatd will exit with.
   int& exit_code;
-
-  /// A unit can be left from a project that is no longer configured; it then waits.
-  const crypto::TrustRoot& root() const {
-    if (!trust_root) {
-      throw runner::FailureError(
-          {engine::Fault::kHost, {"trust-root is not set", "Set it to the project's root.pem"}});
-    }
-    return *trust_root;
-  }
 };
 
 }  // namespace pleat::daemon

@@ -45,7 +45,7 @@ def _client_key():
 
 
 class Daemon:
-    """Use it in a `with`, which kills it and prints its log. Keywords are options: max_units=1.
+    """Use it in a `with`, which kills it and prints its log. Keywords are options: max_units=1; None gives no flag.
 
     It folds on the processor unless it is given a `machine` (support.drivers) or gpu=True.
     """
@@ -56,11 +56,16 @@ class Daemon:
         self.wrapper = list(wrapper)
         self.env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         self.options = {"core_priority": "normal", "cpus": 1, "gpu": False, "min_free_disk": 1}
+        # Many daemons run at once, so none takes a fixed port.
+        self.options |= {"command_enable": False, "web_enable": False}
+        if not machine and "sysfs_root" not in options:
+            self.options["pause_on_battery"] = False
         if server:
             self.options |= {"assignment_servers": server.url, "trust_root": server.root}
         if machine:
             self.env = machine.environment()
             self.options |= {"gpu": True, "sysfs_root": machine.sysfs, "dev_root": machine.dev}
+        self.env["DBUS_SYSTEM_BUS_ADDRESS"] = f"unix:path={self.folder / 'no-bus'}"
         self.env |= {name: str(value) for name, value in (env or {}).items()}
         self.options |= options
         self._output = Path(tempfile.mkdtemp(dir=session_folder())) / "output"
@@ -75,7 +80,9 @@ class Daemon:
         print(self.log()[-30_000:])
 
     def command(self):
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
+        flags = [
+            f"--{name.replace('_', '-')}={value}" for name, value in self.options.items() if value is not None
+        ]
         return [*self.wrapper, PLEATD, f"--data-directory={self.folder}", *flags]
 
     def start(self, **options):

@@ -24,9 +24,23 @@ struct Options {
   std::uint64_t max_bytes = 16 << 20;
   bool to_screen = true;
   Level level = Level::kInfo;
+  /// Without it the file is added to, or emptied first if `truncate` is set.
+  bool rotate = true;
+  bool truncate = false;
+  /// The parts of a line's stamp.
+  bool date = false;
+  bool time = true;
+  /// Between date bars; 0 for none.
+  int date_bar_seconds = 21600;
+  /// Only ever on a terminal.
+  bool color = false;
+  bool crlf = false;
 };
 
+/// Opening the file that is already open only changes the other options.
 void open(const Options& options);
+/// Empty if there is none.
+std::filesystem::path file();
 void write(Level level, std::string_view text);
 
 template <typename... Args>

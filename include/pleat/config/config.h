@@ -1,4 +1,4 @@
-// The options that were given, in config.xml and as flags.
+// The options that were given: in config.xml, in PLEAT_* variables and as flags.
 #pragma once
 
 #include <filesystem>
@@ -11,6 +11,8 @@ namespace pleat::config {
 
 enum class SlotType { kCpu, kGpu };
 
+inline constexpr int kMaxSlotId = 99;
+
 /// Checked values by option name.
 using Values = std::map<std::string, std::string, std::less<>>;
 
@@ -18,25 +20,45 @@ struct SlotConfig {
   int id = 0;
   SlotType type = SlotType::kCpu;
   Values values;
+  /// Choices as they were written, which is how FAHClient reports them.
+  Values spellings;
+
+  bool operator==(const SlotConfig&) const = default;
 };
 
 struct Config {
   /// Empty if no file was read.
   std::filesystem::path file;
+  /// With `overrides` laid over them.
   Values values;
   std::vector<SlotConfig> slots;
   /// What was skipped, and why.
   std::vector<std::string> warnings;
+
+  Values spellings;
+  /// From flags and variables. They are never saved.
+  Values overrides;
+  /// Where the file is or would be, as an absolute path.
+  std::filesystem::path home;
+  /// The file's bytes.
+  std::string text;
+  std::vector<std::filesystem::path> included;
 };
 
 /// Throws one Error that lists every bad value with its line. Relative paths start from the file's folder.
+/// Reads no other file, so <include> is an error.
 Config parse_config(std::string_view text, const std::filesystem::path& file);
 
-/// Reads the file that --config names, or else config.xml in the data directory if there is one, and lays the
-/// other flags over it. Throws UsageError for a bad flag.
+/// Reads the file that --config or PLEAT_CONFIG names, or else config.xml in the data directory if there is
+/// one. Variables win over it, and flags over those. Throws UsageError for a bad flag or variable.
 Config load_config(const std::vector<std::string>& flags);
 
-/// Every option's effective value as a config.xml, with secrets masked.
-std::string to_xml(const Config& config);
+/// What `base` would be if its file held `text`.
+Config with_text(const Config& base, std::string_view text);
+
+enum class Listed { kAll, kGiven };
+
+/// The effective values as a config.xml, with secrets masked.
+std::string to_xml(const Config& config, Listed listed = Listed::kAll);
 
 }  // namespace pleat::config

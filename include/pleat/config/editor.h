@@ -40,7 +40,7 @@ class Editor {
  public:
   virtual ~Editor() = default;
 
-  /// What is in effect.
+  /// What was last accepted. An option that applies only at the start shows here before it has its effect.
   virtual const Config& config() const = 0;
   /// Checks, saves and applies all of the edits, or throws an Error and changes nothing. `from` is where the
   /// request came from. Editing a slot that was made from a device first declares those slots.

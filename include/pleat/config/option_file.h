@@ -1,6 +1,8 @@
 // The XML syntax that config.xml and core.xml share: <config>, then one element for each option.
 #pragma once
 
+#include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,6 +15,10 @@ struct OptionEntry {
   /// Trimmed. The element's text, else its `v`, else its `value`; "true" for a bare element.
   std::string value;
   int line = 0;
+  std::string file;
+  bool is_bare = false;
+  /// It has default="true", so any other entry of that name wins.
+  bool is_default = false;
 };
 
 /// A <slot> element.
@@ -20,15 +26,23 @@ struct SlotEntry {
   std::string id;
   std::string type;
   int line = 0;
+  std::string file;
   std::vector<OptionEntry> options;
 };
 
 struct OptionFile {
   std::vector<OptionEntry> options;
   std::vector<SlotEntry> slots;
+  /// What is neither, as "NAME:LINE: cause".
+  std::vector<std::string> warnings;
 };
 
-/// Throws an Error of the form "NAME:LINE: cause" if the XML is broken.
-OptionFile parse_option_file(std::string_view bytes, std::string_view file_name);
+/// Returns the bytes of a file that an <include> names.
+using IncludeReader = std::function<std::string(const std::filesystem::path&)>;
+
+/// Takes UTF-8, UTF-16 or Windows-1252. Throws an Error of the form "NAME:LINE: cause" if the XML is broken,
+/// or if it has an <include> and there is no reader.
+OptionFile parse_option_file(std::string_view bytes, std::string_view file_name,
+                             const IncludeReader& read_included = nullptr);
 
 }  // namespace pleat::config

@@ -36,8 +36,12 @@ struct Option {
   std::string (*check)(const Option& option, std::string_view value) = nullptr;
 };
 
+/// Those that have an effect.
 std::span<const Option> options();
-/// Ignores letter case, and takes "_" for "-".
+/// FAHClient's other options, which take any value and do nothing. The help, if any, says why.
+std::span<const Option> unused_options();
+bool is_unused(const Option& option);
+/// Looks in both tables. Ignores letter case, takes "_" for "-", and knows version 8's names.
 const Option* find_option(std::string_view name);
 /// "unknown option 'x'; did you mean 'y'?"
 std::string describe_unknown_option(std::string_view name);

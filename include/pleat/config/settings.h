@@ -34,6 +34,8 @@ struct SlotSettings {
 
   std::string gpu_id;
   std::optional<int> gpu_index;
+  std::optional<int> cuda_index;
+  std::optional<int> opencl_index;
   std::optional<int> pci_bus;
   std::optional<int> pci_slot;
 
@@ -51,6 +53,8 @@ struct Settings {
   std::string user;
   int team = 0;
   std::string passkey;
+  /// fold-anon is false, and there is no user, team or passkey.
+  bool lacks_identity = false;
 
   /// URLs with a scheme and no final slash.
   std::vector<std::string> assignment_servers;
@@ -72,6 +76,7 @@ struct Settings {
   std::uint64_t min_free_bytes = 0;
 
   bool gpu = true;
+  bool smp = true;
   std::vector<std::string> exclude_gpus;
   bool opencl_cpu_devices = false;
   Duration probe_timeout{};
@@ -83,6 +88,8 @@ struct Settings {
   std::vector<std::string> sandbox_read_paths;
 
   log::Options log;
+  /// config.xml and all that it includes. They may hold secrets.
+  std::vector<std::filesystem::path> config_files;
 
   /// With none, slots are made from the devices, and take `automatic_slot`.
   std::vector<DeclaredSlot> slots;
@@ -91,6 +98,9 @@ struct Settings {
   /// All that was given outside the slots, likewise.
   Values values;
 };
+
+/// Whether a user, team or passkey is set.
+bool has_identity(const Config& config);
 
 Settings to_settings(const Config& config);
 

@@ -1,0 +1,13 @@
+// Old versions of a file, named as FAHClient names them: logs/log-YYYYMMDD-HHMMSS.txt.
+#pragma once
+
+#include <filesystem>
+
+namespace pleat {
+
+/// A free name in `folder`, which it makes, that sorts after every earlier version's.
+std::filesystem::path next_version(const std::filesystem::path& file, const std::filesystem::path& folder);
+/// Keeps the newest `keep` versions, or all for 0.
+void prune_versions(const std::filesystem::path& file, const std::filesystem::path& folder, int keep);
+
+}  // namespace pleat

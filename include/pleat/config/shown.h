@@ -1,0 +1,31 @@
+// Options as the front ends show them, in FAHClient's terms.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "pleat/config/config.h"
+#include "pleat/config/options.h"
+
+namespace pleat::config {
+
+enum class Secrets { kMasked, kShown };
+
+struct ShownOption {
+  std::string name;
+  /// Absent, which PyON writes as None, if it is unset and has no default.
+  std::optional<std::string> value;
+  /// Whether the user gave it, there or outside the slot.
+  bool is_set = false;
+};
+
+/// The effective value, in a slot or outside. A slot need not be declared; its machine-id is its id.
+ShownOption show_option(const Config& config, std::optional<int> slot, const Option& option, Secrets secrets);
+/// Every option, used or not: FAHClient 7.6's in its order, then the others.
+std::vector<ShownOption> show_options(const Config& config, std::optional<int> slot, Secrets secrets);
+
+/// Hides a secret, or the login in a URL.
+std::string masked(const Option& option, const std::string& value);
+
+}  // namespace pleat::config
