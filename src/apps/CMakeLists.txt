@@ -1,3 +1,4 @@
+add_subdirectory(pleat-idle)
 add_subdirectory(pleat-server)
 add_subdirectory(pleatctl)
 add_subdirectory(pleatd)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -79,6 +80,8 @@ struct Findings {
 };
 
 // hardware.cpp
+/// Empty if the folder cannot be read.
+std::set<std::string> names_in(const fs::path& folder);
 /// Trimmed, or empty if it cannot be read.
 std::string read_attribute(const fs::path& file);
 Hardware read_hardware(const ProbeOptions& options);

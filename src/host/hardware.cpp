@@ -19,15 +19,6 @@
 namespace pleat::host {
 namespace {
 
-std::set<std::string> names_in(const fs::path& folder) {
-  std::set<std::string> names;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    names.insert(entry->path().filename());
-  }
-  return names;
-}
-
 std::uint32_t hex(const std::string& text) {
   return std::strtoul(text.c_str(), nullptr, 16);
 }
@@ -125,6 +116,15 @@ void name_card(Gpu& gpu, std::string_view line) {
 }
 
 }  // namespace
+
+std::set<std::string> names_in(const fs::path& folder) {
+  std::set<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    names.insert(entry->path().filename());
+  }
+  return names;
+}
 
 std::string read_attribute(const fs::path& file) {
   try {

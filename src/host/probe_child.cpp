@@ -9,6 +9,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
+#include "card_sensors.h"
 #include "findings.h"
 
 namespace pleat::host {
@@ -112,7 +113,7 @@ Answer ask_driver(const Driver& driver, const ProbeOptions& options) {
 
 std::optional<int> run_probe_if_asked(int argc, char** argv) {
   if (argc != 3 || argv[1] != kProbeFlag) {
-    return std::nullopt;
+    return run_sensors_if_asked(argc, argv);
   }
   // A driver that crashes at every probe must not fill the disk with dumps.
   const rlimit no_dumps{0, 0};

@@ -1,6 +1,8 @@
 #include "pleat/net/http_client.h"
 
+#include <algorithm>
 #include <array>
+#include <condition_variable>
 #include <cstdlib>
 #include <exception>
 #include <memory>
@@ -17,6 +19,12 @@ namespace {
 /// Slower than this for the whole time-out is a stall, so that a trickle cannot hold a transfer for ever.
 constexpr long kLeastBytesPerSecond = 16;
 constexpr std::size_t kMaxHeaders = 200;
+/// The least buffer that libcurl takes.
+constexpr std::uint64_t kLeastPiece = 1024;
+constexpr int kPiecesPerSecond = 10;
+
+std::atomic<std::uint64_t> all_received;
+std::atomic<std::uint64_t> all_sent;
 
 std::optional<WallTime> parse_http_date(const std::string& text) {
   const std::time_t seconds = curl_getdate(text.c_str(), nullptr);
@@ -45,7 +53,8 @@ const char* stage_of(CURLcode code) {
 
 class Call {
  public:
-  Call(const ClientRequest& request, const ClientOptions& options) : request_(request) {
+  Call(const ClientRequest& request, const ClientOptions& options, std::stop_token stop)
+      : request_(request), options_(options), stop_(std::move(stop)) {
     if (!easy_ || !multi_) {
       throw NetworkError("cannot start libcurl");
     }
@@ -58,10 +67,10 @@ class Call {
   Call& operator=(const Call&) = delete;
   ~Call() { curl_multi_remove_handle(multi_.get(), easy_.get()); }
 
-  ClientReply run(const std::stop_token& stop) {
-    const std::stop_callback wake(stop, [this] { curl_multi_wakeup(multi_.get()); });
+  ClientReply run() {
+    const std::stop_callback wake(stop_, [this] { curl_multi_wakeup(multi_.get()); });
     int running = 1;
-    while (!stop.stop_requested() && curl_multi_perform(multi_.get(), &running) == CURLM_OK && running > 0) {
+    while (!stop_.stop_requested() && curl_multi_perform(multi_.get(), &running) == CURLM_OK && running > 0) {
       curl_multi_poll(multi_.get(), nullptr, 0, 1000, nullptr);
     }
     if (failure_) {
@@ -100,6 +109,9 @@ class Call {
     set(CURLOPT_LOW_SPEED_TIME, seconds);
     set(CURLOPT_LOW_SPEED_LIMIT, kLeastBytesPerSecond);
     set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+    if (options.download_limit) {
+      set(CURLOPT_BUFFERSIZE, static_cast<long>(options.download_limit->piece(CURL_MAX_WRITE_SIZE)));
+    }
     const char* ca_file = options.ca_file.empty() ? std::getenv("SSL_CERT_FILE") : options.ca_file.c_str();
     if (ca_file != nullptr && *ca_file != '\0') {
       set(CURLOPT_CAINFO, ca_file);
@@ -181,12 +193,22 @@ class Call {
       throw NetworkError("the reply from {} is larger than the limit of {}", origin(),
                          format_size(limits::kMessageBytes));
     }
-    return count(received_, bytes.size());
+    all_received += bytes.size();
+    return count(received_, bytes.size(), options_.download_limit.get());
   }
 
-  std::size_t give_body(std::span<char> buffer) { return count(sent_, request_.body->read(buffer)); }
+  std::size_t give_body(std::span<char> buffer) {
+    RateLimit* limit = options_.upload_limit.get();
+    const std::size_t bytes =
+        request_.body->read(limit != nullptr ? buffer.first(limit->piece(buffer.size())) : buffer);
+    all_sent += bytes;
+    return count(sent_, bytes, limit);
+  }
 
-  std::size_t count(std::uint64_t& total, std::size_t bytes) {
+  std::size_t count(std::uint64_t& total, std::size_t bytes, RateLimit* limit) {
+    if (limit != nullptr) {
+      limit->pass(bytes, stop_);
+    }
     total += bytes;
     if (request_.on_progress) {
       request_.on_progress(sent_, received_);
@@ -195,6 +217,8 @@ class Call {
   }
 
   const ClientRequest& request_;
+  const ClientOptions& options_;
+  std::stop_token stop_;
   ClientReply reply_;
   Sink* sink_ = nullptr;
   std::uint64_t sent_ = 0;
@@ -207,6 +231,28 @@ class Call {
 };
 
 }  // namespace
+
+std::size_t RateLimit::piece(std::size_t most) const {
+  const std::uint64_t rate = rate_;
+  return rate == 0 ? most : std::min<std::uint64_t>(most, std::max(kLeastPiece, rate / kPiecesPerSecond));
+}
+
+void RateLimit::pass(std::size_t bytes, const std::stop_token& stop) {
+  using Clock = std::chrono::steady_clock;
+  const std::uint64_t rate = rate_;
+  if (rate == 0) {
+    return;
+  }
+  std::unique_lock lock(mutex_);
+  // A little unused time is kept, or every late wake-up would lower the rate.
+  const Clock::time_point turn = std::max(free_at_, Clock::now() - Duration(1000 / kPiecesPerSecond));
+  free_at_ = turn + std::chrono::nanoseconds(bytes * std::nano::den / rate);
+  std::condition_variable_any().wait_until(lock, stop, turn, [] { return false; });
+}
+
+Traffic traffic() {
+  return {all_received, all_sent};
+}
 
 std::string origin_of(const std::string& url) {
   return printable(url.substr(0, url.find('/', url.find("://") + 3)), 200);
@@ -232,7 +278,7 @@ std::optional<Duration> ClientReply::retry_after() const {
 
 ClientReply perform(const ClientRequest& request, const ClientOptions& options, const std::stop_token& stop) {
   [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
-  return Call(request, options).run(stop);
+  return Call(request, options, stop).run();
 }
 
 }  // namespace pleat::net

@@ -1,10 +1,13 @@
 // Blocking HTTP and HTTPS calls. TLS is always verified, and redirects are followed only for GET.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -22,6 +25,22 @@ class NetworkError : public Error {
   using Error::Error;
 };
 
+/// Paces all the transfers that share it. Safe from any thread.
+class RateLimit {
+ public:
+  /// In bytes a second; 0 for no limit. Transfers that are under way follow it.
+  void set(std::uint64_t rate) { rate_ = rate; }
+  /// How much to move at a time, so that the flow is even.
+  std::size_t piece(std::size_t most) const;
+  /// Waits until the bytes that were moved before these have had their time.
+  void pass(std::size_t bytes, const std::stop_token& stop);
+
+ private:
+  std::atomic<std::uint64_t> rate_ = 0;
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point free_at_;
+};
+
 struct ClientOptions {
   /// Empty to follow http_proxy, https_proxy, all_proxy and no_proxy.
   std::string proxy;
@@ -31,6 +50,9 @@ struct ClientOptions {
   std::filesystem::path ca_file;
   /// For connecting, and for a transfer that has all but stopped.
   Duration timeout = std::chrono::seconds(120);
+  /// Null for none.
+  std::shared_ptr<RateLimit> download_limit;
+  std::shared_ptr<RateLimit> upload_limit;
 };
 
 struct ClientReply {
@@ -60,6 +82,14 @@ struct ClientRequest {
   /// Counts the bytes of the bodies.
   std::function<void(std::uint64_t sent, std::uint64_t received)> on_progress;
 };
+
+struct Traffic {
+  std::uint64_t received = 0;
+  std::uint64_t sent = 0;
+};
+
+/// The bytes of every body that this process has moved, in failed requests too.
+Traffic traffic();
 
 /// A URL for messages: without its path, which can hold a unit's id, a secret between client and server.
 std::string origin_of(const std::string& url);

@@ -25,6 +25,7 @@ stand_in(stand_in_opencl ${opencl})
 set_target_properties(stand_in_cuda stand_in_hip stand_in_opencl PROPERTIES NO_SONAME ON)
 stand_in(cuda_fails_218 cuda_fails_218.c)
 stand_in(hide_libraries hide_libraries.c)
+stand_in(stand_in_nvml nvml.c)
 
 # Two drivers are linked against libraries that no machine has.
 stand_in(absent_dependency dependency.c)

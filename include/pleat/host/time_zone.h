@@ -1,0 +1,21 @@
+// The local time zone as plain data, so that code which reads no clock or file can use it.
+#pragma once
+
+#include <chrono>
+#include <map>
+
+#include "pleat/base/clock.h"
+
+namespace pleat::host {
+
+struct TimeZone {
+  /// How far the local clock is ahead of UTC, from each moment at which that changes.
+  std::map<WallTime, std::chrono::seconds> offsets{{WallTime::min(), std::chrono::seconds(0)}};
+
+  bool operator==(const TimeZone&) const = default;
+};
+
+/// What TZ or /etc/localtime says now about the year that follows `from`.
+TimeZone read_time_zone(WallTime from);
+
+}  // namespace pleat::host

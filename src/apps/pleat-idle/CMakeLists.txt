@@ -1,0 +1,1 @@
+pleat_program(pleat-idle SOURCES main.cpp USES host)

@@ -1,0 +1,83 @@
+// Both ends of the exchange with the child that reads the sensors. They are the same program, so it needs no
+// version.
+#include <cstdio>
+#include <list>
+#include <thread>
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "pleat/base/text.h"
+
+#include "card_sensors.h"
+
+namespace pleat::host {
+namespace {
+
+constexpr std::string_view kSensorsFlag = "--read-sensors";
+constexpr std::string_view kMark = "pleat-reading";
+constexpr int kFirstCardArgument = 4;
+constexpr int kArgumentsPerCard = 5;
+constexpr std::size_t kFields = 7;
+constexpr Duration kInterval = std::chrono::seconds(1);
+
+/// No field is empty, and none holds a tab.
+std::string field(const std::optional<double>& value) {
+  return value ? fmt::format("{:.2f}", *value) : "-";
+}
+
+std::string field(const std::string& text) {
+  return " " + printable(text, 300);
+}
+
+}  // namespace
+
+io::ProcessSpec sensor_process(const std::vector<SensedCard>& cards, const fs::path& sysfs_root,
+                               const fs::path& own_folder) {
+  io::ProcessSpec spec{"/proc/self/exe", {std::string(kSensorsFlag), sysfs_root, own_folder}};
+  for (const SensedCard& card : cards) {
+    spec.arguments.insert(spec.arguments.end(), {std::to_string(card.key), card.vendor, card.uuid, card.pci,
+                                                 card.load ? "load" : "-"});
+  }
+  return spec;
+}
+
+std::optional<std::pair<int, SensorReading>> decode_reading(std::string_view line) {
+  const std::vector<std::string> fields = split(line, "\t");
+  if (fields.size() != kFields || fields[0] != kMark) {
+    return std::nullopt;
+  }
+  return std::pair(parse_number<int>(fields[1]).value_or(-1),
+                   SensorReading{parse_number<double>(fields[2]), parse_number<double>(fields[3]),
+                                 parse_number<double>(fields[4]), std::string(trim(fields[5])),
+                                 std::string(trim(fields[6]))});
+}
+
+std::optional<int> run_sensors_if_asked(int argc, char** argv) {
+  if (argc < kFirstCardArgument || argv[1] != kSensorsFlag) {
+    return std::nullopt;
+  }
+  const rlimit no_dumps{0, 0};
+  setrlimit(RLIMIT_CORE, &no_dumps);
+  const SensorRoots roots{.sysfs = argv[2], .own_folder = argv[3], .own_pid = getppid()};
+  std::list<std::pair<std::string, CardSensors>> cards;
+  for (int i = kFirstCardArgument; i + kArgumentsPerCard <= argc; i += kArgumentsPerCard) {
+    const SensedCard card{0, argv[i + 1], argv[i + 2], argv[i + 3], std::string_view(argv[i + 4]) == "load"};
+    cards.emplace_back(std::piecewise_construct, std::tuple(argv[i]), std::tuple(card, roots));
+  }
+  while (std::ferror(stdout) == 0) {
+    for (auto& [key, sensors] : cards) {
+      const SensorReading reading = sensors.read(mono_now());
+      // A driver may have left a line of its own unfinished.
+      fmt::print("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\n", kMark, key, field(reading.temperature_c),
+                 field(reading.power_w), field(reading.others_percent), field(reading.why_no_temperature),
+                 field(reading.why_others_hidden));
+    }
+    std::fflush(stdout);
+    std::this_thread::sleep_for(kInterval);
+  }
+  return 1;
+}
+
+}  // namespace pleat::host
