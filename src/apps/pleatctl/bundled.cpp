@@ -7,12 +7,21 @@
 namespace pleat {
 namespace {
 
-fs::path bundled(const fs::path& relative) {
-  const fs::path path = io::own_executable().parent_path().parent_path() / relative;
-  if (!fs::exists(path)) {
-    throw Error("{} is missing. Build it with packaging/quickstart build", path.string());
+/// A build tree has its cores and demo beside bin/. An installation has them under lib/pleat and share/pleat.
+/// Both are found from the program, so that either can be moved.
+fs::path bundled(const fs::path& installed_folder, const fs::path& relative, std::string_view package) {
+  const fs::path top = io::own_executable().parent_path().parent_path();
+  const fs::path installed = top / installed_folder / relative;
+  for (const fs::path& path : {installed, top / relative}) {
+    if (fs::exists(path)) {
+      return path;
+    }
   }
-  return path;
+  if (fs::exists(top / "CMakeCache.txt")) {
+    throw Error("{} is missing. Build it with packaging/quickstart build", (top / relative).string());
+  }
+  throw Error("{} is missing. Install the {} package, which carries it, or Pleat's whole tarball",
+              installed.string(), package);
 }
 
 std::string core_name() {
@@ -22,19 +31,19 @@ std::string core_name() {
 }  // namespace
 
 fs::path bundled_program(const std::string& name) {
-  return bundled("bin/" + name);
+  return bundled("", "bin/" + name, name == "pleat-server" ? name : "pleat");
 }
 
 fs::path bundled_core_folder() {
-  return bundled(core_name());
+  return bundled("lib/pleat", core_name(), "pleat-server");
 }
 
 fs::path bundled_core_archive() {
-  return bundled(core_name() + ".tar.bz2");
+  return bundled("lib/pleat", core_name() + ".tar.bz2", "pleat-server");
 }
 
 fs::path bundled_demo_inputs() {
-  return bundled("demo/villin");
+  return bundled("share/pleat", "demo/villin", "pleat-server");
 }
 
 }  // namespace pleat

@@ -1,1 +1,1 @@
-target_sources(pleat_daemon PRIVATE part.cpp)
+target_sources(pleat_daemon PRIVATE batch.cpp notifier.cpp part.cpp)
