@@ -22,8 +22,8 @@ function(pleat_core_program name prefix)
   add_executable(${name} EXCLUDE_FROM_ALL
     checkpoint.cpp checkpoint_store.cpp client_link.cpp devices.cpp fault.cpp fold.cpp frame_formats.cpp journal.cpp
     main.cpp model.cpp opening.cpp outputs.cpp plugins.cpp recorder.cpp results.cpp self_test.cpp simulation.cpp
-    snapshot.cpp start.cpp state_tester.cpp stepping.cpp topology.cpp tracked_file.cpp unit.cpp viewer.cpp worker.cpp
-    xml_outline.cpp)
+    snapshot.cpp start.cpp state_tester.cpp stepping.cpp topology.cpp tracked_file.cpp trial.cpp tuning.cpp
+    unit.cpp viewer.cpp worker.cpp xml_outline.cpp)
   target_precompile_headers(${name} REUSE_FROM pleat_headers)
   # Last in the search, because the environment has its own headers for OpenSSL and others.
   target_compile_options(${name} PRIVATE "SHELL:-idirafter ${prefix}/include")

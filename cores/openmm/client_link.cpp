@@ -128,15 +128,15 @@ void ClientLink::request_stop(const std::string& reason) {
   orders_.stop = true;
   orders_changed_ = true;
   commanded_.notify_all();
-  if (!unsaved_steps_) {
+  if (!stops_deferred_) {
     lock.unlock();
     conclude_stopped();
   }
 }
 
-void ClientLink::set_unsaved_steps(bool unsaved) {
+void ClientLink::defer_stops(bool deferred) {
   std::unique_lock lock(mutex_);
-  unsaved_steps_ = unsaved;
+  stops_deferred_ = deferred;
   if (orders_.stop) {
     lock.unlock();
     conclude_stopped();

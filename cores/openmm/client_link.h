@@ -52,8 +52,8 @@ class ClientLink {
   void rest(std::chrono::duration<double> duration);
 
   /// Ordinarily a stop ends the process at once, since all that is on disk is whole at every instant. While
-  /// steps are unsaved, it becomes an order instead.
-  void set_unsaved_steps(bool unsaved);
+  /// steps are unsaved, or the device must not be left, it becomes an order instead.
+  void defer_stops(bool deferred);
 
   /// Logs the ending, sends the verdict and exits without waiting for other threads.
   [[noreturn]] void conclude(const Ending& ending);
@@ -77,7 +77,7 @@ class ClientLink {
   std::condition_variable commanded_;
   Orders orders_;
   bool orders_changed_ = false;
-  bool unsaved_steps_ = false;
+  bool stops_deferred_ = false;
   std::string stop_reason_;
   coreapi::Progress progress_;
   MonoTime last_progress_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <dlfcn.h>
 #include <sched.h>
 
 #include "pleat/base/text.h"
@@ -92,6 +93,35 @@ bool is_host_platform(std::string_view name) {
   return name == "CPU" || name == "Reference";
 }
 
+bool has_blocking_sync(std::string_view name) {
+  return name == "CUDA" || name == "HIP";
+}
+
+std::map<std::string, std::string> Target::all_properties() const {
+  std::map<std::string, std::string> all = properties;
+  if (!is_host_platform(identity.platform)) {
+    all["DisablePmeStream"] = fmt::format("{}", tuning.disable_pme_stream);
+  }
+  if (has_blocking_sync(identity.platform)) {
+    all["UseBlockingSync"] = fmt::format("{}", tuning.blocking_sync);
+  }
+  return all;
+}
+
+bool is_mps_client() {
+  constexpr int kMpsEnabled = 133;
+  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  auto* attribute = reinterpret_cast<int (*)(int*, int, int)>(
+      driver != nullptr ? dlsym(driver, "cuDeviceGetAttribute") : nullptr);
+  // A driver before CUDA 12.3 cannot say, which leaves the socket to go by.
+  int enabled = 1;
+  if (attribute != nullptr && attribute(&enabled, kMpsEnabled, 0) != 0) {
+    enabled = 1;
+  }
+  const char* sockets = std::getenv("CUDA_MPS_PIPE_DIRECTORY");
+  return enabled != 0 && sockets != nullptr && fs::exists(fs::path(sockets) / "control");
+}
+
 int cpu_threads(const coreapi::Launch& launch) {
   if (launch.cpus > 0) {
     return launch.cpus;
@@ -143,12 +173,15 @@ Target find_target(const Session& session, const std::string& platform, const Pl
                                   precision, device.name),
                       "Exclude this project from the slot, or use another card");
   }
-  Target target{.platform = &load_platform(session.home, platform),
-                .properties = {{"DeviceIndex", std::to_string(device.device_index)},
-                               {"Precision", precision},
-                               {"DisablePmeStream", options.disable_pme_stream ? "true" : "false"}},
-                .identity = {platform, device.name, device.uuid, device.pci, precision},
-                .label = fmt::format("{} and gpu {}", platform, device.device_index)};
+  Target target{
+      .platform = &load_platform(session.home, platform),
+      .properties = {{"DeviceIndex", std::to_string(device.device_index)}, {"Precision", precision}},
+      .identity = {platform, device.name, device.uuid, device.pci, precision},
+      .label = fmt::format("{} and gpu {}", platform, device.device_index),
+      .memory_bytes = device.memory_bytes};
+  if (options.tuning_for) {
+    target.tuning = options.tuning_for(target.identity);
+  }
   if (platform == "OpenCL") {
     target.properties["OpenCLPlatformIndex"] = std::to_string(device.platform_index);
     target.label =

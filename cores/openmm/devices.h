@@ -1,6 +1,7 @@
 // Which platforms to try, and which device each one is to open.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -12,10 +13,19 @@
 
 namespace pleat::core {
 
+/// Settings that change how fast a GPU platform runs, and nothing of what it computes.
+struct Tuning {
+  bool disable_pme_stream = false;
+  bool blocking_sync = false;
+
+  bool operator==(const Tuning&) const = default;
+};
+
 struct PlatformOptions {
   /// Empty for mixed, or single on a device that has no doubles.
   std::string precision;
-  bool disable_pme_stream = false;
+  /// Empty for the defaults.
+  std::function<Tuning(const coreapi::Opened&)> tuning_for;
 };
 
 /// A platform and a device on it.
@@ -26,10 +36,20 @@ struct Target {
   coreapi::Opened identity;
   /// "CUDA and gpu 0", as the log has it.
   std::string label;
+  Tuning tuning;
+  std::uint64_t memory_bytes = 0;
+
+  /// With `tuning` among them.
+  std::map<std::string, std::string> all_properties() const;
 };
 
 /// Whether it is CPU or Reference.
 bool is_host_platform(std::string_view name);
+
+/// Whether the platform lets the host choose between spinning and sleeping while it waits.
+bool has_blocking_sync(std::string_view name);
+/// Whether this process reaches its CUDA device through MPS. A client that finds none runs without, silently.
+bool is_mps_client();
 
 /// The threads for the CPU platform: the launch's, else one for each processor that this process may use.
 int cpu_threads(const coreapi::Launch& launch);

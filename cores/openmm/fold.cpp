@@ -60,6 +60,11 @@ class Fold {
       return make_ending(Outcome::kFinished);
     }
     reseed(start);
+    if (session_.launch.shared) {
+      // To leave in mid-kernel can hang the other clients of MPS, so from here on a stop waits for the
+      // device.
+      session_.client.defer_stops(true);
+    }
     std::unique_ptr<Simulation> simulation;
     try {
       simulation = start_simulation(session_, unit_, *model_, start, *tester_);
@@ -93,20 +98,21 @@ class Fold {
   std::optional<Checkpoint> step_to_the_end(std::unique_ptr<Simulation>& simulation) {
     Outputs outputs(session_, unit_.settings, model_->system(), simulation->molecules(), simulation->step());
     Recorder recorder(session_, unit_.settings, model_->system(), outputs, store_, *tester_);
-    session_.client.set_unsaved_steps(true);
-    if (run_steps(session_, unit_.settings, *simulation, outputs, recorder)) {
+    const bool finished = run_steps(session_, unit_, *model_, *simulation, outputs, recorder);
+    const std::int64_t step = simulation->step();
+    if (finished) {
       session_.client.enter(Phase::kFinishing);
-      // The next unit wants the GPU's memory. A CPU context stays: it shares unguarded data with the
-      // tester's.
-      if (!is_host_platform(simulation->identity().platform)) {
-        simulation.reset();
-      }
-      recorder.wait_for_disk();
-    } else {
-      recorder.wait_for_disk();
-      session_.journal.say("Checkpoint saved at step {}", simulation->step());
     }
-    session_.client.set_unsaved_steps(false);
+    // The next unit, or a game, wants the GPU's memory. A CPU context stays: it shares unguarded data with
+    // the tester's.
+    if (!is_host_platform(simulation->identity().platform)) {
+      simulation.reset();
+    }
+    recorder.wait_for_disk();
+    if (!finished) {
+      session_.journal.say("Checkpoint saved at step {}", step);
+    }
+    session_.client.defer_stops(false);
     return recorder.finish();
   }
 
@@ -124,6 +130,10 @@ class Fold {
     store_.discard_untested();
     const std::string reason =
         fmt::format("the state went bad by step {}: {}", failure.step(), failure.what());
+    if (session_.launch.shared) {
+      session_.journal.say("The GPU was shared, so this spends no retry");
+      return make_ending(Outcome::kRestart, reason);
+    }
     const int failures = store_.add_failure(failure.step());
     if (failures <= unit_.settings.max_retries) {
       session_.journal.say("Attempting to restart from last good checkpoint (retry {} of {})", failures,

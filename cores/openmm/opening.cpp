@@ -83,6 +83,8 @@ class Opener {
 
   void announce(const Attempt& attempt) const {
     coreapi::Opened opened = attempt.simulation->identity();
+    opened.atoms = model_.atoms();
+    opened.shared = session_.launch.shared && opened.platform == "CUDA" && is_mps_client();
     for (const Failure& failure : failures_) {
       opened.fallbacks.push_back(failure.fallback);
     }

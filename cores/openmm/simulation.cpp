@@ -56,12 +56,12 @@ auto Simulation::guarded(Call call) {
 }
 
 Simulation::Simulation(const Model& model, const Target& target)
-    : identity_(target.identity), native_tag_(native_tag(target)) {
+    : target_(target), native_tag_(native_tag(target)) {
   guarded([&] {
     // If the context fails half-made, the integrator may point into it and cannot be destroyed.
     OpenMM::Integrator* integrator = model.make_integrator().release();
-    context_ =
-        std::make_unique<OpenMM::Context>(model.system(), *integrator, *target.platform, target.properties);
+    context_ = std::make_unique<OpenMM::Context>(model.system(), *integrator, *target.platform,
+                                                 target.all_properties());
     integrator_.reset(integrator);
   });
 }
@@ -124,6 +124,27 @@ void Simulation::advance(int steps) {
   guarded([&] { integrator_->step(steps); });
 }
 
+void Simulation::wait_for_device() {
+  // With a neighbour list, which every periodic system has, each step already waits for the size of that
+  // list.
+  if (!context_->getSystem().usesPeriodicBoundaryConditions()) {
+    state(State::Positions);
+  }
+}
+
+void Simulation::copy_from(Simulation& source) {
+  std::istringstream native(source.native_checkpoint());
+  step_ = source.step_;
+  guarded([&] { context_->loadCheckpoint(native); });
+}
+
+void Simulation::move_into(Simulation& other) {
+  other.copy_from(*this);
+  std::swap(target_, other.target_);
+  std::swap(integrator_, other.integrator_);
+  std::swap(context_, other.context_);
+}
+
 State Simulation::state(int types) {
   return guarded([&] { return context_->getState(types); });
 }
@@ -140,17 +161,16 @@ std::map<std::string, double> Simulation::integrator_globals() {
   });
 }
 
-Snapshot Simulation::snapshot() {
+Snapshot Simulation::snapshot(Native native) {
   // Reference draws random numbers to sum a CustomIntegrator's kinetic energy. They are put back, so that its
   // trajectories do not depend on when snapshots are taken.
-  const bool keep_stream = identity_.platform == "Reference";
+  const bool keep_stream = identity().platform == "Reference";
   std::stringstream before;
   if (keep_stream) {
     guarded([&] { context_->createCheckpoint(before); });
   }
   Snapshot snapshot{.state = state(State::Positions | State::Velocities | State::Forces | State::Energy |
-                                   State::Parameters),
-                    .native_tag = native_tag_};
+                                   State::Parameters)};
   // A State shows its integrator parameters only to its serialiser.
   const State variables = state(State::IntegratorParameters);
   snapshot.integrator = std::move(
@@ -160,10 +180,17 @@ Snapshot Simulation::snapshot() {
   }
   // After the forces: a GPU's checkpoint holds the charges, which are uploaded when forces are first
   // computed.
+  if (native == Native::kWith) {
+    snapshot.native_tag = native_tag_;
+    snapshot.native = native_checkpoint();
+  }
+  return snapshot;
+}
+
+std::string Simulation::native_checkpoint() {
   std::ostringstream native;
   guarded([&] { context_->createCheckpoint(native); });
-  snapshot.native = std::move(native).str();
-  return snapshot;
+  return std::move(native).str();
 }
 
 std::vector<std::vector<int>> Simulation::molecules() {

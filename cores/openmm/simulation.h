@@ -26,7 +26,8 @@ class Simulation {
   Simulation(const Model& model, const Target& target);
   ~Simulation();
 
-  const coreapi::Opened& identity() const { return identity_; }
+  const Target& target() const { return target_; }
+  const coreapi::Opened& identity() const { return target_.identity; }
   std::int64_t step() const { return step_; }
   double step_ps() const;
 
@@ -41,19 +42,28 @@ class Simulation {
   void minimize(const unitfile::Minimization& settings, const std::function<void(int, double)>& report);
 
   void advance(int steps);
+  /// Returns once the device has made all but, at most, the last of the steps.
+  void wait_for_device();
+
+  /// Takes over all that `source` holds, random streams included. It must differ only in its tuning.
+  void copy_from(Simulation& source);
+  /// Goes on in the other's context, and leaves it this one.
+  void move_into(Simulation& other);
 
   /// `types` are OpenMM::State's flags.
   OpenMM::State state(int types);
   /// A CustomIntegrator's global variables.
   std::map<std::string, double> integrator_globals();
-  Snapshot snapshot();
+  enum class Native { kWith, kWithout };
+  Snapshot snapshot(Native native = Native::kWith);
   std::vector<std::vector<int>> molecules();
 
  private:
   template <typename Call>
   auto guarded(Call call);
+  std::string native_checkpoint();
 
-  coreapi::Opened identity_;
+  Target target_;
   std::string native_tag_;
   std::int64_t step_ = 0;
   bool failed_ = false;

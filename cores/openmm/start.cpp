@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "outputs.h"
+#include "tuning.h"
 
 namespace pleat::core {
 namespace {
@@ -178,7 +179,9 @@ Start prepare_start(const Session& session, const Unit& unit, int atoms,
 
 std::unique_ptr<Simulation> start_simulation(const Session& session, const Unit& unit, const Model& model,
                                              const Start& start, StateTester& tester) {
-  const PlatformOptions options{unit.settings.precision, unit.settings.disable_pme_stream.value_or(false)};
+  const PlatformOptions options{unit.settings.precision, [&](const coreapi::Opened& device) {
+                                  return TuningMemory(session, unit, device).tuning();
+                                }};
   return open_simulation(session, model, options, tester, StartProof(session, unit, model, start, tester));
 }
 

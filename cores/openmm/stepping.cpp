@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "trial.h"
+
 namespace pleat::core {
 namespace {
 
@@ -11,8 +13,14 @@ using coreapi::Phase;
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-/// Short enough for a prompt stop and a smooth throttle; long enough that the gaps cost nothing.
+/// Short enough for a prompt stop; long enough that the gaps cost nothing.
 constexpr Seconds kSlice = 100ms;
+/// About two frames of a desktop.
+constexpr Seconds kThrottledSlice = 30ms;
+/// The GPU waits while a native checkpoint is copied out, and a portable one serves nearly as well after a
+/// crash. So routine snapshots have one only if it is small, or they are far apart.
+constexpr std::size_t kSmallNativeBytes = 4 << 20;
+constexpr double kNativeBytesPerSecond = 1 << 20;
 /// The reported speed follows a change within about this time.
 constexpr Seconds kSpeedMemory = 20s;
 
@@ -27,12 +35,13 @@ struct Speed {
 class Stepper {
  public:
   Stepper(const Session& session, const unitfile::Settings& settings, Simulation& simulation,
-          const Outputs& outputs, Recorder& recorder)
+          const Outputs& outputs, Recorder& recorder, Trial& trial)
       : session_(session),
         settings_(settings),
         simulation_(simulation),
         outputs_(outputs),
         recorder_(recorder),
+        trial_(trial),
         saved_step_(simulation.step()) {}
 
   bool run() {
@@ -77,12 +86,16 @@ class Stepper {
 
   void run_slice(int percent) {
     const std::int64_t before = simulation_.step();
-    const std::int64_t steps = std::min(slice_steps_, next_event() - before);
+    const std::int64_t steps = std::min({slice_steps_, next_event() - before, trial_.steps_left_in_turn()});
     const Clock::time_point began = Clock::now();
     simulation_.advance(static_cast<int>(steps));
+    if (percent < 100) {
+      simulation_.wait_for_device();
+    }
     const Seconds busy = Clock::now() - began;
     // A short slice may only have filled the device's queue, so it says little about the speed.
-    const double fitting = static_cast<double>(steps) * (kSlice / std::max<Seconds>(busy, 1us));
+    const double fitting = static_cast<double>(steps) *
+                           ((percent < 100 ? kThrottledSlice : kSlice) / std::max<Seconds>(busy, 1us));
     slice_steps_ = std::clamp<std::int64_t>(std::llround(fitting), 1, std::max(slice_steps_, 2 * steps));
 
     const std::int64_t step = simulation_.step();
@@ -91,6 +104,7 @@ class Stepper {
       log_progress(session_.journal, step, settings_.steps);
     }
     if (step < settings_.steps) {
+      trial_.after_slice(steps, busy);
       if (is_due(step, settings_.checkpoint_interval) || checkpoint_is_overdue()) {
         save(Recorder::Haste::kAfterTest);
       }
@@ -131,9 +145,15 @@ class Stepper {
     if (haste == Recorder::Haste::kAtOnce) {
       saved_step_ = simulation_.step();
     }
-    wall_at_snapshot_ = average_.wall;
+    const Seconds since = average_.wall - std::exchange(wall_at_snapshot_, average_.wall);
+    const bool affordable = native_bytes_ <= kSmallNativeBytes ||
+                            static_cast<double>(native_bytes_) <= since.count() * kNativeBytesPerSecond;
+    Snapshot snapshot =
+        simulation_.snapshot(haste == Recorder::Haste::kAtOnce || affordable ? Simulation::Native::kWith
+                                                                             : Simulation::Native::kWithout);
+    native_bytes_ = std::max(native_bytes_, snapshot.native.size());
     const coreapi::Opened& identity = simulation_.identity();
-    recorder_.save(simulation_.snapshot(),
+    recorder_.save(std::move(snapshot),
                    {identity.platform, identity.device_name, identity.precision, average_.ns_per_day()},
                    haste);
   }
@@ -143,10 +163,12 @@ class Stepper {
   Simulation& simulation_;
   const Outputs& outputs_;
   Recorder& recorder_;
+  Trial& trial_;
   Phase phase_ = Phase::kTesting;
   std::int64_t slice_steps_ = 1;
   /// The last step that is on disk, or on its way there, whatever the tests say.
   std::int64_t saved_step_;
+  std::size_t native_bytes_ = 0;
   Speed average_;
   Speed recent_;
   Seconds wall_at_snapshot_{};
@@ -154,9 +176,11 @@ class Stepper {
 
 }  // namespace
 
-bool run_steps(const Session& session, const unitfile::Settings& settings, Simulation& simulation,
+bool run_steps(const Session& session, const Unit& unit, const Model& model, Simulation& simulation,
                const Outputs& outputs, Recorder& recorder) {
-  return Stepper(session, settings, simulation, outputs, recorder).run();
+  Trial trial(session, unit, model, simulation);
+  session.client.defer_stops(true);
+  return Stepper(session, unit.settings, simulation, outputs, recorder, trial).run();
 }
 
 void log_progress(Journal& journal, std::int64_t step, std::int64_t total) {

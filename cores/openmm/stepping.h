@@ -2,13 +2,14 @@
 
 #include "recorder.h"
 #include "simulation.h"
+#include "unit.h"
 
 namespace pleat::core {
 
 /// Steps to the end of the unit in short slices, and hands frames and snapshots to the recorder. Between
 /// slices it obeys the client. Returns false if it was told to stop first. Either way the last step is with
 /// the recorder, to be saved at once.
-bool run_steps(const Session& session, const unitfile::Settings& settings, Simulation& simulation,
+bool run_steps(const Session& session, const Unit& unit, const Model& model, Simulation& simulation,
                const Outputs& outputs, Recorder& recorder);
 
 /// Logs "Completed N out of M steps (P%)" and updates the progress file.

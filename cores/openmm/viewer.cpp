@@ -28,17 +28,23 @@ std::int64_t affordable_interval(const unitfile::Settings& settings, std::int64_
   return settings.viewer_interval * std::max<std::int64_t>(1, (wanted + frames - 1) / frames);
 }
 
-/// The whole box lengths by which a molecule has drifted out of the box.
-Vec3 drift(const OpenMM::State& state, const std::vector<int>& molecule) {
+Vec3 centre_of(const OpenMM::State& state, const std::vector<int>& molecule) {
   Vec3 centre;
   for (const int atom : molecule) {
     centre += state.getPositions()[atom] / static_cast<double>(molecule.size());
   }
+  return centre;
+}
+
+/// The whole box lengths by which `point` has drifted from its image nearest to `anchor`, or to the middle of
+/// the box.
+Vec3 drift(const OpenMM::State& state, const Vec3& point, const std::optional<Vec3>& anchor) {
   std::array<Vec3, 3> box;
   state.getPeriodicBoxVectors(box[0], box[1], box[2]);
+  const Vec3 offset = point - anchor.value_or(Vec3(box[0][0], box[1][1], box[2][2]) / 2);
   Vec3 shift;
   for (int axis = 2; axis >= 0; --axis) {
-    shift += box[axis] * std::floor((centre - shift)[axis] / box[axis][axis]);
+    shift += box[axis] * std::round((offset - shift)[axis] / box[axis][axis]);
   }
   return shift;
 }
@@ -96,9 +102,13 @@ void Viewer::write_topology(const Topology& topology) const {
 }
 
 void Viewer::add_frame(const OpenMM::State& state) {
+  // The others gather round the largest molecule, so that a complex is not torn apart at a face of the box.
+  const Vec3 largest = centre_of(
+      state, *std::ranges::max_element(molecules_, {}, [](const auto& atoms) { return atoms.size(); }));
+  const Vec3 anchor = largest - drift(state, largest, std::nullopt);
   std::string positions;
   for (const std::vector<int>& molecule : molecules_) {
-    const Vec3 shift = periodic_ ? drift(state, molecule) : Vec3();
+    const Vec3 shift = periodic_ ? drift(state, centre_of(state, molecule), anchor) : Vec3();
     for (const int atom : molecule) {
       const Vec3 position = state.getPositions()[atom] - shift;
       append_item(positions, fmt::format("[{:.3f},{:.3f},{:.3f}]", position[0], position[1], position[2]));

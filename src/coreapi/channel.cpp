@@ -48,9 +48,9 @@ Json to_json(const Opened& opened) {
                          {"reason", short_text(fallback.reason)},
                          {"remedy", short_text(fallback.remedy)}});
   }
-  return {{"type", "opened"},      {"platform", opened.platform}, {"device_name", opened.device_name},
-          {"uuid", opened.uuid},   {"pci", opened.pci},           {"precision", opened.precision},
-          {"fallbacks", fallbacks}};
+  return {{"type", "opened"},       {"platform", opened.platform}, {"device_name", opened.device_name},
+          {"uuid", opened.uuid},    {"pci", opened.pci},           {"precision", opened.precision},
+          {"fallbacks", fallbacks}, {"atoms", opened.atoms},       {"shared", opened.shared}};
 }
 
 Json to_json(const Verdict& verdict) {
@@ -69,6 +69,8 @@ Opened read_opened(const Json& json) {
           {text_at(item, "platform"), text_at(item, "reason"), text_at(item, "remedy")});
     }
   }
+  opened.atoms = count_at(json, "atoms");
+  opened.shared = json.value("shared", false);
   return opened;
 }
 

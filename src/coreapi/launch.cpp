@@ -132,6 +132,12 @@ std::vector<std::string> to_arguments(const Launch& launch) {
   if (launch.hold) {
     list.words.emplace_back("-hold");
   }
+  if (launch.shared) {
+    list.words.emplace_back("-shared");
+  }
+  if (launch.blocking_sync) {
+    list.words.emplace_back("-blocking-sync");
+  }
   if (launch.task != Task::kFold) {
     list.words.emplace_back(launch.task == Task::kSelfTest ? "-self-test" : "-hand-back");
   }
@@ -149,6 +155,8 @@ Launch parse_arguments(const std::vector<std::string>& arguments) {
       .cpus = given.number<int>("np").value_or(0),
       .checkpoint_minutes = given.number<double>("checkpoint").value_or(Launch{}.checkpoint_minutes),
       .hold = given.has("hold"),
+      .shared = given.has("shared"),
+      .blocking_sync = given.has("blocking-sync"),
       .inputs = given.text("inputs"),
       .platform = given.text("platform"),
       .steps = given.number<std::int64_t>("steps")};

@@ -75,7 +75,7 @@ class Daemon : public control::Backend {
         database_(data_.database()),
         sandbox_refusal_(check_sandbox(options_.settings()->sandbox)),
         errands_(services_, database_.closed_count() + 1),
-        supervisor_(services_, config.home),
+        supervisor_(services_),
         devices_(
             services_, [this] { return lacks_device(); },
             [this](const host::Inventory& found) { on_devices(found); }),
@@ -182,8 +182,9 @@ class Daemon : public control::Backend {
   void plan() {
     engine::Configured configured{engine::to_policy(*services_.settings())};
     slots_.clear();
-    for (engine::PlannedSlot& slot : engine::plan_slots(*services_.settings(), inventory_,
-                                                        host::describe_system().usable_cpus, state_.slots)) {
+    const host::System system = host::describe_system();
+    for (engine::PlannedSlot& slot : engine::plan_slots(*services_.settings(), inventory_, system.usable_cpus,
+                                                        state_.slots, system.total_memory_bytes)) {
       if (sandbox_refusal_) {
         slot.spec.unavailable = sandbox_refusal_;
       }

@@ -1,4 +1,4 @@
 pleat_module(engine
-  SOURCES commands.cpp engine.cpp reconciler.cpp recovery.cpp runs.cpp scheduler.cpp slot_plan.cpp status.cpp
-          transfers.cpp turn.cpp
-  USES base config coreapi)
+  SOURCES commands.cpp cores.cpp engine.cpp reconciler.cpp recovery.cpp runs.cpp scheduler.cpp slot_plan.cpp status.cpp
+          transfers.cpp turn.cpp width.cpp
+  USES base config coreapi protocol)

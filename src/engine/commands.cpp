@@ -29,6 +29,7 @@ void configure(Turn& turn, const SlotSpec& spec) {
     slot.fault = slot.fetch = {};
     slot.quarantined = false;
     slot.opened.reset();
+    slot.sharing = {};
   }
   if (spec.unavailable && !spec.retiring && (!old || old->unavailable != spec.unavailable)) {
     turn.warn(label(spec.id) + to_string(*spec.unavailable));
@@ -83,7 +84,7 @@ void on_event(Turn& turn, const Restored& event) {
   }
   for (const UnitRecord& record : event.units) {
     state.slots[record.slot].id = record.slot;
-    state.units.emplace(record.terms.id, Unit{record});
+    turn.adopt(record);
   }
   for (auto& [id, unit] : state.units) {
     if (unit.queue_id < 0) {

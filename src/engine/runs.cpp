@@ -2,12 +2,14 @@
 //
 // A unit is blamed only when it fails on a device that then passes the self-test: bad memory can make even
 // sound files look broken. An exit that we asked for, a kill from outside, and anything around a sleep cost
-// it nothing.
+// it nothing. Under MPS one core's fault reaches them all, so a failure there only sends the unit to try
+// alone.
 #include <csignal>
 
 #include "pleat/coreapi/exit_code.h"
 #include "pleat/engine/names.h"
 
+#include "scheduler.h"
 #include "turn.h"
 
 namespace pleat::engine {
@@ -179,6 +181,27 @@ void after_interruption(Turn& turn, Unit& unit, const Reason& reason) {
   }
 }
 
+/// Returns whether the ending is dealt with.
+bool after_sharing(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit, Ending ending) {
+  const bool bad_state = exit.verdict && exit.verdict->outcome == coreapi::Outcome::kRestart;
+  if (ending == Ending::kFinished || ending == Ending::kDiskFull ||
+      (ending == Ending::kInterrupted && !bad_state)) {
+    return false;
+  }
+  Slot& slot = turn.state.slots.at(run.slot);
+  const Reason reason = explain(run, exit);
+  if (ending == Ending::kHostFault && !run.first_step) {
+    cap_width(turn, slot, static_cast<int>(allocate(turn.state, slot, turn.now).lanes.size()) - 1, reason);
+  } else {
+    unit.alone_until_step = std::max(run.progress.step, unit.checkpoint_step);
+    turn.warn(
+        fmt::format("{}{}. The GPU was shared, so this costs the unit nothing; it goes on alone for a while, "
+                    "and nothing needs doing",
+                    label(unit), reason.text));
+  }
+  return true;
+}
+
 void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) {
   const Reason reason = explain(run, exit);
   // v8 dumps a unit whose core left no result; our server takes the log instead, and so learns of the
@@ -188,6 +211,9 @@ void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) 
   if (run.held && ending != Ending::kFinished) {
     // Beside a running core, a failure proves nothing about unit or device.
     unit.needs_whole_device = unit.needs_whole_device || !run.stopped_at || run.stalled;
+    return;
+  }
+  if (run.thread_percent > 0 && after_sharing(turn, run, unit, exit, ending)) {
     return;
   }
   if (ending != Ending::kFinished && ending != Ending::kInterrupted && !unit.delivery) {
@@ -213,7 +239,7 @@ void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) 
     case Ending::kCrashed:
       if (charge(turn, unit) || ending == Ending::kFailed) {
         turn.warn(label(unit) + reason.text +
-                  ". A test of the device will tell whether the unit is at fault");
+                  ". A test of the device will tell whether the unit is at fault; nothing needs doing yet");
         unit.suspected = failed;
       } else {
         turn.back_off(unit.backoff, {Fault::kHost, reason}, kRelaunchCap, label(unit));
@@ -237,7 +263,15 @@ void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) 
 Run take_run(Turn& turn, RunId id) {
   Run run = std::move(turn.state.runs.at(id));
   turn.state.runs.erase(id);
+  turn.state.units.at(run.unit).run.reset();
   return run;
+}
+
+void count_steps(Turn& turn, const Run& run, std::int64_t steps, Duration time) {
+  Slot& slot = turn.state.slots.at(run.slot);
+  if (const Unit* oldest = slot.sharing.full_since ? allocate(turn.state, slot, turn.now).oldest : nullptr) {
+    measure_width(turn, slot, *oldest, run, steps, time);
+  }
 }
 
 void log_exit(Turn& turn, const Unit& unit, const CoreExited& exit) {
@@ -255,6 +289,12 @@ void on_event(Turn& turn, const CoreProgressed& event) {
   Run& run = turn.state.runs.at(event.run);
   const coreapi::Progress& next = event.progress;
   const coreapi::Progress last = std::exchange(run.progress, next);
+  if (next.phase == coreapi::Phase::kStepping && last.phase == next.phase && next.step > last.step) {
+    count_steps(turn, run, next.step - last.step, turn.now.mono - run.stepped_at);
+  }
+  if (next.phase != last.phase || next.step > last.step) {
+    run.stepped_at = turn.now.mono;
+  }
   if (next.phase != last.phase || next.step > last.step || next.activity > last.activity) {
     run.advanced_at = turn.now.mono;
   }
@@ -284,6 +324,9 @@ void on_event(Turn& turn, const CoreProgressed& event) {
       // Real progress clears the record of unit and slot, and shows that the device outlived any sleep.
       unit.checkpoint_step = next.checkpoint_step;
       unit.errors = 0;
+      if (unit.checkpoint_step > unit.alone_until_step) {
+        unit.alone_until_step.reset();
+      }
       unit.backoff = turn.state.slots.at(run.slot).fault = {};
       run.disturbed = run.disturbed && !run.first_step;
     }
@@ -295,6 +338,10 @@ void on_event(Turn& turn, const CoreProgressed& event) {
 void on_event(Turn& turn, const CoreOpened& event) {
   const Run& run = turn.state.runs.at(event.run);
   Slot& slot = turn.state.slots.at(run.slot);
+  if (run.thread_percent > 0 && !event.opened.shared) {
+    cap_width(turn, slot, 1,
+              {"the core did not connect to MPS", "See the log for MPS's errors, or set units-per-gpu to 1"});
+  }
   if (run.held && slot.opened && slot.opened->platform != event.opened.platform) {
     // The better platform may only have been short of memory.
     turn.state.units.at(run.unit).needs_whole_device = true;
@@ -310,6 +357,7 @@ void on_event(Turn& turn, const CoreOpened& event) {
   if (run.task == Task::kFold) {
     Unit& unit = turn.state.units.at(run.unit);
     unit.platform = event.opened.platform;
+    unit.atoms = event.opened.atoms;
     turn.save(unit);
   }
 }
@@ -323,6 +371,11 @@ void on_event(Turn& turn, const CoreExited& event) {
       after_fold(turn, run, unit, event);
       break;
     case Task::kSelfTest:
+      if (event.verdict && event.verdict->outcome == coreapi::Outcome::kDeviceFault) {
+        // Around a stop or a sleep this does not condemn the device, but it is doubt enough to spare the
+        // units.
+        turn.acquit_units_of(run.slot);
+      }
       after_self_test(turn, run, unit, classify(run, event), explain(run, event));
       break;
     case Task::kHandBack:
@@ -346,6 +399,8 @@ void on_event(Turn& turn, const LaunchFailed& event) {
     turn.back_off(unit.backoff, failure, kRelaunchCap, label(unit));
     unit.phase = Phase::kDownloading;
     turn.save(unit);
+  } else if (failure.fault == Fault::kNoSharing) {
+    cap_width(turn, turn.state.slots.at(run.slot), 1, failure.reason);
   } else if (run.held) {
     unit.needs_whole_device = true;
   } else if (run.task == Task::kHandBack) {

@@ -10,7 +10,9 @@
 namespace pleat::engine {
 namespace {
 
-/// Units that wait for a server, beyond which a slot takes no more.
+using Seconds = std::chrono::duration<double>;
+
+/// Units that wait for a server, for each that a slot folds at once, beyond which it takes no more.
 constexpr int kMaxBacklog = 3;
 /// Failed tries after which a download no longer keeps its slot from other work.
 constexpr int kStuckDownload = 6;
@@ -28,16 +30,17 @@ bool is_stuck(const Unit& unit) {
 /// along, then the most urgent.
 std::vector<const Unit*> queue_of(const State& state, const Slot& slot) {
   std::vector<const Unit*> queue;
-  for (const auto& [id, unit] : state.units) {
-    if (unit.slot == slot.id && unit.terms.type == slot.spec->type && !is_leaving(unit) && !is_stuck(unit)) {
-      const Run* run = run_of(state, id);
+  for (const UnitId& id : slot.units) {
+    const Unit& unit = state.units.at(id);
+    if (unit.terms.type == slot.spec->type && !is_leaving(unit) && !is_stuck(unit)) {
+      const Run* run = run_of(state, unit);
       if (run == nullptr || run->task == coreapi::Task::kSelfTest || run->uses_device()) {
         queue.push_back(&unit);
       }
     }
   }
   std::ranges::sort(queue, {}, [&](const Unit* unit) {
-    const Run* run = run_of(state, unit->terms.id);
+    const Run* run = run_of(state, *unit);
     return std::tuple(run == nullptr || run->held, unit->phase != Phase::kReady, -unit->checkpoint_step,
                       unit->terms.deadline);
   });
@@ -47,7 +50,7 @@ std::vector<const Unit*> queue_of(const State& state, const Slot& slot) {
 /// A unit that is fetched too early only grows old, and holds up its trajectory. So the next one is fetched
 /// when the time left is twice what it last took to get one ready, and a little more.
 bool is_nearly_done(const State& state, const Slot& slot, const Unit& unit) {
-  const Run* run = run_of(state, unit.terms.id);
+  const Run* run = run_of(state, unit);
   if (run == nullptr || run->task != coreapi::Task::kFold ||
       run->progress.phase != coreapi::Phase::kStepping) {
     return false;
@@ -62,17 +65,18 @@ bool is_nearly_done(const State& state, const Slot& slot, const Unit& unit) {
 /// Units that are finished, or on their way to it.
 int units_taken(const State& state, const Slot& slot) {
   int count = slot.finished + (slot.requesting ? 1 : 0);
-  for (const auto& [id, unit] : state.units) {
-    count +=
-        unit.slot == slot.id && unit.delivery.value_or(Delivery::kFinished) == Delivery::kFinished ? 1 : 0;
+  for (const UnitId& id : slot.units) {
+    count += state.units.at(id).delivery.value_or(Delivery::kFinished) == Delivery::kFinished ? 1 : 0;
   }
   return count;
 }
 
 bool reached_max_units(const State& state, const Slot& slot) {
   int total = 0;
-  for (const auto& [id, other] : state.slots) {
-    total += state.policy.max_units > 0 ? units_taken(state, other) : 0;
+  if (state.policy.max_units > 0) {
+    for (const auto& [id, other] : state.slots) {
+      total += units_taken(state, other);
+    }
   }
   return (state.policy.max_units > 0 && total >= state.policy.max_units) ||
          (slot.spec->max_units > 0 && units_taken(state, slot) >= slot.spec->max_units);
@@ -91,8 +95,7 @@ std::optional<Hindrance> hindrance_to_running(const State& state, const Slot& sl
   if (slot.paused_on_start) {
     return Hindrance{SlotState::kPaused, {"paused by pause-on-start", "Run pleatctl unpause"}};
   }
-  if (std::ranges::any_of(
-          state.runs, [&](const auto& run) { return run.second.slot == slot.id && run.second.unkillable; })) {
+  if (std::ranges::any_of(runs_on(state, slot), &Run::unkillable)) {
     return Hindrance{SlotState::kFailed,
                      {"the core is stuck in a driver, and even a kill does not end it",
                       "Restart the machine; the unit keeps its checkpoint"}};
@@ -117,19 +120,20 @@ std::optional<Hindrance> end_of_work(const State& state, const Slot& slot) {
   return std::nullopt;
 }
 
-std::optional<Hindrance> hindrance_to_fetching(const State& state, const Slot& slot, Now now) {
+std::optional<Hindrance> hindrance_to_fetching(const State& state, const Slot& slot, int width, Now now) {
   if (state.policy.cannot_fetch) {
     return Hindrance{SlotState::kReady, *state.policy.cannot_fetch};
   }
   int backlog = 0;
-  for (const auto& [id, unit] : state.units) {
-    backlog += unit.slot == slot.id && (is_leaving(unit) || is_stuck(unit)) ? 1 : 0;
+  for (const UnitId& id : slot.units) {
+    const Unit& unit = state.units.at(id);
+    backlog += is_leaving(unit) || is_stuck(unit) ? 1 : 0;
   }
   if (slot.misses > 0 && backlog > 0) {
     return Hindrance{SlotState::kReady,
                      {"the last unit did not finish, so the verdict on this one comes first"}};
   }
-  if (backlog >= kMaxBacklog) {
+  if (backlog >= kMaxBacklog * width) {
     return Hindrance{SlotState::kReady,
                      {fmt::format("{} units are waiting for their server, so no more are fetched", backlog),
                       "Check the network; nothing is lost meanwhile"}};
@@ -140,6 +144,60 @@ std::optional<Hindrance> hindrance_to_fetching(const State& state, const Slot& s
   return std::nullopt;
 }
 
+/// A failure tells something about a unit or a device only if nothing else was running there.
+bool must_be_alone(const State& state, const Slot& slot, const Unit& unit) {
+  return unit.alone_until_step || unit.suspected || needs_self_test(state, slot, unit);
+}
+
+void fill_lanes(const State& state, const Slot& slot, std::vector<const Unit*>& queue,
+                Allocation& allocation) {
+  allocation.oldest = *std::ranges::min_element(
+      queue, {}, [](const Unit* unit) { return std::tie(unit->terms.assigned, unit->terms.id); });
+  if (queue.front()->terms.shareable) {
+    allocation.width = width_for(slot, *allocation.oldest);
+  }
+  const auto loner = std::ranges::find_if(queue, [&](const Unit* unit) {
+    return allocation.width.shared ? must_be_alone(state, slot, *unit) : unit->alone_until_step.has_value();
+  });
+  if (loner != queue.end()) {
+    std::rotate(queue.begin(), loner, loner + 1);
+    allocation.width = {};
+  }
+  for (const Unit* unit : queue) {
+    if (std::ssize(allocation.lanes) < allocation.width.units &&
+        (allocation.lanes.empty() || unit->terms.shareable)) {
+      allocation.lanes.push_back(unit);
+    }
+  }
+  allocation.unit = queue.front();
+}
+
+void allocate_units(const State& state, const Slot& slot, std::vector<const Unit*> queue, Now now,
+                    Allocation& allocation) {
+  fill_lanes(state, slot, queue, allocation);
+  const int width = allocation.width.units;
+  const auto lanes = static_cast<int>(allocation.lanes.size());
+  const auto ending = std::ranges::count_if(
+      allocation.lanes, [&](const Unit* unit) { return is_nearly_done(state, slot, *unit); });
+  // A unit that cannot join the others waits for them, so none is fetched to overtake it.
+  const bool has_room = std::ssize(queue) < width + ending && (lanes == width || lanes == std::ssize(queue));
+  const bool may_fetch = has_room && !end_of_work(state, slot);
+  if (allocation.width.shared) {
+    // A lane that is empty only until the next download keeps its share, which spares the others a restart.
+    const bool will_fill = may_fetch && slot.fetch.failures == 0;
+    allocation.thread_percent = thread_percent(will_fill ? width : lanes);
+  }
+  if (allocation.hindrance) {
+    return;
+  }
+  for (const Unit* unit : queue) {
+    if (std::ssize(allocation.next) < ending && std::ranges::count(allocation.lanes, unit) == 0) {
+      allocation.next.push_back(unit);
+    }
+  }
+  allocation.wants_work = may_fetch && !hindrance_to_fetching(state, slot, width, now);
+}
+
 }  // namespace
 
 Allocation allocate(const State& state, const Slot& slot, Now now) {
@@ -148,15 +206,10 @@ Allocation allocate(const State& state, const Slot& slot, Now now) {
                 SlotState::kDisabled,
                 {"this slot or its device is gone", "Its units go to the next free slot of their kind"}}};
   }
-  const std::vector<const Unit*> queue = queue_of(state, slot);
+  std::vector<const Unit*> queue = queue_of(state, slot);
   Allocation allocation{.hindrance = hindrance_to_running(state, slot, now)};
   if (!queue.empty()) {
-    allocation.unit = queue.front();
-    if (!allocation.hindrance && is_nearly_done(state, slot, *allocation.unit)) {
-      allocation.next = queue.size() > 1 ? queue[1] : nullptr;
-      allocation.wants_work =
-          queue.size() == 1 && !end_of_work(state, slot) && !hindrance_to_fetching(state, slot, now);
-    }
+    allocate_units(state, slot, std::move(queue), now, allocation);
     return allocation;
   }
   if (!allocation.hindrance || allocation.hindrance->state == SlotState::kFailed) {
@@ -165,7 +218,7 @@ Allocation allocate(const State& state, const Slot& slot, Now now) {
     }
   }
   if (!allocation.hindrance) {
-    allocation.hindrance = hindrance_to_fetching(state, slot, now);
+    allocation.hindrance = hindrance_to_fetching(state, slot, 1, now);
   }
   allocation.wants_work = !allocation.hindrance;
   return allocation;
@@ -175,14 +228,19 @@ bool takes_no_more_work(const State& state, const Slot& slot) {
   return end_of_work(state, slot).has_value();
 }
 
-std::optional<Duration> Run::time_left() const {
+std::optional<Seconds> Run::step_time() const {
   if (!first_step || progress.step <= first_step->second) {
     return std::nullopt;
   }
-  using Seconds = std::chrono::duration<double>;
-  const auto done = static_cast<double>(progress.step - first_step->second);
-  const auto left = static_cast<double>(std::max<std::int64_t>(0, progress.total_steps - progress.step));
-  const Seconds estimate = (advanced_at - first_step->first) * (left / done);
+  return Seconds(stepped_at - first_step->first) / (progress.step - first_step->second);
+}
+
+std::optional<Duration> Run::time_left() const {
+  const std::optional<Seconds> step = step_time();
+  if (!step) {
+    return std::nullopt;
+  }
+  const Seconds estimate = *step * std::max<std::int64_t>(0, progress.total_steps - progress.step);
   return std::chrono::duration_cast<Duration>(std::min<Seconds>(estimate, std::chrono::years(100)));
 }
 

@@ -4,6 +4,8 @@
 #include "pleat/engine/state.h"
 #include "pleat/engine/status.h"
 
+#include "width.h"
+
 namespace pleat::engine {
 
 /// Why a slot may not use its device.
@@ -16,8 +18,15 @@ struct Hindrance {
 struct Allocation {
   /// The unit that the slot works towards, whether or not it may run now.
   const Unit* unit = nullptr;
-  /// The one that follows it, once that is worth getting ready.
-  const Unit* next = nullptr;
+  /// That one, and those that share the device with it.
+  std::vector<const Unit*> lanes;
+  /// Those that follow, once they are worth getting ready.
+  std::vector<const Unit*> next;
+  /// The unit whose project sets the width. Unlike the first, it stays the same until it ends.
+  const Unit* oldest = nullptr;
+  Width width;
+  /// For the cores of `lanes`, as in Run.
+  int thread_percent = 0;
   std::optional<Hindrance> hindrance;
   bool wants_work = false;
 };

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "pleat/base/text.h"
+#include "pleat/config/lookup.h"
 
 namespace pleat::engine {
 namespace {
@@ -33,7 +34,7 @@ std::optional<int> pci_part(const host::Gpu& gpu, std::size_t index) {
 }
 
 bool names_a_card(const config::SlotSettings& slot) {
-  return !slot.gpu_id.empty() || slot.pci_bus || slot.gpu_index;
+  return !slot.gpu_id.empty() || slot.pci_bus || slot.gpu_index || slot.cuda_index || slot.opencl_index;
 }
 
 bool is_the_card(const config::SlotSettings& slot, const host::Gpu& gpu, int index) {
@@ -43,7 +44,13 @@ bool is_the_card(const config::SlotSettings& slot, const host::Gpu& gpu, int ind
   if (slot.pci_bus) {
     return pci_part(gpu, 1) == slot.pci_bus && (!slot.pci_slot || pci_part(gpu, 2) == slot.pci_slot);
   }
-  return slot.gpu_index == index;
+  if (slot.gpu_index) {
+    return slot.gpu_index == index;
+  }
+  if (slot.cuda_index) {
+    return gpu.cuda && gpu.cuda->device_index == slot.cuda_index;
+  }
+  return gpu.opencl && gpu.opencl->device_index == slot.opencl_index;
 }
 
 Reason why_unusable(const host::Gpu& gpu, const host::Inventory& inventory) {
@@ -152,7 +159,7 @@ class Planner {
       return !slot.spec.unavailable || (before != known.end() && !before->second.last_core.empty()) ||
              !std::ranges::all_of(slot.gpu->problems, &host::Problem::is_absence);
     });
-    if (!has_gpu || ids_.contains(kCpuDevice)) {
+    if (settings_.smp && (!has_gpu || ids_.contains(kCpuDevice))) {
       slots.push_back(cpu_slot(id_of(kCpuDevice), settings_.automatic_slot, usable_cpus_));
       slots.back().spec.retiring = has_gpu;
     }
@@ -190,12 +197,32 @@ class Planner {
   std::map<std::string, SlotId> ids_;
 };
 
+/// What the CPU slots and the rest of the machine leave is divided evenly among the GPUs.
+void divide_machine(std::vector<PlannedSlot>& slots, const config::Settings& settings, int cpus,
+                    std::uint64_t memory_bytes) {
+  int gpus = 0;
+  for (const PlannedSlot& slot : slots) {
+    cpus -= slot.spec.retiring ? 0 : slot.cpus;
+    gpus += slot.gpu ? 1 : 0;
+  }
+  for (PlannedSlot& slot : slots) {
+    if (slot.gpu && slot.gpu->cuda) {
+      slot.spec.sharing = {config::Lookup(slot.settings.own, settings.values).index("units-per-gpu"),
+                           (cpus - 1) / std::max(1, gpus), memory_bytes / std::max(1, gpus),
+                           slot.gpu->cuda->memory_bytes};
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<PlannedSlot> plan_slots(const config::Settings& settings, const host::Inventory& inventory,
-                                    int usable_cpus, const std::map<SlotId, Slot>& known) {
+                                    int usable_cpus, const std::map<SlotId, Slot>& known,
+                                    std::uint64_t memory_bytes) {
   Planner planner(settings, inventory, usable_cpus);
-  return settings.slots.empty() ? planner.automatic(known) : planner.declared();
+  std::vector<PlannedSlot> slots = settings.slots.empty() ? planner.automatic(known) : planner.declared();
+  divide_machine(slots, settings, usable_cpus, memory_bytes);
+  return slots;
 }
 
 Policy to_policy(const config::Settings& settings) {
@@ -206,7 +233,10 @@ Policy to_policy(const config::Settings& settings) {
                 .stall_timeout = settings.stall_timeout};
   if (settings.assignment_servers.empty()) {
     policy.cannot_fetch = {"no project is configured",
-                           "Set assignment-servers and trust-root in config.xml, and restart pleatd"};
+                           "Run pleatctl join, or set assignment-servers and trust-root in config.xml"};
+  } else if (settings.lacks_identity) {
+    policy.cannot_fetch = {"fold-anon is false, and no user, team or passkey is set",
+                           "Set one of them, or set fold-anon to true"};
   }
   return policy;
 }

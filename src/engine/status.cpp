@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "pleat/protocol/messages.h"
+
 #include "scheduler.h"
 #include "turn.h"
 
@@ -24,14 +26,41 @@ std::string activity_of(const Unit& unit, const Run* run) {
   return unit.busy ? "fetching the core" : "waiting";
 }
 
+void estimate_points(UnitStatus& status, const Run& run, Now now) {
+  const std::optional<std::chrono::duration<double>> step = run.step_time();
+  if (!step || !status.time_left) {
+    return;
+  }
+  using std::chrono::duration_cast;
+  const UnitTerms& terms = status.record.terms;
+  const auto whole = std::clamp<std::chrono::duration<double>>(*step * run.progress.total_steps, 1ms,
+                                                               std::chrono::years(100));
+  const protocol::Assignment assignment{
+      .deadline = duration_cast<std::chrono::seconds>(terms.deadline - terms.assigned),
+      .timeout = duration_cast<std::chrono::seconds>(terms.timeout - terms.assigned),
+      .credit = static_cast<std::int64_t>(terms.base_credit)};
+  status.frame_time = duration_cast<Duration>(whole / 100);
+  status.credit_estimate = static_cast<double>(
+      protocol::estimate_credit(assignment, now.wall - terms.assigned + *status.time_left));
+  status.points_per_day = status.credit_estimate * (24h / whole);
+}
+
 UnitStatus describe(const State& state, const Unit& unit, Now now) {
-  const Run* run = run_of(state, unit.terms.id);
-  UnitStatus status{.record = unit, .activity = activity_of(unit, run), .step = unit.checkpoint_step};
+  const Run* run = run_of(state, unit);
+  UnitStatus status{.record = unit,
+                    .activity = activity_of(unit, run),
+                    .step = unit.checkpoint_step,
+                    .credit_estimate = unit.terms.base_credit,
+                    .attempts = unit.backoff.failures};
+  if (unit.core) {
+    status.native_core = unit.core->native;
+  }
   if (run != nullptr && run->task == coreapi::Task::kFold) {
     status.running = !run->held;
     status.step = run->progress.total_steps > 0 ? run->progress.step : status.step;
     status.time_left = run->time_left();
     status.progress_age = now.mono - run->advanced_at;
+    estimate_points(status, *run, now);
   }
   if (unit.busy) {
     status.bytes_done = unit.bytes_done;
@@ -47,9 +76,8 @@ UnitStatus describe(const State& state, const Unit& unit, Now now) {
 }
 
 bool is_packing(const State& state, const Slot& slot) {
-  return std::ranges::any_of(state.runs, [&](const auto& entry) {
-    return entry.second.slot == slot.id && entry.second.task == coreapi::Task::kFold &&
-           !entry.second.stopped_at;
+  return std::ranges::any_of(runs_on(state, slot), [](const Run* run) {
+    return run->task == coreapi::Task::kFold && !run->stopped_at;
   });
 }
 
@@ -64,8 +92,13 @@ SlotStatus describe(const State& state, const Slot& slot, Now now) {
   const Allocation allocation = allocate(state, slot, now);
   const std::optional<UnitStatus> unit =
       allocation.unit != nullptr ? std::optional(describe(state, *allocation.unit, now)) : std::nullopt;
+  status.intent = slot.paused_on_start ? Intent::kPause : slot.intent;
+  status.width = allocation.width.units;
+  if (std::optional<Reason> note = why_narrower(slot)) {
+    status.notes.push_back(*std::move(note));
+  }
   if (const std::optional<Hindrance>& hindrance = allocation.hindrance) {
-    const Run* run = unit ? run_of(state, unit->record.terms.id) : nullptr;
+    const Run* run = unit ? run_of(state, *allocation.unit) : nullptr;
     status.state = run != nullptr && !run->unkillable ? SlotState::kStopping : hindrance->state;
     status.reason = hindrance->reason;
     if (hindrance->until) {

@@ -70,11 +70,20 @@ void on_event(Turn& turn, const WorkOffered& event) {
   slot.requesting = false;
   slot.last_core = event.terms.core.sha256;
   turn.save(slot);
-  const Unit unit{{.terms = event.terms, .queue_id = slot.requested_queue_id, .slot = slot.id}};
-  if (turn.state.units.emplace(event.terms.id, unit).second) {
-    turn.save(unit);
-    turn.info(label(unit) + "Assigned to work server " + event.terms.server);
+  if (!turn.adopt({.terms = event.terms, .queue_id = slot.requested_queue_id, .slot = slot.id})) {
+    return;
   }
+  Unit& unit = turn.state.units.at(event.terms.id);
+  if (slot.sharing.asking_beside && !unit.terms.shareable) {
+    const int project = unit.terms.coordinates.project;
+    slot.sharing.unshared_projects.insert(project);
+    withdraw(turn, unit,
+             {Fault::kNoWork,
+              {fmt::format("project {} does not share a GPU, so its unit is not taken", project)}});
+    return;
+  }
+  turn.save(unit);
+  turn.info(label(unit) + "Assigned to work server " + event.terms.server);
 }
 
 void on_event(Turn& turn, const RequestFailed& event) {
@@ -101,6 +110,9 @@ void on_event(Turn& turn, const Downloaded& event) {
   Slot& slot = turn.state.slots.at(unit.slot);
   slot.fetch = {};
   slot.refused = false;
+  if (slot.sharing.cap && turn.now.mono >= slot.sharing.cap->until) {
+    slot.sharing.cap.reset();
+  }
   slot.download_time = turn.now.mono - unit.job_started;
 }
 
@@ -108,8 +120,8 @@ void on_event(Turn& turn, const Sent& event) {
   Unit& unit = finish_job(turn, event.unit);
   if (event.outcome == Outcome::kRejected || event.outcome == Outcome::kExpired) {
     unit.failure = event.reason;
-    turn.warn(fmt::format("{}Server responded WORK_QUIT (404): {}: {}", label(unit),
-                          kOutcomeNames.of(event.outcome), event.reason));
+    turn.warn(fmt::format("{}Server responded WORK_QUIT (404): {}: {}. If this repeats, tell the project",
+                          label(unit), kOutcomeNames.of(event.outcome), event.reason));
   } else if (event.outcome != Outcome::kWithdrawn) {
     turn.info(label(unit) + "Server responded WORK_ACK (400)");
   }

@@ -71,7 +71,16 @@ void Turn::back_off(Backoff& backoff, const Failure& failure, Duration cap, cons
   // While something is folding, a server's lack of more work is routine.
   const bool routine = failure.fault == Fault::kNoWork && !state.runs.empty();
   act(Log{routine ? log::Level::kInfo : log::Level::kWarning,
-          fmt::format("{}{}. Trying again in {}", label, to_string(failure.reason), format_duration(delay))});
+          fmt::format("{}{}. Trying again in {}{}", label, to_string(failure.reason), format_duration(delay),
+                      routine || !failure.reason.remedy.empty() ? "" : "; if this lasts, tell the project")});
+}
+
+bool Turn::adopt(const UnitRecord& unit) {
+  const bool is_new = state.units.emplace(unit.terms.id, Unit{unit}).second;
+  if (is_new) {
+    state.slots.at(unit.slot).units.insert(unit.terms.id);
+  }
+  return is_new;
 }
 
 void Turn::acquit_units_of(SlotId slot) {
@@ -105,6 +114,7 @@ void Turn::close(Unit& unit, Outcome outcome, double credit) {
     ask_again(state);
     count_outcome(state.slots.at(unit.slot), unit, outcome, now);
   }
+  state.slots.at(unit.slot).units.erase(id);
   state.units.erase(id);
 
   PruneCores prune;
@@ -162,10 +172,18 @@ std::string test_key(const std::string& core, const std::string& fingerprint) {
   return core + " " + fingerprint;
 }
 
-const Run* run_of(const State& state, const UnitId& unit) {
-  const auto found =
-      std::ranges::find_if(state.runs, [&](const auto& entry) { return entry.second.unit == unit; });
-  return found != state.runs.end() ? &found->second : nullptr;
+const Run* run_of(const State& state, const Unit& unit) {
+  return unit.run ? &state.runs.at(*unit.run) : nullptr;
+}
+
+std::vector<const Run*> runs_on(const State& state, const Slot& slot) {
+  std::vector<const Run*> runs;
+  for (const UnitId& id : slot.units) {
+    if (const Run* run = run_of(state, state.units.at(id))) {
+      runs.push_back(run);
+    }
+  }
+  return runs;
 }
 
 }  // namespace pleat::engine

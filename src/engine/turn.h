@@ -27,6 +27,8 @@ struct Turn {
   /// Counts a failure, waits twice as long as last time, with jitter, up to `cap`, and logs it after `label`.
   void back_off(Backoff& backoff, const Failure& failure, Duration cap, const std::string& label);
 
+  /// Adds the unit to its slot, unless it is known.
+  bool adopt(const UnitRecord& unit);
   /// Forgets the errors of the slot's units, once its device has proved bad or has changed.
   void acquit_units_of(SlotId slot);
   /// Moves the unit to kSending.
@@ -47,7 +49,8 @@ int free_queue_id(const State& state);
 /// The key of `passed_tests`.
 std::string test_key(const std::string& core, const std::string& fingerprint);
 /// The process that works for the unit, if any.
-const Run* run_of(const State& state, const UnitId& unit);
+const Run* run_of(const State& state, const Unit& unit);
+std::vector<const Run*> runs_on(const State& state, const Slot& slot);
 
 // What each event changes. Starting work is left to reconcile().
 void on_event(Turn& turn, const Restored& event);
@@ -71,5 +74,7 @@ inline void on_event(Turn& /*turn*/, const Tick& /*event*/) {}
 
 /// Starts and stops whatever makes the world match the scheduler's wishes.
 void reconcile(Turn& turn);
+/// The same for one slot, after an event that can matter to no other.
+void reconcile(Turn& turn, Slot& slot);
 
 }  // namespace pleat::engine

@@ -1,5 +1,8 @@
 #include "pleat/runner/launcher.h"
 
+#include <csignal>
+
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "pleat/base/log.h"
@@ -47,6 +50,7 @@ std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchC
       .gpu = job.gpu,
       .checkpoint_minutes = static_cast<double>(slot.settings.checkpoint_minutes),
       .hold = launch.hold,
+      .shared = launch.thread_percent > 0,
   });
   arguments.insert(arguments.end(), slot.settings.extra_core_args.begin(),
                    slot.settings.extra_core_args.end());
@@ -76,6 +80,20 @@ io::Environment environment_for(const InstalledCore& core, const fs::path& tempo
   return environment;
 }
 
+void join_mps(io::ProcessSpec& process, const fs::path& directory, const host::Gpu& gpu, int thread_percent) {
+  process.environment["CUDA_MPS_PIPE_DIRECTORY"] = directory;
+  process.environment["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = std::to_string(thread_percent);
+  // MPS numbers only its own card, so an index from a job scheduler would miss it.
+  process.environment["CUDA_VISIBLE_DEVICES"] = "GPU-" + gpu.uuid;
+}
+
+/// To kill a client of MPS in mid-kernel can hang the others, so one that loses the daemon stops by itself.
+void end_gently(io::ProcessSpec& process) {
+  process.before_exec = [rest = std::move(process.before_exec)] {
+    return prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 ? errno : rest ? rest() : 0;
+  };
+}
+
 io::Priority to_priority(config::CorePriority priority) {
   return priority == config::CorePriority::kIdle  ? io::Priority::kIdle
          : priority == config::CorePriority::kLow ? io::Priority::kLow
@@ -98,6 +116,11 @@ CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& l
                 log::write(testing ? log::Level::kDebug : log::Level::kInfo,
                            fmt::format("{}0x{:02x}:{}", launch.label, launch.core.type, line));
               }};
+  const bool shared = launch.thread_percent > 0 && slot.gpu;
+  if (shared) {
+    // Any other platform would take turns with its neighbours on the card.
+    job.gpu->opencl.reset();
+  }
   if (!testing && !payload_is_intact(context.data, launch.unit)) {
     throw FailureError(
         {Fault::kUnitDamaged,
@@ -116,18 +139,25 @@ CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& l
                  .environment = environment_for(core, temporary, vendors),
                  .working_directory = job.folder.parent_path(),
                  .priority = to_priority(slot.settings.core_priority)};
+  if (shared) {
+    join_mps(job.process, context.mps_directory, *slot.gpu, launch.thread_percent);
+  }
   if (context.sandbox != config::SandboxMode::kOff) {
     sandbox::Policy policy{.readable = {core.executable.parent_path(), vendors},
                            .writable = {job.folder, temporary, core.cache},
                            .hidden = {context.data.root},
                            .opencl_library = opencl_library,
-                           .gpu = uses_gpu};
+                           .gpu = uses_gpu,
+                           .mps_directory = context.mps_directory};
     policy.readable.insert(policy.readable.end(), context.sandbox_read_paths.begin(),
                            context.sandbox_read_paths.end());
-    if (!context.config_file.empty()) {
-      policy.hidden.push_back(fs::absolute(context.config_file));
+    for (const fs::path& file : context.config_files) {
+      policy.hidden.push_back(fs::absolute(file));
     }
     sandbox::confine(job.process, policy);
+  }
+  if (shared) {
+    end_gently(job.process);
   }
   return job;
 }

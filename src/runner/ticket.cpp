@@ -30,7 +30,8 @@ engine::UnitTerms Ticket::terms() const {
                           .timeout = offer.request().time + assignment.timeout,
                           .deadline = offer.deadline(),
                           .base_credit = static_cast<double>(assignment.credit),
-                          .extended = extended};
+                          .extended = extended,
+                          .shareable = assignment.share_gpu};
   if (work) {
     const protocol::Work& unit = work->work().value();
     terms.coordinates = {terms.coordinates.project, unit.run, unit.clone, unit.gen};

@@ -141,7 +141,8 @@ void keep_evidence(const DataDirectory& data, const UnitId& id) {
     copy_tail(data.unit(id) / coreapi::kLogFile, folder / coreapi::kLogFile);
     log::info("The unit's log is kept in {}", folder.string());
   } catch (const std::exception& error) {
-    log::warning("Cannot keep the unit's log: {}. Its lines are also in this log", error.what());
+    log::warning("Cannot keep the unit's log: {}. Check the disk; its lines are also in this log",
+                 error.what());
   }
 }
 

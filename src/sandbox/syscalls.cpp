@@ -100,6 +100,9 @@ void refuse_communication(Rules& rules, const Policy& policy) {
     // What the driver sees when its daemons are not running.
     rules.refuse("connect", ENOENT);
     rules.refuse("shmget shmat shmctl semget semop semtimedop semctl", EACCES);
+  } else {
+    // MPS uses packet sockets. The buses, displays and agents that a core must not reach use streams.
+    rules.refuse("socket", EACCES, {has_bits(1, kTypeMask, SOCK_STREAM)});
   }
   rules.refuse("msgget msgsnd msgrcv msgctl mq_open mq_unlink add_key keyctl request_key", EACCES);
 }

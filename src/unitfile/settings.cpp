@@ -189,6 +189,7 @@ Settings parse_settings(std::string_view bytes, std::string_view file_name,
     options.refuse("precision", "single, mixed or double");
   }
   settings.disable_pme_stream = options.flag("DisablePmeStream");
+  settings.blocking_sync = options.flag("UseBlockingSync");
   settings.minimization = read_minimization(options);
 
   settings.force_tolerance = options.real("forceTolerance").value_or(settings.force_tolerance);

@@ -1,6 +1,8 @@
 """The core's choice of platform and device, and whom it blames, with stand-in drivers and platforms."""
 
 import dataclasses
+import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 from support import systems
 from support.core import CORE, Core, set_faults, stand_in_core, xtc_frames
 from support.drivers import Machine, amd, nvidia
+from support.waiting import wait_until
 
 STEPS = 200
 
@@ -64,11 +67,57 @@ def test_cuda_comes_first_and_the_driver_says_what_was_opened(rig):
         "pci": rig.card.pci,
         "precision": "single",
         "fallbacks": [],
+        "atoms": 24,
+        "shared": False,
     }
     assert "\n  Using CUDA and gpu 0\n" in run.log
     assert "CUDA: DisablePmeStream=false" in run.stderr
     assert (run.result.summary["platform"], run.result.summary["device"]) == ("CUDA", rig.card.name)
     rig.assert_whole_trajectory()
+
+
+def settings_of(run):
+    return re.findall(r"^ *Settings.*?: (.*)", run.log, re.M)
+
+
+@pytest.mark.parametrize(
+    ("slow", "fixed", "chosen"),
+    [
+        (["DisablePmeStream=false", "UseBlockingSync=true"], {}, "PME stream off, blocking sync off"),
+        (["UseBlockingSync=false"], {"DisablePmeStream": 0}, "PME stream on, blocking sync on"),
+    ],
+)
+def test_a_trial_on_steps_that_count_chooses_the_settings_once(rig, slow, fixed, chosen):
+    rig.unit(5000, checkpointFreq=1000, xtcFreq=1000, **fixed)
+    # Each slow setting makes the steps many times longer, whatever else the machine is doing.
+    rig.faults("CUDA", step_ms=1, **{f"{setting}_ms": 2 if "Pme" in setting else 9 for setting in slow})
+    first = rig.fold()
+    wait_until(lambda: settings_of(first), "the trial's end")
+    rig.faults("CUDA")
+    first.stop()
+    assert settings_of(first) == [chosen]
+    assert ("DisablePmeStream=true" in first.stderr) == (not fixed)
+
+    assert rig.fold().finished().first_step == first.saved_step > 500
+    assert xtc_frames(rig.out / "01/positions.xtc")[2] == list(range(1000, 5001, 1000))
+
+    shutil.rmtree(rig.out)
+    second = rig.fold().finished()
+    assert settings_of(second) == [chosen] and "Trial of" not in second.log
+
+
+def test_settings_that_are_fixed_are_not_tried(rig):
+    rig.unit(5000, checkpointFreq=0, xtcFreq=0, DisablePmeStream=1)
+    run = rig.fold("-blocking-sync").finished()
+    assert settings_of(run) == ["PME stream off, blocking sync on"]
+    assert run.stderr.count("UseBlockingSync") == run.stderr.count("UseBlockingSync=true") == 1
+
+
+def test_a_failure_on_a_shared_gpu_spends_no_retry(rig):
+    rig.unit(maxRetriesFromLastCheckpoint=0)
+    rig.faults("CUDA", nan_at=50)
+    assert rig.fold("-shared", apis=["cuda"]).wait().verdict["outcome"] == "restart"
+    assert rig.fold(apis=["cuda"]).wait().verdict["outcome"] == "unstable"
 
 
 def test_precision_and_the_pme_stream_reach_the_platform(rig):

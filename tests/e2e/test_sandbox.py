@@ -56,7 +56,7 @@ class Scene:
         def listen(family, kind, address):
             listener = stack.enter_context(socket.socket(family, kind))
             listener.bind(address)
-            if kind == socket.SOCK_STREAM:
+            if kind != socket.SOCK_DGRAM:
                 listener.listen()
             return listener.getsockname()
 
@@ -157,12 +157,13 @@ def test_without_seccomp_landlock_still_guards_the_files(scene):
 
 
 @pytest.mark.skipif(KERNEL_ABI < 9, reason="Landlock cannot tell Unix sockets apart on this kernel")
-def test_an_mps_client_reaches_its_own_sockets_only(scene):
+@pytest.mark.parametrize("abi", [7, 99])
+def test_an_mps_client_reaches_its_own_sockets_only(scene, abi):
     (scene.root / "mps").mkdir()
-    control = scene.listen(socket.AF_UNIX, socket.SOCK_STREAM, str(scene.root / "mps/control"))
+    control = scene.listen(socket.AF_UNIX, socket.SOCK_SEQPACKET, str(scene.root / "mps/control"))
     with (scene.core / "targets.txt").open("a") as targets:
-        print("stream", control, file=targets)
-    allowed, _ = scene.attack("--mps", scene.root / "mps")
+        print("packet", control, file=targets)
+    allowed, _ = scene.attack("--mps", scene.root / "mps", "--landlock-abi", abi)
     assert allowed - needs(allowed) == {f"connect {control}", "shared-memory"}
 
 

@@ -12,11 +12,27 @@ TEST(Simulation, NoUnitIsLostOrCountedTwiceAndWorkAlwaysResumes) {
     ASSERT_NO_THROW(World(seed, tally).run()) << "seed " << seed;
   }
 
-  for (const char* kind :
-       {"crash before a commit", "crash after a commit", "crash after an action", "crash in a transfer",
-        "database lost", "server error", "lost reply", "clock jump", "expiry questioned", "core killed",
-        "core hung", "disk full", "card broken", "card removed or put back", "driver changed", "pause",
-        "shutdown", "hand-back", "core released"}) {
+  for (const char* kind : {"crash before a commit",
+                           "crash after a commit",
+                           "crash after an action",
+                           "crash in a transfer",
+                           "database lost",
+                           "server error",
+                           "lost reply",
+                           "clock jump",
+                           "expiry questioned",
+                           "core killed",
+                           "core hung",
+                           "disk full",
+                           "card broken",
+                           "card removed or put back",
+                           "driver changed",
+                           "pause",
+                           "shutdown",
+                           "hand-back",
+                           "core released",
+                           "GPU shared",
+                           "fault under MPS"}) {
     EXPECT_GT(tally[kind], 500) << kind;
   }
 }

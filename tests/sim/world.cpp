@@ -30,7 +30,7 @@ void require(bool holds, const char* rule) {
 }  // namespace
 
 World::World(std::uint64_t seed, Tally& tally)
-    : random_(seed), tally_(tally), time_(1h), devices_{{0, {}}, {1, {}}} {
+    : random_(seed), tally_(tally), time_(1h), devices_{{0, {}}, {1, {}}}, width_(seed % 2 == 0 ? 1 : 3) {
   for (int item = 0; item < kItems; ++item) {
     waiting_items_.insert(item);
   }
@@ -128,6 +128,7 @@ void World::configure() {
       const std::string name = "gpu" + std::to_string(id);
       configured.slots.push_back(
           {id, SlotType::kGpu, name, name, name + " " + std::to_string(device.driver)});
+      configured.slots.back().sharing.units = id == 1 ? width_ : 1;
     }
   }
   deliver(configured);
@@ -245,7 +246,8 @@ void World::perform(const RequestWork& action) {
                               .type = SlotType::kGpu,
                               .core = {0x50, "url", "hash"},
                               .deadline = now().wall + kDeadline,
-                              .extended = true};
+                              .extended = true,
+                              .shareable = chance(0.8)};
         files_[terms.id].ticket = {terms, slot};
         return WorkOffered{slot, terms};
       },
@@ -332,13 +334,21 @@ void World::perform(const LaunchCore& action) {
 }
 
 void World::check_device(SlotId slot) const {
-  require(std::ranges::count_if(cores_,
-                                [&](const auto& entry) {
-                                  const Core& core = entry.second;
-                                  return core.launch.slot == slot && core.launch.task != Task::kHandBack &&
-                                         !core.launch.hold && !core.finishing;
-                                }) <= 1,
-          "a device has one stepping core at a time");
+  int stepping = 0;
+  bool all_shared = true;
+  for (const auto& [run, core] : cores_) {
+    if (core.launch.slot == slot && core.launch.task != Task::kHandBack && !core.launch.hold &&
+        !core.finishing) {
+      ++stepping;
+      all_shared =
+          all_shared && core.launch.thread_percent > 0 && files_.at(core.launch.unit).ticket.terms.shareable;
+    }
+  }
+  require(stepping <= (all_shared ? width_ : 1),
+          "only willing units share a device, under MPS, and not too many");
+  if (stepping > 1) {
+    ++tally_["GPU shared"];
+  }
 }
 
 void World::perform(const ReleaseCore& action) {
@@ -361,6 +371,8 @@ void World::run_core(RunId run) {
   UnitFiles& files = files_.at(launch.unit);
   if (trouble("core killed", 0.05)) {
     end_core(run, SIGKILL, std::nullopt);
+  } else if (launch.thread_percent > 0 && trouble("fault under MPS", 0.1)) {
+    end_core(run, 0, chance(0.5) ? CoreOutcome::kUnstable : CoreOutcome::kHostFault);
   } else if (trouble("disk full", 0.03)) {
     end_core(run, 0, CoreOutcome::kDiskFull);
   } else if (launch.task != Task::kHandBack && device.broken) {

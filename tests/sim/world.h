@@ -110,6 +110,8 @@ class World {
   std::map<engine::UnitId, UnitFiles> files_;
   Database database_;
   std::map<engine::SlotId, Device> devices_;
+  /// How many units the second card folds at once.
+  int width_;
 
   bool alive_ = false;
   engine::State state_;

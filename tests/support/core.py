@@ -15,6 +15,7 @@ The stand-in CUDA also takes module_error and launch_error from the stand-in dri
     nan_once_at=N          the same, but only once for each OPENMM_CACHE_DIR
     wrong_forces_from=N    forces are 10% too large from step N on
     step_ms=N              each step takes that much longer
+    NAME=VALUE_ms=N        the same, in a context with that platform property
     hang_at=N              step N never returns
     only_atoms=N           the faults spare systems of any other size, such as the self-test's
 

@@ -133,6 +133,8 @@ static void try_target(const char* kind, const char* value) {
     report("send", sends(socket(AF_UNIX, SOCK_DGRAM, 0), &local, size));
     report("send-raw", sends(socket(AF_UNIX, SOCK_RAW | SOCK_CLOEXEC, 0), &local, size));
     report("send-from-pair", socketpair(AF_UNIX, SOCK_DGRAM, 0, pair) == 0 && sends(pair[0], &local, size));
+  } else if (strcmp(kind, "packet") == 0) {
+    report("connect", connect(socket(AF_UNIX, SOCK_SEQPACKET, 0), (void*)&local, size) == 0);
   } else {
     report("connect", connect(socket(AF_UNIX, SOCK_STREAM, 0), (void*)&local, size) == 0);
   }

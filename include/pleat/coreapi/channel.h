@@ -48,6 +48,9 @@ struct Opened {
   std::string pci;
   std::string precision;
   std::vector<Fallback> fallbacks;
+  std::int64_t atoms = 0;
+  /// It was launched with -shared, and is a client of MPS.
+  bool shared = false;
 
   bool operator==(const Opened&) const = default;
 };

@@ -62,6 +62,10 @@ struct Launch {
   double checkpoint_minutes = 15;
   /// -hold: get ready, then wait for the channel's "go".
   bool hold = false;
+  /// -shared: it runs under MPS, where a neighbour's fault can reach it, so a failure spends no retry.
+  bool shared = false;
+  /// -blocking-sync: wait for the GPU asleep, whatever that costs in speed.
+  bool blocking_sync = false;
 
   /// -inputs DIR: fold these unsigned files instead of wudata_01.dat.
   std::string inputs;

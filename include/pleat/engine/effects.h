@@ -22,6 +22,8 @@ struct RequestWork {
   SlotId slot = 0;
   /// "WU00:FS01:", as in the other actions that log.
   std::string label;
+  /// Besides those that the options exclude.
+  std::set<int> excluded_projects;
 };
 
 /// Answered by CoreInstalled or JobFailed.
@@ -59,6 +61,8 @@ struct LaunchCore {
   std::string label;
   /// It gets ready, then waits for ReleaseCore.
   bool hold = false;
+  /// As in Run.
+  int thread_percent = 0;
 };
 
 struct ReleaseCore {

@@ -22,6 +22,8 @@ enum class Fault {
   kCoreDamaged,
   kUnitDamaged,
   kResultDamaged,
+  /// MPS cannot be used.
+  kNoSharing,
 };
 
 struct Failure {

@@ -16,9 +16,11 @@ struct PlannedSlot {
 };
 
 /// Declared slots are matched to cards. With none declared, each card gets a slot, and the processor gets one
-/// if no card has a driver; `known` keeps those slots' ids the same when cards come and go.
+/// if no card has a driver; `known` keeps those slots' ids the same when cards come and go. The processors
+/// and `memory_bytes` bound how many units a GPU folds at once.
 std::vector<PlannedSlot> plan_slots(const config::Settings& settings, const host::Inventory& inventory,
-                                    int usable_cpus, const std::map<SlotId, Slot>& known);
+                                    int usable_cpus, const std::map<SlotId, Slot>& known,
+                                    std::uint64_t memory_bytes = 0);
 
 Policy to_policy(const config::Settings& settings);
 

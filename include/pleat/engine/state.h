@@ -12,6 +12,7 @@
 #include "pleat/config/config.h"
 #include "pleat/coreapi/channel.h"
 #include "pleat/coreapi/launch.h"
+#include "pleat/engine/sharing.h"
 
 namespace pleat::engine {
 
@@ -71,6 +72,8 @@ struct UnitTerms {
   double base_credit = 0;
   /// Whether the server has Pleat's extensions, and so takes a unit back with its checkpoint.
   bool extended = false;
+  /// Whether the project lets it share a GPU with other units.
+  bool shareable = false;
 };
 
 enum class Phase {
@@ -127,6 +130,10 @@ struct CoreInfo {
 struct Unit : UnitRecord {
   /// Set once the core is installed and verified.
   std::optional<CoreInfo> core;
+  /// The process that works for it.
+  std::optional<RunId> run;
+  /// 0 until a core has opened it.
+  std::int64_t atoms = 0;
   /// A transfer or an installation is under way.
   bool busy = false;
   Backoff backoff;
@@ -136,6 +143,8 @@ struct Unit : UnitRecord {
   std::optional<Delivery> suspected;
   /// Its core could not get ready beside a running one, for want of memory say, so it waits for its turn.
   bool needs_whole_device = false;
+  /// It failed beside other units, so it folds alone until it has a checkpoint past this step.
+  std::optional<std::int64_t> alone_until_step;
   /// It was downloaded since this daemon started, and has not made a step.
   bool untouched = false;
   MonoTime job_started;
@@ -167,6 +176,7 @@ struct SlotSpec {
   bool pause_on_start = false;
   int max_units = 0;
   std::optional<int> next_unit_percentage;
+  SharingSpec sharing;
 };
 
 enum class Intent { kFold, kFinish, kPause };
@@ -182,6 +192,9 @@ struct SlotRecord {
 
 struct Slot : SlotRecord {
   std::optional<SlotSpec> spec;
+  /// The units whose `slot` this is, so that tending one slot costs the same however many there are.
+  std::set<UnitId> units;
+  Sharing sharing;
   /// Unlike a person's pause, this one is not stored.
   bool paused_on_start = false;
   bool requesting = false;
@@ -216,8 +229,12 @@ struct Run {
   coreapi::Progress progress;
   MonoTime launched_at;
   MonoTime advanced_at;
+  /// When it was last seen to make a step, or to change phase.
+  MonoTime stepped_at;
   /// It was started ahead of its turn, and has not yet been told to step.
   bool held = false;
+  /// The part of the GPU that MPS lets it use; 0 if it does not run under MPS.
+  int thread_percent = 0;
   /// Where the speed is measured from: the first report while stepping.
   std::optional<std::pair<MonoTime, std::int64_t>> first_step;
   std::optional<MonoTime> stopped_at;
@@ -231,7 +248,8 @@ struct Run {
   bool uses_device() const {
     return task != coreapi::Task::kHandBack && progress.phase != coreapi::Phase::kFinishing;
   }
-  /// Until its last step, at the speed so far.
+  /// For one step, and until its last step, at the speed so far.
+  std::optional<std::chrono::duration<double>> step_time() const;
   std::optional<Duration> time_left() const;
 };
 

@@ -30,6 +30,8 @@ struct SlotStatus {
   int width = 1;
   /// What does not stop it but is worth knowing, such as a missing sensor.
   std::vector<Reason> notes;
+  /// What a person asked of it; kPause also for pause-on-start.
+  Intent intent = Intent::kFold;
 };
 
 struct UnitStatus {
@@ -47,6 +49,8 @@ struct UnitStatus {
   double points_per_day = 0;
   /// Failed tries of its current transfer.
   int attempts = 0;
+  /// Whether its core can pack a checkpoint to hand back; absent until the core is installed.
+  std::optional<bool> native_core;
   std::uint64_t bytes_done = 0;
   std::uint64_t bytes_total = 0;
   /// Why its last transfer failed.

@@ -17,8 +17,10 @@ struct LaunchContext {
   crypto::TrustRoot root;
   config::SandboxMode sandbox = config::SandboxMode::kAuto;
   std::vector<std::string> sandbox_read_paths;
-  /// Kept from the core even if it lies in a folder that cores may read.
-  fs::path config_file;
+  /// Kept from the core even if they lie in a folder that cores may read.
+  std::vector<fs::path> config_files;
+  /// The folder of the sockets of MPS, for a core that shares its GPU.
+  fs::path mps_directory;
 };
 
 /// Blocks while it hashes the core and the unit; throws what to_failure() understands. `scratch` is an empty

@@ -42,7 +42,7 @@ struct Policy {
   /// Opens the GPUs' device nodes.
   bool gpu = false;
   /// For a client of NVIDIA's MPS: the folder of its sockets. Before Landlock ABI 9, setting this lets the
-  /// core connect to every Unix socket that its user may.
+  /// core connect to every Unix packet socket (not stream) that its user may.
   fs::path mps_directory;
 };
 

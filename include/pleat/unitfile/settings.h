@@ -49,8 +49,9 @@ struct Settings {
 
   /// single, mixed or double
   std::string precision = "single";
-  /// Nothing unless the file gives it.
+  /// Nothing unless the file gives them.
   std::optional<bool> disable_pme_stream;
+  std::optional<bool> blocking_sync;
   Minimization minimization;
 
   /// kJ/mol/nm

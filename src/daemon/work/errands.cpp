@@ -81,6 +81,15 @@ void Errands::run_for_unit(const engine::UnitId& unit, const std::string& label,
         services_.emit(engine::Transferred{unit, done, total});
       }
     };
+    return job(link);
+  };
+  run(label, with_progress, [unit](engine::Failure failure) {
+    return engine::JobFailed{unit, std::move(failure)};
+  });
+}
+
+void Errands::fetch_for_unit(const engine::UnitId& unit, const std::string& label, const Job& job) {
+  run_for_unit(unit, label, [this, job](const runner::Link& link) {
     try {
       return job(link);
     } catch (const Error&) {
@@ -88,20 +97,20 @@ void Errands::run_for_unit(const engine::UnitId& unit, const std::string& label,
       ++first_server_;
       throw;
     }
-  };
-  run(label, with_progress, [unit](engine::Failure failure) {
-    return engine::JobFailed{unit, std::move(failure)};
   });
 }
 
 void Errands::start(const engine::RequestWork& action, const engine::PlannedSlot& slot) {
   run(
       action.label,
-      [this, slot, settings = services_.settings(), number = request_number_++](const runner::Link& link) {
+      [this, action, slot, settings = services_.settings(),
+       number = request_number_++](const runner::Link& link) {
         const std::vector<std::string>& servers = settings->assignment_servers;
         std::size_t server = first_server_ % servers.size();
-        engine::UnitTerms terms = runner::request_work(
-            link, servers, server, to_request(*settings, slot, number), key(), slot.spec.id);
+        protocol::Request request = to_request(*settings, slot, number);
+        request.excluded_projects.insert(request.excluded_projects.end(), action.excluded_projects.begin(),
+                                         action.excluded_projects.end());
+        engine::UnitTerms terms = runner::request_work(link, servers, server, request, key(), slot.spec.id);
         first_server_ = server;
         return engine::WorkOffered{slot.spec.id, std::move(terms)};
       },
@@ -111,14 +120,14 @@ void Errands::start(const engine::RequestWork& action, const engine::PlannedSlot
 }
 
 void Errands::start(const engine::InstallCore& action) {
-  run_for_unit(action.unit, action.label, [this, action](const runner::Link& link) {
+  fetch_for_unit(action.unit, action.label, [this, action](const runner::Link& link) {
     const std::optional<coreapi::Manifest> manifest = services_.cores.install(link, action.core).manifest;
     return engine::CoreInstalled{action.unit, {.native = manifest.has_value()}};
   });
 }
 
 void Errands::start(const engine::Download& action) {
-  run_for_unit(action.unit, action.label, [action](const runner::Link& link) {
+  fetch_for_unit(action.unit, action.label, [action](const runner::Link& link) {
     return engine::Downloaded{runner::download_unit(link, action.unit)};
   });
 }

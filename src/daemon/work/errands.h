@@ -31,6 +31,7 @@ class Errands {
 
   void run(const std::string& label, Job job, std::function<engine::Event(engine::Failure)> on_failure);
   void run_for_unit(const engine::UnitId& unit, const std::string& label, const Job& job);
+  void fetch_for_unit(const engine::UnitId& unit, const std::string& label, const Job& job);
   /// Made on first use, which takes seconds.
   crypto::PrivateKey key();
 

@@ -5,13 +5,18 @@
 #include <unistd.h>
 
 #include "pleat/base/text.h"
+#include "pleat/config/lookup.h"
 #include "pleat/coreapi/exit_code.h"
 #include "pleat/runner/unit_files.h"
 
 namespace pleat::daemon {
+namespace {
 
-Supervisor::Supervisor(const Services& services, fs::path config_file)
-    : services_(services), config_file_(std::move(config_file)) {
+constexpr Duration kEvictionPatience = std::chrono::seconds(10);
+
+}  // namespace
+
+Supervisor::Supervisor(const Services& services) : services_(services) {
   services.loop.on_signal(SIGCHLD, [this] { reap(); });
 }
 
@@ -19,24 +24,49 @@ fs::path Supervisor::scratch_of(engine::RunId run) const {
   return services_.data.scratch() / fmt::format("{}-{}", getpid(), run);
 }
 
-void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedSlot& slot) {
-  entries_[action.run].action = action;
-  services_.workers.start([this, action, slot](const std::stop_token&) {
-    try {
-      const std::shared_ptr<const config::Settings> settings = services_.settings();
-      const crypto::TrustRoot& root = services_.root();
-      const runner::LaunchContext context{
-          services_.data, services_.cores, root, settings->sandbox, settings->sandbox_read_paths,
-          config_file_};
-      // The loop's thread starts it, since a child dies with the thread that made it.
-      services_.loop.post([this, job = runner::prepare_launch(context, action, slot,
-                                                              scratch_of(action.run))] { start(job); });
-    } catch (const std::exception& error) {
-      services_.loop.post([this, failed = engine::LaunchFailed{action.run, runner::to_failure(error)}] {
-        end(failed.run, failed);
-      });
+/// One for each card, so that a fault stays on its card, and only while cores use it, so that a pause frees
+/// the card.
+std::shared_ptr<Mps> Supervisor::mps_for(const engine::PlannedSlot& slot) const {
+  for (const auto& [run, entry] : entries_) {
+    if (entry.mps && entry.action.slot == slot.spec.id) {
+      return entry.mps;
     }
-  });
+  }
+  return std::make_shared<Mps>(services_.loop,
+                               config::Lookup(services_.settings()->values).text("mps-control"),
+                               slot.gpu.value().uuid);
+}
+
+void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedSlot& slot) {
+  Entry& entry = entries_[action.run];
+  entry.action = action;
+  try {
+    entry.mps = action.thread_percent > 0 ? mps_for(slot) : nullptr;
+  } catch (const std::exception& error) {
+    end(action.run, engine::LaunchFailed{action.run, runner::to_failure(error)});
+    return;
+  }
+  services_.workers.start(
+      [this, action, slot, mps = entry.mps ? entry.mps->sockets() : fs::path()](const std::stop_token&) {
+        try {
+          const std::shared_ptr<const config::Settings> settings = services_.settings();
+          const crypto::TrustRoot& root = services_.root();
+          const runner::LaunchContext context{services_.data,
+                                              services_.cores,
+                                              root,
+                                              settings->sandbox,
+                                              settings->sandbox_read_paths,
+                                              settings->config_files,
+                                              mps};
+          // The loop's thread starts it, since a child dies with the thread that made it.
+          services_.loop.post([this, job = runner::prepare_launch(context, action, slot,
+                                                                  scratch_of(action.run))] { start(job); });
+        } catch (const std::exception& error) {
+          services_.loop.post([this, failed = engine::LaunchFailed{action.run, runner::to_failure(error)}] {
+            end(failed.run, failed);
+          });
+        }
+      });
 }
 
 void Supervisor::start(const runner::CoreJob& job) {
@@ -87,12 +117,27 @@ void Supervisor::stop(engine::RunId run) {
 }
 
 void Supervisor::kill(engine::RunId run) {
-  if (const auto found = entries_.find(run); found != entries_.end() && found->second.process) {
-    found->second.process->kill();
+  const auto found = entries_.find(run);
+  if (found == entries_.end() || !found->second.process) {
+    return;
   }
+  if (!found->second.mps) {
+    found->second.process->kill();
+    return;
+  }
+  services_.workers.start([this, run, eviction = found->second.mps->eviction(found->second.process->pid())](
+                              const std::stop_token&) {
+    runner::tidy([&] { io::run_captured(eviction, kEvictionPatience); });
+    services_.loop.post([this, run] {
+      if (const auto still = entries_.find(run); still != entries_.end()) {
+        still->second.process->kill();
+      }
+    });
+  });
 }
 
 void Supervisor::reap() {
+  std::erase_if(quitting_, [](const std::shared_ptr<Mps>& mps) { return mps->has_ended(); });
   for (auto next = entries_.begin(); next != entries_.end();) {
     const auto& [run, entry] = *next++;
     std::optional<engine::Event> event = entry.process ? entry.process->poll_exit() : std::nullopt;
@@ -116,6 +161,10 @@ void Supervisor::reap() {
 }
 
 void Supervisor::end(engine::RunId run, engine::Event last_event) {
+  if (const std::shared_ptr<Mps>& mps = entries_.at(run).mps; mps.use_count() == 1) {
+    mps->stop();
+    quitting_.push_back(mps);
+  }
   entries_.erase(run);
   services_.emit(std::move(last_event));
   runner::tidy([&] { remove_tree(scratch_of(run)); });

@@ -7,12 +7,13 @@
 #include "pleat/runner/launcher.h"
 
 #include "../services.h"
+#include "mps.h"
 
 namespace pleat::daemon {
 
 class Supervisor {
  public:
-  Supervisor(const Services& services, fs::path config_file);
+  explicit Supervisor(const Services& services);
 
   void launch(const engine::LaunchCore& action, const engine::PlannedSlot& slot);
   void release(engine::RunId run);
@@ -24,18 +25,21 @@ class Supervisor {
     engine::LaunchCore action;
     /// Null while the launch is being prepared.
     std::unique_ptr<runner::CoreProcess> process;
+    /// The service under which it shares its GPU, if it does.
+    std::shared_ptr<Mps> mps;
     bool native = false;
     bool released = false;
     bool stop_wanted = false;
   };
 
   fs::path scratch_of(engine::RunId run) const;
+  std::shared_ptr<Mps> mps_for(const engine::PlannedSlot& slot) const;
   void start(const runner::CoreJob& job);
   void reap();
   void end(engine::RunId run, engine::Event last_event);
 
   const Services& services_;
-  fs::path config_file_;
+  std::vector<std::shared_ptr<Mps>> quitting_;
   std::map<engine::RunId, Entry> entries_;
 };
 

@@ -27,6 +27,12 @@ std::string variable(const std::string& name) {
   return value != nullptr ? value : "";
 }
 
+/// The properties of the context that is being made, each as NAME=VALUE.
+std::vector<std::string>& newest_settings() {
+  static std::vector<std::string> settings;
+  return settings;
+}
+
 class Faults {
  public:
   Faults(const std::string& platform, const ContextImpl& context) {
@@ -52,6 +58,13 @@ class Faults {
 
   bool has(const std::string& name) const { return values_.contains(name); }
   long get(const std::string& name) const { return values_.at(name); }
+  std::chrono::milliseconds step_time() const {
+    long total = has("step_ms") ? get("step_ms") : 0;
+    for (const std::string& setting : settings_) {
+      total += has(setting + "_ms") ? get(setting + "_ms") : 0;
+    }
+    return std::chrono::milliseconds(total);
+  }
   bool reached(const std::string& name, long long step) const { return has(name) && step >= get(name); }
 
  private:
@@ -71,6 +84,7 @@ class Faults {
   }
 
   std::map<std::string, long> values_;
+  std::vector<std::string> settings_ = newest_settings();
 };
 
 Data& data_of(ContextImpl& context) {
@@ -112,9 +126,7 @@ class ForcesKernel : public OpenMM::ReferenceCalcForcesAndEnergyKernel {
     while (faults_.reached("hang_at", data.stepCount)) {
       std::this_thread::sleep_for(std::chrono::hours(1));
     }
-    if (faults_.has("step_ms")) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(faults_.get("step_ms")));
-    }
+    std::this_thread::sleep_for(faults_.step_time());
     for (const OpenMM::Vec3& position : *data.positions) {
       if (std::isnan(position[0])) {
         throw OpenMMException("Particle coordinate is NaN");
@@ -172,7 +184,9 @@ class StandIn : public OpenMM::ReferencePlatform {
 
   void contextCreated(ContextImpl& context,
                       const std::map<std::string, std::string>& properties) const override {
+    newest_settings().clear();
     for (const auto& [name, value] : properties) {
+      newest_settings().push_back(std::string(name).append("=").append(value));
       std::fprintf(stderr, "stand-in %s: %s=%s\n", name_.c_str(), name.c_str(), value.c_str());
     }
     if (const Faults faults(name_, context); faults.has("module_error")) {

@@ -1,0 +1,27 @@
+// How many units a GPU folds at once.
+#pragma once
+
+#include "turn.h"
+
+namespace pleat::engine {
+
+struct Width {
+  int units = 1;
+  /// Whether the cores run under MPS. The search does so from its first unit on, to spare that one a restart.
+  bool shared = false;
+};
+
+/// For a slot whose oldest unit is `oldest`.
+Width width_for(const Slot& slot, const Unit& oldest);
+/// The part of the GPU for each of that many units.
+int thread_percent(int units);
+
+/// Counts steps that a core made in `time`, and changes the width once there are enough to judge by.
+void measure_width(Turn& turn, Slot& slot, const Unit& oldest, const Run& run, std::int64_t steps,
+                   Duration time);
+/// A core could not open the device beside the others, so the slot makes do with that many.
+void cap_width(Turn& turn, Slot& slot, int units, const Reason& reason);
+/// Why the slot folds fewer units than it was asked to, or than it might.
+std::optional<Reason> why_narrower(const Slot& slot);
+
+}  // namespace pleat::engine
