@@ -199,6 +199,18 @@ class Rewriter {
            (value ? *value == now : !shown.is_set);
   }
 
+  /// Removing it from config.xml would then not give the default.
+  void refuse_if_included(const Option& option) const {
+    if (before_.included.empty()) {
+      return;
+    }
+    XmlText rest(before_.text, before_.home.string());
+    write_option(rest.root(), option, std::nullopt);
+    if (with_text({.home = before_.home}, rest.to_bytes()).values.contains(option.name)) {
+      throw Error("{} is set in a file that config.xml includes; remove it there", option.name);
+    }
+  }
+
   void set(std::optional<int> slot, const SetOption& edit) {
     const Option* option = find_option(edit.name);
     if (option == nullptr) {
@@ -225,6 +237,8 @@ class Rewriter {
       check_value(*option, *value);
     } else if (slot && !automatic_.empty()) {
       return;
+    } else if (!slot) {
+      refuse_if_included(*option);
     }
     write_option(slot ? slot_node(*slot) : xml_.root(), *option, value);
     if (!slot) {

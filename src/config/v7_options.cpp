@@ -62,7 +62,7 @@ constexpr auto kListed = std::to_array<Option>({
   any("session-timeout", "3600"), local("set-group"), any("smp", "true"), any("stack-traces", "false"),
   any("stall-detection-enabled", "false", "stalls are always detected; see stall-timeout"),
   any("stall-percent", "5", "stall-timeout alone decides"), any("stall-timeout", "1800"), any("team", "0"),
-  any("user", "Anonymous"), any("verbosity", "3"), any("web-allow", "127.0.0.1"), any("web-deny", "0/0"),
+  any("user", "Anonymous"), any("verbosity", "3"), any("web-allow", "127.0.0.1", "see http-addresses and password"), any("web-deny", "0/0"),
   any("web-enable", "true"),
 });
 

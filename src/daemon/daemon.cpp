@@ -17,6 +17,7 @@
 #include "device_watch.h"
 #include "live_options.h"
 #include "part.h"
+#include "purpose.h"
 #include "work/errands.h"
 #include "work/supervisor.h"
 
@@ -59,7 +60,7 @@ std::optional<engine::Reason> check_sandbox(config::SandboxMode mode) {
 
 class Daemon : public control::Backend {
  public:
-  explicit Daemon(const config::Config& config)
+  Daemon(const config::Config& config, const Purpose& purpose)
       : options_(loop_, config, slots_, [this] { reconfigure(); }),
         data_{options_.settings()->data_directory},
         cores_(data_),
@@ -79,11 +80,15 @@ class Daemon : public control::Backend {
         devices_(
             services_, [this] { return lacks_device(); },
             [this](const host::Inventory& found) { on_devices(found); }),
-        timer_(loop_, [this] { submit(engine::Tick{}); }) {
+        timer_(loop_, [this] { submit(engine::Tick{}); }),
+        folds_(purpose.folds()) {
     std::random_device entropy;
     state_.random = std::uint64_t{entropy()} << 32 | entropy();
-    for (const auto make : {make_command_sockets, make_desktop, make_web, make_service}) {
-      parts_.push_back(make(services_, *this));
+    parts_.push_back(make_purpose(services_, *this, purpose));
+    if (folds_) {
+      for (const auto make : {make_saved_pause, make_command_sockets, make_desktop, make_web, make_service}) {
+        parts_.push_back(make(services_, *this));
+      }
     }
   }
 
@@ -100,7 +105,9 @@ class Daemon : public control::Backend {
     }
     loop_.on_signal(SIGHUP, [this] { options_.reload(); });
     restore();
-    devices_.probe();
+    if (folds_) {
+      devices_.probe();
+    }
     loop_.run();
     return exit_code_;
   }
@@ -166,8 +173,10 @@ class Daemon : public control::Backend {
   }
 
   void reconfigure() {
-    devices_.on_options_changed();
-    configure();
+    if (folds_) {
+      devices_.on_options_changed();
+      configure();
+    }
   }
 
   void configure() {
@@ -249,6 +258,7 @@ class Daemon : public control::Backend {
   Supervisor supervisor_;
   DeviceWatch devices_;
   io::Timer timer_;
+  bool folds_;
   std::vector<std::unique_ptr<Part>> parts_;
 };
 
@@ -258,11 +268,15 @@ void check(const config::Config& config) {
   load_root(config::to_settings(config));
 }
 
-int run(const config::Config& config) {
+int run(const config::Config& config, const Purpose& purpose) {
   const config::Settings settings = config::to_settings(config);
   const runner::DataDirectory data{settings.data_directory};
   load_root(settings);
   const io::FileLock held = lock(data);
+  if (purpose.kind == Purpose::Kind::kList) {
+    print_units(store::Database(data.database()).restored().units);
+    return 0;
+  }
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGHUP, SIG_IGN);
 
@@ -276,7 +290,7 @@ int run(const config::Config& config) {
     for (const fs::path& folder : {data.work(), data.cores(), data.caches(), data.scratch()}) {
       make_directories(folder);
     }
-    Daemon daemon(config);
+    Daemon daemon(config, purpose);
     const int exit_code = daemon.run();
     log::info("Clean exit");
     return exit_code;

@@ -180,6 +180,9 @@ bool LiveOptions::adopt(Checked next) {
   const bool changed = new_root || next.config.values != config_.values || next.config.slots != config_.slots;
   log::open(next.settings.log);
   log_news(next);
+  if (new_root && root_ != nullptr) {
+    log::info("The project's root has changed. A unit from the earlier project waits until it is set back");
+  }
   config_ = std::move(next.config);
   deferred_ = std::move(next.deferred);
   bad_edit_.reset();

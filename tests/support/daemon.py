@@ -69,6 +69,7 @@ class Daemon:
         self.env |= {name: str(value) for name, value in (env or {}).items()}
         self.options |= options
         self._output = Path(tempfile.mkdtemp(dir=session_folder())) / "output"
+        self._output.touch()
         if not own_key and not (self.folder / "client-key.pem").exists():
             (self.folder / "client-key.pem").write_bytes(_client_key())
 
@@ -85,11 +86,13 @@ class Daemon:
         ]
         return [*self.wrapper, PLEATD, f"--data-directory={self.folder}", *flags]
 
-    def start(self, **options):
+    def start(self, *flags, **options):
         assert self.process is None
         self.options |= options
         with self._output.open("ab") as output:
-            self.process = subprocess.Popen(self.command(), env=self.env, stdout=output, stderr=output)
+            self.process = subprocess.Popen(
+                [*self.command(), *flags], env=self.env, stdout=output, stderr=output
+            )
         return self
 
     def fold(self, units=1, **options):

@@ -9,6 +9,8 @@
 #include "pleat/base/json.h"
 #include "pleat/base/lines.h"
 #include "pleat/base/log.h"
+#include "pleat/base/log_feed.h"
+#include "pleat/base/log_line.h"
 #include "pleat/base/text.h"
 
 #include "support/testing.h"
@@ -128,6 +130,79 @@ TEST(Log, RotatesBySizeAndKeepsOnlyTheNewest) {
   EXPECT_THAT(text, HasSubstr(":WARNING:line 99\\x0aforged\n"));
   EXPECT_LT(text.size(), 400);
   EXPECT_EQ(std::distance(fs::directory_iterator(folder.path() / "logs"), {}), 2);
+}
+
+TEST(Log, ASubscriberGetsExactlyWhatFollowsItsBacklog) {
+  const TemporaryDirectory folder;
+  log::open({folder.path() / "log.txt", folder.path() / "logs", 2, 300, false});
+  log::info("before");
+  std::string copy = read_file(log::file());
+  int files = 0;
+  {
+    const log::Subscription feed = log::subscribe([&](const log::Entry& entry) {
+      files += entry.begins_file ? 1 : 0;
+      copy = (entry.begins_file ? "" : copy) + std::string(entry.line);
+    });
+    EXPECT_EQ(feed.backlog_bytes, copy.size());
+    for (int i = 0; i < 40; ++i) {
+      log::info("line {}", i);
+      ASSERT_EQ(copy, read_file(log::file()));
+    }
+  }
+  log::info("after");
+
+  EXPECT_GT(files, 1);
+  EXPECT_TRUE(copy.ends_with(":line 39\n"));
+}
+
+TEST(Log, ANewFileRepeatsHowEachOpenUnitBegan) {
+  const TemporaryDirectory folder;
+  log::open({folder.path() / "log.txt", folder.path() / "logs", 2, 400, false});
+  for (const char* line : {"WU00:FS00:Starting", "WU00:FS00:Cleaning up", "WU01:FS00:Starting",
+                           "WU01:FS00:0x50:Project: 1 (Run 2, Clone 3, Gen 4)"}) {
+    log::info("{}", line);
+  }
+
+  log::info("{}", std::string(400, '.'));
+  log::info("next");
+
+  const std::string text = read_file(log::file());
+  EXPECT_THAT(text, testing::ContainsRegex(":WU01:FS00:Starting\n.*:0x50:Project: 1 .*\n.*:next\n"));
+  EXPECT_THAT(text, testing::Not(testing::AnyOf(HasSubstr("WU00"), HasSubstr("...."))));
+}
+
+TEST(Log, KeepsWritingWhenItCannotBeRotated) {
+  const TemporaryDirectory folder;
+  write_file_atomically(folder.path() / "logs", "not a folder");
+  log::open({folder.path() / "log.txt", folder.path() / "logs", 2, 100, false});
+
+  log::info("{}", std::string(100, '.'));
+  log::info("still here");
+
+  EXPECT_THAT(read_file(log::file()), HasSubstr(":still here\n"));
+}
+
+TEST(LogLine, GivesTheLevelUnitAndSlot) {
+  const log::Line line = log::parse_line("2026-01-31:23:59:00:WU03:FS12:0x50:ERROR:bad");
+
+  EXPECT_EQ(line.level, log::Level::kError);
+  EXPECT_EQ(line.unit, 3);
+  EXPECT_EQ(line.slot, 12);
+  EXPECT_EQ(line.text, "ERROR:bad");
+  EXPECT_EQ(log::parse_line("23:59:00:WARNING:FS01:x").level, log::Level::kWarning);
+  EXPECT_EQ(log::parse_line("23:59:00:about WU01:FS01:").slot, std::nullopt);
+}
+
+TEST(LogLine, OutsideTextCannotPassForALineThatMonitorsRead) {
+  for (const char* honest :
+       {"WU00:FS00:Cleaning up", "WU00:FS00:0x50:Completed 5 out of 500 steps (1%)",
+        "WU00:FS00:0x50:Project: 1 (Run 2, Clone 3, Gen 4)", "WU00:FS00:0x50:Version 1"}) {
+    EXPECT_EQ(log::defuse(honest), honest);
+  }
+  EXPECT_EQ(log::defuse("WU00:FS00:0x50:Cleaning up"), "WU00:FS00:0x50: Cleaning up");
+  EXPECT_EQ(log::defuse("WU00:FS00:0x50:Project: none"), "WU00:FS00:0x50: Project: none");
+  EXPECT_EQ(log::defuse("FS00:it said:WU01:FS01:Starting"), "FS00:it said: WU01: FS01: Starting");
+  EXPECT_EQ(log::defuse("\x1b[2J\r"), "\\x1b[2J\\x0d");
 }
 
 TEST(Arguments, TakesOptionsInBothFormsAndSuggestsForATypo) {

@@ -40,6 +40,8 @@ class Arguments {
   /// `what` names the word in the error, such as "DIR".
   std::string required_word(std::string_view what);
 
+  /// For a program that reads the rest in its own way.
+  const std::vector<std::string>& rest() const { return left_; }
   /// Throws if anything is left.
   void finish() const;
 

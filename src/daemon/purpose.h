@@ -1,0 +1,16 @@
+// Runs that are not for ordinary folding: --finish, --send, --dump and --queue-info; and --lifeline.
+#pragma once
+
+#include "pleat/daemon/daemon.h"
+
+#include "part.h"
+
+namespace pleat::daemon {
+
+/// Throws if the lifeline's process does not exist.
+std::unique_ptr<Part> make_purpose(const Services& services, control::Backend& backend,
+                                   const Purpose& purpose);
+
+void print_units(const std::vector<engine::UnitRecord>& units);
+
+}  // namespace pleat::daemon
