@@ -8,7 +8,7 @@ from support.paths import BUILD
 
 
 def bare_loop(inputs, platform, seconds):
-    """Settles the state in `inputs`, then returns ns/day: by default and, on a GPU, with DisablePmeStream."""
+    """Settles the state in `inputs`, then returns the figures that bare_loop.cpp describes."""
     libraries = [
         CORE / "lib",
         *(CORE / "runtime").iterdir(),

@@ -1,6 +1,8 @@
 // bare_loop INPUTS --plugins DIR --platform NAME --seconds N [--settle]
 // Times Integrator::step(250) and nothing else, and prints ns/day: once as OpenMM runs by default, and on a
-// GPU once more with DisablePmeStream. --settle first minimises and warms up the state, and writes it back.
+// GPU once more with DisablePmeStream, and then the share of the time that goes on pauses between steps.
+// --settle first minimises and warms up the state, and writes it back.
+#include <algorithm>
 #include <fstream>
 
 #include <OpenMM.h>
@@ -42,7 +44,7 @@ struct Simulation {
   OpenMM::Context context;
 };
 
-void settle(Inputs& inputs, Simulation&& simulation) {
+void settle(Inputs& inputs, Simulation& simulation) {
   OpenMM::LocalEnergyMinimizer::minimize(simulation.context, 100, 500);
   simulation.context.setVelocitiesToTemperature(300, 1);
   simulation.integrator->step(4 * kSlice);
@@ -52,7 +54,7 @@ void settle(Inputs& inputs, Simulation&& simulation) {
   OpenMM::XmlSerializer::serialize(inputs.state.get(), "State", file);
 }
 
-double ns_per_day(Simulation&& simulation, std::chrono::seconds duration) {
+double ns_per_day(Simulation& simulation, std::chrono::seconds duration) {
   // Asking for the energy waits until the device has finished.
   const auto time_ps = [&] { return simulation.context.getState(OpenMM::State::Energy).getTime(); };
   simulation.integrator->step(2 * kSlice);
@@ -65,6 +67,24 @@ double ns_per_day(Simulation&& simulation, std::chrono::seconds duration) {
   return ns * (std::chrono::days(1) / std::chrono::duration<double>(Clock::now() - start));
 }
 
+/// Every few hundred steps OpenMM sorts the atoms on the host, while the device has nothing to do.
+double share_of_pauses(Simulation& simulation) {
+  std::vector<Clock::duration> times;
+  Clock::duration total{};
+  for (int step = 0; step < 4 * kSlice; ++step) {
+    const Clock::time_point start = Clock::now();
+    simulation.integrator->step(1);
+    total += times.emplace_back(Clock::now() - start);
+  }
+  std::ranges::sort(times);
+  const Clock::duration median = times[times.size() / 2];
+  std::chrono::duration<double> paused{};
+  for (const Clock::duration time : times) {
+    paused += time > 3 * median ? time - median : Clock::duration{};
+  }
+  return paused / total;
+}
+
 int run(Arguments arguments) {
   OpenMM::Platform::loadPluginsFromDirectory(arguments.required_option("--plugins"));
   const std::string name = arguments.required_option("--platform");
@@ -75,13 +95,16 @@ int run(Arguments arguments) {
 
   OpenMM::Platform& platform = OpenMM::Platform::getPlatformByName(name);
   Properties properties = name == "CPU" ? Properties{{"Threads", "1"}} : Properties{{"Precision", "mixed"}};
+  Simulation usual(inputs, platform, properties);
   if (settling) {
-    settle(inputs, {inputs, platform, properties});
+    settle(inputs, usual);
   }
-  fmt::print("{}\n", ns_per_day({inputs, platform, properties}, duration));
+  fmt::print("{}\n", ns_per_day(usual, duration));
   if (name != "CPU") {
+    const double paused = share_of_pauses(usual);
     properties["DisablePmeStream"] = "true";
-    fmt::print("{}\n", ns_per_day({inputs, platform, properties}, duration / 2));
+    Simulation without_stream(inputs, platform, properties);
+    fmt::print("{}\n{}\n", ns_per_day(without_stream, (duration + std::chrono::seconds(2)) / 3), paused);
   }
   return 0;
 }

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from support.daemon import Daemon, slim_tar
 from support.server import Server
+from support.waiting import wait_until
 
 from bench import inputs
 from bench.bare import bare_loop
@@ -26,17 +27,13 @@ def watch(daemon):
                     began.setdefault(found[1], time.monotonic())
                 else:
                     spans.append((began.pop(found[1]), time.monotonic()))
-            elif "WARNING" in line and " says: " not in line:
+            elif re.search("WARNING|Trial of|Settings", line) and " says: " not in line:
                 print(line, end="", flush=True)
     assert process.returncode == 0
     return sorted(spans)
 
 
-def measure(name, folder, options):
-    system = inputs.unpack(name, folder / "inputs")
-    bare, *without_stream = bare_loop(system, options.platform, options.bare_seconds)
-    steps = max(100, round(bare * 1000 / inputs.STEP_PS / 86400 * options.seconds, -2))
-    inputs.write_core_xml(system, int(steps))
+def one_at_a_time(folder, system, steps, bare, options):
     with Server(folder / "server", slim_tar()) as server:
         server.add_project(system, clones=options.units)
         limits = {"max_units": options.units, "exit_when_done": True}
@@ -51,14 +48,78 @@ def measure(name, folder, options):
     gaps = [following[0] - last[1] for last, following in itertools.pairwise(spans)]
     pleat = accepted * ns_per_unit / wall * 86400
     return {
-        "bare loop, ns/day": f"{bare:.0f}",
-        "bare loop with DisablePmeStream, ns/day": f"{without_stream[0]:.0f}" if without_stream else "",
         "Pleat, ns/day": f"{pleat:.0f}",
         "Pleat / bare loop": f"{pleat / bare:.3f}",
         "units x seconds": f"{accepted} x {stepping / len(spans):.0f}",
         "lost inside a unit, s": f"{stepping / len(spans) - ns_per_unit / bare * 86400:.2f}",
         "longest wait between units, s": f"{max(gaps, default=0):.2f}",
     }
+
+
+class Odometer:
+    """The steps that a daemon has made, over all of its units. A unit that is gone has made all of its own."""
+
+    def __init__(self, daemon, steps):
+        self.daemon, self.steps, self.reached, self.stepping = daemon, steps, {}, 0
+
+    def read(self):
+        units = self.daemon.status()["units"]
+        self.stepping = sum(unit["activity"] == "stepping" for unit in units)
+        begun = {unit["clone"]: unit["step"] for unit in units if unit["step"] > 0}
+        self.reached = dict.fromkeys(self.reached, self.steps) | begun
+        return time.monotonic(), sum(self.reached.values())
+
+
+def shared(folder, system, steps, bare, options):
+    with Server(folder / "server", slim_tar()) as server:
+        server.add_project(system, clones=100, share_gpu=True)
+        daemon = Daemon(folder / "client", server.start(), gpu=True, sandbox="required")
+        try:
+            odometer, began = Odometer(daemon.start(), steps), time.monotonic()
+
+            def width_once_settled():
+                odometer.read()
+                assert "not shared" not in daemon.log()
+                found = re.search(r"Folding (\d+) units? at once", daemon.log())
+                return found and odometer.stepping == int(found[1]) and odometer.stepping
+
+            width = wait_until(width_once_settled, "the search for the number of units", options.patience)
+            start, first = end, last = odometer.read()
+            while end - start < options.shared_seconds:
+                time.sleep(1)
+                end, last = odometer.read()
+        finally:
+            daemon.stop()
+            print("".join(re.findall(r".*(?:at once|WARNING|not shared).*\n", daemon.log())), flush=True)
+        counts = server.status()
+    assert counts["failed"] == 0
+    total = (last - first) * inputs.STEP_PS / 1000 / (end - start) * 86400
+    return {
+        "shared: units at once": str(width),
+        "shared: total ns/day": f"{total:.0f}",
+        "shared: total / bare loop": f"{total / bare:.3f}",
+        "shared: time to settle, s": f"{start - began:.0f}",
+        "shared: results accepted": str(counts["done"]),
+    }
+
+
+def measure(name, folder, options):
+    system = inputs.unpack(name, folder / "inputs")
+    bare, *on_gpu = bare_loop(system, options.platform, options.bare_seconds)
+    steps = int(max(100, round(bare * 1000 / inputs.STEP_PS / 86400 * options.seconds, -2)))
+    inputs.write_core_xml(system, steps)
+    figures = {"bare loop, ns/day": f"{bare:.0f}"}
+    if on_gpu:
+        figures["bare loop with DisablePmeStream, ns/day"] = f"{on_gpu[0]:.0f}"
+        figures["bare loop: time in pauses on the host"] = f"{on_gpu[1]:.1%}"
+    print(name, figures, flush=True)
+    if options.only != "shared":
+        figures |= one_at_a_time(folder / "single", system, steps, bare, options)
+        print(name, figures, flush=True)
+    if options.only != "single" and on_gpu:
+        figures |= shared(folder / "shared", system, steps, bare, options)
+        print(name, figures, flush=True)
+    return figures
 
 
 def main():
@@ -70,12 +131,14 @@ def main():
     parser.add_argument("--units", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=60, help="the length of a unit")
     parser.add_argument("--bare-seconds", type=int, default=10)
+    parser.add_argument("--shared-seconds", type=int, default=45, help="the length of the steady state")
+    parser.add_argument("--patience", type=int, default=300, help="the seconds that it may take to settle")
+    parser.add_argument("--only", choices=["single", "shared"])
     options = parser.parse_args()
     table = defaultdict(list)
     for name in options.systems:
         with tempfile.TemporaryDirectory() as folder:
             figures = measure(name, Path(folder), options)
-        print(name, figures, flush=True)
         for row, figure in figures.items():
             table[row].append(figure)
     print(f"| | {' | '.join(options.systems)} |\n|{'---|' * (len(options.systems) + 1)}")

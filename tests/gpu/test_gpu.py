@@ -12,6 +12,7 @@ from support.daemon import Daemon, is_alive, slim_tar
 from support.drivers import CUDA_FAILS_218
 from support.paths import PLEATCTL
 from support.server import Server
+from support.waiting import wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA GPU")
 
@@ -85,6 +86,39 @@ def test_a_unit_stopped_on_one_platform_finishes_on_the_other(lab, daemon, dhfr,
     assert tuple(platforms(daemon)) == order and daemon.first_steps() == [0, stopped_at]
     assert ["218" in fallback["reason"] for fallback in fallbacks] == [True] * (order[0] == "OpenCL")
     assert lab.status()["done"] == 1
+
+
+def compute_processes():
+    query = ["nvidia-smi", "--query-compute-apps=name,used_memory", "--format=csv,noheader"]
+    return subprocess.run(query, capture_output=True, text=True, check=True).stdout
+
+
+def test_confined_cores_share_the_card_under_mps_which_ends_with_them(lab, daemon, dhfr):
+    inputs.write_core_xml(dhfr, 12_000)
+    lab.add_project(dhfr, clones=3, share_gpu=True)
+
+    def all_stepping():
+        assert "not shared" not in daemon.log()
+        return [unit["activity"] for unit in daemon.status()["units"]] == ["stepping"] * 3
+
+    daemon.start(units_per_gpu=3, max_units=3)
+    wait_until(all_stepping, "three units at once", 30)
+    print(during := compute_processes(), daemon.memory_mib(), "MiB in pleatd")
+
+    assert daemon.wait(30) == 0
+    assert "nvidia-cuda-mps-server" in during and compute_processes() == ""
+    assert platforms(daemon) == ["CUDA"] * 3 and lab.status()["done"] == 3
+
+
+def test_the_trial_keeps_the_pme_stream_and_its_steps_count(lab, daemon, dhfr):
+    inputs.write_core_xml(dhfr, 30_000)
+    lab.add_project(dhfr)
+
+    assert daemon.start().wait(40) == 0
+
+    print("".join(re.findall(r".*(?:Trial of|Settings).*\n", daemon.log())))
+    assert "on this device: PME stream on" in daemon.log()
+    assert daemon.first_steps() == [0] and lab.status()["done"] == 1
 
 
 def test_the_demo_folds_on_cuda(tmp_path):
