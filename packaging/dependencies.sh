@@ -8,7 +8,7 @@ readonly BUILD_PACKAGES=(
   ocl-icd-libopencl1 opencl-c-headers
 )
 readonly TEST_PACKAGES=(
-  e2fsprogs libfaketime libtirpc3 libgmock-dev libgtest-dev librapidcheck-dev openssl
+  chromium e2fsprogs libfaketime libtirpc3 libgmock-dev libgtest-dev librapidcheck-dev openssl
   desktop-file-utils systemd dbus-daemon python3-dbusmock
 )
 readonly PACKAGING_PACKAGES=(debhelper patchelf xz-utils)
@@ -44,6 +44,23 @@ install_packages() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# debian_program PACKAGE PROGRAM prints the program's path. If it is not installed it is taken out of the package,
+# which is for packages that would start a service.
+debian_program() (
+  command -v "$2" && return
+  local program=$CACHE/bin/$2 folder
+  if [[ ! -x $program ]]; then
+    mkdir -p "$CACHE/bin"
+    folder=$(mktemp -d "$CACHE/download.XXXXXX")
+    trap 'rm -rf "$folder"' EXIT
+    cd "$folder" || exit
+    apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1" >&2 || fail "cannot download $1. Run apt-get update, or install $2."
+    dpkg-deb --fsys-tarfile ./*.deb | tar -x "./usr/bin/$2"
+    mv "usr/bin/$2" "$program"
+  fi
+  echo "$program"
+)
 
 # Prints the path of a conda package manager, fetching micromamba if there is none.
 conda_tool() {

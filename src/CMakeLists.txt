@@ -29,7 +29,10 @@ add_subdirectory(server)
 add_subdirectory(store)
 
 # Layer 5
-add_subdirectory(daemon)
+add_subdirectory(web)
 
 # Layer 6
+add_subdirectory(daemon)
+
+# Layer 7
 add_subdirectory(apps)

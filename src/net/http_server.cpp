@@ -123,16 +123,19 @@ class RequestReader : public Source {
 void send_reply(ServerSocket& socket, ServerReply reply, bool with_body, Duration stall_timeout) {
   reply.headers["Content-Length"] = std::to_string(reply.size);
   reply.headers["Date"] = format_time(wall_now(), "%a, %d %b %Y %H:%M:%S GMT");
-  socket.send(reply_head(reply.status, reply.headers), stall_timeout);
-  std::vector<char> block(kBlockBytes);
+  // The head goes out with the first block, so that a small reply is one packet.
+  std::string unsent = reply_head(reply.status, reply.headers);
+  std::vector<char> block(std::min<std::uint64_t>(kBlockBytes, reply.size));
   for (std::uint64_t left = with_body ? reply.size : 0; left > 0;) {
     const std::size_t count = reply.body->read({block.data(), std::min<std::uint64_t>(left, block.size())});
     if (count == 0) {
       throw Error("a reply ended {} bytes before its stated length", left);
     }
-    socket.send({block.data(), count}, stall_timeout);
+    socket.send(unsent.append(block.data(), count), stall_timeout);
+    unsent.clear();
     left -= count;
   }
+  socket.send(unsent, stall_timeout);
 }
 
 ServerReply answer(const HttpServer::Handler& handler, ServerRequest& request) {

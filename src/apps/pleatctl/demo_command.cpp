@@ -58,6 +58,8 @@ class Narrator {
   void read(std::string_view line) {
     if (const auto slot = between(line, "Initialized folding slot ", "")) {
       note(fmt::format("Slot {}", *slot));
+    } else if (const auto address = between(line, ":The dashboard is at ", "")) {
+      note(fmt::format("Watch it fold at {}", *address));
     } else if (line.find("Downloading core") != std::string_view::npos) {
       note("Downloading, verifying and testing the core");
     } else if (const auto generation = between(line, ", Gen ", ")")) {
@@ -172,20 +174,22 @@ class Demo {
   bool fold(bool use_gpus) {
     narrator_.forget_trouble();
     bool clean_exit = false;
-    const Child daemon(loop_,
-                       {bundled_program("pleatd"),
-                        {"--data-directory", scratch_.path() / (use_gpus ? "client" : "cpu-client"),
-                         "--assignment-servers", url_, "--trust-root", server_ / "root.pem", "--max-units",
-                         std::to_string(units_), "--exit-when-done", "--core-priority=normal",
-                         "--min-free-disk=50", use_gpus ? "--gpu=true" : "--gpu=false"}},
-                       [&, this](std::string_view line) {
-                         last_line_ = line;
-                         clean_exit = line.ends_with(":Clean exit");
-                         narrator_.read(line);
-                         if (narrator_.in_trouble()) {
-                           loop_.stop();
-                         }
-                       });
+    const Child daemon(
+        loop_,
+        {bundled_program("pleatd"),
+         {"--data-directory", scratch_.path() / (use_gpus ? "client" : "cpu-client"), "--assignment-servers",
+          url_, "--trust-root", server_ / "root.pem", "--max-units", std::to_string(units_),
+          "--exit-when-done", "--core-priority=normal", "--min-free-disk=50",
+          // The usual ports are left to the machine's own daemon.
+          "--command-enable=false", "--http-addresses=127.0.0.1:0", use_gpus ? "--gpu=true" : "--gpu=false"}},
+        [&, this](std::string_view line) {
+          last_line_ = line;
+          clean_exit = line.ends_with(":Clean exit");
+          narrator_.read(line);
+          if (narrator_.in_trouble()) {
+            loop_.stop();
+          }
+        });
     loop_.run();
     return clean_exit;
   }

@@ -1,0 +1,114 @@
+// The connection to the daemon: keeps a copy of its state, and reconnects by itself.
+
+/** @typedef {"online" | "offline" | "locked" | "wrong" | "too-soon"} Link */
+
+/** The daemon says something at least every 15 s. */
+const SILENCE_MS = 35_000;
+const LONGEST_RETRY_MS = 4000;
+
+/** @type {WebSocket | undefined} */
+let socket;
+/** @type {State | undefined} */
+let state;
+/** @type {Map<number, {resolve: (result: any) => void, reject: (error: Error) => void}>} */
+const awaited = new Map();
+let nextId = 1;
+
+/**
+ * Applies `[key or index, ..., value]`. Null removes; the last index -2 appends every item.
+ * @param {any} target
+ * @param {any[]} update
+ */
+function apply(target, update) {
+  const [key, value] = update.slice(-2);
+  update.slice(0, -2).forEach((step, i) => {
+    if (!Object.hasOwn(target, step)) target[step] = typeof update[i + 1] === "number" ? [] : {};
+    target = target[step];
+  });
+  if (key === -2) for (const item of value) target.push(item);
+  else if (value !== null) target[key] = value;
+  else if (Array.isArray(target)) target.splice(key, 1);
+  else delete target[key];
+}
+
+/**
+ * @param {(link: Link) => void} onLink
+ * @param {(state: State) => void} onState
+ */
+export function connect(onLink, onState, retryMs = 250) {
+  const own = new WebSocket(new URL("api/dashboard", location.href.replace(/^http/, "ws")));
+  socket = own;
+  state = undefined;
+  let silence = setTimeout(giveUp, SILENCE_MS);
+  let isLocked = false;
+
+  function giveUp() {
+    clearTimeout(silence);
+    own.onmessage = own.onclose = null;
+    own.close();
+    for (const { reject } of awaited.values()) reject(new Error("Pleat is not answering"));
+    awaited.clear();
+    // The daemon does not wait for ever for a password, which is no reason to take the form away.
+    if (!isLocked) onLink("offline");
+    setTimeout(() => connect(onLink, onState, Math.min(2 * retryMs, LONGEST_RETRY_MS)), retryMs);
+  }
+
+  own.onclose = giveUp;
+  own.onmessage = (event) => {
+    clearTimeout(silence);
+    silence = setTimeout(giveUp, SILENCE_MS);
+    retryMs = 250;
+    const message = JSON.parse(event.data);
+    if (message === "ping") return;
+    if (typeof message === "string") {
+      isLocked = true;
+      const known = sessionStorage.getItem("password");
+      if (message === "wrong") sessionStorage.removeItem("password");
+      if (message === "locked" && known !== null) own.send(known);
+      else onLink(/** @type {Link} */ (message));
+    } else if (!state) {
+      isLocked = false;
+      onState((state = message));
+      onLink("online");
+    } else if (message[0] === "reply") {
+      const [, id, { result, error }] = message;
+      if (error) awaited.get(id)?.reject(new Error(error));
+      else awaited.get(id)?.resolve(result);
+      awaited.delete(id);
+    } else {
+      apply(state, message);
+      onState(state);
+    }
+  };
+}
+
+/** @param {string} password */
+export function signIn(password) {
+  sessionStorage.setItem("password", password);
+  if (socket?.readyState === WebSocket.OPEN) socket.send(password);
+}
+
+/**
+ * Sends a command whose answer does not matter. Returns whether it could.
+ * @param {string} cmd
+ * @param {object} members
+ */
+export function tell(cmd, members = {}) {
+  if (!state || socket?.readyState !== WebSocket.OPEN) return false;
+  socket.send(JSON.stringify({ cmd, ...members }));
+  return true;
+}
+
+/**
+ * Resolves once the state shows the command's effect.
+ * @param {string} cmd
+ * @param {object} members
+ * @returns {Promise<any>}
+ */
+export function ask(cmd, members = {}) {
+  return new Promise((resolve, reject) => {
+    const id = nextId++;
+    if (tell(cmd, { ...members, id })) awaited.set(id, { resolve, reject });
+    else reject(new Error("Pleat is not answering"));
+  });
+}

@@ -1,0 +1,2 @@
+// The build puts the library itself at this address.
+export * from "3dmol";

@@ -1,0 +1,70 @@
+// Shows one view at a time, and whether the daemon is there.
+
+import { connect, signIn } from "./daemon.js";
+import { doctor } from "./doctor.js";
+import { find, setText } from "./dom.js";
+import { history } from "./history.js";
+import { log } from "./log.js";
+import { overview } from "./overview.js";
+import { settings } from "./settings.js";
+
+/** @type {Record<string, View>} */
+const VIEWS = { overview, history, log, doctor, settings };
+/** @type {Partial<Record<import("./daemon.js").Link, string>>} */
+const REFUSALS = { wrong: "That is not the password", "too-soon": "Wait a few seconds, then try again" };
+
+/** @type {State | undefined} */
+let state;
+/** @type {View | undefined} */
+let shown;
+let isOnline = false;
+let isRenderDue = false;
+
+function render() {
+  isRenderDue = false;
+  if (!state) return;
+  setText(find("#host"), state.host);
+  setText(find("#version"), `Pleat ${state.status.version}`);
+  shown?.render(state);
+}
+
+/** A tab in the background asks the daemon for no log and no frames. */
+function route() {
+  const name = Object.hasOwn(VIEWS, location.hash.slice(1)) ? location.hash.slice(1) : "overview";
+  for (const other of Object.keys(VIEWS)) {
+    find(`#view-${other}`).hidden = other !== name;
+    find(`nav [href="#${other}"]`).ariaCurrent = other === name ? "page" : null;
+  }
+  shown?.close?.();
+  shown = isOnline && !document.hidden ? VIEWS[name] : undefined;
+  shown?.open?.();
+  render();
+}
+
+/** @param {import("./daemon.js").Link} link */
+function showLink(link) {
+  isOnline = link === "online";
+  const isLocked = !isOnline && link !== "offline";
+  find("#offline").hidden = link !== "offline";
+  find("#login").hidden = !isLocked;
+  setText(find("#login-error"), REFUSALS[link] ?? "");
+  find("main").hidden = isLocked || !state;
+  find("main").inert = !isOnline;
+  document.title = isOnline ? `Pleat on ${state?.host}` : "Pleat is not connected";
+  if (isLocked) find("#password").focus();
+  route();
+}
+
+find("#login").addEventListener("submit", (event) => {
+  event.preventDefault();
+  signIn(/** @type {HTMLInputElement} */ (find("#password")).value);
+});
+addEventListener("hashchange", route);
+document.addEventListener("visibilitychange", route);
+route();
+
+connect(showLink, (newState) => {
+  state = newState;
+  if (!isRenderDue) requestAnimationFrame(render);
+  isRenderDue = true;
+});

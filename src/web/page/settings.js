@@ -1,0 +1,102 @@
+// The options that most people want, in groups, and then all the others.
+
+import { ask } from "./daemon.js";
+import { find, make, setText, showChoices, toast } from "./dom.js";
+import { Form } from "./form.js";
+import { count } from "./format.js";
+
+/** @type {Record<string, Record<string, string>>} */
+const GROUPS = {
+  Credit: { user: "Name", team: "Team number", passkey: "Passkey", cause: "Cause" },
+  "When to fold": {
+    schedule: "Schedule",
+    idle: "Only when idle",
+    "pause-on-battery": "Pause on battery",
+    "pause-while-running": "Pause for these programs",
+    "yield-gpu": "Give way on the GPU",
+    "disable-sleep-when-active": "Stay awake",
+  },
+  "How hard to fold": {
+    power: "Power",
+    "gpu-usage": "GPU usage",
+    "cpu-usage": "Processor usage",
+    "active-usage": "Usage while you are here",
+    "max-temperature": "Temperature limit",
+    cpus: "Processor threads",
+  },
+  Network: { "max-download-rate": "Download limit", "max-upload-rate": "Upload limit" },
+};
+
+const form = new Form("setting", Object.assign({}, ...Object.values(GROUPS)));
+const scope = /** @type {HTMLSelectElement} */ (find("#scope"));
+
+/** @type {DaemonOption[]} */
+let options = [];
+/** @type {State | undefined} */
+let latest;
+
+function build() {
+  form.slot = scope.value ? Number(scope.value) : undefined;
+  form.fields.clear();
+  const offered = options.filter((option) => option.per_slot || form.slot === undefined);
+  const groups = Object.entries(GROUPS).map(([title, labels]) =>
+    make(
+      "div",
+      { class: "card group" },
+      make("h2", {}, title),
+      ...Object.keys(labels)
+        .flatMap((name) => offered.filter((option) => option.name === name))
+        .map((option) => form.add(option)),
+    ),
+  );
+  const others = offered.filter(({ name }) => !(name in form.labels)).map((option) => form.add(option));
+  find("#settings-groups").replaceChildren(
+    ...groups,
+    make("details", { class: "card group" }, make("summary", {}, "All other options"), ...others),
+  );
+  if (latest) settings.render(latest);
+}
+
+function showSaveBar() {
+  const changes = form.changed().length;
+  find("#save-bar").hidden = changes === 0;
+  setText(find("#save-state"), `${count(changes, "change")} to save`);
+  // Another scope has other fields, so the changes would be lost.
+  scope.disabled = changes > 0;
+}
+
+scope.addEventListener("change", build);
+find("#settings-form").addEventListener("input", showSaveBar);
+find("#settings-form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  form.save().then(showSaveBar, toast);
+});
+find("#discard").addEventListener("click", () => {
+  for (const field of form.changed()) field.discard();
+  showSaveBar();
+});
+
+/** @type {View} */
+export const settings = {
+  open() {
+    if (options.length > 0) return;
+    ask("options").then((table) => {
+      options = table;
+      build();
+    }, toast);
+  },
+
+  render(state) {
+    latest = state;
+    const slots = state.status.slots.map(
+      (slot) => /** @type {[string, string]} */ ([String(slot.id), `Slot ${slot.id}: ${slot.description}`]),
+    );
+    showChoices(scope, [["", "For all slots"], ...slots]);
+    scope.hidden =
+      slots.length < 2 &&
+      Object.values(state.slot_values).every((values) => Object.keys(values ?? {}).length === 0);
+    if (scope.value !== String(form.slot ?? "")) return build();
+    form.show(state);
+    showSaveBar();
+  },
+};

@@ -1,0 +1,136 @@
+// What dashboard_session.cpp sends. A member whose value would be null is left out of the state.
+
+interface Reason {
+  reason: string;
+  remedy: string;
+}
+
+interface Slot extends Reason {
+  id: number;
+  type: "cpu" | "gpu";
+  description: string;
+  status: "RUNNING" | "FINISHING" | "STOPPING" | "READY" | "PAUSED" | "FAILED" | "DISABLED";
+  intent: "fold" | "finish" | "pause";
+  retry_in_s?: number;
+  platform: string;
+  fallbacks: (Reason & { platform: string })[];
+  usage_percent: number;
+  temperature_c?: number;
+  power_w?: number;
+  notes: Reason[];
+}
+
+interface Place {
+  id: string;
+  slot: number;
+  project: number;
+  run: number;
+  clone: number;
+  gen: number;
+  ns_per_day: number;
+}
+
+interface Unit extends Place, Reason {
+  queue_id: number;
+  phase: "offered" | "downloading" | "ready" | "sending";
+  activity: string;
+  running: boolean;
+  step: number;
+  total_steps: number;
+  time_left_s?: number;
+  bytes_done: number;
+  bytes_total: number;
+  points_per_day: number;
+}
+
+interface EndedUnit extends Place {
+  ended: string;
+  outcome: string;
+  credit: number;
+  platform: string;
+  energy_wh: number | null;
+  reason: string;
+}
+
+interface Sample {
+  time_ms: number;
+  readings: { slot: number; speed: number; temperature: number | null }[];
+}
+
+interface LogLine {
+  line: string;
+  level: "debug" | "info" | "warning" | "error";
+  slot: number | null;
+  unit: number | null;
+}
+
+type Vector = [number, number, number];
+
+interface Topology {
+  /** Symbol, charge, radius, mass and atomic number. */
+  atoms: [string, number, number, number, number][];
+  bonds: [number, number][];
+}
+
+type Values = Partial<Record<string, string>>;
+
+interface State {
+  host: string;
+  status: Reason & {
+    version: string;
+    problems: Reason[];
+    points_per_day: number;
+    slots: Slot[];
+    units: Unit[];
+  };
+  values: Values;
+  overrides: Values;
+  slot_values: Partial<Record<string, Values>>;
+  samples?: Sample[];
+  log?: LogLine[];
+  wus?: EndedUnit[];
+  /** Positions are in nm. */
+  viz?: Partial<Record<string, { topology?: Topology; frames?: Vector[][] }>>;
+}
+
+interface DaemonOption {
+  name: string;
+  kind: "switch" | "choice" | "number" | "secret" | "text";
+  default: string;
+  help: string;
+  choices: string[];
+  per_slot: boolean;
+  local: boolean;
+  at_start: boolean;
+}
+
+interface Problem {
+  cause: string;
+  fix: string;
+}
+
+type GpuView = { driver: string; compute: string; memory_bytes: number } | null;
+
+interface DoctorReport {
+  healthy: boolean;
+  system: { kernel: string; glibc: string; cpu: string; cpus: number; memory_bytes: number };
+  core: { version: string; variant: string; openmm: string } | null;
+  sandbox: { sufficient: boolean; summary: string; fix: string };
+  gpus: {
+    id: string;
+    name: string;
+    cuda: GpuView;
+    hip: GpuView;
+    opencl: GpuView;
+    platforms: string[];
+    problems: Problem[];
+  }[];
+  problems: Problem[];
+}
+
+/** `open` comes when the view is shown, and again after a reconnection; `render` whenever the state changes. */
+interface View {
+  open?(): void;
+  close?(): void;
+  render(state: State): void;
+}

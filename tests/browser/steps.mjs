@@ -1,0 +1,77 @@
+// What a person can do with the page, by the names that the page shows.
+
+const within = (page, selector) => page.locator(selector ?? "body");
+const field = (page, label) => page.getByLabel(label, { exact: true }).filter({ visible: true });
+
+export async function open(page, url) {
+  await page.goto("about:blank");
+  await page.goto(url);
+}
+
+export const go = (page, view) => page.getByRole("link", { name: view }).click();
+export const click = (page, name, selector) =>
+  within(page, selector).getByRole("button", { name, exact: true }).click();
+export const fill = (page, label, text) => field(page, label).fill(text);
+export const select = (page, label, choice) => field(page, label).selectOption({ label: choice });
+export const toggle = (page, label) => field(page, label).click();
+export const value = (page, label) => field(page, label).inputValue();
+export const focus = (page, name) => page.getByRole("button", { name, exact: true }).focus();
+export const gone = (page, selector) => page.locator(selector).waitFor({ state: "hidden" });
+export const count = (page, selector) => page.locator(selector).count();
+export const texts = (page, selector) => page.locator(selector).allInnerTexts();
+
+export async function press(page, ...keys) {
+  for (const key of keys) await page.keyboard.press(key);
+}
+
+export async function drag(page, from, to) {
+  await page.getByRole("button", { name: from }).hover();
+  const { x, y } = await page.getByRole("button", { name: to }).boundingBox();
+  await page.mouse.down();
+  await page.mouse.move(x + 5, y + 5, { steps: 24 });
+  await page.mouse.up();
+}
+
+/** Waits until an element is shown with text that matches, and returns its text. */
+export async function see(page, selector, pattern = "") {
+  const found = page
+    .locator(selector)
+    .filter({ hasText: new RegExp(pattern), visible: true })
+    .first();
+  await found.waitFor();
+  return found.innerText();
+}
+
+export async function resize(page, width, height, colorScheme = "light") {
+  await page.setViewportSize({ width, height });
+  await page.emulateMedia({ colorScheme });
+}
+
+/** How many pixels the page is wider than the window. */
+export const overflow = (page) => page.evaluate(() => document.documentElement.scrollWidth - innerWidth);
+
+export async function screenshot(page, path, fullPage = true) {
+  await page.screenshot({ path, fullPage });
+}
+
+/** The share of an element's pixels that differ from its background, and their bounds as shares of its size. */
+export async function ink(page, selector) {
+  const png = [...(await page.locator(selector).screenshot())];
+  return page.evaluate(async (bytes) => {
+    const picture = await createImageBitmap(new Blob([new Uint8Array(bytes)]));
+    const { width, height } = picture;
+    const context = new OffscreenCanvas(width, height).getContext("2d");
+    context.drawImage(picture, 0, 0);
+    const { data } = context.getImageData(0, 0, width, height);
+    const ink = { share: 0, left: 1, right: 0, top: 1, bottom: 0, sum: 0 };
+    for (let i = 0; i < width * height; ++i) {
+      if (Math.min(...data.subarray(4 * i, 4 * i + 3)) > 190) continue;
+      const [x, y] = [(i % width) / width, Math.floor(i / width) / height];
+      ink.share += 1 / (width * height);
+      ink.sum += i * data[4 * i];
+      [ink.left, ink.right] = [Math.min(ink.left, x), Math.max(ink.right, x)];
+      [ink.top, ink.bottom] = [Math.min(ink.top, y), Math.max(ink.bottom, y)];
+    }
+    return ink;
+  }, png);
+}
