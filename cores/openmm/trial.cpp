@@ -95,7 +95,10 @@ void Trial::after_slice(std::int64_t steps, Seconds busy) {
                                         1, std::llround(contender.speed() * kTurn.count() / kSortInterval));
       contender = {contender.tuning};
     }
-  } else if ((steps_in_turn_ += steps) == turn_steps_) {
+    return;
+  }
+  steps_in_turn_ += steps;
+  if (steps_in_turn_ == turn_steps_) {
     contender.turns += 1;
     next_turn();
   }
