@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "pleat/config/editor.h"
 #include "pleat/config/lookup.h"
+#include "pleat/config/shown.h"
 #include "pleat/io/event_loop.h"
 #include "pleat/io/tcp.h"
 #include "pleat/io/workers.h"
@@ -64,12 +64,7 @@ bool is_secret(const config::Option& option) {
 }
 
 std::string shown_value(const config::Option& option, std::string_view value, Rights rights) {
-  if (rights >= Rights::kAuthenticated || value.empty()) {
-    return std::string(value);
-  }
-  // A proxy's URL can hold a login.
-  const bool has_login = option.name == "proxy" && value.find('@') != std::string_view::npos;
-  return std::string(is_secret(option) || has_login ? config::kMask : value);
+  return rights >= Rights::kAuthenticated ? std::string(value) : config::masked(option, std::string(value));
 }
 
 bool is_loopback(std::string_view peer) {
@@ -119,13 +114,20 @@ Rights Gate::rights_of(std::string_view peer) {
 }
 
 PasswordVerdict Gate::try_password(std::string_view peer, std::string_view password, MonoTime now) {
+  return try_password(peer, std::vector{std::string(password)}, now);
+}
+
+PasswordVerdict Gate::try_password(std::string_view peer, const std::vector<std::string>& readings,
+                                   MonoTime now) {
   std::erase_if(penalties_, [&](const auto& entry) { return now > entry.second.until + kPenaltyMemory; });
   // Once the table is full, newcomers share one entry, so that many addresses buy no more guesses.
   const std::string key(penalties_.size() < kMaxPenalties || penalties_.contains(peer) ? peer : "");
   if (const auto found = penalties_.find(key); found != penalties_.end() && now < found->second.until) {
     return {.retry_at = found->second.until};
   }
-  if (has_password() && same_secret(password, password_)) {
+  if (has_password() && std::ranges::any_of(readings, [&](const std::string& guess) {
+        return same_secret(guess, password_);
+      })) {
     return {.accepted = true};
   }
   Penalty& penalty = penalties_[key];
@@ -154,6 +156,11 @@ void Gate::look_up_names() {
     }
     loop->post([hosts, found = std::move(found)] { *hosts = found; });
   });
+}
+
+std::string command_address(const config::Values& values, const Gate& gate) {
+  const std::string given = config::Lookup(values).text("command-address");
+  return !given.empty() ? given : gate.admits_other_machines() ? "0.0.0.0" : "127.0.0.1";
 }
 
 }  // namespace pleat::control

@@ -1,172 +1,198 @@
 #include "pleat/control/command_socket.h"
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
+#include <utility>
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "pleat/base/error.h"
-#include "pleat/base/text.h"
-#include "pleat/control/status_format.h"
+#include "pleat/base/log.h"
+#include "pleat/config/lookup.h"
+#include "pleat/control/client.h"
+#include "pleat/control/pyon.h"
+#include "pleat/engine/names.h"
 #include "pleat/io/local_socket.h"
+#include "pleat/io/tcp.h"
 
 namespace pleat::control {
 namespace {
 
-using engine::Delivery;
-using engine::Intent;
+using namespace std::chrono_literals;
 
-constexpr std::string_view kGreeting = "\x1b[H\x1b[2JWelcome to the FAHClient command server.\n> ";
-constexpr std::string_view kPrompt = "> ";
-constexpr std::string_view kErrorStart = "PyON 1 error\n\"";
-constexpr std::string_view kErrorEnd = "\"\n---\n";
-constexpr std::size_t kMaxLineBytes = 4096;
-constexpr std::size_t kMaxConnections = 32;
+/// For each of control.sock, TCP peers that may command, and those that have yet to give the password.
+constexpr std::ptrdiff_t kMaxConnections = 32;
+/// Past this, a session gets no more turns until its peer has read.
+constexpr std::size_t kMaxUnsentBytes = 32 << 10;
+/// How long one session may keep the loop.
+constexpr Duration kLongestTurn = 5ms;
+constexpr Duration kListenRetry = 30s;
+constexpr std::size_t kWarningsPerPeriod = 8;
+constexpr Duration kWarningPeriod = 10min;
 
-using Argument = std::optional<std::string>;
-
-struct Command {
-  std::string_view name;
-  std::size_t least_arguments;
-  std::size_t most_arguments;
-  std::string (*run)(Backend&, const Argument&);
-};
-
-template <Intent Wanted>
-std::string run_intent(Backend& backend, const Argument& slot) {
-  set_intent(backend, slot, Wanted);
-  return "";
+Rights class_of(Rights rights) {
+  return rights == Rights::kAuthenticated ? Rights::kOperator : rights;
 }
 
-template <Delivery How>
-std::string run_give_up(Backend& backend, const Argument& unit) {
-  give_up(backend, *unit, How);
-  return "";
-}
-
-template <std::string (*Format)(const engine::Status&)>
-std::string run_status(Backend& backend, const Argument& /*none*/) {
-  return Format(backend.status());
-}
-
-std::string run_shutdown(Backend& backend, const Argument& /*none*/) {
-  backend.submit(engine::Shutdown{});
-  return "";
-}
-
-constexpr auto kCommands = std::to_array<Command>({{"status", 0, 0, run_status<status_text>},
-                                                   {"status-json", 0, 0, run_status<status_json>},
-                                                   {"pause", 0, 1, run_intent<Intent::kPause>},
-                                                   {"unpause", 0, 1, run_intent<Intent::kFold>},
-                                                   {"finish", 0, 1, run_intent<Intent::kFinish>},
-                                                   {"dump", 1, 1, run_give_up<Delivery::kDumped>},
-                                                   {"hand-back", 1, 1, run_give_up<Delivery::kHandedBack>},
-                                                   {"shutdown", 0, 0, run_shutdown}});
-
-/// With no quote or backslash in it, the message needs no escapes.
-std::string pyon_error(std::string message) {
-  std::ranges::replace_if(
-      message, [](unsigned char letter) { return letter == '"' || letter == '\\' || letter >= 0x7f; }, '?');
-  return fmt::format("{}{}{}", kErrorStart, message, kErrorEnd);
-}
-
-UniqueFd connect_to_daemon(const fs::path& data_directory) {
-  try {
-    return io::connect_to(data_directory / kSocketName, std::chrono::seconds(60));
-  } catch (const SystemError& error) {
-    if (error.code() == EACCES) {
-      throw Error("{}. Run this as pleatd's user, or join its group", error.what());
-    }
-    throw Error("no pleatd is running in {} ({}). Start it, or name its folder with --data-directory",
-                data_directory.string(), error.what());
+void set_and_log(std::optional<engine::Reason>& kept, const std::optional<engine::Reason>& reason) {
+  if (reason && reason != kept) {
+    log::warning("Command server: {}", to_string(*reason));
   }
+  kept = reason;
 }
 
 }  // namespace
 
-std::string execute(Backend& backend, std::string_view line) {
-  const std::vector<std::string> words = split(line);
-  const std::string name = words.empty() ? "" : words.front();
-  const auto* command = std::ranges::find(kCommands, name, &Command::name);
-  if (command == kCommands.end()) {
-    return fmt::format("ERROR: unknown command or variable '{}'\n", printable(name, 80));
-  }
-  const std::size_t count = words.size() - 1;
-  if (count < command->least_arguments || count > command->most_arguments) {
-    return fmt::format("ERROR: Invalid number of arguments {} for function '{}'\n", count, name);
-  }
-  try {
-    return command->run(backend, count > 0 ? Argument(words[1]) : std::nullopt);
-  } catch (const Error& error) {
-    return pyon_error(error.what());
-  }
-}
-
-CommandServer::CommandServer(io::EventLoop& loop, Backend& backend, const fs::path& data_directory)
+CommandServer::CommandServer(io::EventLoop& loop, io::Workers& workers, Backend& backend,
+                             const config::Settings& settings)
     : loop_(loop),
-      backend_(backend),
-      path_(data_directory / kSocketName),
-      acceptor_(loop, io::listen_at(path_), [this](UniqueFd fd) { accept(std::move(fd)); }) {}
+      surroundings_{.backend = backend,
+                    .gate = Gate(loop, workers),
+                    .started = mono_now(),
+                    .warn = [this](const std::string& text) { warn_seldom(text); }},
+      path_(settings.data_directory / kSocketName),
+      local_(loop, io::listen_at(path_), [this](UniqueFd fd) { open(std::move(fd), std::nullopt); }),
+      retry_(loop, [this] { listen(); }) {
+  configure(settings);
+}
 
 CommandServer::~CommandServer() {
   unlink(path_.c_str());
 }
 
-void CommandServer::accept(UniqueFd fd) {
-  // Connections that are left open must not lock everyone else out.
-  if (connections_.size() >= kMaxConnections) {
-    connections_.pop_front();
+void CommandServer::configure(const config::Settings& settings) {
+  Gate& gate = surroundings_.gate;
+  gate.configure(settings.values);
+  surroundings_.log_file = settings.log.file;
+  surroundings_.info_until = {};
+  const config::Lookup option(settings.values);
+  std::optional<Endpoint> wanted;
+  if (option.flag("command-enable")) {
+    wanted = Endpoint{command_address(settings.values, gate), option.integer("command-port")};
   }
-  const auto connection = connections_.emplace(connections_.end());
-  connection->lines.emplace(kMaxLineBytes, [=, this](std::string_view line) { answer(*connection, line); });
-  connection->stream.emplace(
-      loop_, std::move(fd), [=](std::string_view bytes) { connection->lines->write(bytes); },
-      [=, this] { connections_.erase(connection); });
-  connection->stream->send(kGreeting);
+  if (std::exchange(endpoint_, wanted) != wanted) {
+    listen();
+  }
+  std::optional<engine::Reason> exposed;
+  if (wanted && !is_loopback(wanted->address) && gate.other_machines_need_no_password()) {
+    exposed = {"other machines can control this daemon without a password",
+               gate.has_password()
+                   ? "Take them out of command-allow-no-pass, and set command-deny-no-pass to 0/0"
+                   : "Set password, or narrow allow"};
+  }
+  set_and_log(exposed_, exposed);
+  // Some may have lost their rights.
+  for (Connection& connection : connections_) {
+    connection.timer->set(mono_now());
+  }
 }
 
-void CommandServer::answer(Connection& connection, std::string_view line) {
-  line = trim(line);
-  if (connection.quitting || line.empty()) {
+std::vector<engine::Reason> CommandServer::problems() const {
+  std::vector<engine::Reason> problems;
+  if (not_listening_ || exposed_) {
+    problems.push_back(not_listening_ ? *not_listening_ : *exposed_);
+  }
+  return problems;
+}
+
+void CommandServer::listen() {
+  remote_.reset();
+  retry_.cancel();
+  std::optional<engine::Reason> failure;
+  try {
+    if (endpoint_) {
+      remote_.emplace(loop_, io::listen_tcp(config::parse_ipv4(endpoint_->address).value(), endpoint_->port),
+                      [this](UniqueFd fd) { accept_remote(std::move(fd)); });
+      log::info("Command server listening on {}:{}", endpoint_->address, endpoint_->port);
+    }
+  } catch (const SystemError& error) {
+    failure = {fmt::format("{}, so FAHClient's monitors cannot connect; folding goes on", error.what()),
+               error.code() == EADDRINUSE
+                   ? "Stop the FAHClient or pleatd that has the port, or set command-port or command-enable"
+                   : "Correct command-address or command-port"};
+    retry_.set(mono_now() + kListenRetry);
+  }
+  set_and_log(not_listening_, failure);
+}
+
+void CommandServer::accept_remote(UniqueFd fd) {
+  std::string peer = io::peer_address(fd);
+  if (peer.empty()) {
     return;
   }
-  connection.quitting = line == "exit" || line == "quit";
-  if (connection.quitting) {
-    connection.stream->send("\n");
-    connection.stream->finish();
-  } else {
-    connection.stream->send(fmt::format("\n{}{}", execute(backend_, line), kPrompt));
+  if (surroundings_.gate.rights_of(peer) == Rights::kNone) {
+    warn_seldom(fmt::format("Command server access denied to {}. If it is yours, add it to allow", peer));
+    return;
+  }
+  open(std::move(fd), std::move(peer));
+}
+
+void CommandServer::open(UniqueFd fd, std::optional<std::string> peer) {
+  const auto connection = connections_.emplace(connections_.end());
+  Session& session = connection->session.emplace(surroundings_, std::move(peer));
+  const auto serve_it = [=, this] { serve(connection); };
+  connection->timer.emplace(loop_, serve_it);
+  io::Stream& stream = connection->stream.emplace(
+      loop_, std::move(fd),
+      [&session, serve_it](std::string_view bytes) {
+        session.receive(bytes);
+        serve_it();
+      },
+      [=, this] { connections_.erase(connection); });
+  stream.on_written(serve_it);
+  stream.on_input_end([&session, serve_it] {
+    session.end_input();
+    serve_it();
+  });
+  stream.send(kGreeting);
+  make_room(session.rights());
+}
+
+/// Connections that are left open must not lock everyone else out, nor strangers push out the rest.
+void CommandServer::make_room(Rights newcomer) {
+  const auto alike = [&](const Connection& other) {
+    return class_of(other.session->rights()) == class_of(newcomer);
+  };
+  while (std::ranges::count_if(connections_, alike) > kMaxConnections) {
+    connections_.erase(std::ranges::find_if(connections_, alike));
   }
 }
 
-std::string send_command(const fs::path& data_directory, std::string_view line) {
-  const UniqueFd fd = connect_to_daemon(data_directory);
-  const std::string request = printable(line) + "\n";
-  if (send(fd.get(), request.data(), request.size(), MSG_NOSIGNAL) < 0) {
-    throw_errno("cannot send the command to pleatd");
+void CommandServer::serve(Connections::iterator connection) {
+  Session& session = *connection->session;
+  io::Stream& stream = *connection->stream;
+  if (!endpoint_ && session.rights() != Rights::kOwner) {
+    stream.finish();
+    return;
   }
-  std::string reply;
-  std::array<char, 16 << 10> buffer{};
-  // No line of any output starts like the prompt.
-  while (reply.size() <= kGreeting.size() || !reply.ends_with("\n> ")) {
-    const ssize_t count = read(fd.get(), buffer.data(), buffer.size());
-    if (count <= 0) {
-      throw Error("pleatd did not answer. See whether it is still running, and read its log");
+  const Rights before = session.rights();
+  const MonoTime end = mono_now() + kLongestTurn;
+  Session::Turn turn;
+  while (stream.unsent() < kMaxUnsentBytes) {
+    const MonoTime now = mono_now();
+    turn = session.work(now);
+    if (!turn.output.empty()) {
+      stream.send(turn.output);
     }
-    reply.append(buffer.data(), count);
+    if (turn.next != now || now >= end) {
+      break;
+    }
   }
-  std::string output =
-      reply.substr(kGreeting.size() + 1, reply.size() - kGreeting.size() - 1 - kPrompt.size());
-  if (output.starts_with(kErrorStart)) {
-    throw Error("{}",
-                output.substr(kErrorStart.size(), output.size() - kErrorStart.size() - kErrorEnd.size()));
+  turn.next ? connection->timer->set(*turn.next) : connection->timer->cancel();
+  turn.close ? stream.finish() : stream.hold_input(!session.wants_input());
+  if (class_of(session.rights()) != class_of(before)) {
+    make_room(session.rights());
   }
-  if (output.starts_with("ERROR: ")) {
-    throw Error("pleatd answered: {}", trim(output));
+}
+
+/// A peer must not be able to fill the log.
+void CommandServer::warn_seldom(const std::string& text) {
+  if (mono_now() >= warnings_until_) {
+    warnings_until_ = mono_now() + kWarningPeriod;
+    recent_warnings_.clear();
   }
-  return output;
+  if (recent_warnings_.size() < kWarningsPerPeriod && recent_warnings_.insert(text).second) {
+    log::warning("{}", text);
+  }
 }
 
 }  // namespace pleat::control

@@ -43,6 +43,7 @@ Json to_json(const engine::SlotStatus& slot) {
     json["fallbacks"].push_back(
         {{"platform", fallback.platform}, {"reason", fallback.reason}, {"remedy", fallback.remedy}});
   }
+  json["intent"] = engine::kIntentNames.of(slot.intent);
   json["usage_percent"] = slot.usage_percent;
   json["temperature_c"] = or_null(slot.temperature_c);
   json["power_w"] = or_null(slot.power_w);

@@ -59,13 +59,6 @@ UniqueFd connect_to(const fs::path& path, Duration timeout) {
   return fd;
 }
 
-std::optional<int> peer_process(const UniqueFd& socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-  return peer.pid > 0 ? std::optional(peer.pid) : std::nullopt;
-}
-
 int free_loopback_port() {
   const UniqueFd fd = make_socket(AF_INET);
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};

@@ -4,7 +4,6 @@
 #include <array>
 #include <csignal>
 #include <cstring>
-#include <mutex>
 #include <thread>
 
 #include <fcntl.h>
@@ -17,7 +16,6 @@
 #include <unistd.h>
 
 #include "pleat/base/error.h"
-#include "pleat/base/text.h"
 
 namespace pleat::io {
 namespace {
@@ -106,78 +104,7 @@ bool drain(int fd, std::string& text) {
   return count > 0;
 }
 
-/// The process groups of untrusted children, which a confined one cannot leave. Each is remembered for a
-/// little after its end, since what it sent may still be waiting to be read.
-struct UntrustedGroups {
-  std::mutex mutex;
-  std::map<int, MonoTime> until;
-
-  bool contains(int group) {
-    const std::scoped_lock lock(mutex);
-    const auto found = until.find(group);
-    return found != until.end() && mono_now() < found->second;
-  }
-
-  void end(int group) {
-    const std::scoped_lock lock(mutex);
-    std::erase_if(until, [](const auto& entry) { return entry.second < mono_now(); });
-    if (const auto found = until.find(group); found != until.end()) {
-      found->second = mono_now() + 10s;
-    }
-  }
-};
-
-UntrustedGroups& untrusted_groups() {
-  static UntrustedGroups groups;
-  return groups;
-}
-
-struct Kin {
-  std::string name;
-  int parent = 0;
-  int group = 0;
-};
-
-std::optional<Kin> kin_of(int pid) {
-  try {
-    const std::string stat = read_file(fmt::format("/proc/{}/stat", pid));
-    const std::size_t begin = stat.find('(');
-    const std::size_t end = stat.rfind(')');
-    const std::vector<std::string> fields = split(stat.substr(end + 1));
-    if (end == std::string::npos || fields.size() < 3) {
-      return std::nullopt;
-    }
-    return Kin{stat.substr(begin, end - begin), parse_number<int>(fields[1]).value_or(0),
-               parse_number<int>(fields[2]).value_or(0)};
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
-bool is_led_from_another_instance(int group) {
-  const std::optional<Kin> leader = kin_of(group);
-  const std::optional<Kin> starter =
-      leader && leader->parent != getpid() ? kin_of(leader->parent) : std::nullopt;
-  return starter && starter->name == kin_of(getpid()).value_or(Kin{}).name;
-}
-
 }  // namespace
-
-bool is_untrusted_child(int pid) {
-  constexpr int kMaxAncestors = 64;
-  // Unlike /proc, which may hide other users' processes, this answers for anyone.
-  const int group = getpgid(pid);
-  if (group < 0 || untrusted_groups().contains(group) || is_led_from_another_instance(group)) {
-    return true;
-  }
-  std::optional<Kin> kin = kin_of(pid);
-  for (int i = 0; i < kMaxAncestors && kin; ++i, kin = kin_of(kin->parent)) {
-    if (untrusted_groups().contains(kin->group)) {
-      return true;
-    }
-  }
-  return false;
-}
 
 Environment current_environment() {
   Environment environment;
@@ -228,8 +155,6 @@ Process::Process(const ProcessSpec& spec) : before_exec_(spec.before_exec) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   const pid_t parent = getpid();
-  // Held across the fork, so that the child cannot be asked about before it is listed.
-  std::unique_lock listing(untrusted_groups().mutex);
   pid_ = fork();
   int code = errno;
   if (pid_ == 0) {
@@ -241,10 +166,6 @@ Process::Process(const ProcessSpec& spec) : before_exec_(spec.before_exec) {
     std::ignore = write(failure.write.get(), &code, sizeof code);
     _exit(127);
   }
-  if (pid_ > 0 && !spec.trusted) {
-    untrusted_groups().until[pid_] = MonoTime::max();
-  }
-  listing.unlock();
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   failure.write = {};
   if (pid_ > 0) {
@@ -276,7 +197,6 @@ std::optional<ExitStatus> Process::reap(int options) {
       info.si_pid != 0) {
     signal(SIGKILL);
     waitpid(pid_, nullptr, 0);
-    untrusted_groups().end(pid_);
     status_ = info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status}
                                          : ExitStatus{.signal = info.si_status};
   }

@@ -82,6 +82,8 @@ class Gate {
   /// After a wrong one, the peer's address must wait: a second, doubling up to eight. Nothing is accepted
   /// while no password is set.
   PasswordVerdict try_password(std::string_view peer, std::string_view password, MonoTime now);
+  /// One try, at a password that can be read in several ways.
+  PasswordVerdict try_password(std::string_view peer, const std::vector<std::string>& readings, MonoTime now);
 
   bool has_password() const { return !password_.empty(); }
   /// Rises when the password changes; what was granted under another number has lapsed.
@@ -107,5 +109,8 @@ class Gate {
   std::shared_ptr<AddressRule::Hosts> hosts_ = std::make_shared<AddressRule::Hosts>();
   MonoTime next_look_up_;
 };
+
+/// Where the command socket listens: command-address, or else no more widely than the gate needs.
+std::string command_address(const config::Values& values, const Gate& gate);
 
 }  // namespace pleat::control

@@ -1,46 +1,64 @@
-// control.sock: lines of commands, framed as on FAHClient 7's command socket (docs/control.md).
+// FAHClient 7's command socket, on control.sock and on TCP (docs/control.md).
 #pragma once
 
 #include <list>
 #include <optional>
+#include <set>
 #include <string>
-#include <string_view>
 
-#include "pleat/base/lines.h"
-#include "pleat/control/commands.h"
+#include "pleat/config/settings.h"
+#include "pleat/control/session.h"
 #include "pleat/io/event_loop.h"
+#include "pleat/io/workers.h"
 
 namespace pleat::control {
 
-inline constexpr const char* kSocketName = "control.sock";
-
-/// Runs one line and returns its output, without the framing.
-std::string execute(Backend& backend, std::string_view line);
-
 class CommandServer {
  public:
-  CommandServer(io::EventLoop& loop, Backend& backend, const fs::path& data_directory);
+  CommandServer(io::EventLoop& loop, io::Workers& workers, Backend& backend,
+                const config::Settings& settings);
   ~CommandServer();
 
+  /// May be called from inside a command.
+  void configure(const config::Settings& settings);
+  /// Why the TCP port is not served, and whether the network can control the daemon without a password.
+  std::vector<engine::Reason> problems() const;
+
  private:
-  struct Connection {
-    std::optional<LineSplitter> lines;
-    std::optional<io::Stream> stream;
-    bool quitting = false;
+  struct Endpoint {
+    std::string address;
+    int port = 0;
+
+    bool operator==(const Endpoint&) const = default;
   };
 
-  void accept(UniqueFd fd);
-  void answer(Connection& connection, std::string_view line);
+  struct Connection {
+    std::optional<Session> session;
+    std::optional<io::Stream> stream;
+    std::optional<io::Timer> timer;
+  };
+  using Connections = std::list<Connection>;
+
+  void listen();
+  void accept_remote(UniqueFd fd);
+  void open(UniqueFd fd, std::optional<std::string> peer);
+  void make_room(Rights newcomer);
+  void serve(Connections::iterator connection);
+  void warn_seldom(const std::string& text);
 
   io::EventLoop& loop_;
-  Backend& backend_;
+  Surroundings surroundings_;
   fs::path path_;
-  std::list<Connection> connections_;
-  io::Acceptor acceptor_;
+  Connections connections_;
+  io::Acceptor local_;
+  /// Absent if command-enable is off.
+  std::optional<Endpoint> endpoint_;
+  std::optional<io::Acceptor> remote_;
+  io::Timer retry_;
+  std::optional<engine::Reason> not_listening_;
+  std::optional<engine::Reason> exposed_;
+  std::set<std::string> recent_warnings_;
+  MonoTime warnings_until_;
 };
-
-/// Sends one line to the daemon that uses the folder, and returns its output. Throws if there is no daemon,
-/// or it refuses.
-std::string send_command(const fs::path& data_directory, std::string_view line);
 
 }  // namespace pleat::control

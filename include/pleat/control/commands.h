@@ -10,6 +10,9 @@
 
 namespace pleat::control {
 
+/// Takes a decimal id. Throws if there is no such slot.
+engine::SlotId find_slot(const Backend& backend, const std::string& slot);
+
 /// `slot` is a decimal id, or absent for every slot. `length` ends a pause by itself. Throws if there is no
 /// such slot.
 void set_intent(Backend& backend, const std::optional<std::string>& slot, engine::Intent intent,
@@ -21,9 +24,6 @@ void give_up(Backend& backend, const std::string& unit, engine::Delivery deliver
 
 /// Applies all of the edits, or throws and changes nothing. Writing a mask back changes nothing,
 /// and only a peer that knows the password may replace it.
-void edit_options(Backend& backend, std::vector<config::Edit> edits, Rights rights);
-
-/// "90s", "30m", "2h", "1h30m", "1.5h" or "3d". Throws an Error with an example.
-Duration parse_length(std::string_view text);
+void edit_options(Backend& backend, const std::vector<config::Edit>& edits, Rights rights);
 
 }  // namespace pleat::control

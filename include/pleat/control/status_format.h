@@ -13,6 +13,9 @@ std::string status_text(const engine::Status& status);
 std::string status_json(const engine::Status& status);
 double points_per_day(const engine::Status& status);
 
+/// The most units that one request may ask for.
+inline constexpr int kMaxHistory = 10'000;
+
 std::string history_text(const std::vector<engine::ClosedUnit>& units);
 /// One line: {"units":[...]}
 std::string history_json(const std::vector<engine::ClosedUnit>& units);

@@ -1,8 +1,6 @@
 // Sockets on this machine. The path of a Unix socket may be of any length.
 #pragma once
 
-#include <optional>
-
 #include "pleat/base/clock.h"
 #include "pleat/base/files.h"
 
@@ -12,8 +10,6 @@ namespace pleat::io {
 UniqueFd listen_at(const fs::path& path);
 /// Reads and writes on the socket fail after `timeout`.
 UniqueFd connect_to(const fs::path& path, Duration timeout);
-/// The process that connected to a Unix socket; nothing if it is outside this process's namespace.
-std::optional<int> peer_process(const UniqueFd& socket);
 
 /// A TCP port on 127.0.0.1 that was free a moment ago.
 int free_loopback_port();

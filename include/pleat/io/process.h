@@ -36,8 +36,6 @@ struct ProcessSpec {
   /// Runs in the child just before the program, so it may only make system calls. Returns 0 or an errno.
   /// What it captures lives as long as the Process.
   std::function<int()> before_exec;
-  /// The user's own program, such as a hook, which may command the daemon. See is_untrusted_child().
-  bool trusted = false;
 };
 
 struct ExitStatus {
@@ -73,10 +71,6 @@ class Process {
   int pid_ = 0;
   std::optional<ExitStatus> status_;
 };
-
-/// Whether the process is, or descends from, a child that was not `trusted`, or any child of another instance
-/// of this program. True also if it has vanished, since that would be a way to hide.
-bool is_untrusted_child(int pid);
 
 struct Pipe {
   UniqueFd read;

@@ -1,11 +1,13 @@
+#include <array>
+
 #include "pleat/base/arguments.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
-#include "pleat/control/command_socket.h"
 #include "pleat/host/probe.h"
 #include "pleat/runner/core_cache.h"
 
 #include "bundled.h"
+#include "daemon_commands.h"
 #include "demo_command.h"
 #include "doctor_command.h"
 #include "run_command.h"
@@ -14,33 +16,42 @@ namespace {
 
 using namespace pleat;
 
-constexpr const char* kHelp = R"(Usage: pleatctl [--data-directory DIR] COMMAND
+constexpr std::string_view kHelp = R"(Usage: pleatctl [--data-directory DIR | --host HOST:PORT] COMMAND
+Watches and steers pleatd. With neither flag it looks in the current folder, PLEAT_DATA_DIRECTORY,
+~/.local/share/pleat and /var/lib/pleat, and then on 127.0.0.1:36330.
 
-With a running pleatd (found in DIR, by default the current folder, then /var/lib/pleat):
-  status [--json]     What each slot is doing, or why it is not folding
-  pause [SLOT]        Stop folding, keeping the work; lasts across restarts
+With a running pleatd:
+  status [--json]     What each slot is doing, or why it is not folding and what to do
+  top [--interval SECONDS]
+                      The status and the log, live; p pauses, u unpauses, f finishes and q quits
+  log [-f] [-n LINES] [--slot SLOT] [--unit UNIT] [--level warning|error]
+                      Print the log, or its last LINES; -f goes on following it
+  history [--json | --csv] [--limit N]
+                      Past units with their speed, energy and outcome, the newest first
+  pause [SLOT] [--for 2h]
+                      Stop folding, keeping the work; lasts across restarts
   unpause [SLOT]      Fold, and retry now whatever was waiting
   finish [SLOT]       Finish the current unit, then pause
+  get [NAME] [--slot SLOT]
+                      Print an option, or all of them
+  set NAME VALUE [--slot SLOT] [--default]
+                      Change an option and save it; --default takes the place of VALUE
   hand-back UNIT      Return a unit with its checkpoint, for another client to continue
   dump UNIT           Give a unit up, losing its progress
   shutdown            Checkpoint and exit
 
 On their own:
+  join URL --fingerprint SHA256 [--config FILE]
+                      Fetch a project's root certificate, check it, and write config.xml
   doctor [--json]     The GPUs, the platform each would use, and how to mend any problem
   run INPUTS --out DIR [--platform CUDA|HIP|OpenCL|CPU|Reference] [--steps N] [--core DIR]
                       Fold a local folder; with the same --out again, resume it
   demo [--units N] [--out DIR]
                       Fold a small protein against a private server on this machine
 
+Over TCP, PLEAT_PASSWORD gives the daemon's password. NO_COLOR turns colour off.
 Exit codes: 0 success, 1 failure, 2 bad command line, 130 a run that was stopped.
 )";
-
-fs::path default_data_directory() {
-  const fs::path service = "/var/lib/pleat";
-  std::error_code ignored;
-  return !fs::exists(control::kSocketName, ignored) && fs::exists(service, ignored) ? service
-                                                                                    : fs::current_path();
-}
 
 /// The core that the daemon uses, or else the one that came with Pleat.
 std::optional<coreapi::Manifest> core_to_judge_by(const fs::path& data_directory) {
@@ -55,50 +66,86 @@ std::optional<coreapi::Manifest> core_to_judge_by(const fs::path& data_directory
   }
 }
 
-std::string daemon_command_line(const std::string& command, Arguments& arguments) {
-  if (command == "status") {
-    return arguments.flag("--json") ? "status-json" : "status";
+/// Where the daemon keeps its files, for the commands that look at this machine.
+fs::path local_data_directory(const Target& target) {
+  if (target.is_remote()) {
+    throw UsageError("this command works on the machine that it runs on, so it takes no --host");
   }
-  if (command == "pause" || command == "unpause" || command == "finish") {
-    return command + " " + arguments.word().value_or("");
+  return target.folder_with(runner::DataDirectory{}.database()).value_or(fs::current_path());
+}
+
+int doctor(Arguments& arguments, const Target& target) {
+  const fs::path data_directory = local_data_directory(target);
+  return doctor_command(arguments, data_directory, core_to_judge_by(data_directory));
+}
+
+template <int (*Run)(Arguments&)>
+int alone(Arguments& arguments, const Target& target) {
+  local_data_directory(target);
+  return Run(arguments);
+}
+
+struct Command {
+  std::string_view name;
+  int (*run)(Arguments&, const Target&);
+};
+
+constexpr auto kCommands = std::to_array<Command>({{"status", status_command},
+                                                   {"top", top_command},
+                                                   {"log", log_command},
+                                                   {"history", history_command},
+                                                   {"pause", pause_command},
+                                                   {"unpause", unpause_command},
+                                                   {"finish", finish_command},
+                                                   {"get", get_command},
+                                                   {"set", set_command},
+                                                   {"hand-back", hand_back_command},
+                                                   {"dump", dump_command},
+                                                   {"shutdown", shutdown_command},
+                                                   {"join", join_command},
+                                                   {"doctor", doctor},
+                                                   {"run", alone<run_command>},
+                                                   {"demo", alone<demo_command>}});
+
+const Command& find_command(const std::string& name) {
+  std::vector<std::string> names;
+  for (const Command& command : kCommands) {
+    if (command.name == name) {
+      return command;
+    }
+    names.emplace_back(command.name);
   }
-  if (command == "dump" || command == "hand-back") {
-    return command + " " + arguments.required_word("UNIT");
-  }
-  if (command == "shutdown") {
-    return command;
-  }
-  const std::optional<std::string> meant = closest_match(
-      command,
-      {"status", "pause", "unpause", "finish", "hand-back", "dump", "shutdown", "doctor", "run", "demo"});
-  throw UsageError("there is no command '{}'{}", printable(command, 40),
+  const std::optional<std::string> meant = closest_match(name, names);
+  throw UsageError("there is no command '{}'{}", printable(name, 40),
                    meant ? "; did you mean " + *meant + "?" : "");
 }
 
-int run(Arguments arguments) {
-  if (arguments.flag("--help") || arguments.flag("-h")) {
-    fmt::print("{}", kHelp);
-    return 0;
+/// The command's own lines of the help.
+std::string help_for(const Command& command) {
+  std::string text;
+  bool inside = false;
+  for (const std::string& line : split(kHelp, "\n")) {
+    inside = line.starts_with(fmt::format("  {} ", command.name)) || (inside && line.starts_with("   "));
+    text += inside ? line + "\n" : "";
   }
+  return fmt::format("{}\n\n{}", kHelp.substr(0, kHelp.find('\n')), text);
+}
+
+int run(Arguments arguments) {
+  const bool short_help = arguments.flag("-h");
+  const bool help = arguments.flag("--help") || short_help;
   if (arguments.flag("--version")) {
     fmt::print("pleatctl {}\n", version());
     return 0;
   }
-  const fs::path data_directory = arguments.option("--data-directory").value_or(default_data_directory());
-  const std::string command = arguments.required_word("COMMAND");
-  if (command == "doctor") {
-    return doctor_command(arguments, data_directory, core_to_judge_by(data_directory));
+  const Target target(arguments);
+  const std::optional<std::string> name = help ? arguments.word() : arguments.required_word("COMMAND");
+  if (help || name == "help") {
+    const std::optional<std::string> topic = name == "help" ? arguments.word() : name;
+    fmt::print("{}", topic ? help_for(find_command(*topic)) : std::string(kHelp));
+    return 0;
   }
-  if (command == "run") {
-    return run_command(arguments);
-  }
-  if (command == "demo") {
-    return demo_command(arguments);
-  }
-  const std::string line = daemon_command_line(command, arguments);
-  arguments.finish();
-  fmt::print("{}", control::send_command(data_directory, line));
-  return 0;
+  return find_command(name.value()).run(arguments, target);
 }
 
 }  // namespace

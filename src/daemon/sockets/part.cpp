@@ -8,9 +8,18 @@ namespace {
 class CommandSockets : public Part {
  public:
   CommandSockets(const Services& services, control::Backend& backend)
-      : server_(services.loop, backend, services.data.root) {}
+      : services_(services), server_(services.loop, services.workers, backend, *services.settings()) {}
+
+  void on_configured() override { server_.configure(*services_.settings()); }
+
+  void annotate(engine::Status& status) const override {
+    for (const engine::Reason& problem : server_.problems()) {
+      status.problems.push_back(problem);
+    }
+  }
 
  private:
+  const Services& services_;
   control::CommandServer server_;
 };
 

@@ -1,0 +1,170 @@
+#include <cstdlib>
+
+#include "pleat/base/encoding.h"
+#include "pleat/base/text.h"
+#include "pleat/config/saving.h"
+#include "pleat/config/settings.h"
+#include "pleat/control/words.h"
+#include "pleat/crypto/certificate.h"
+#include "pleat/net/http_client.h"
+#include "pleat/protocol/messages.h"
+
+#include "daemon_commands.h"
+
+namespace pleat {
+namespace {
+
+constexpr const char* kConfigName = "config.xml";
+constexpr const char* kServiceConfig = "/etc/pleat/config.xml";
+constexpr const char* kServiceDirectory = "/var/lib/pleat";
+
+/// Takes what openssl prints too.
+std::string read_fingerprint(const std::string& written) {
+  std::string digits = to_lower(written);
+  digits.erase(0, digits.starts_with("sha256:") ? 7 : digits.find('=') + 1);
+  std::erase_if(digits, [](char letter) { return letter == ':' || letter == ' '; });
+  if (digits.size() != 64 || !from_hex(digits)) {
+    throw UsageError("--fingerprint must be the 64 hexadecimal digits that the project publishes, not '{}'",
+                     printable(written, 100));
+  }
+  return digits;
+}
+
+std::string read_url(const std::string& written) {
+  try {
+    const std::string url = config::check_value(*config::find_option("assignment-servers"), written);
+    if (split(url).size() != 1) {
+      throw Error("give one URL, such as https://lab.example:8443");
+    }
+    return url;
+  } catch (const Error& error) {
+    throw UsageError("{}", error.what());
+  }
+}
+
+/// Only one on control.sock, whose files this user can hope to write.
+std::optional<control::DaemonAddress> running_daemon(const Target& target) {
+  if (const std::optional<fs::path> folder = target.folder_with(control::kSocketName)) {
+    try {
+      control::ask({*folder}, "rights");
+      return control::DaemonAddress{*folder};
+    } catch (const control::NoDaemon&) {
+      return std::nullopt;
+    }
+  }
+  return std::nullopt;
+}
+
+/// The flags that the daemon has, or will have.
+std::vector<std::string> flags_of_daemon(const Target& target,
+                                         const std::optional<control::DaemonAddress>& daemon) {
+  const std::optional<fs::path> folder = daemon ? daemon->data_directory : target.folder_with(kConfigName);
+  std::error_code barred;
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets variables.
+  const bool named = std::getenv("PLEAT_CONFIG") != nullptr || std::getenv("PLEAT_DATA_DIRECTORY") != nullptr;
+  if (!daemon && (folder ? *folder == kServiceDirectory : !named) &&
+      fs::exists(fs::path(kServiceConfig).parent_path(), barred)) {
+    return {fmt::format("--config={}", kServiceConfig),
+            fmt::format("--data-directory={}", kServiceDirectory)};
+  }
+  std::vector<std::string> flags;
+  if (folder) {
+    flags.push_back("--data-directory=" + folder->string());
+  }
+  if (const fs::path file = daemon ? control::ask(*daemon, "get-info FAHClient Config") : "";
+      daemon && file != fs::weakly_canonical(*folder) / kConfigName) {
+    flags.push_back("--config=" + file.string());
+  }
+  return flags;
+}
+
+config::Config load(const std::vector<std::string>& flags) {
+  try {
+    return config::load_config(flags);
+  } catch (const UsageError&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    throw Error("{}. If that is the service's file, run this with sudo", error.what());
+  }
+}
+
+crypto::Certificate fetch_root(const std::string& url, const std::string& fingerprint,
+                               const config::Settings& settings) {
+  const net::ClientReply reply = net::perform({.url = url + std::string(protocol::kRootPath)},
+                                              {settings.proxy, settings.proxy_user, settings.proxy_password,
+                                               settings.tls_ca_file, settings.network_timeout},
+                                              {});
+  if (!reply.ok()) {
+    throw Error(
+        "{} has no root certificate to give (HTTP {}). Check the URL, or get root.pem from the project "
+        "and set trust-root",
+        net::origin_of(url), reply.status);
+  }
+  crypto::Certificate root =
+      crypto::Certificate::from_pem(reply.body, "the answer of " + net::origin_of(url));
+  // The other fingerprint is not shown, since pasting it back would undo the check.
+  if (root.fingerprint() != fingerprint) {
+    throw Error(
+        "the root certificate of {} does not have that fingerprint, so nothing was changed. Check the URL "
+        "and the fingerprint with the project",
+        net::origin_of(url));
+  }
+  return root;
+}
+
+/// Its units could not be checked or returned under another project's root.
+void refuse_if_busy(const control::DaemonAddress& daemon, const std::string& fingerprint) {
+  const std::string present = control::ask(daemon, "option trust-root");
+  std::error_code absent;
+  if (fs::exists(present, absent) &&
+      crypto::Certificate::from_pem(read_file(present), present).fingerprint() != fingerprint &&
+      control::ask(daemon, "status-json").find(R"("units":[])") == std::string::npos) {
+    throw Error(
+        "pleatd still holds work of its present project. Run pleatctl finish, and join once it is sent");
+  }
+}
+
+}  // namespace
+
+int join_command(Arguments& arguments, const Target& target) {
+  const std::string fingerprint = read_fingerprint(arguments.required_option("--fingerprint"));
+  const std::optional<std::string> file = arguments.option("--config");
+  const std::string url = read_url(arguments.required_word("URL"));
+  arguments.finish();
+  if (target.is_remote()) {
+    throw UsageError("trust cannot be set over the network; run pleatctl join on that machine");
+  }
+  const std::optional<control::DaemonAddress> daemon = file ? std::nullopt : running_daemon(target);
+  const config::Config config =
+      load(file ? std::vector{"--config=" + *file} : flags_of_daemon(target, daemon));
+  const crypto::Certificate root = fetch_root(url, fingerprint, config::to_settings(config));
+  if (daemon) {
+    refuse_if_busy(*daemon, fingerprint);
+  }
+  // Each root has a name of its own, so that a failure here leaves the present project whole.
+  const fs::path root_file =
+      config.home.parent_path() / fmt::format("root-{}.pem", fingerprint.substr(0, 16));
+  try {
+    make_directories(root_file.parent_path());
+    write_file_atomically(root_file, root.pem());
+    fs::permissions(root_file, fs::perms::group_read | fs::perms::others_read, fs::perm_options::add);
+  } catch (const SystemError& error) {
+    throw Error("{}. Run this as pleatd's user, or with sudo", error.what());
+  }
+  if (daemon) {
+    control::ask(*daemon,
+                 fmt::format("options {} {}", control::quote_word("trust-root=" + root_file.string()),
+                             control::quote_word("assignment-servers=" + url)));
+  } else {
+    config::edit_file(config, {config::SetOption{.name = "trust-root", .value = root_file.filename()},
+                               config::SetOption{.name = "assignment-servers", .value = url}});
+  }
+  fmt::print("Joined {}\nThe fingerprint matches, and {} now names the project.\n{}\n", net::origin_of(url),
+             config.home.string(),
+             daemon                          ? "pleatd has taken it up; see pleatctl status"
+             : config.home == kServiceConfig ? "If the service is not running: sudo systemctl start pleat"
+                                             : "To fold: pleatd --config " + config.home.string());
+  return 0;
+}
+
+}  // namespace pleat

@@ -1,0 +1,26 @@
+// Which daemon the command line means.
+#pragma once
+
+#include <optional>
+
+#include "pleat/base/arguments.h"
+#include "pleat/control/client.h"
+
+namespace pleat {
+
+class Target {
+ public:
+  /// Takes --data-directory and --host.
+  explicit Target(Arguments& arguments);
+
+  /// Looks for one if none was named.
+  control::DaemonAddress daemon() const { return named_ ? *named_ : control::find_daemon(); }
+  bool is_remote() const { return named_ && !named_->host.empty(); }
+  /// The folder that was named, or else the first usual one that holds `file`.
+  std::optional<fs::path> folder_with(const fs::path& file) const;
+
+ private:
+  std::optional<control::DaemonAddress> named_;
+};
+
+}  // namespace pleat
