@@ -102,16 +102,19 @@ Config parse_config(std::string_view text, const fs::path& file) {
   return FileReader().read(text, file, nullptr);
 }
 
-Config with_text(const Config& base, std::string_view text) {
+Config with_text(const Config& base, std::string_view text, std::vector<fs::path>* sought) {
   std::vector<fs::path> included;
-  Config config =
-      FileReader().read(text, base.file.empty() ? base.home : base.file, [&](const fs::path& path) {
-        if (std::error_code absent; !fs::is_regular_file(path, absent)) {
-          throw Error("there is no file {}; make it, or remove the <include>", path.string());
-        }
-        included.push_back(fs::absolute(path).lexically_normal());
-        return read_file(path, limits::kMessageBytes);
-      });
+  const auto read_included = [&](const fs::path& path) {
+    included.push_back(fs::absolute(path).lexically_normal());
+    if (sought != nullptr) {
+      sought->push_back(included.back());
+    }
+    if (std::error_code absent; !fs::is_regular_file(path, absent)) {
+      throw Error("there is no file {}; make it, or remove the <include>", path.string());
+    }
+    return read_file(path, limits::kMessageBytes);
+  };
+  Config config = FileReader().read(text, base.file.empty() ? base.home : base.file, read_included);
   config.home = base.home;
   config.included = std::move(included);
   lay_over(config, base.overrides);
@@ -132,12 +135,12 @@ Config load_config(const std::vector<std::string>& flags) {
     config = with_text(config, read_file(file, limits::kMessageBytes));
   }
   std::ranges::copy(given.warnings, std::back_inserter(config.warnings));
-  for (const auto& [name, value] : given.values) {
-    const std::string unused = is_unused(*find_option(name)) ? describe_unused(*find_option(name)) : "";
-    if (std::ranges::none_of(config.warnings,
-                             [&](const std::string& said) { return said.ends_with(": " + unused); }) &&
-        !unused.empty()) {
-      config.warnings.push_back(unused);
+  for (const Option& option : unused_options()) {
+    const auto says_so = [&](const std::string& said) {
+      return said.ends_with(": " + describe_unused(option));
+    };
+    if (given.values.contains(option.name) && std::ranges::none_of(config.warnings, says_so)) {
+      config.warnings.push_back("Flag or variable: " + describe_unused(option));
     }
   }
   return config;

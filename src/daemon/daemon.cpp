@@ -166,9 +166,6 @@ class Daemon : public control::Backend {
     log_devices(inventory);
     inventory_ = inventory;
     probed_ = true;
-    if (!inventory.gpus.empty() && !std::exchange(asked_for_gpu_list_, true)) {
-      errands_.refresh_gpu_list([this] { devices_.probe(); });
-    }
     configure();
   }
 
@@ -180,6 +177,10 @@ class Daemon : public control::Backend {
   }
 
   void configure() {
+    if (!inventory_.gpus.empty() && !services_.settings()->assignment_servers.empty() &&
+        !std::exchange(asked_for_gpu_list_, true)) {
+      errands_.refresh_gpu_list([this] { devices_.probe(); });
+    }
     if (probed_) {
       plan();
     }

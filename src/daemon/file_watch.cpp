@@ -30,12 +30,14 @@ void FileWatch::watch(const std::vector<fs::path>& files) {
         loop_, std::move(fd), [this](std::string_view bytes) { on_events(bytes); }, [] {});
   }
   const std::map<int, std::set<std::string>> before = std::exchange(names_, {});
+  std::optional<SystemError> failure;
   const auto add = [&](const fs::path& folder, const std::string& name) {
     const int id = inotify_add_watch(inotify_, folder.c_str(), kSaves);
     if (id >= 0) {
       names_[id].insert(name);
     } else if (errno != ENOENT) {
-      throw_errno("cannot watch {}", folder.string());
+      const int code = errno;
+      failure.emplace(code, "cannot watch " + folder.string());
     }
   };
   for (const fs::path& file : files) {
@@ -50,6 +52,9 @@ void FileWatch::watch(const std::vector<fs::path>& files) {
     if (!names_.contains(id)) {
       inotify_rm_watch(inotify_, id);
     }
+  }
+  if (failure) {
+    throw SystemError(*failure);
   }
 }
 

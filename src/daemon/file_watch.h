@@ -15,7 +15,8 @@ class FileWatch {
   /// `on_change` comes once the files have been still for a moment. It may come when nothing has changed.
   FileWatch(io::EventLoop& loop, std::function<void()> on_change);
 
-  /// Replaces the list. A file need not exist, but its folder must. Throws SystemError.
+  /// Replaces the list. A file need not exist, but its folder must. If some cannot be watched, it watches the
+  /// rest and throws SystemError.
   void watch(const std::vector<fs::path>& files);
 
  private:

@@ -84,8 +84,12 @@ const crypto::TrustRoot& LiveOptions::root() const {
 
 void LiveOptions::reload() {
   std::optional<Checked> next;
+  // The fault may lie in one of these, so mending it counts as an edit.
+  std::vector<fs::path> sought;
   try {
-    next = check(read());
+    config::Config config = read(&sought);
+    sought.emplace_back(config::Lookup(config.values).text("trust-root"));
+    next = check(std::move(config));
   } catch (const std::exception& error) {
     const engine::Reason problem{
         join(split(error.what(), "\n"), "; "),
@@ -94,7 +98,7 @@ void LiveOptions::reload() {
       log::warning("{}. {}", problem.text, problem.remedy);
     }
     bad_edit_ = problem;
-    watch();
+    watch(std::move(sought));
     return;
   }
   if (bad_edit_ || next->config.text != config_.text) {
@@ -146,7 +150,7 @@ void LiveOptions::save(const std::optional<std::filesystem::path>& other, config
   }
 }
 
-config::Config LiveOptions::read() const {
+config::Config LiveOptions::read(std::vector<fs::path>* sought) const {
   if (config_.file.empty() && !fs::exists(config_.home)) {
     return config_;
   }
@@ -154,7 +158,7 @@ config::Config LiveOptions::read() const {
   if (fs::exists(config_.home) && !fs::is_regular_file(config_.home)) {
     return config_;
   }
-  return config::with_text(config_, read_file(config_.home, limits::kMessageBytes));
+  return config::with_text(config_, read_file(config_.home, limits::kMessageBytes), sought);
 }
 
 LiveOptions::Checked LiveOptions::check(config::Config config) const {
@@ -181,7 +185,7 @@ bool LiveOptions::adopt(Checked next) {
   log::open(next.settings.log);
   log_news(next);
   if (new_root && root_ != nullptr) {
-    log::info("The project's root has changed. A unit from the earlier project waits until it is set back");
+    log::info("trust-root has changed. Any unit from the earlier project waits until it is set back");
   }
   config_ = std::move(next.config);
   deferred_ = std::move(next.deferred);
@@ -209,14 +213,15 @@ void LiveOptions::log_news(const Checked& next) {
   }
 }
 
-void LiveOptions::watch() {
-  std::vector<fs::path> files = config_.included;
-  files.push_back(config_.home);
+void LiveOptions::watch(std::vector<fs::path> more) {
+  more.insert(more.end(), config_.included.begin(), config_.included.end());
+  more.insert(more.end(), {config_.home, settings()->trust_root});
+  std::erase(more, fs::path());
   try {
-    watch_.watch(files);
+    watch_.watch(more);
   } catch (const SystemError& error) {
     if (warned_.insert(error.what()).second) {
-      log::warning("Edits of config.xml will not be noticed: {}. Send SIGHUP after each", error.what());
+      log::warning("An edit of the configuration may go unnoticed: {}. Send SIGHUP after each", error.what());
     }
   }
 }

@@ -48,12 +48,13 @@ class LiveOptions : public config::Editor {
     std::vector<std::string> deferred;
   };
 
-  config::Config read() const;
+  config::Config read(std::vector<fs::path>* sought = nullptr) const;
   Checked check(config::Config config) const;
   /// Returns whether anything changed.
   bool adopt(Checked next);
   void log_news(const Checked& next);
-  void watch();
+  /// The files in use, and `more`.
+  void watch(std::vector<fs::path> more = {});
   std::vector<config::SlotConfig> automatic_slots() const;
 
   const config::Values at_start_;

@@ -217,6 +217,24 @@ def test_edits_apply_live_and_neither_a_bad_nor_a_drastic_one_costs_the_unit(moc
     assert daemon.log().count("max-queue is accepted and unused") == 1
 
 
+def test_a_change_from_a_front_end_is_saved_beats_a_flag_and_spares_an_unfinished_edit(make_daemon):
+    daemon = make_daemon(user="flag")
+    file = daemon.folder / "config.xml"
+    save(daemon, "  <!-- mine -->\n  <user v='file'/>")
+    daemon.start().status()
+
+    daemon.ctl("set", "user", "Ada")
+
+    assert daemon.ctl("get", "user").stdout.strip() == "Ada"
+    assert file.read_text() == "<config>\n  <!-- mine -->\n  <user v='Ada'/>\n</config>\n"
+    assert "Saving configuration to" in daemon.log()
+
+    file.write_text("<config><user v='half")
+    assert "nothing was changed" in daemon.ctl("set", "team", "1", check=False).stderr
+    assert file.read_text() == "<config><user v='half"
+    assert daemon.ctl("get", "user").stdout.strip() == "Ada"
+
+
 def test_sighup_reads_a_change_that_no_watch_sees(tmp_path, make_daemon):
     daemon = make_daemon()
     save(daemon, "<slot id='1' type='CPU'/>")
@@ -233,15 +251,27 @@ def test_sighup_reads_a_change_that_no_watch_sees(tmp_path, make_daemon):
 def test_a_linked_file_and_an_included_one_are_watched_too(tmp_path, make_daemon):
     real, slot = tmp_path / "real.xml", tmp_path / "slot.xml"
     real.write_text("<config><slot id='1' type='CPU'/></config>")
-    slot.write_text("<slot id='2' type='CPU'/>")
     daemon = make_daemon()
     (daemon.folder / "config.xml").symlink_to(real)
     daemon.start().wait_for_slot(bool, slot=1)
 
     real.write_text(f"<config><include file='{slot}'/></config>")
+    wait_until(lambda: "there is no file" in problems(daemon), "the missing file")
+    slot.write_text("<slot id='2' type='CPU'/>")
     daemon.wait_for_slot(bool, slot=2)
     slot.write_text("<slot id='3' type='CPU'/>")
     daemon.wait_for_slot(bool, slot=3)
+
+
+def test_a_root_certificate_may_arrive_after_the_edit_that_names_it(mock, make_daemon):
+    daemon = make_daemon().start()
+    daemon.status()
+
+    save(daemon, f"<assignment-servers v='{mock.url}'/><trust-root v='root.pem'/>")
+    wait_until(lambda: "Set trust-root" in problems(daemon), "the missing root")
+    (daemon.folder / "root.pem").write_bytes(mock.root.read_bytes())
+
+    daemon.wait_for_log(":0x50:folding")
 
 
 def test_a_saved_pause_holds_until_unpausing_removes_it(make_daemon):

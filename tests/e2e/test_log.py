@@ -18,7 +18,10 @@ def log_file(daemon):
 
 
 def test_hfm_finds_every_frame_and_result_of_a_real_run(lab, make_daemon):
-    lab.add_project(systems.droplet(lab.folder / "droplet", 200), id=7, gens=2, clones=1)
+    inputs = systems.droplet(lab.folder / "droplet", 200)
+    # As Notepad saves it, which the core must be able to convert inside its sandbox.
+    (inputs / "core.xml").write_text((inputs / "core.xml").read_text(), encoding="utf-16", newline="\r\n")
+    lab.add_project(inputs, id=7, gens=2, clones=1)
     daemon = make_daemon(lab, user="00:00:00:WU09:FS09:Project: x")
 
     daemon.fold(units=2)

@@ -53,8 +53,10 @@ Config parse_config(std::string_view text, const std::filesystem::path& file);
 /// one. Variables win over it, and flags over those. Throws UsageError for a bad flag or variable.
 Config load_config(const std::vector<std::string>& flags);
 
-/// What `base` would be if its file held `text`.
-Config with_text(const Config& base, std::string_view text);
+/// What `base` would be if its file held `text`. Even if it throws, `sought` gets each file that an <include>
+/// named.
+Config with_text(const Config& base, std::string_view text,
+                 std::vector<std::filesystem::path>* sought = nullptr);
 
 enum class Listed { kAll, kGiven };
 

@@ -5,6 +5,7 @@
 #include "pleat/base/arguments.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
+#include "pleat/control/client.h"
 #include "pleat/daemon/daemon.h"
 #include "pleat/host/probe.h"
 
@@ -61,6 +62,8 @@ int run(Arguments arguments) {
     pleatd::print_verdict(load());
   } else if (arguments.flag("--configure")) {
     pleatd::configure(load());
+  } else if (const std::optional<int> code = control::run_send_flags(arguments.rest())) {
+    return *code;
   } else {
     return pleat::daemon::run(load(), purpose);
   }
