@@ -5,11 +5,11 @@ readonly BUILD_PACKAGES=(
   bzip2 ca-certificates cmake curl g++ ninja-build
   libarchive-dev libboost1.81-dev libbz2-dev libcurl4-openssl-dev libexpat1-dev libfmt-dev libpugixml-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libsqlitecpp-dev libssl-dev libsystemd-dev nlohmann-json3-dev zlib1g-dev
-  ocl-icd-libopencl1 opencl-c-headers
+  libpq-dev ocl-icd-libopencl1 opencl-c-headers
 )
 readonly TEST_PACKAGES=(
   chromium e2fsprogs libfaketime libtirpc3 libgmock-dev libgtest-dev librapidcheck-dev openssl
-  desktop-file-utils systemd dbus-daemon python3-dbusmock
+  postgresql-15 desktop-file-utils systemd dbus-daemon python3-dbusmock
 )
 readonly PACKAGING_PACKAGES=(debhelper patchelf xz-utils)
 readonly FUZZ_PACKAGES=(clang-14 libclang-rt-14-dev)

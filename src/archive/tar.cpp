@@ -223,4 +223,25 @@ void extract(TarReader& reader, const fs::path& destination,
   }
 }
 
+void extract_unsynced(TarReader& reader, const fs::path& destination, std::string_view last) {
+  const auto make_folder = [](const fs::path& path) {
+    std::error_code error;
+    if (fs::create_directories(path, error); error) {
+      throw SystemError(error.value(), "cannot make the folder " + path.string());
+    }
+  };
+  make_folder(destination);
+  while (const std::optional<TarEntry> entry = reader.next()) {
+    const fs::path target = destination / entry->path;
+    make_folder(entry->directory ? target : target.parent_path());
+    if (!entry->directory) {
+      OutputFile file(target, entry->executable ? 0755 : 0644);
+      copy_stream(reader, file);
+    }
+    if (entry->path == last) {
+      return;
+    }
+  }
+}
+
 }  // namespace pleat::archive

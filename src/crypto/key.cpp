@@ -5,6 +5,7 @@
 #include <openssl/pem.h>
 #include <openssl/rsa.h>
 
+#include "pleat/base/encoding.h"
 #include "pleat/crypto/hash.h"
 
 #include "openssl.h"
@@ -21,6 +22,29 @@ auto signature_context(EVP_PKEY* key, int (*start)(EVP_PKEY_CTX*)) {
   return context;
 }
 
+/// Null unless the text is one RSA key in the usual form. OpenSSL 3's general decoder takes longer than
+/// checking several signatures, and a server reads a key in every request.
+EVP_PKEY* read_usual_rsa_key(std::string_view pem) {
+  using namespace std::string_view_literals;
+  constexpr auto kBegin = "-----BEGIN PUBLIC KEY-----\n"sv;
+  constexpr auto kEnd = "-----END PUBLIC KEY-----\n"sv;
+  // A SEQUENCE's tag and length, the algorithm rsaEncryption, a BIT STRING's tag, length and padding, the
+  // key.
+  constexpr auto kAlgorithm = "\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00\x03\x82"sv;
+  constexpr std::size_t kAlgorithmAt = 4;
+  constexpr std::size_t kKeyAt = kAlgorithmAt + kAlgorithm.size() + 3;
+  if (!pem.starts_with(kBegin) || !pem.ends_with(kEnd)) {
+    return nullptr;
+  }
+  const std::string der =
+      from_base64(pem.substr(kBegin.size(), pem.size() - kBegin.size() - kEnd.size())).value_or("");
+  if (der.size() <= kKeyAt || der.substr(kAlgorithmAt, kAlgorithm.size()) != kAlgorithm) {
+    return nullptr;
+  }
+  const unsigned char* cursor = bytes_of(der) + kKeyAt;
+  return d2i_PublicKey(EVP_PKEY_RSA, nullptr, &cursor, static_cast<long>(der.size() - kKeyAt));
+}
+
 }  // namespace
 
 PublicKey::PublicKey(EVP_PKEY* owned, std::string_view what) : key_(owned, EVP_PKEY_free) {
@@ -34,7 +58,8 @@ PublicKey::PublicKey(EVP_PKEY* owned, std::string_view what) : key_(owned, EVP_P
 }
 
 PublicKey PublicKey::from_pem(std::string_view pem, std::string_view what) {
-  return {read_pem(pem, PEM_read_bio_PUBKEY), what};
+  EVP_PKEY* usual = read_usual_rsa_key(pem);
+  return {usual != nullptr ? usual : read_pem(pem, PEM_read_bio_PUBKEY), what};
 }
 
 std::string PublicKey::pem() const {

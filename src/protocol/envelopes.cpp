@@ -1,5 +1,8 @@
 #include "envelopes.h"
 
+#include <algorithm>
+#include <mutex>
+
 #include "pleat/base/encoding.h"
 #include "pleat/crypto/hash.h"
 
@@ -10,11 +13,21 @@ namespace {
 
 constexpr int kFormat = 1;
 
+/// 0xe2 starts the line and paragraph separators.
+constexpr auto may_need_escape = [](unsigned char byte) {
+  return byte < 0x20 || byte == '"' || byte == '\\' || byte == 0x7f || byte == 0xe2;
+};
+
 void write_string(std::string& out, std::string_view text) {
   constexpr std::string_view kSpecial = "\"\\\b\f\n\r\t";
   constexpr std::string_view kEscapes = "\"\\bfnrt";
   out += '"';
   for (std::size_t i = 0; i < text.size(); ++i) {
+    const std::size_t plain = std::find_if(text.begin() + i, text.end(), may_need_escape) - text.begin();
+    out += text.substr(i, plain - i);
+    if (i = plain; i == text.size()) {
+      break;
+    }
     const auto byte = static_cast<unsigned char>(text[i]);
     const std::string_view three = text.substr(i, 3);
     if (const std::size_t special = kSpecial.find(text[i]); special != std::string_view::npos) {
@@ -78,7 +91,7 @@ const char* name_of(std::size_t index) {
 Json as_object(const Envelopes& envelopes) {
   Json object;
   for (std::size_t i = 0; i < envelopes.all.size(); ++i) {
-    object[name_of(i)] = envelopes.all[i];
+    object[name_of(i)] = envelopes.all[i]->value;
   }
   return object;
 }
@@ -95,15 +108,23 @@ std::string signed_text(std::string_view json) {
   return signed_text_of(parse_json(json, "the text"));
 }
 
-Envelopes Envelopes::of(const Exchange& exchange) {
-  return in(parse_json(exchange.message(), "the exchange"));
+/// A server never needs the text of most exchanges that it reads.
+struct Exchange::Wire {
+  Envelopes envelopes;
+  std::once_flag written;
+  std::string message;
+};
+
+const Envelopes& Envelopes::of(const Exchange& exchange) {
+  return exchange.wire_->envelopes;
 }
 
-Envelopes Envelopes::in(const Json& message) {
+Envelopes Envelopes::in(Json message) {
   Envelopes envelopes;
-  envelopes.all.push_back(message.contains("pub-key") ? message : member(message, name_of(0)));
+  const bool bare = message.contains("pub-key");
+  envelopes.put(Envelope::kRequest, bare ? message : member(message, name_of(0)));
   for (std::size_t i = 1; i < kEnvelopeNames.names.size() && message.contains(name_of(i)); ++i) {
-    envelopes.all.push_back(message.at(name_of(i)));
+    envelopes.put(static_cast<Envelope>(i), std::move(message.at(name_of(i))));
   }
   return envelopes;
 }
@@ -112,7 +133,12 @@ const Json& Envelopes::at(Envelope envelope) const {
   if (static_cast<std::size_t>(envelope) >= all.size()) {
     throw Error("'{}' is missing", name_of(all.size()));
   }
-  return all[static_cast<std::size_t>(envelope)];
+  return all[static_cast<std::size_t>(envelope)]->value;
+}
+
+const std::string& Envelopes::text(Envelope envelope) const {
+  at(envelope);
+  return all[static_cast<std::size_t>(envelope)]->text;
 }
 
 void Envelopes::put(Envelope envelope, Json value) {
@@ -121,14 +147,18 @@ void Envelopes::put(Envelope envelope, Json value) {
     throw Error("'{}' is missing", name_of(all.size()));
   }
   all.resize(index);
-  all.push_back(std::move(value));
+  std::string text = signed_text_of(value);
+  all.push_back(std::make_shared<const Sealed>(Sealed{std::move(value), std::move(text)}));
 }
 
 std::string Envelopes::digest(Envelope envelope) const {
-  const Json& own = at(envelope);
+  return digest(envelope, at(envelope));
+}
+
+std::string Envelopes::digest(Envelope envelope, const Json& own) const {
   crypto::Sha256 hash;
   for (std::size_t i = 0; i < static_cast<std::size_t>(envelope); ++i) {
-    hash.write(signed_text_of(all[i]));
+    hash.write(text(static_cast<Envelope>(i)));
   }
   hash.write(envelope == Envelope::kResults ? text_member(own, "status") + optional_text(own, "sha256")
                                             : signed_text_of(member(own, "data")));
@@ -137,19 +167,28 @@ std::string Envelopes::digest(Envelope envelope) const {
 
 Exchange Envelopes::decode() const {
   Exchange exchange;
-  exchange.message_ = dump_json(all.size() == 1 ? all[0] : as_object(*this));
-  exchange.unit_id_ = to_base64_url(crypto::sha256(base64_member(all[0], "signature")));
-  exchange.request_ = decode_request(member(all[0], "data"));
+  exchange.wire_ = std::make_shared<Exchange::Wire>();
+  exchange.wire_->envelopes = *this;
+  exchange.unit_id_ = to_base64_url(crypto::sha256(base64_member(at(Envelope::kRequest), "signature")));
+  exchange.request_ = decode_request(member(at(Envelope::kRequest), "data"));
   if (all.size() > 1) {
-    exchange.assignment_ = decode_assignment(member(all[1], "data"));
+    exchange.assignment_ = decode_assignment(member(at(Envelope::kAssignment), "data"));
   }
   if (all.size() > 2) {
-    exchange.work_ = decode_work(member(all[2], "data"));
+    exchange.work_ = decode_work(member(at(Envelope::kWork), "data"));
   }
   if (all.size() > 3) {
-    exchange.results_ = decode_results(all[3]);
+    exchange.results_ = decode_results(at(Envelope::kResults));
   }
   return exchange;
+}
+
+const std::string& Exchange::message() const {
+  std::call_once(wire_->written, [&] {
+    const Envelopes& envelopes = wire_->envelopes;
+    wire_->message = dump_json(assignment_ ? as_object(envelopes) : envelopes.at(Envelope::kRequest));
+  });
+  return wire_->message;
 }
 
 std::string Exchange::save() const {

@@ -1,6 +1,9 @@
 // An exchange as JSON, and the bytes that each of its signatures covers.
 #pragma once
 
+#include <memory>
+#include <vector>
+
 #include "pleat/base/json.h"
 #include "pleat/protocol/exchange.h"
 
@@ -14,24 +17,34 @@ enum class Envelope { kRequest, kAssignment, kWork, kResults };
 inline constexpr EnumNames<Envelope, 4> kEnvelopeNames{{"request", "assignment", "wu", "results"}};
 
 struct Envelopes {
-  static Envelopes of(const Exchange& exchange);
+  /// Never changes, so exchanges that grow from one another share it.
+  struct Sealed {
+    Json value;
+    /// S(value), which the signatures of later envelopes cover.
+    std::string text;
+  };
+
+  static const Envelopes& of(const Exchange& exchange);
   /// Takes the envelopes of a message, or a bare request, and drops its other members.
-  static Envelopes in(const Json& message);
+  static Envelopes in(Json message);
 
   const Json& at(Envelope envelope) const;
+  const std::string& text(Envelope envelope) const;
   /// Drops that envelope and those after it, then adds it.
   void put(Envelope envelope, Json value);
   /// What that envelope's signature signs.
   std::string digest(Envelope envelope) const;
+  /// The same for an envelope that is about to be put.
+  std::string digest(Envelope envelope, const Json& own) const;
   Exchange decode() const;
 
-  std::vector<Json> all;
+  std::vector<std::shared_ptr<const Sealed>> all;
 };
 
 /// Parses `text` and returns `read(json)`; an Error from `read` gains the name `what`.
 template <typename Read>
 auto read_message(std::string_view text, std::string_view what, Read read) {
-  const Json json = parse_json(text, what);
+  Json json = parse_json(text, what);
   try {
     return read(json);
   } catch (const SystemError&) {

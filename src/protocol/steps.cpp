@@ -33,21 +33,15 @@ void check_signature(const crypto::PublicKey& key, const Json& envelope, std::st
 }
 
 crypto::PublicKey work_server_key(const Json& envelope, const TrustRoot& root, WallTime time) {
-  crypto::ChainRequirement requirement{"the work server's certificate", {"WS"}, time};
-  if (const std::string pem = optional_text(envelope, "intermediate"); !pem.empty()) {
-    requirement.intermediate = Certificate::from_pem(pem, "the work server's intermediate certificate");
-  }
-  return root.verify(Certificate::from_pem(text_member(envelope, "certificate"), requirement.what),
-                     requirement);
+  return root.verify_pem(text_member(envelope, "certificate"), optional_text(envelope, "intermediate"),
+                         {"the work server's certificate", {"WS"}, time});
 }
 
 void check_assignment(const Envelopes& envelopes, const TrustRoot& root, WallTime time) {
   const Json& envelope = envelopes.at(Envelope::kAssignment);
-  const crypto::ChainRequirement requirement{"the assignment server's certificate", {"AS"}, time};
-  const Certificate certificate =
-      Certificate::from_pem(text_member(envelope, "certificate"), requirement.what);
-  check_signature(root.verify(certificate, requirement), envelope, envelopes.digest(Envelope::kAssignment),
-                  "the assignment");
+  const crypto::PublicKey key = root.verify_pem(text_member(envelope, "certificate"), "",
+                                                {"the assignment server's certificate", {"AS"}, time});
+  check_signature(key, envelope, envelopes.digest(Envelope::kAssignment), "the assignment");
 }
 
 void check_work(const Envelopes& envelopes, const TrustRoot& root, WallTime time) {
@@ -61,7 +55,7 @@ Envelopes extend(const Exchange& sent, const Json& reply, Envelope added) {
   Envelopes ours = Envelopes::of(sent);
   const Envelopes theirs = Envelopes::in(reply);
   for (const Envelope echoed : {Envelope::kRequest, Envelope::kAssignment}) {
-    if (echoed != added && signed_text_of(theirs.at(echoed)) != signed_text_of(ours.at(echoed))) {
+    if (echoed != added && theirs.text(echoed) != ours.text(echoed)) {
       throw Error("it does not echo the {} that was sent", kEnvelopeNames.of(echoed));
     }
   }
@@ -70,9 +64,11 @@ Envelopes extend(const Exchange& sent, const Json& reply, Envelope added) {
 }
 
 Exchange add_signed(Envelopes envelopes, Envelope added, Json envelope, const crypto::PrivateKey& key) {
-  envelopes.put(added, as_received(envelope));
-  envelope["signature"] = to_base64(key.sign(envelopes.digest(added)));
-  envelopes.put(added, as_received(envelope));
+  if (envelope.contains("data")) {
+    envelope["data"] = as_received(envelope.at("data"));
+  }
+  envelope["signature"] = to_base64(key.sign(envelopes.digest(added, envelope)));
+  envelopes.put(added, std::move(envelope));
   return envelopes.decode();
 }
 
@@ -103,7 +99,7 @@ Exchange sign_request(const Request& request, const crypto::PrivateKey& key) {
   Request own = request;
   own.client_id = key.public_key().id();
   return add_signed({}, Envelope::kRequest,
-                    {{"data", encode(own)}, {"signature", ""}, {"pub-key", key.public_key().pem()}}, key);
+                    {{"data", encode(own)}, {"signature", ""}, {"pub-key", key.public_pem()}}, key);
 }
 
 Exchange accept_assignment(const Exchange& sent, std::string_view reply, const TrustRoot& root,
@@ -133,9 +129,8 @@ Exchange sign_results(const Exchange& exchange, const Results& results, const cr
 }
 
 std::string upload_offer(const Exchange& exchange, std::uint64_t size) {
-  Json offer = parse_json(exchange.message(), "the exchange");
-  offer["size"] = size;
-  return dump_json(offer);
+  const std::string_view message = exchange.message();
+  return fmt::format(R"({},"size":{}}})", message.substr(0, message.size() - 1), size);
 }
 
 std::variant<UploadOffset, Receipt> read_upload_reply(const Exchange& sent, std::string_view reply,

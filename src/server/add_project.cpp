@@ -12,6 +12,7 @@
 
 #include "openmm_xml.h"
 #include "pdb.h"
+#include "trial.h"
 
 namespace pleat::server {
 namespace {
@@ -28,6 +29,7 @@ struct CheckedRun {
   fs::path pdb;
   std::int64_t atoms = 0;
   double temperature = 0;
+  std::int64_t steps = 0;
 };
 
 /// Orders RUN2 before RUN10.
@@ -135,6 +137,11 @@ CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Rep
     report("Warning: " + warning);
   }
   warn_of_uneven_frames(settings, inputs.core, report);
+  if (const Precision needed = wanted.project.needs.precision;
+      kPrecisionNames.parse(settings.precision) < needed) {
+    throw Error("{0} has the precision {1}, but the project is to need {2}. Add <precision v='{2}'/> to it",
+                inputs.core.string(), settings.precision, kPrecisionNames.of(needed));
+  }
   const SystemFacts system = scan_system(inputs.system, inputs.system.string());
   const std::optional<double> thermostat = scan_integrator(inputs.integrator, inputs.integrator.string());
   const StateFacts state = scan_state(inputs.state, inputs.state.string(), system.masses);
@@ -165,7 +172,8 @@ CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Rep
   if (stated == 0.0 && state.velocities == 0) {
     throw Error("{} has no velocities to keep. Leave out --keep-velocities", inputs.state.string());
   }
-  return {inputs, find_pdb({folder, wanted.inputs}, atoms, report), atoms, stated.value_or(own)};
+  return {inputs, find_pdb({folder, wanted.inputs}, atoms, report), atoms, stated.value_or(own),
+          settings.steps};
 }
 
 void store_input(const fs::path& source, const fs::path& folder) {
@@ -203,6 +211,43 @@ void require_free_id(Site& site, std::int64_t id) {
   }
 }
 
+void require_few_enough(const Project& project) {
+  if (std::int64_t{project.runs} * project.clones > kMaxTrajectories) {
+    throw Error("{} runs of {} clones are more than the limit of {} trajectories", project.runs,
+                project.clones, kMaxTrajectories);
+  }
+}
+
+/// The trial is of the stored files, which are the very ones that will be sent.
+void try_runs(Site& site, Project& project, const std::vector<CheckedRun>& runs, const fs::path& stored,
+              const TrialOptions& options, const Report& report) {
+  std::optional<Trial> trial = Trial::prepare(site, project, options, report);
+  double slowest = 0;
+  for (std::size_t i = 0; trial && i < runs.size(); ++i) {
+    const std::string name = fmt::format("run {} ({})", i, runs[i].inputs.core.parent_path().string());
+    slowest = std::max(slowest, trial->run(stored / fmt::format("run{}", i), name, runs[i].steps, report));
+  }
+  if (slowest == 0) {
+    if (options.use_suggestions) {
+      throw Error(
+          "--suggested needs a trial, and there was none. Give --credit, --timeout and --deadline instead");
+    }
+    return;
+  }
+  const Suggestion terms = suggest_terms(std::chrono::duration<double>(slowest));
+  report(fmt::format("{} for volunteers as fast as this machine: --credit {} --timeout {} --deadline {}",
+                     options.use_suggestions ? "Set" : "Suggested", terms.credit, terms.timeout.count(),
+                     terms.deadline.count()));
+  if (options.use_suggestions) {
+    project.credit = terms.credit;
+    project.timeout = terms.timeout;
+    project.deadline = terms.deadline;
+  } else if (slowest > static_cast<double>(project.timeout.count())) {
+    report(fmt::format("Warning: this machine would not finish a unit within the timeout of {}",
+                       format_duration(project.timeout)));
+  }
+}
+
 }  // namespace
 
 void add_project(Site& site, const NewProject& wanted, const Report& report) {
@@ -210,17 +255,16 @@ void add_project(Site& site, const NewProject& wanted, const Report& report) {
   project.salt = crypto::random_bytes(16);
   require_free_id(site, project.id);
   const std::vector<fs::path> folders = run_folders(wanted.inputs);
-  if (std::ssize(folders) * project.clones > kMaxTrajectories) {
-    throw Error("{} runs of {} clones are more than the limit of {} trajectories", folders.size(),
-                project.clones, kMaxTrajectories);
-  }
+  project.runs = static_cast<int>(folders.size());
+  require_few_enough(project);
 
   // The key is unique, so that a command that loses a race for the id removes only its own files.
   const std::string key = fmt::format("inputs/{}-{}", project.id, to_hex(crypto::random_bytes(4)));
   const Scratch scratch = site.store.scratch();
   std::vector<Run> runs;
+  std::vector<CheckedRun> all;
   for (const fs::path& folder : folders) {
-    const CheckedRun checked = check_run(folder, wanted, report);
+    const CheckedRun& checked = all.emplace_back(check_run(folder, wanted, report));
     const int number = static_cast<int>(runs.size());
     store_run(checked, scratch / fmt::format("inputs/run{}", number));
     runs.push_back(
@@ -230,22 +274,53 @@ void add_project(Site& site, const NewProject& wanted, const Report& report) {
                            ? fmt::format("velocities drawn at {:.1f} K", checked.temperature)
                            : "the state's own velocities"));
   }
-  if (wanted.share_gpu) {
-    write_file_atomically(scratch / "inputs/run0/share-gpu", "");
-  }
+  project.largest_run = static_cast<int>(
+      std::ranges::max_element(all, {}, [](const CheckedRun& run) { return run.atoms * run.steps; }) -
+      all.begin());
+  try_runs(site, project, all, scratch / "inputs", wanted.trial, report);
   try {
-    site.store.put(key, scratch / "inputs");
+    for (const Run& run : runs) {
+      site.store.put(run.inputs_key, scratch / fmt::format("inputs/run{}", run.run));
+    }
     site.database.transaction([&] {
       require_free_id(site, project.id);
       site.database.add_project(project, runs);
     });
   } catch (...) {
-    site.store.discard(key);
+    // A commit whose answer was lost may have succeeded.
+    if (site.database.project(project.id).value_or(Project()).salt != project.salt) {
+      for (const Run& run : runs) {
+        site.store.discard(run.inputs_key);
+      }
+    }
     throw;
   }
   report(fmt::format("Added project {}: {} units (runs: {}, clones: {}, generations: {})", project.id,
-                     std::ssize(runs) * project.clones * project.gens, runs.size(), project.clones,
-                     project.gens));
+                     project.total_units(), runs.size(), project.clones, project.gens));
+}
+
+Project change_project(Site& site, std::int64_t id, const std::function<void(Project&)>& change) {
+  Project after = site.project(id);
+  site.database.transaction([&] {
+    const Project before = site.database.project(id, Read::kForUpdate).value();
+    after = before;
+    change(after);
+    if (before.state == ProjectState::kRetired &&
+        (after.state != before.state || after.total_units() != before.total_units())) {
+      throw Error("project {} is retired, which is final. Add its inputs again under another --id", id);
+    }
+    if (after.clones < before.clones || after.gens < before.gens) {
+      throw Error("project {} has {} clones and {} generations, and cannot shrink. Give the new totals", id,
+                  before.clones, before.gens);
+    }
+    if (after.deadline < after.timeout) {
+      throw Error("the deadline ({} s) must not be shorter than the timeout ({} s)", after.deadline.count(),
+                  after.timeout.count());
+    }
+    require_few_enough(after);
+    site.database.update_project(before, after);
+  });
+  return after;
 }
 
 }  // namespace pleat::server

@@ -93,6 +93,12 @@ Misfit combine(const std::vector<Misfit>& misfits) {
 
 std::variant<CoreChoice, Misfit> choose_core(const std::vector<CoreRecord>& cores,
                                              const protocol::Request& request) {
+  const auto is_offered = [&](const CoreRecord& core) {
+    return core.state == CoreState::kReleased || (core.state == CoreState::kBeta && request.beta);
+  };
+  if (!cores.empty() && std::ranges::none_of(cores, is_offered)) {
+    return Misfit{"the project has no released core", "Ask the project to run pleat-server release-core"};
+  }
   if (cores.empty()) {
     return Misfit{"the project has not published a core yet",
                   "Ask the project to run pleat-server publish-core"};
@@ -112,6 +118,9 @@ std::variant<CoreChoice, Misfit> choose_core(const std::vector<CoreRecord>& core
   for (const protocol::GpuOffer* gpu : devices) {
     std::optional<Candidate> best;
     for (const CoreRecord& core : cores) {
+      if (!is_offered(core)) {
+        continue;
+      }
       const std::variant<Candidate, Misfit> fit = fit_core(core, request, gpu);
       if (const auto* misfit = std::get_if<Misfit>(&fit)) {
         misfits.push_back(*misfit);

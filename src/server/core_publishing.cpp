@@ -7,6 +7,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/crypto/hash.h"
+#include "pleat/protocol/client.h"
 #include "pleat/server/cores.h"
 
 namespace pleat::server {
@@ -54,12 +55,13 @@ std::string inner_path(const archive::TarEntry& entry, Contents& contents, const
   return slash == std::string::npos ? "" : entry.path.substr(slash + 1);
 }
 
-Contents repack(const fs::path& source, Compression compression, const std::string& root_pem, Sink& output) {
+/// `packing` is how `output` is compressed.
+Contents repack(const fs::path& source, const std::string& root_pem, Sink& output, Compression packing) {
   const std::string what = source.string();
   InputFile input(source);
-  archive::Decompressor plain(input, compression, what);
+  archive::Decompressor plain(input, archive::compression_of(what), what);
   archive::TarReader reader(plain, what);
-  archive::Compressor compressor(output, compression);
+  archive::Compressor compressor(output, packing);
   archive::TarWriter writer(compressor);
   Contents contents;
   while (std::optional<archive::TarEntry> entry = reader.next()) {
@@ -115,34 +117,94 @@ CoreRecord identify(const Contents& contents, const std::string& what) {
   return {.type = manifest.type, .version = manifest.version, .manifest = contents.manifest};
 }
 
-}  // namespace
-
-CoreRecord publish_core(Site& site, const fs::path& source) {
-  const std::string file_name = source.filename();
-  if (!archive::without_compression_suffix(file_name).ends_with(".tar") || !fs::is_regular_file(source)) {
+void require_archive(const fs::path& source) {
+  if (!archive::without_compression_suffix(source.string()).ends_with(".tar") ||
+      !fs::is_regular_file(source)) {
     throw Error("{} is not a core archive: give a .tar, .tar.gz or .tar.bz2 file", source.string());
   }
-  const protocol::Signer signer = site.keyring.core_signer();
-  const Compression compression = archive::compression_of(file_name);
-  const Scratch scratch = site.store.scratch();
-  OutputFile packed(scratch / "core");
-  const Contents contents = repack(source, compression, site.keyring.root().certificate().pem(), packed);
-  if (packed.size() > limits::kCoreArchiveBytes) {
+}
+
+CoreRecord describe(const Contents& contents, const fs::path& source, const fs::path& packed) {
+  if (fs::file_size(packed) > limits::kCoreArchiveBytes) {
     throw Error("{} is larger than the limit of {}", source.string(), format_size(limits::kCoreArchiveBytes));
   }
-  packed.sync();
-
   CoreRecord core = identify(contents, source.string());
-  core.sha256 = crypto::sha256_file(packed.path());
-  core.signature = signer.key.sign(core.sha256);
-  core.certificate = signer.certificate;
+  core.version = printable(core.version, 100);
+  core.sha256 = crypto::sha256_file(packed);
+  const Compression compression = archive::compression_of(source.string());
   const char* suffix = compression == Compression::kBzip2  ? ".bz2"
                        : compression == Compression::kGzip ? ".gz"
                                                            : "";
   core.key = fmt::format("cores/{}/{}.tar{}", to_hex(core.sha256.substr(0, 8)), contents.name, suffix);
-  site.store.put(core.key, packed.path());
-  site.database.add_core(core);
   return core;
+}
+
+CoreRecord repack_and_sign(const Keyring& keyring, const fs::path& source, const fs::path& target) {
+  const protocol::Signer signer = keyring.core_signer();
+  OutputFile packed(target);
+  const Contents contents =
+      repack(source, keyring.root().certificate().pem(), packed, archive::compression_of(source.string()));
+  CoreRecord core = describe(contents, source, target);
+  core.signature = signer.key.sign(core.sha256);
+  core.certificate = signer.certificate;
+  return core;
+}
+
+CoreRecord copy_and_verify(const Keyring& keyring, const fs::path& source, const fs::path& target) {
+  fs::copy_file(source, target);
+  FunctionSink nowhere([](std::string_view) {});
+  CoreRecord core = describe(repack(source, "", nowhere, Compression::kNone), source, target);
+  const std::string signature = read_file(source.string() + ".sig");
+  core.certificate = read_file(source.string() + ".crt");
+  protocol::verify_core({core.type, "", core.sha256}, core.sha256, core.certificate, signature,
+                        keyring.root(), wall_now());
+  core.signature = from_base64(signature).value();
+  return core;
+}
+
+}  // namespace
+
+CoreRecord publish_core(Site& site, const fs::path& source, CoreState state) {
+  require_archive(source);
+  const Scratch scratch = site.store.scratch();
+  const bool is_signed = fs::exists(source.string() + ".sig") && fs::exists(source.string() + ".crt");
+  CoreRecord core = is_signed && !site.keyring.has_core_key()
+                        ? copy_and_verify(site.keyring, source, scratch / "core")
+                        : repack_and_sign(site.keyring, source, scratch / "core");
+  core.state = state;
+  site.store.put(core.key, scratch / "core");
+  site.database.transaction([&] { site.database.add_core(core); });
+  return core;
+}
+
+fs::path sign_core(const Keyring& keyring, const fs::path& source, const fs::path& out) {
+  require_archive(source);
+  make_directories(out);
+  const TemporaryDirectory draft(out);
+  const CoreRecord core = repack_and_sign(keyring, source, draft.path() / "core");
+  const fs::path target = out / fs::path(core.key).filename();
+  if (fs::exists(target) && fs::equivalent(target, source)) {
+    throw Error("the signed archive would replace {}. Choose another folder with --out", source.string());
+  }
+  rename_durably(draft.path() / "core", target);
+  write_file_atomically(target.string() + ".crt", core.certificate);
+  write_file_atomically(target.string() + ".sig", to_base64(core.signature));
+  return target;
+}
+
+std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, CoreState state) {
+  std::vector<CoreRecord> cores = site.database.catalog()->cores;
+  std::erase_if(cores, [&](const CoreRecord& core) { return core.version != version; });
+  if (cores.empty()) {
+    throw Error("no core has the version '{}'. List them with: pleat-server status {}", printable(version),
+                site.folder.string());
+  }
+  site.database.transaction([&] {
+    for (const CoreRecord& core : cores) {
+      site.database.set_core_state(core.key, state);
+    }
+  });
+  return cores;
 }
 
 }  // namespace pleat::server

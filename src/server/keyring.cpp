@@ -1,5 +1,6 @@
 #include "pleat/server/keyring.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "pleat/base/encoding.h"
@@ -23,6 +24,7 @@ constexpr int kPrivate = 0600;
 constexpr std::chrono::days kCentury{36500};
 /// For clients whose clocks are slow.
 constexpr std::chrono::days kBackdating{7};
+constexpr std::chrono::days kRenewalNotice{30};
 
 std::vector<std::string> pem_blocks(std::string_view text, std::size_t count, const fs::path& file) {
   constexpr std::string_view kBegin = "-----BEGIN ";
@@ -41,7 +43,10 @@ std::vector<std::string> pem_blocks(std::string_view text, std::size_t count, co
 
 std::string read_offline_key(const fs::path& file) {
   if (!fs::exists(file)) {
-    throw Error("{} is needed to sign this. Put it back, at least for this command", file.string());
+    throw Error(
+        "{} is needed to sign this. Put it back, or sign in the folder of the offline keys with "
+        "pleat-server sign-core or renew",
+        file.string());
   }
   return read_file(file);
 }
@@ -62,7 +67,7 @@ std::string make_server_keys(const Certificate& root, const PrivateKey& root_key
 
 }  // namespace
 
-void Keyring::create(const fs::path& site, const KeyTerms& terms, WallTime now) {
+void Keyring::create(const fs::path& site, const fs::path& offline, const KeyTerms& terms, WallTime now) {
   const WallTime start = now - kBackdating;
   const PrivateKey root_key = PrivateKey::generate(terms.bits);
   const PrivateKey core_key = PrivateKey::generate(terms.bits);
@@ -72,13 +77,14 @@ void Keyring::create(const fs::path& site, const KeyTerms& terms, WallTime now) 
       root.issue({"Pleat cores", "core", false, start, now + kCentury}, core_key.public_key(), root_key);
   const std::string servers = make_server_keys(root, root_key, terms, now);
 
-  const fs::path folder = site / "keys";
-  make_directories(folder);
-  fs::permissions(folder, fs::perms::owner_all);
-  write_file_atomically(folder / kRootKeyFile, root_key.pem(), kPrivate);
-  write_file_atomically(folder / kCoreFile, core_key.pem() + core.pem(), kPrivate);
-  write_file_atomically(folder / kServersFile, servers, kPrivate);
-  write_file_atomically(site / "root.pem", root.pem());
+  for (const fs::path& folder : {offline, site}) {
+    make_directories(folder / "keys");
+    fs::permissions(folder / "keys", fs::perms::owner_all);
+    write_file_atomically(folder / "root.pem", root.pem());
+  }
+  write_file_atomically(offline / "keys" / kRootKeyFile, root_key.pem(), kPrivate);
+  write_file_atomically(offline / "keys" / kCoreFile, core_key.pem() + core.pem(), kPrivate);
+  write_file_atomically(site / "keys" / kServersFile, servers, kPrivate);
 }
 
 Keyring::Keyring(const fs::path& site)
@@ -92,14 +98,20 @@ std::shared_ptr<const ServerKeys> Keyring::server_keys() {
   if (!loaded_ || text != loaded_text_) {
     const std::vector<std::string> pem = pem_blocks(text, 4, file);
     const std::string what = file.string();
-    const PrivateKey ws_key = PrivateKey::from_pem(pem[2], what);
-    loaded_ = std::make_shared<ServerKeys>(
-        ServerKeys{{PrivateKey::from_pem(pem[0], what), pem[1], ""},
-                   {ws_key, pem[3], pem[1]},
-                   {ws_key, Certificate::from_pem(pem[3], what), Certificate::from_pem(pem[1], what)}});
+    const Certificate ws = Certificate::from_pem(pem[3], what);
+    root_.verify_pem(pem[3], pem[1],
+                     {what, {"WS"}, std::max(ws.not_before(), root_.certificate().not_before())});
+    loaded_ = std::make_shared<ServerKeys>(ServerKeys{{PrivateKey::from_pem(pem[0], what), pem[1], ""},
+                                                      {PrivateKey::from_pem(pem[2], what), pem[3], pem[1]},
+                                                      ws.not_before(),
+                                                      ws.not_after()});
     loaded_text_ = std::move(text);
   }
   return loaded_;
+}
+
+bool Keyring::has_core_key() const {
+  return fs::exists(folder_ / kCoreFile);
 }
 
 protocol::Signer Keyring::core_signer() const {
@@ -116,6 +128,24 @@ void Keyring::renew(const KeyTerms& terms, WallTime now) const {
   }
   write_file_atomically(folder_ / kServersFile, make_server_keys(root_.certificate(), root_key, terms, now),
                         kPrivate);
+}
+
+bool Keyring::renewal_is_due(WallTime now) {
+  const std::shared_ptr<const ServerKeys> keys = server_keys();
+  const Duration lifetime = keys->not_after - keys->not_before - kBackdating;
+  return now > keys->not_after - std::min<Duration>(kRenewalNotice, lifetime / 3);
+}
+
+bool Keyring::renew_alike(WallTime now) {
+  if (!fs::exists(folder_ / kRootKeyFile)) {
+    return false;
+  }
+  const std::shared_ptr<const ServerKeys> keys = server_keys();
+  const auto bits = static_cast<int>(8 * keys->work.key.sign(crypto::sha256("")).size());
+  const auto lifetime =
+      std::chrono::round<std::chrono::days>(keys->not_after - keys->not_before - kBackdating);
+  renew({bits, std::max(lifetime, std::chrono::days(1))}, now);
+  return true;
 }
 
 }  // namespace pleat::server

@@ -212,6 +212,14 @@ std::optional<double> scan_integrator(const fs::path& file, const std::string& w
   return temperature;
 }
 
+double scan_step_size(const fs::path& integrator) {
+  std::optional<double> step;
+  Scanner("Integrator", [&](const Element& element) {
+    step = step ? step : element.positive("stepSize");
+  }).scan(integrator, integrator.string());
+  return step.value_or(0);
+}
+
 StateFacts scan_state(const fs::path& file, const std::string& what, std::span<const double> masses) {
   StateFacts facts;
   int box_vectors = 0;

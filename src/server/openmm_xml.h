@@ -28,6 +28,9 @@ SystemFacts scan_system(const fs::path& file, const std::string& what);
 /// The integrator's temperature in kelvin, if it has one.
 std::optional<double> scan_integrator(const fs::path& file, const std::string& what);
 
+/// In picoseconds; 0 if the integrator does not say.
+double scan_step_size(const fs::path& integrator);
+
 struct StateFacts {
   std::int64_t positions = 0;
   std::int64_t velocities = 0;

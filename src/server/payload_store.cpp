@@ -7,9 +7,15 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "pleat/archive/tar.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
+#include "pleat/base/log.h"
+#include "pleat/base/text.h"
 #include "pleat/crypto/hash.h"
+#include "pleat/unitfile/result.h"
+
+#include "bucket.h"
 
 namespace pleat::server {
 namespace {
@@ -17,7 +23,60 @@ namespace {
 constexpr const char* kScratchFolder = "scratch";
 constexpr const char* kLockFolder = "locks";
 
-/// Locks belong to the open file, so they also keep apart the threads of one process.
+bool names_file(std::string_view key) {
+  return key.starts_with("cores/") || key.starts_with("uploads/");
+}
+
+std::string object_of(const std::string& key) {
+  return names_file(key) ? key : key + ".tar";
+}
+
+std::string boot_name() {
+  constexpr const char* kBootId = "/proc/sys/kernel/random/boot_id";
+  return fs::exists(kBootId) ? read_file(kBootId).substr(0, 8) : to_hex(crypto::random_bytes(4));
+}
+
+/// The writes are all started before the first wait, so that the file system commits them together.
+void sync_tree(const fs::path& top) {
+  std::vector<fs::path> paths;
+  if (fs::is_directory(top)) {
+    paths.assign(fs::recursive_directory_iterator(top), {});
+  }
+  paths.push_back(top);
+  for (const fs::path& path : paths) {
+    const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    sync_file_range(fd.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  }
+  for (const fs::path& path : paths) {
+    // Some network file systems cannot sync a folder, and say EINVAL.
+    const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (!fd || (fsync(fd.get()) != 0 && errno != EINVAL)) {
+      throw_errno("cannot sync {}", path.string());
+    }
+  }
+}
+
+/// The final state goes first, since the next generation needs nothing else.
+void pack_folder(const fs::path& folder, const fs::path& tar) {
+  std::vector<std::string> names;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) {
+      names.push_back(entry.path().lexically_relative(folder));
+    }
+  }
+  std::ranges::sort(names);
+  std::ranges::stable_partition(names,
+                                [](const std::string& name) { return name == unitfile::kFinalStateFile; });
+  OutputFile output(tar);
+  archive::TarWriter writer(output);
+  for (const std::string& name : names) {
+    writer.add_file(name, folder / name);
+  }
+  writer.finish();
+}
+
+}  // namespace
+
 UniqueFd open_locked(const fs::path& path, int flags, int operation) {
   UniqueFd fd(open(path.c_str(), flags | O_CLOEXEC, 0644));
   if (!fd || TEMP_FAILURE_RETRY(flock(fd.get(), operation)) != 0) {
@@ -26,31 +85,29 @@ UniqueFd open_locked(const fs::path& path, int flags, int operation) {
   return fd;
 }
 
-/// Appends the part of `bytes`, which belong at `position`, that lies beyond the file's end.
-void append_new_part(const UniqueFd& file, std::uint64_t position, std::string_view bytes) {
-  if (TEMP_FAILURE_RETRY(flock(file.get(), LOCK_EX)) != 0) {
-    throw_errno("cannot lock an upload");
-  }
-  const auto held = static_cast<std::uint64_t>(lseek(file.get(), 0, SEEK_END));
-  bytes.remove_prefix(std::min<std::uint64_t>(held - position, bytes.size()));
-  while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(file.get(), bytes.data(), bytes.size()));
-    if (count < 0) {
-      throw_errno("cannot write an upload");
-    }
-    bytes.remove_prefix(count);
-  }
-  flock(file.get(), LOCK_UN);
+Scratch::Scratch(const fs::path& parent) : folder_(std::make_unique<TemporaryDirectory>(parent, "")) {
+  lock_ = open_locked(folder_->path(), O_RDONLY, LOCK_EX);
 }
 
-}  // namespace
-
-Scratch::Scratch(const fs::path& parent)
-    : folder_(parent, ""), lock_(open_locked(folder_.path(), O_RDONLY, LOCK_EX)) {}
-
-PayloadStore::PayloadStore(fs::path root) : root_(std::move(root)) {
+PayloadStore::PayloadStore(fs::path root, const std::string& bucket_url)
+    : root_(std::move(root)),
+      cache_(root_ / "cache" / boot_name()),
+      bucket_(bucket_url.empty() ? nullptr : std::make_unique<Bucket>(bucket_url)) {
   make_directories(root_ / kScratchFolder);
   make_directories(root_ / kLockFolder);
+}
+
+PayloadStore::~PayloadStore() = default;
+
+void PayloadStore::prepare() const {
+  if (bucket_) {
+    bucket_->prepare();
+    const Scratch folder = scratch();
+    const std::string key = "uploads/probe-" + to_hex(crypto::random_bytes(4));
+    OutputFile(folder / "probe").write("probe");
+    bucket_->put(key, folder / "probe");
+    bucket_->remove(key);
+  }
 }
 
 Scratch PayloadStore::scratch() const {
@@ -67,64 +124,99 @@ void PayloadStore::sweep_scratch() const {
       remove_tree(entry.path());
     }
   }
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(cache_.parent_path(), absent)) {
+    if (entry.path() != cache_) {
+      remove_tree(entry.path());
+    }
+  }
 }
 
 void PayloadStore::put(const std::string& key, const fs::path& staged) const {
-  const fs::path target = locate(key);
-  make_directories(target.parent_path());
-  if (fs::is_directory(staged)) {
-    remove_tree(target);
+  if (bucket_ && names_file(key)) {
+    bucket_->put(key, staged);
+  } else if (bucket_) {
+    const fs::path tar = staged.string() + ".tar";
+    pack_folder(staged, tar);
+    bucket_->put(object_of(key), tar);
+  } else {
+    const fs::path target = locate(key);
+    sync_tree(staged);
+    make_directories(target.parent_path());
+    if (!names_file(key)) {
+      remove_tree(target);
+    }
+    rename_durably(staged, target);
   }
-  rename_durably(staged, target);
+}
+
+void PayloadStore::put_copy(const std::string& key, const fs::path& source) const {
+  const Scratch folder = scratch();
+  fs::copy(source, folder / "copy", fs::copy_options::recursive);
+  put(key, folder / "copy");
+}
+
+bool PayloadStore::has(const std::string& key) const {
+  return bucket_ ? bucket_->has(object_of(key)) : fs::exists(locate(key));
+}
+
+void PayloadStore::download(const std::string& key, const fs::path& target, std::string_view only) const {
+  const std::unique_ptr<Source> object = bucket_->open(object_of(key));
+  if (names_file(key)) {
+    OutputFile file(target);
+    copy_stream(*object, file);
+  } else {
+    archive::TarReader reader(*object, where(key));
+    archive::extract_unsynced(reader, target, only);
+  }
+}
+
+Fetched PayloadStore::fetch(const std::string& key, std::string_view only) const {
+  if (!bucket_) {
+    return {locate(key), {}};
+  }
+  Scratch folder = scratch();
+  const fs::path path = folder / (names_file(key) ? "file" : "");
+  download(key, path, only);
+  return {path, std::move(folder)};
+}
+
+fs::path PayloadStore::fetch_and_keep(const std::string& key) const {
+  const fs::path path = bucket_ ? cache_ / key : locate(key);
+  if (bucket_ && !fs::exists(path)) {
+    // A thousand clients that want a new core must not start a thousand downloads.
+    const UniqueFd one_at_a_time =
+        open_locked(root_ / kLockFolder / ("cache-" + to_hex(crypto::sha256(key).substr(0, 1))),
+                    O_RDWR | O_CREAT, LOCK_EX);
+    if (!fs::exists(path)) {
+      const Scratch folder = scratch();
+      download(key, folder / "copy", {});
+      fs::create_directories(path.parent_path());
+      fs::rename(folder / "copy", path);
+    }
+  }
+  return path;
+}
+
+std::string PayloadStore::where(const std::string& key) const {
+  return bucket_ ? bucket_->url_of(object_of(key)) : locate(key).string();
 }
 
 void PayloadStore::discard(const std::string& key) const {
-  if (std::error_code ignored; !key.empty()) {
-    fs::remove_all(locate(key), ignored);
+  if (key.empty()) {
+    return;
+  }
+  try {
+    bucket_ ? bucket_->remove(object_of(key)) : remove_tree(locate(key));
+  } catch (const Error& error) {
+    log::warning("A payload is no longer needed, but stays: {}", error.what());
   }
 }
 
 UniqueFd PayloadStore::lock(const std::string& name) const {
-  // Names share 256 files, so that none ever needs removing.
-  return open_locked(root_ / kLockFolder / to_hex(crypto::sha256(name).substr(0, 1)), O_RDWR | O_CREAT,
+  // Names share 4096 files, so that none ever needs removing.
+  return open_locked(root_ / kLockFolder / to_hex(crypto::sha256(name)).substr(0, 3), O_RDWR | O_CREAT,
                      LOCK_EX);
-}
-
-std::uint64_t PayloadStore::open_upload(const std::string& key) const {
-  make_directories(locate(key).parent_path());
-  return OutputFile(locate(key)).size();
-}
-
-std::optional<std::uint64_t> PayloadStore::extend_upload(const std::string& key, std::uint64_t size,
-                                                         std::uint64_t offset, Source& bytes) const {
-  const UniqueFd file(open(locate(key).c_str(), O_WRONLY | O_CLOEXEC));
-  if (!file && errno != ENOENT) {
-    throw_errno("cannot open an upload");
-  }
-  const auto held = [&] { return static_cast<std::uint64_t>(lseek(file.get(), 0, SEEK_END)); };
-  if (!file || held() < offset) {
-    return std::nullopt;
-  }
-  // Nothing is synced: a power cut can only shorten or spoil the upload, and the hash decides in the end.
-  std::vector<char> block(64 << 10);
-  while (offset < size) {
-    const std::size_t count =
-        bytes.read({block.data(), std::min<std::uint64_t>(block.size(), size - offset)});
-    if (count == 0) {
-      break;
-    }
-    append_new_part(file, offset, {block.data(), count});
-    offset += count;
-  }
-  return held();
-}
-
-std::string download_key(const std::string& attempt_id) {
-  return "downloads/" + attempt_id;
-}
-
-std::string upload_key(const std::string& attempt_id) {
-  return "uploads/" + attempt_id;
 }
 
 }  // namespace pleat::server

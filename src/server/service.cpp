@@ -6,7 +6,10 @@
 #include "pleat/crypto/hash.h"
 #include "pleat/protocol/payload.h"
 #include "pleat/server/collect.h"
-#include "pleat/server/dispatch.h"
+
+#include "flood.h"
+#include "public_status.h"
+#include "transfers.h"
 
 namespace pleat::server {
 namespace {
@@ -18,7 +21,7 @@ using protocol::Verdict;
 
 constexpr const char* kJson = "application/json";
 constexpr const char* kText = "text/plain";
-constexpr const char* kSecondsAfterFault = "10";
+constexpr std::chrono::seconds kWaitAfterFault{10};
 
 /// The message is at fault. A v8 client gives up its unit on any status but 503, so use this with care.
 class Refused : public Error {
@@ -32,8 +35,13 @@ bool has_extensions(const ServerRequest& request) {
   return request.header(protocol::kExtensionsHeader) == protocol::kExtensionsVersion;
 }
 
-ServerReply refusal(int status, std::string_view reason, std::string_view remedy = "") {
-  return {status, kJson, protocol::refusal_reply(reason, remedy)};
+ServerReply refusal(int status, std::string_view reason, std::string_view remedy = "",
+                    std::optional<Duration> wait = {}) {
+  ServerReply reply(status, kJson, protocol::refusal_reply(reason, remedy));
+  if (wait) {
+    reply.headers["Retry-After"] = std::to_string(std::chrono::ceil<std::chrono::seconds>(*wait).count());
+  }
+  return reply;
 }
 
 /// Lays a failure of `read` at the door of the message, unless it is the connection's or this machine's.
@@ -68,17 +76,21 @@ protocol::Exchange read_exchange(Site& site, ServerRequest& request) {
   return verify(site, body).exchange;
 }
 
-ServerReply post_assign(Site& site, ServerRequest& request) {
+ServerReply post_assign(Site& site, ServerRequest& request, const DispatchLimits& limits) {
   const protocol::Exchange exchange = read_exchange(site, request);
   if (!exchange.assignment()) {
-    return {200, kJson, assign(site, exchange, wall_now()).message()};
+    return {200, kJson, assign(site, exchange, limits, wall_now()).message()};
   }
-  const protocol::Exchange issued = issue(site, exchange, wall_now());
+  const Issued issued = issue(site, exchange, limits, wall_now());
   if (has_extensions(request)) {
-    return {200, kJson, issued.message()};
+    return {200, kJson, issued.exchange.message()};
   }
-  auto body = std::make_unique<protocol::PayloadMessage>(issued.message(),
-                                                         site.store.locate(download_key(issued.unit_id())));
+  std::unique_ptr<InputFile> payload = open_download(site, issued.attempt);
+  if (!payload) {
+    throw Unavailable("the unit has changed since it was packed", "Ask for a new assignment");
+  }
+  auto body = std::make_unique<protocol::PayloadMessage>(issued.exchange.message(), std::move(payload),
+                                                         issued.attempt.size);
   const std::uint64_t size = body->size();
   return {200, kJson, std::move(body), size};
 }
@@ -102,10 +114,30 @@ ServerReply verdict_reply(Site& site, const ServerRequest& request, ResultStatus
   return {200, kJson, protocol::plain_upload_reply(word, receipt.credit)};
 }
 
+/// Most messages have no payload, so its file is made only when needed.
+class PayloadFile : public Sink {
+ public:
+  explicit PayloadFile(const PayloadStore& store) : store_(store) {}
+
+  void write(std::string_view bytes) override { file().write(bytes); }
+
+  OutputFile& file() {
+    if (!file_) {
+      scratch_ = store_.scratch();
+      file_.emplace(scratch_ / "payload");
+    }
+    return *file_;
+  }
+
+ private:
+  const PayloadStore& store_;
+  Scratch scratch_;
+  std::optional<OutputFile> file_;
+};
+
 ServerReply post_results(Site& site, ServerRequest& request) {
   require_length_within(request, 2 * limits::kPayloadBytes);
-  const Scratch scratch = site.store.scratch();
-  OutputFile payload(scratch / "payload");
+  PayloadFile payload(site.store);
   protocol::PayloadSplitter splitter(payload, "the message");
   reading_message([&] {
     copy_stream(request.body, splitter);
@@ -126,11 +158,12 @@ ServerReply post_results(Site& site, ServerRequest& request) {
     }
     return signed_receipt(site, std::get<protocol::Receipt>(outcome));
   }
-  if (status != ResultStatus::kDumped && crypto::sha256_file(payload.path()) != exchange.results()->sha256) {
+  if (status != ResultStatus::kDumped &&
+      crypto::sha256_file(payload.file().path()) != exchange.results()->sha256) {
     throw Unavailable("the result was damaged on its way: its SHA-256 is not the signed one",
                       "Send it again");
   }
-  return verdict_reply(site, request, status, collect(site, exchange, payload.path(), wall_now()));
+  return verdict_reply(site, request, status, collect(site, exchange, payload.file().path(), wall_now()));
 }
 
 ServerReply post_unit(Site& site, ServerRequest& request) {
@@ -142,7 +175,7 @@ ServerReply post_unit(Site& site, ServerRequest& request) {
 }
 
 Attempt attempt_named(Site& site, const std::string& id) {
-  if (std::optional<Attempt> attempt = site.database.attempt(id)) {
+  if (std::optional<Attempt> attempt = from_base64(id) ? site.database.attempt(id) : std::nullopt) {
     return *std::move(attempt);
   }
   throw Refused(404, "the server has no record of this unit");
@@ -152,7 +185,11 @@ ServerReply get_unit_data(Site& site, const ServerRequest& request, const Attemp
   if (attempt.closed || wall_now() > attempt.expires) {
     throw Refused(410, "the unit has been returned or has expired");
   }
-  return net::file_reply(request, std::make_unique<InputFile>(site.store.locate(download_key(attempt.id))));
+  std::unique_ptr<InputFile> payload = open_download(site, attempt);
+  if (!payload) {
+    throw Refused(410, "the unit has changed since it was packed");
+  }
+  return net::file_reply(request, std::move(payload));
 }
 
 ServerReply put_unit_result(Site& site, ServerRequest& request, const Attempt& attempt) {
@@ -163,8 +200,7 @@ ServerReply put_unit_result(Site& site, ServerRequest& request, const Attempt& a
   if (!offset) {
     throw Refused(400, "the URL lacks ?offset=N");
   }
-  const auto held =
-      site.store.extend_upload(upload_key(attempt.id), attempt.upload_size, *offset, request.body);
+  const auto held = collect_bytes(site, attempt, *offset, request.body);
   if (!held) {
     return refusal(409, "the server expects no bytes at this offset", "Offer the result again");
   }
@@ -179,10 +215,11 @@ std::optional<ServerReply> get_file(Site& site, const ServerRequest& request) {
   if (request.path == "/GPUs.txt" && fs::is_regular_file(site.folder / "GPUs.txt")) {
     return net::file_reply(request, std::make_unique<InputFile>(site.folder / "GPUs.txt"));
   }
-  for (const CoreRecord& core : site.database.cores()) {
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  for (const CoreRecord& core : catalog->cores) {
     const std::string path = "/" + core.key;
     if (request.path == path) {
-      return net::file_reply(request, std::make_unique<InputFile>(site.store.locate(core.key)));
+      return net::file_reply(request, std::make_unique<InputFile>(site.store.fetch_and_keep(core.key)));
     }
     if (request.path == path + ".crt") {
       return ServerReply(200, kText, core.certificate);
@@ -194,57 +231,122 @@ std::optional<ServerReply> get_file(Site& site, const ServerRequest& request) {
   return std::nullopt;
 }
 
-ServerReply route(Site& site, ServerRequest& request) {
-  const std::vector<std::string> parts = split(request.path, "/");
-  const bool about_unit = parts.size() == 4 && request.path.starts_with("/api/units/");
-  if (request.method == "POST" && request.path == protocol::kAssignPath) {
-    return post_assign(site, request);
+enum class Route { kAssign, kResults, kUnit, kUpload, kDownload, kPage, kMetrics, kFile };
+constexpr EnumNames<Route, 8> kRouteNames{
+    {"assign", "results", "unit", "upload", "download", "page", "metrics", "file"}};
+
+Route route_of(const ServerRequest& request) {
+  const std::string& path = request.path;
+  const std::vector<std::string> parts = split(path, "/");
+  const bool about_unit = parts.size() == 4 && path.starts_with("/api/units/");
+  if (request.method == "POST") {
+    return path == protocol::kAssignPath    ? Route::kAssign
+           : path == protocol::kResultsPath ? Route::kResults
+           : path == protocol::kUnitPath    ? Route::kUnit
+                                            : Route::kFile;
   }
-  if (request.method == "POST" && request.path == protocol::kResultsPath) {
-    return post_results(site, request);
+  if (request.method == "GET") {
+    return about_unit && parts[3] == "data" ? Route::kDownload
+           : path == "/"                    ? Route::kPage
+           : path == "/metrics"             ? Route::kMetrics
+                                            : Route::kFile;
   }
-  if (request.method == "POST" && request.path == protocol::kUnitPath) {
-    return post_unit(site, request);
-  }
-  if (request.method == "PUT" && about_unit && parts[3] == "result") {
-    return put_unit_result(site, request, attempt_named(site, parts[2]));
-  }
-  if (request.method == "GET" && about_unit && parts[3] == "data") {
-    return get_unit_data(site, request, attempt_named(site, parts[2]));
-  }
-  if (std::optional<ServerReply> file = request.method == "GET" ? get_file(site, request) : std::nullopt) {
-    return *std::move(file);
-  }
-  throw Refused(404, fmt::format("this Pleat server has nothing for {} {}", printable(request.method, 20),
-                                 printable(request.path, 200)));
+  return request.method == "PUT" && about_unit && parts[3] == "result" ? Route::kUpload : Route::kFile;
 }
 
-ServerReply route_or_refuse(Site& site, ServerRequest& request) {
-  try {
-    return route(site, request);
-  } catch (const net::ConnectionLost&) {
-    throw;
-  } catch (const Refused& refused) {
-    return refusal(refused.status, refused.what());
-  } catch (const Unavailable& unavailable) {
-    return refusal(503, unavailable.what(), unavailable.remedy);
-  } catch (const std::exception& error) {
-    // The cause may name this machine's files, so it goes only to the log.
-    log::error("Cannot answer {} {}: {}", request.method, request.path, error.what());
-    ServerReply reply = refusal(503, "the server has a fault of its own, such as a full disk",
-                                "Wait; if it lasts, ask the project to read the server's log");
-    reply.headers["Retry-After"] = kSecondsAfterFault;
-    return reply;
-  }
+/// A proxy appends the address that it saw; what comes before that is the client's own claim.
+std::string sender_of(const ServerRequest& request, bool trust_proxy) {
+  const std::vector<std::string> forwarded = split(request.header("x-forwarded-for"), ", ");
+  const bool local =
+      request.peer == "::1" || request.peer.starts_with("127.") || request.peer.starts_with("::ffff:127.");
+  return !forwarded.empty() && (trust_proxy || local) ? forwarded.back() : request.peer;
+}
+
+ServerReply page_reply(const Overview& overview) {
+  ServerReply reply(200, "text/html; charset=utf-8", status_page(overview));
+  reply.headers["Content-Security-Policy"] = "default-src 'none'; style-src 'unsafe-inline'";
+  reply.headers["X-Content-Type-Options"] = "nosniff";
+  return reply;
 }
 
 }  // namespace
 
-ServerReply answer(Site& site, ServerRequest& request) {
-  ServerReply reply = route_or_refuse(site, request);
+struct Service::State {
+  Site& site;
+  ServiceOptions options;
+  FloodGate gate{options.requests_per_second};
+  OverviewCache overview{site};
+  RequestMetrics metrics;
+
+  ServerReply follow(Route route, ServerRequest& request) {
+    switch (route) {
+      case Route::kAssign:
+        return post_assign(site, request, options.dispatch);
+      case Route::kResults:
+        return post_results(site, request);
+      case Route::kUnit:
+        return post_unit(site, request);
+      case Route::kUpload:
+        return put_unit_result(site, request, attempt_named(site, split(request.path, "/")[2]));
+      case Route::kDownload:
+        return get_unit_data(site, request, attempt_named(site, split(request.path, "/")[2]));
+      case Route::kMetrics:
+        return {200, "text/plain; version=0.0.4", project_metrics(*overview.get()) + metrics.text()};
+      case Route::kPage:
+        if (options.status_page) {
+          return page_reply(*overview.get());
+        }
+        break;
+      case Route::kFile:
+        if (std::optional<ServerReply> file =
+                request.method == "GET" ? get_file(site, request) : std::nullopt) {
+          return *std::move(file);
+        }
+        break;
+    }
+    throw Refused(404, fmt::format("this Pleat server has nothing for {} {}", printable(request.method, 20),
+                                   printable(request.path, 200)));
+  }
+
+  ServerReply follow_or_refuse(Route route, ServerRequest& request) {
+    if (const std::optional<Duration> wait =
+            gate.hold_back(sender_of(request, options.trust_proxy), mono_now())) {
+      // A v8 client gives up its unit on any status but 503.
+      return refusal(has_extensions(request) || route == Route::kPage || route == Route::kMetrics ? 429 : 503,
+                     fmt::format("too many requests from this address: the limit is {} a second",
+                                 options.requests_per_second),
+                     "Wait, or ask the project to raise --rate-limit", wait);
+    }
+    try {
+      return follow(route, request);
+    } catch (const net::ConnectionLost&) {
+      throw;
+    } catch (const Refused& refused) {
+      return refusal(refused.status, refused.what());
+    } catch (const Unavailable& unavailable) {
+      return refusal(503, unavailable.what(), unavailable.remedy, unavailable.wait);
+    } catch (const std::exception& error) {
+      // The cause may name this machine's files, so it goes only to the log.
+      log::error("Cannot answer {} {}: {}", request.method, request.path, error.what());
+      return refusal(503, "the server has a fault of its own, such as a full disk",
+                     "Wait; if it lasts, ask the project to read the server's log", kWaitAfterFault);
+    }
+  }
+};
+
+Service::Service(Site& site, const ServiceOptions& options) : state_(new State{site, options}) {}
+
+Service::~Service() = default;
+
+ServerReply Service::answer(ServerRequest& request) {
+  const auto start = std::chrono::steady_clock::now();
+  const Route route = route_of(request);
+  ServerReply reply = state_->follow_or_refuse(route, request);
   if (has_extensions(request)) {
     reply.headers[protocol::kExtensionsHeader] = protocol::kExtensionsVersion;
   }
+  state_->metrics.record(std::string(kRouteNames.of(route)), reply.status,
+                         std::chrono::steady_clock::now() - start);
   return reply;
 }
 

@@ -3,20 +3,58 @@
 #include <algorithm>
 #include <cctype>
 
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
+#include "pleat/crypto/hash.h"
+#include "pleat/unitfile/inputs.h"
+
+#include "bucket.h"
+#include "openmm_xml.h"
 
 namespace pleat::server {
 namespace {
 
-constexpr const char* kDatabaseFile = "server.db";
+constexpr const char* kBackendsFile = "backends.conf";
+constexpr std::size_t kRunsRemembered = 10'000;
 
-fs::path existing_site(const fs::path& folder) {
-  if (!fs::exists(folder / kDatabaseFile)) {
+fs::path existing_site(const fs::path& folder, const Backends& given) {
+  if (!fs::exists(folder / kDatabaseFile) && Backends::of(folder, given).database.empty()) {
     throw Error("{0} is not a server's folder: it has no {1}. Make one with: pleat-server init {0} --url URL",
                 folder.string(), kDatabaseFile);
   }
+  if (!fs::exists(folder / "root.pem")) {
+    throw Error("{} has no root.pem. Copy that file and keys/servers.pem from the project's first server",
+                folder.string());
+  }
   return fs::absolute(folder).lexically_normal();
+}
+
+/// Equal for two URLs of one bucket and prefix, whatever their endpoints.
+std::string store_name(const std::string& url) {
+  if (url.empty()) {
+    return "the server's folder";
+  }
+  const BucketAddress address = BucketAddress::parse(url);
+  return fmt::format("s3://{}/{}", address.bucket, address.prefix);
+}
+
+/// A server with another project's keys, or with the wrong store, would do harm before anyone noticed.
+const std::string& agree_on_store(Backends& backends, const SiteRecord& record, const Keyring& keyring) {
+  if (!record.root.empty() && record.root != keyring.root().certificate().fingerprint()) {
+    throw Error(
+        "the database belongs to another project than root.pem does. Check --database and the folder");
+  }
+  if (backends.store.empty()) {
+    backends.store = record.store;
+  } else if (store_name(backends.store) != store_name(record.store)) {
+    throw Error("the project's payloads are in {}, not in {}. Correct --store, or use pleat-server move",
+                store_name(record.store), store_name(backends.store));
+  }
+  return backends.store;
 }
 
 int default_port(bool tls) {
@@ -25,29 +63,123 @@ int default_port(bool tls) {
 
 }  // namespace
 
-void Site::create(const fs::path& folder, const Addresses& addresses, const KeyTerms& terms, WallTime now) {
-  for (const char* name : {kDatabaseFile, "root.pem", "keys"}) {
+Backends Backends::of(const fs::path& folder, Backends given) {
+  const fs::path file = folder / kBackendsFile;
+  if (!fs::exists(file)) {
+    return given;
+  }
+  for (const std::string& line : split(read_file(file), "\r\n")) {
+    const std::size_t equals = std::min(line.find('='), line.size());
+    const std::string name(trim(line.substr(0, equals)));
+    const std::string value(trim(line.substr(std::min(equals + 1, line.size()))));
+    if (name == "format" && value != "1") {
+      throw Error("{} has a format that this version of Pleat cannot read; upgrade Pleat", file.string());
+    }
+    if ((name == "database" && (value.empty() || is_postgres_url(value))) || name == "store") {
+      std::string& member = name == "store" ? given.store : given.database;
+      member = member.empty() ? value : member;
+    } else if (name != "format" && !name.empty() && !name.starts_with('#')) {
+      throw Error("{} has a line that is neither 'database = postgresql://...' nor 'store = s3://...'",
+                  file.string());
+    }
+  }
+  return given;
+}
+
+void Backends::save(const fs::path& folder) const {
+  if (database.empty() && store.empty()) {
+    remove_tree(folder / kBackendsFile);
+  } else {
+    write_file_atomically(folder / kBackendsFile,
+                          fmt::format("format = 1\ndatabase = {}\nstore = {}\n", database, store), 0600);
+  }
+}
+
+std::string Backends::location(const fs::path& folder) const {
+  return database.empty() ? fs::absolute(folder / kDatabaseFile).string() : database;
+}
+
+void require_no_site(const fs::path& folder) {
+  for (const char* name : {kDatabaseFile, kBackendsFile, "root.pem", "keys"}) {
     if (fs::exists(folder / name)) {
       throw Error("{} already holds {}, which will not be overwritten. Choose another folder",
                   folder.string(), name);
     }
   }
-  make_directories(folder);
-  Keyring::create(folder, terms, now);
-  Database::create(folder / kDatabaseFile, addresses);
 }
 
-Site::Site(const fs::path& path)
-    : folder(existing_site(path)),
-      database(folder / kDatabaseFile),
+void Site::create(const fs::path& folder, const Addresses& addresses, const Backends& backends,
+                  const KeyTerms& terms, const fs::path& offline, WallTime now) {
+  require_no_site(folder);
+  if (!offline.empty()) {
+    require_no_site(offline);
+  }
+  PayloadStore(folder / "payloads", backends.store).prepare();
+  try {
+    Keyring::create(folder, offline.empty() ? folder : offline, terms, now);
+    backends.save(folder);
+    Database::create(backends.location(folder), {.addresses = addresses,
+                                                 .root = Keyring(folder).root().certificate().fingerprint(),
+                                                 .store = backends.store});
+  } catch (...) {
+    // So that the command can be repeated. None of these was there before.
+    for (const char* name : {kBackendsFile, "root.pem", "keys"}) {
+      remove_tree(folder / name);
+      remove_tree((offline.empty() ? folder : offline) / name);
+    }
+    throw;
+  }
+}
+
+Site::Site(const fs::path& path, const Backends& given)
+    : folder(existing_site(path, given)),
+      in_use_(open_locked(folder, O_RDONLY, LOCK_SH)),
+      backends(Backends::of(folder, given)),
+      database(backends.location(folder)),
       keyring(folder),
-      store(folder / "payloads") {}
+      store(folder / "payloads", agree_on_store(backends, database.catalog()->site, keyring)) {}
 
 Project Site::project(std::int64_t id) {
   if (std::optional<Project> found = database.project(id)) {
     return *std::move(found);
   }
   throw Error("there is no project {}. List them with: pleat-server status {}", id, folder.string());
+}
+
+std::shared_ptr<const RunFacts> Site::run_facts(std::int64_t project, int run) {
+  std::unique_lock lock(mutex_);
+  if (const auto known = runs_.find({project, run}); known != runs_.end()) {
+    return known->second;
+  }
+  lock.unlock();
+  const Run record = database.run(project, run);
+  const unitfile::Inputs inputs = unitfile::find_inputs(store.fetch_and_keep(record.inputs_key));
+  auto facts = std::make_shared<const RunFacts>(
+      RunFacts{record, unitfile::read_settings(inputs), scan_step_size(inputs.integrator)});
+  lock.lock();
+  if (runs_.size() >= kRunsRemembered) {
+    runs_.clear();
+  }
+  return runs_[{project, run}] = std::move(facts);
+}
+
+std::string Site::register_signer(const ServerKeys& keys) {
+  const std::string id = to_hex(crypto::sha256(keys.work.certificate + keys.work.intermediate).substr(0, 8));
+  std::unique_lock lock(mutex_);
+  if (signer_ != id) {
+    lock.unlock();
+    database.add_certificates({id, keys.work.certificate, keys.work.intermediate});
+    lock.lock();
+    signer_ = id;
+  }
+  return id;
+}
+
+void Site::exclude_others() {
+  if (flock(in_use_.get(), LOCK_EX | LOCK_NB) != 0) {
+    throw Error("another pleat-server is using {}. Stop it first; clients keep their results meanwhile",
+                folder.string());
+  }
 }
 
 Endpoint parse_endpoint(std::string_view text, std::optional<int> default_port) {

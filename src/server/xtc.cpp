@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "pleat/base/big_endian.h"
 #include "pleat/base/error.h"
 
 namespace pleat::server {
@@ -21,17 +22,7 @@ constexpr std::size_t kCoderWords = 9;
 constexpr std::uint32_t kMostPlainAtoms = 9;
 
 std::uint32_t word_at(std::string_view bytes, std::size_t index) {
-  std::uint32_t word = 0;
-  for (const unsigned char byte : bytes.substr(index * kWord, kWord)) {
-    word = word << 8 | byte;
-  }
-  return word;
-}
-
-void set_word(std::string& bytes, std::size_t index, std::uint32_t word) {
-  for (std::size_t i = 0; i < kWord; ++i) {
-    bytes[index * kWord + i] = static_cast<char>(word >> (24 - 8 * i));
-  }
+  return read_big_endian(bytes, index * kWord);
 }
 
 void require_finite(std::string_view bytes, std::size_t first, std::size_t end, const std::string& what) {
@@ -85,7 +76,7 @@ std::optional<XtcFrame> copy_xtc_frame(Source& input, Sink& output, std::int64_t
     throw Error("{} holds something that is not an XTC frame", what);
   }
   require_finite(header, kTimeWord, kHeaderWords - 1, what);
-  set_word(header, kStepWord, frame.step + static_cast<std::uint32_t>(step_offset));
+  write_big_endian(header, kStepWord * kWord, frame.step + static_cast<std::uint32_t>(step_offset));
   output.write(header);
   copy_coordinates(input, output, frame.atoms, what);
   return frame;

@@ -1,5 +1,6 @@
 #include "container.h"
 
+#include "pleat/base/big_endian.h"
 #include "pleat/base/error.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
@@ -20,20 +21,6 @@ constexpr std::size_t kGenAt = 0x38;
 constexpr std::size_t kRunAt = 0x3c;
 constexpr std::size_t kSizeAt = 0x64;
 constexpr std::size_t kProjectAt = 0x98;
-
-void put(std::string& header, std::size_t offset, std::uint32_t value) {
-  for (std::size_t i = 0; i < 4; ++i) {
-    header[offset + i] = static_cast<char>(value >> (24 - 8 * i));
-  }
-}
-
-std::uint32_t get(std::string_view header, std::size_t offset) {
-  std::uint32_t value = 0;
-  for (const char byte : header.substr(offset, 4)) {
-    value = value << 8 | static_cast<unsigned char>(byte);
-  }
-  return value;
-}
 
 std::uint64_t size_in_tar(std::uint64_t bytes) {
   return kTarBlock + (bytes + kTarBlock - 1) / kTarBlock * kTarBlock;
@@ -56,13 +43,13 @@ void write_container(Sink& output, const Coordinates& coordinates, const std::ve
   }
 
   std::string header(kHeaderBytes, '\0');
-  put(header, kVersionAt, kHeaderVersion);
-  put(header, kCoreTypeAt, coreapi::kOpenMmCoreType);
-  put(header, kProjectAt, coordinates.project);
-  put(header, kRunAt, coordinates.run);
-  put(header, kCloneAt, coordinates.clone);
-  put(header, kGenAt, coordinates.gen);
-  put(header, kSizeAt, static_cast<std::uint32_t>(size));
+  write_big_endian(header, kVersionAt, kHeaderVersion);
+  write_big_endian(header, kCoreTypeAt, coreapi::kOpenMmCoreType);
+  write_big_endian(header, kProjectAt, coordinates.project);
+  write_big_endian(header, kRunAt, coordinates.run);
+  write_big_endian(header, kCloneAt, coordinates.clone);
+  write_big_endian(header, kGenAt, coordinates.gen);
+  write_big_endian(header, kSizeAt, static_cast<std::uint32_t>(size));
   output.write(header);
 
   archive::TarWriter tar(output);
@@ -80,15 +67,16 @@ Coordinates read_header(Source& input, std::string_view what) {
   if (read_fully(input, header) != kHeaderBytes) {
     throw Error("{} is cut short: it ends inside its header", what);
   }
-  if (get(header, kCoreTypeAt) != coreapi::kOpenMmCoreType) {
+  if (read_big_endian(header, kCoreTypeAt) != coreapi::kOpenMmCoreType) {
     throw Error("{} is damaged or is meant for another core: its header names core type {:#x}", what,
-                get(header, kCoreTypeAt));
+                read_big_endian(header, kCoreTypeAt));
   }
-  if (get(header, kVersionAt) != kHeaderVersion) {
+  if (read_big_endian(header, kVersionAt) != kHeaderVersion) {
     throw Error("{} has header version {}, which this version of Pleat cannot read; upgrade Pleat", what,
-                get(header, kVersionAt));
+                read_big_endian(header, kVersionAt));
   }
-  return {get(header, kProjectAt), get(header, kRunAt), get(header, kCloneAt), get(header, kGenAt)};
+  return {read_big_endian(header, kProjectAt), read_big_endian(header, kRunAt),
+          read_big_endian(header, kCloneAt), read_big_endian(header, kGenAt)};
 }
 
 std::string read_text_member(archive::TarReader& reader, std::string_view name, std::string_view what) {

@@ -34,10 +34,8 @@ ResultSummary read_result_summary(Source& input) {
 }
 
 ResultSummary unpack_result(Source& input, const fs::path& destination) {
-  return read_result(input, [&](archive::TarReader& reader) {
-    make_directories(destination);
-    archive::extract(reader, destination);
-  });
+  return read_result(input,
+                     [&](archive::TarReader& reader) { archive::extract_unsynced(reader, destination); });
 }
 
 }  // namespace pleat::unitfile

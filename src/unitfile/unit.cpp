@@ -83,17 +83,27 @@ std::string save_member(archive::TarReader& reader, const fs::path& path) {
 
 void write_unit(Sink& output, const UnitDescription& description, const Inputs& inputs, const Signer& signer,
                 const fs::path& resume) {
+  const auto sign = [&](std::string_view digest) {
+    return Seal{signer.key.sign(digest), signer.certificate.pem(),
+                signer.intermediate ? signer.intermediate->pem() : ""};
+  };
+  write_unit(output, description, inputs, sign, resume);
+}
+
+void write_unit(Sink& output, const UnitDescription& description, const Inputs& inputs,
+                const std::function<Seal(std::string_view digest)>& sign, const fs::path& resume) {
   const std::vector<PackedFile> files = files_of(inputs, resume);
   SignedContents contents{description};
   for (const PackedFile& file : files) {
     contents.hashes[file.name] = to_hex(crypto::sha256_file(file.source));
   }
   const std::string text = encode(contents);
+  const Seal seal = sign(crypto::sha256(text));
   write_container(output, description.coordinates,
                   {{kDescriptionFile, text},
-                   {kSignatureFile, signer.key.sign(crypto::sha256(text))},
-                   {kCertificateFile, signer.certificate.pem()},
-                   {kIntermediateFile, signer.intermediate ? signer.intermediate->pem() : ""}},
+                   {kSignatureFile, seal.signature},
+                   {kCertificateFile, seal.certificate},
+                   {kIntermediateFile, seal.intermediate}},
                   files);
 }
 

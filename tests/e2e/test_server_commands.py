@@ -12,29 +12,25 @@ import tarfile
 
 import openmm
 import pytest
-from support import made_up, systems, v8
+from support import made_up, services, systems, v8
 from support.made_up import core_xml, result, state_xml, system_xml, unit_description, write_inputs
 from support.paths import PLEAT_SERVER, SHARED_DATA, needs_shared_data
-from support.server import Server, run
+from support.server import BACKENDS, Server, run
 from support.v8_server import core_archive
 
 VERLET = '<Integrator stepSize=".002" type="VerletIntegrator"/>'
 EXECUTABLE = {"FahCore_50": b"#!/bin/sh\n"}
 
 
-@pytest.fixture
-def server(tmp_path):
-    with Server(tmp_path / "site") as server:
+@pytest.fixture(params=BACKENDS)
+def server(tmp_path, request):
+    with Server(tmp_path / "site", backend=request.param) as server:
         yield server
 
 
 def publish(server, path, files=EXECUTABLE, **options):
     path.write_bytes(core_archive(files, **options))
     return server.run("publish-core", path, check=False)
-
-
-def stored_files(server):
-    return [path for path in (server.folder / "payloads").rglob("*") if path.is_file()]
 
 
 def test_init_keeps_keys_private_and_never_overwrites_them(tmp_path):
@@ -89,9 +85,12 @@ def test_mistakes_are_explained(server, tmp_path):
 
 
 def test_a_newer_database_is_refused(server):
-    with sqlite3.connect(server.folder / "server.db") as database:
-        database.execute("PRAGMA user_version = 99")
-    database.close()
+    if server.database:
+        services.postgres().sql(server.database, "UPDATE site SET format = 99")
+    else:
+        with sqlite3.connect(server.folder / "server.db") as database:
+            database.execute("PRAGMA user_version = 99")
+        database.close()
 
     assert "upgrade Pleat" in server.run("status", check=False).stderr
 
@@ -134,7 +133,7 @@ def test_malformed_inputs_are_refused_with_the_file_and_the_cause(server, tmp_pa
         assert (done.returncode, file in done.stderr, cause in done.stderr) == (1, True, True), done.stderr
 
     assert json.loads(server.run("status", "--json").stdout) == {"projects": []}
-    assert stored_files(server) == []
+    assert server.stored() == {}
     server.add_project(tmp_path / "runs/RUN0")
     assert "already exists" in server.run("add-project", tmp_path / "runs/RUN0", "--id=1", check=False).stderr
 
@@ -223,7 +222,7 @@ def test_bad_core_archives_are_refused(server, tmp_path):
         done = publish(server, path, files, **options)
         assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
     assert "not a core archive" in publish(server, tmp_path / "core.zip").stderr
-    assert stored_files(server) == []
+    assert server.stored() == {}
 
 
 def test_each_gpu_gets_the_variant_that_fits(server, tmp_path):

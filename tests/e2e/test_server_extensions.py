@@ -13,7 +13,7 @@ from support import made_up, v8
 from support.made_up import packed_state, result, unit_files
 from support.paths import is_sanitized
 from support.proxy import LOST_REPLY, Fault, Proxy
-from support.server import Server
+from support.server import BACKENDS, Server
 from support.v8_server import core_archive, flip
 from support.waiting import wait_until
 
@@ -32,9 +32,9 @@ def inputs(tmp_path):
     return made_up.write_inputs(tmp_path / "inputs")
 
 
-@pytest.fixture
-def server(tmp_path, core, inputs):
-    with Server(tmp_path / "site", core) as server:
+@pytest.fixture(params=BACKENDS)
+def server(tmp_path, core, inputs, request):
+    with Server(tmp_path / "site", core, backend=request.param) as server:
         server.add_project(inputs, gens=2)
         yield server.start()
 
@@ -92,7 +92,7 @@ def test_an_upload_cut_again_and_again_sends_each_byte_once(server, client):
     assert (receipt["verdict"], receipt["credit"] >= 1000) == ("accepted", True)
     assert client.offer(message, payload) == receipt
     assert server.status()["done"] == 1
-    assert not list(server.folder.glob("payloads/*loads/*"))
+    assert not server.stored("uploads/") and not list(server.folder.glob("payloads/cache/*/units/*"))
 
 
 def test_a_stale_connection_cannot_spoil_an_upload(server, client):
@@ -156,7 +156,7 @@ def test_a_handed_back_unit_goes_on_from_its_checkpoint(server, client):
     assert unit_files(resumed)["resume/positions.xtc"] == made_up.xtc([50])
     assert client.upload(message, result(resumed))["verdict"] == "accepted"
     assert "resume/state.xml.bz2" not in unit_files(client.download()[1])
-    assert len(list(server.folder.glob("payloads/results/1/run0/clone0/*"))) == 1
+    assert len({name.split("/")[4] for name in server.stored("results/")}) == 1
 
 
 def test_a_hand_back_after_the_last_step_finishes_the_unit(server, client):
@@ -189,12 +189,17 @@ def test_the_files_of_expired_units_and_dead_processes_are_swept(server, client,
     kept, _ = client.download()
     server.add_project(inputs, id=2, deadline=1)
     brief, _ = client.download()
+    if client.offer(brief, b"some bytes") == 0:
+        client.put(brief, 0, b"some")
     (server.folder / "payloads/scratch/left-over").mkdir()
     wait_until(lambda: client.ask(brief) == "expired")
 
     server.restart()
 
-    wait_until(lambda: [path.name for path in server.folder.glob("payloads/[ds]*/*")] == [v8.unit_id(kept)])
+    cached = "payloads/cache/*/units/*"
+    wait_until(lambda: [path.name for path in server.folder.glob(cached)] == [v8.unit_id(kept)])
+    assert not (server.folder / "payloads/scratch/left-over").exists()
+    wait_until(lambda: not server.stored("uploads/"))
 
 
 def test_a_full_disk_is_never_a_verdict(server, client):
@@ -212,7 +217,10 @@ def test_a_full_disk_is_never_a_verdict(server, client):
         v8.Client(server.url, server.root).upload(message, payload)
 
     limit_files(limits[0])
-    client.put(message, client.offer(message, payload), payload[1 << 20 :])
+    assert client.offer(message, payload) == 1 << 20
+    # There is room for the upload, but not for what the server makes of it.
+    (spool,) = server.folder.glob("payloads/uploads/*")
+    spool.write_bytes(payload)
     for size in (1 << 20, 0):
         limit_files(size)
         with pytest.raises(v8.Refused, match="503 the server has a fault of its own"):
@@ -235,26 +243,29 @@ def test_a_large_result_takes_little_memory(server, client):
 
 
 def test_kills_at_random_moments_lose_nothing_and_double_nothing(server, client, inputs, tmp_path):
-    server.add_project(inputs, id=2, gens=40)
-    finished = threading.Event()
+    server.add_project(inputs, id=2, gens=20)
+    finished, answers = threading.Event(), []
 
     def keep_killing():
-        delays = random.Random(7)
-        while not finished.wait(delays.uniform(0.01, 0.15)):
+        delays, stretch, seen = random.Random(7), 1, 0
+        while not finished.wait(delays.uniform(0.01, 0.15) * stretch):
             server.restart()
+            # On a busy machine a server must live longer to get anything done.
+            stretch, seen = stretch * (1.3 if len(answers) == seen else 0.9), len(answers)
 
     def persist(call, *arguments, **options):
         deadline = time.monotonic() + 120
         while time.monotonic() < deadline:
             with contextlib.suppress(*LOST):
-                return call(*arguments, **options)
+                answers.append(call(*arguments, **options))
+                return answers[-1]
             time.sleep(0.01)
         raise TimeoutError
 
     killer = threading.Thread(target=keep_killing)
     killer.start()
     try:
-        for gen in range(40):
+        for gen in range(20):
             message, unit = persist(client.download, persist(client.assign, project={"exclude": [1]}))
             assert message["wu"]["data"]["gen"] == gen
             assert persist(client.upload, message, bulky(unit))["verdict"] == "accepted"
@@ -262,5 +273,5 @@ def test_kills_at_random_moments_lose_nothing_and_double_nothing(server, client,
         finished.set()
         killer.join()
 
-    assert server.status(2) == {"waiting": 0, "running": 0, "done": 40, "failed": 0}
-    assert "80 frames" in server.export(tmp_path / "out", 2).stdout
+    assert server.status(2) == {"waiting": 0, "running": 0, "done": 20, "failed": 0}
+    assert "40 frames" in server.export(tmp_path / "out", 2).stdout

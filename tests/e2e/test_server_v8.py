@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import made_up, v8
 from support.made_up import packed_state, result, unit_description, unit_files, xtc
-from support.server import Server
+from support.server import BACKENDS, Server
 from support.v8_server import core_archive, flip
 from support.waiting import wait_until
 
@@ -23,9 +23,9 @@ def core(tmp_path_factory):
     return path
 
 
-@pytest.fixture
-def server(tmp_path, core):
-    with Server(tmp_path / "site", core) as server:
+@pytest.fixture(params=BACKENDS)
+def server(tmp_path, core, request):
+    with Server(tmp_path / "site", core, backend=request.param) as server:
         yield server.start()
 
 
@@ -122,13 +122,14 @@ def test_dumps_cost_nothing_but_failures_add_up_and_keep_their_logs(server, clie
         client.upload(message, result(unit, "failed", reason=reason), "failed")
     assert server.status() == counts(waiting=1)
 
-    message, again = client.download()
-    assert client.upload(message, b"unreadable", "failed")["results"]["status"] == "failed"
+    other = v8.Client(server.url, server.root, "other")
+    message, again = other.download()
+    assert other.upload(message, b"unreadable", "failed")["results"]["status"] == "failed"
 
     assert unit_description(again)["seed"] != unit_description(unit)["seed"]
     assert server.status() == counts(failed=1)
     assert "forces blew up" in server.run("status").stdout
-    kept = {path.read_bytes() for path in server.folder.glob("payloads/results/1/run0/clone0/*/*")}
+    kept = set(server.stored("results/").values())
     assert kept == {b"the core's log\n", b"unreadable"}
     server.run("retry", "--project", 1)
     assert server.status() == counts(waiting=1)
@@ -170,8 +171,9 @@ def test_an_unsound_result_is_rejected_and_nothing_is_built_on_it(server, client
             client.upload(message, result(unit, **options))
         assert str(server.folder) not in str(refusal.value)
 
-    assert server.status() == counts(failed=1)
-    assert not list(server.folder.glob("payloads/*/*/run0/clone0"))
+    assert server.status() == counts(waiting=1)
+    assert server.run("failures", "--project", 1).stdout.count("rejected: ") == len(unsound)
+    assert not server.stored("results/")
 
 
 def test_altered_messages_change_nothing(server, client, inputs):
@@ -240,9 +242,10 @@ def test_odd_names_are_signed_alike_and_passkeys_are_not_kept(server, client, in
     message, unit = client.download(client.assign(user='Zoë "Z"/\n\x7f\u2028', passkey=passkey, extra=extra))
     client.upload(message, result(unit))
 
-    assert not any(
-        passkey.encode() in path.read_bytes() for path in server.folder.rglob("*") if path.is_file()
-    )
+    server.run("backup", "--out", server.folder / "backup")
+    kept = [path.read_bytes() for path in server.folder.rglob("*") if path.is_file()]
+    shown = [client.fetch("GET", path).body for path in ("/", "/metrics")]
+    assert not any(passkey.encode() in content for content in kept + shown)
 
 
 def test_a_renewal_in_mid_unit_costs_nothing(server, client, inputs):
@@ -256,10 +259,11 @@ def test_a_renewal_in_mid_unit_costs_nothing(server, client, inputs):
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
-def test_https(tmp_path, core, inputs, host):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_https(tmp_path, core, inputs, host, backend):
     tls = v8.tls_files(tmp_path)
     try:
-        server = Server(tmp_path / "site", core, host, tls)
+        server = Server(tmp_path / "site", core, host, tls, backend)
     except OSError:
         pytest.skip(f"this machine has no {host}")
     with server:

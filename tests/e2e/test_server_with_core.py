@@ -10,8 +10,8 @@ import tarfile
 import mdtraj
 import pytest
 from support import systems, v8
-from support.paths import BUILD
-from support.server import PATIENCE_S, Server
+from support.daemon import slim_tar
+from support.server import BACKENDS, PATIENCE_S, Server
 from support.waiting import wait_until
 
 STEPS = 4000
@@ -45,13 +45,11 @@ class Volunteer:
         assert receipt["verdict"] == "accepted", receipt["reason"]
 
 
-def test_a_trajectory_is_whole_across_generations_and_a_hand_back(tmp_path):
-    folder = next(path for path in BUILD.glob("cores/pleat-core-*-slim") if path.is_dir())
-    with tarfile.open(tmp_path / "core.tar", "w", dereference=True) as archive:
-        archive.add(folder, folder.name)
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_trajectory_is_whole_across_generations_and_a_hand_back(tmp_path, backend):
     inputs = systems.write_unit(tmp_path / "inputs", *systems.KINDS["langevin"](), STEPS, xtcFreq=100)
 
-    with Server(tmp_path / "site", tmp_path / "core.tar") as server:
+    with Server(tmp_path / "site", slim_tar(), backend=backend) as server:
         server.start().add_project(inputs, gens=2)
         volunteer = Volunteer(server, tmp_path / "work")
         volunteer.take()

@@ -2,17 +2,22 @@
 
 import atexit
 import functools
+import io
 import json
 import select
 import shutil
-import socket
 import subprocess
+import tarfile
 import tempfile
 from pathlib import Path
 
+from support import services
 from support.paths import PLEAT_SERVER
+from support.services import reserve_port
 
 PATIENCE_S = 120
+# SQLite and a folder; PostgreSQL and S3.
+BACKENDS = ["embedded", "fleet"]
 
 
 def run(*arguments, check=True):
@@ -21,14 +26,6 @@ def run(*arguments, check=True):
     )
     assert not check or done.returncode == 0, done.stderr
     return done
-
-
-def reserve_port(host="127.0.0.1"):
-    """A bound socket that does not listen: the server can take its port, and nobody else is handed it."""
-    holder = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    holder.bind((host, 0))
-    return holder
 
 
 @functools.cache
@@ -45,16 +42,31 @@ def _template(core):
     return folder
 
 
+def as_options(options):
+    return [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
+        for name, value in options.items()
+    ]
+
+
 class Server:
     """Use it in a `with`, which stops it; call start() to serve. All Servers of a session share one root.
 
     `core` is an archive to have published, which must not change during the session. `tls` is the paths of a
-    certificate and its key.
+    certificate and its key. `peer_of` makes this a further, stateless server of another's fleet.
     """
 
-    def __init__(self, folder, core=None, host="127.0.0.1", tls=None):
+    def __init__(self, folder, core=None, host="127.0.0.1", tls=None, backend="embedded", peer_of=None):
         self.folder = Path(folder)
-        shutil.copytree(_template(core and Path(core)), self.folder, dirs_exist_ok=True)
+        self.database = self.store = None
+        self.serve_options = []
+        if peer_of:
+            (self.folder / "keys").mkdir(parents=True)
+            for name in ("root.pem", "keys/servers.pem"):
+                shutil.copy(peer_of.folder / name, self.folder / name)
+            self.serve_options = ["--database", peer_of.database, "--store", peer_of.store]
+        else:
+            shutil.copytree(_template(core and Path(core)), self.folder, dirs_exist_ok=True)
         self.root = self.folder / "root.pem"
         self._holder = reserve_port(host)
         self.port = self._holder.getsockname()[1]
@@ -63,7 +75,10 @@ class Server:
         self.process = None
         self._tls = ["--tls-cert", tls[0], "--tls-key", tls[1]] if tls else []
         self._log = self.folder / "serve.log"
-        self.advertise(self.url)
+        if not peer_of:
+            self.advertise(self.url)
+        if backend == "fleet":
+            self.move()
 
     def __enter__(self):
         return self
@@ -80,16 +95,39 @@ class Server:
         """Sets the URLs that assignments name: a proxy's, say."""
         self.run("configure", "--url", url, f"--collection-servers={' '.join(collection_servers)}")
 
-    def publish(self, archive):
-        return self.run("publish-core", archive)
+    def move(self):
+        """To PostgreSQL and S3. Removes what the folder then no longer needs."""
+        options = services.new_backends()
+        self.run("move", *options)
+        _, self.database, _, self.store = options
+        for name in ("cores", "inputs", "results"):
+            shutil.rmtree(self.folder / "payloads" / name, ignore_errors=True)
 
-    def add_project(self, inputs, id=1, **options):
+    def stored(self, prefix=""):
+        """Every lasting payload file's content, by its path as it is in a server's folder."""
+        files = {}
+        if self.store:
+            for key, content in services.s3().objects(self.store).items():
+                if key.startswith(("cores/", "uploads/")):
+                    files[key] = content
+                    continue
+                with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+                    files |= {f"{key[:-4]}/{entry.name}": tar.extractfile(entry).read() for entry in tar}
+        top = self.folder / "payloads"
+        for path in top.rglob("*"):
+            name = str(path.relative_to(top))
+            if name.startswith(prefix) and not name.startswith(("locks/", "cache/")) and path.is_file():
+                files[name] = path.read_bytes()
+        return {name: content for name, content in files.items() if name.startswith(prefix)}
+
+    def publish(self, archive, *options):
+        return self.run("publish-core", archive, *options)
+
+    def add_project(self, inputs, id=1, trial=False, **options):
         """Options as on the command line: gens=3, timeout=5, max_failures=1, keep_velocities=True."""
-        words = [
-            f"--{name.replace('_', '-')}" + ("" if value is True else f"={value}")
-            for name, value in options.items()
-        ]
-        return self.run("add-project", inputs, "--id", id, *words)
+        return self.run(
+            "add-project", inputs, "--id", id, *as_options(options), *([] if trial else ["--no-trial"])
+        )
 
     def status(self, project=1):
         """{"waiting": ..., "running": ..., "done": ..., "failed": ...}"""
@@ -103,6 +141,7 @@ class Server:
     def start(self, **popen_options):
         assert self.process is None
         command = [PLEAT_SERVER, "serve", self.folder, "--listen", self.address, *self._tls]
+        command += self.serve_options
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 command, stdout=subprocess.PIPE, stderr=log, text=True, **popen_options
@@ -128,6 +167,9 @@ class Server:
 
     def log(self):
         return self._log.read_text() if self._log.exists() else ""
+
+    def forget_log(self):
+        self._log.unlink()
 
     def peak_memory_mib(self):
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()

@@ -109,7 +109,7 @@ TEST(Database, AFailedTransactionLeavesNothingAndTimedOutUnitsGoFirst) {
     throw Error("midway");
   }),
                "midway");
-  EXPECT_THAT(database.projects(), testing::IsEmpty());
+  EXPECT_THAT(database.catalog()->projects, testing::IsEmpty());
 
   database.transaction(add);
   const WallTime now = wall_now();

@@ -59,5 +59,8 @@ class TarWriter {
 /// given, sees each entry first, and can refuse it by throwing.
 void extract(TarReader& reader, const std::filesystem::path& destination,
              const std::function<void(const TarEntry&)>& admit = {});
+/// The same for a temporary copy: nothing is synced. Stops after the file `last`, if there is one.
+void extract_unsynced(TarReader& reader, const std::filesystem::path& destination,
+                      std::string_view last = {});
 
 }  // namespace pleat::archive

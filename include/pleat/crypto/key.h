@@ -36,14 +36,17 @@ class PrivateKey {
 
   std::string pem() const;
   const PublicKey& public_key() const { return pair_; }
+  /// public_key().pem(), which OpenSSL is slow to write.
+  const std::string& public_pem() const { return public_pem_; }
   std::string sign(std::string_view digest) const;
 
  private:
   friend class Certificate;
-  explicit PrivateKey(PublicKey pair) : pair_(std::move(pair)) {}
+  explicit PrivateKey(PublicKey pair) : pair_(std::move(pair)), public_pem_(pair_.pem()) {}
 
   /// OpenSSL holds both halves in one object.
   PublicKey pair_;
+  std::string public_pem_;
 };
 
 }  // namespace pleat::crypto

@@ -2,6 +2,7 @@
 // envelopes before it, member order included, so they are kept as received beside their typed views.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,7 +21,7 @@ class Exchange {
 
   /// The body of the next POST, less any payload: the bare request for the assignment server, and after that
   /// all the envelopes.
-  const std::string& message() const { return message_; }
+  const std::string& message() const;
 
   /// 43 characters of URL-safe base64; may start with '-'.
   const std::string& unit_id() const { return unit_id_; }
@@ -40,7 +41,9 @@ class Exchange {
   friend struct Envelopes;
   Exchange() = default;
 
-  std::string message_;
+  struct Wire;
+
+  std::shared_ptr<Wire> wire_;
   std::string unit_id_;
   Request request_;
   std::optional<Assignment> assignment_;

@@ -19,6 +19,11 @@ protocol::Receipt collect(Site& site, const protocol::Exchange& exchange, const 
 std::variant<std::uint64_t, protocol::Receipt> collect_offer(Site& site, const protocol::Exchange& exchange,
                                                              std::uint64_t size, WallTime now);
 
+/// Takes the bytes of an offered result from `offset` on. Returns how many of its bytes are now held; nothing
+/// if none are expected at that offset.
+std::optional<std::uint64_t> collect_bytes(Site& site, const Attempt& attempt, std::uint64_t offset,
+                                           Source& bytes);
+
 /// Whether the unit is still wanted from this client.
 protocol::Receipt inquire(Site& site, const protocol::Exchange& exchange, WallTime now);
 

@@ -12,8 +12,13 @@
 
 namespace pleat::server {
 
-/// Checks the archive, repacks it with the project's root beside the executable, and signs it.
-CoreRecord publish_core(Site& site, const fs::path& archive);
+/// Checks the archive, repacks it with the project's root beside the executable, and signs it. Without the
+/// core's key, an archive from sign_core() is verified instead.
+CoreRecord publish_core(Site& site, const fs::path& archive, CoreState state);
+/// The same but for publishing: writes the archive, its .crt and its .sig in `out`, and returns the first.
+fs::path sign_core(const Keyring& keyring, const fs::path& archive, const fs::path& out);
+/// Changes every variant of that version, and returns them.
+std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, CoreState state);
 
 struct CoreChoice {
   CoreRecord core;
@@ -23,7 +28,7 @@ struct CoreChoice {
 
 /// Serves the first GPU that a core fits, else the CPUs. Takes the newest version that fits, and of its
 /// variants one that bundles a fitting CUDA, else one that fits the host's CUDA, else one with HIP or OpenCL.
-/// `cores` has the latest published first.
+/// `cores` has the latest published first. Only a beta client gets a beta core, and nobody a withdrawn one.
 std::variant<CoreChoice, coreapi::Misfit> choose_core(const std::vector<CoreRecord>& cores,
                                                       const protocol::Request& request);
 

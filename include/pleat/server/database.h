@@ -1,70 +1,160 @@
-// The server's only SQL. Safe from any thread, and beside other processes on the same file.
+// The server's state, in SQLite or PostgreSQL. Safe from any thread, and beside other processes.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
-#include "pleat/base/files.h"
 #include "pleat/protocol/messages.h"
 #include "pleat/server/records.h"
 
 namespace pleat::server {
 
-/// A change is durable when its call, or the transaction around it, returns.
+namespace sql {
+class Pool;
+}
+
+/// What changes only by the researcher's commands.
+struct Catalog {
+  SiteRecord site;
+  /// The latest published first.
+  std::vector<CoreRecord> cores;
+  /// By id.
+  std::vector<Project> projects;
+
+  /// Null if there is none.
+  const Project* find(std::int64_t project) const;
+};
+
+enum class Transaction {
+  kDurable,
+  /// A power cut may undo it, unless a durable one has followed.
+  kQuick,
+  /// Reads one moment's state, and holds up no writer.
+  kSnapshot,
+};
+
+/// kForUpdate, inside a transaction, keeps other writers off the row until its end. Rows are locked in this
+/// order: attempt, unit, project, host.
+enum class Read { kPlain, kForUpdate };
+
+/// Keeps a host from the units that it has failed `times` times.
+struct Avoid {
+  std::string client_id;
+  int times = 1;
+};
+
+bool is_postgres_url(std::string_view location);
+
+/// A `location` is a PostgreSQL URL or the path of an SQLite file. A change is durable when its call, or the
+/// transaction around it, returns.
 class Database {
  public:
-  static void create(const fs::path& file, const Addresses& addresses);
-  explicit Database(const fs::path& file);
+  /// Refuses a database that is in use.
+  static void create(const std::string& location, SiteRecord site);
+  /// Migrates an older format.
+  explicit Database(const std::string& location);
   ~Database();
 
-  /// Runs `work` with no other writer. If it throws, nothing that it did remains. Not to be nested.
-  void transaction(const std::function<void()>& work);
+  /// If `work` throws, nothing that it did remains. Not to be nested.
+  void transaction(const std::function<void()>& work, Transaction kind = Transaction::kDurable);
 
-  Addresses addresses();
+  /// Makes a new database that holds a snapshot of this one, with `store` as its store. `with_keys` is given
+  /// every payload's key, and returns false for one that is gone. The copy exists only if this returns.
+  void copy_to(const std::string& location, const std::string& store,
+               const std::function<bool(const std::string& key)>& with_keys);
+
+  // The catalog. Call what changes it inside a transaction.
+
+  /// As it is now, for the price of one small query unless it has changed.
+  std::shared_ptr<const Catalog> catalog();
   void set_addresses(const Addresses& addresses);
-
+  void set_store(const std::string& store);
   void add_core(const CoreRecord& core);
-  /// The latest published first.
-  std::vector<CoreRecord> cores();
-
+  void set_core_state(const std::string& key, CoreState state);
   /// Also adds the first generation of every clone.
   void add_project(const Project& project, const std::vector<Run>& runs);
-  std::optional<Project> project(std::int64_t id);
-  std::vector<Project> projects();
+  std::optional<Project> project(std::int64_t id, Read read = Read::kPlain);
+  /// Also adds the units that more clones or generations call for.
+  void update_project(const Project& before, const Project& after);
+  /// Inside a transaction: nobody extends the project until its end.
+  int lock_gens(std::int64_t project);
   Run run(std::int64_t project, int run);
-  int run_count(std::int64_t project);
+
+  // Units.
 
   void add_unit(const Unit& unit);
   void update_unit(const Unit& unit);
-  Unit unit(std::int64_t id);
-  /// The unit to issue next: one past its timeout, else the waiting one of the lowest generation.
-  std::optional<Unit> next_unit(std::int64_t project, WallTime now);
+  Unit unit(std::int64_t id, Read read = Read::kPlain);
+  std::optional<Unit> find_unit(std::int64_t project, int run, int clone, int gen);
+  /// The unit to issue next: one past its timeout, else the waiting one of the lowest generation. kForUpdate
+  /// passes over those that another transaction has.
+  std::optional<Unit> next_unit(std::int64_t project, WallTime now, Read read = Read::kPlain,
+                                const std::optional<Avoid>& avoid = {});
   /// In order of generation.
   std::vector<Unit> done_units(std::int64_t project, int run, int clone);
   /// A unit past its timeout counts as waiting.
   UnitCounts count_units(std::int64_t project, WallTime now);
-  /// Puts the failed units back, and returns how many.
+  std::int64_t count_done_since(std::int64_t project, WallTime time);
+  /// Inside a transaction: puts the failed units back, and returns how many. The project's failures so far no
+  /// longer count against units or hosts.
   int revive_units(std::int64_t project);
 
-  void save_attempt(const Attempt& attempt);
+  // Attempts.
+
+  /// False if its id is taken.
+  bool add_attempt(const Attempt& attempt);
+  void update_attempt(const Attempt& attempt);
   void remove_attempt(const std::string& id);
-  std::optional<Attempt> attempt(const std::string& id);
-  /// Some of the expired attempts that may still have files.
-  std::vector<std::string> unswept_attempts(WallTime now);
-  void mark_swept(const std::string& id);
+  std::optional<Attempt> attempt(const std::string& id, Read read = Read::kPlain);
+  /// Does nothing if the attempt has reached a later round.
+  void set_offer(const std::string& attempt, const Offer& offer);
+  void add_certificates(const Certificates& certificates);
+  Certificates certificates(const std::string& id);
+
+  void add_upload_part(const UploadPart& part);
+  void remove_upload_part(const UploadPart& part);
+  /// Of every round, in order of their first bytes.
+  std::vector<UploadPart> upload_parts(const std::string& attempt);
+  /// Those of attempts that are closed or have expired.
+  std::vector<UploadPart> stale_upload_parts(WallTime now);
 
   void add_receipt(protocol::ResultStatus status, const protocol::Receipt& receipt);
   std::optional<protocol::Receipt> receipt(const std::string& attempt, const protocol::Results& results);
 
-  void add_failure(std::int64_t project, const Failure& failure);
+  // Hosts and donors.
+
+  void add_failure(const Failure& failure);
   /// The latest first.
   std::vector<Failure> failures(std::int64_t project, int limit);
+  std::vector<Failure> failures_of_unit(std::int64_t unit);
+  /// The different hosts whose failures count against the unit.
+  std::vector<std::string> accusers(std::int64_t unit);
+
+  /// Nothing for one that has never failed.
+  std::optional<Host> host(const std::string& client_id, Read read = Read::kPlain);
+  void save_host(const Host& host);
+  /// The longest streak first.
+  std::vector<Host> failing_hosts(int least_streak, int limit);
+  /// How many of its attempts are open.
+  std::int64_t count_held(const std::string& client_id, WallTime now);
+
+  /// Adds the units and the credit to any that it has.
+  void add_contribution(const Contribution& contribution);
+  std::vector<Contribution> contributions(const std::string& client_id, const std::string& device);
+  std::int64_t count_hosts_since(WallTime time);
+  std::vector<Standing> top_users(int limit);
+  std::vector<Standing> top_teams(int limit);
 
  private:
-  struct Connection;
-  std::unique_ptr<Connection> connection_;
+  struct Cache;
+  void note_change();
+  void add_clones(std::int64_t project, int first, int end);
+
+  std::unique_ptr<sql::Pool> pool_;
+  std::unique_ptr<Cache> cache_;
 };
 
 }  // namespace pleat::server

@@ -1,33 +1,49 @@
 // Gives out work: the assignment server's and the work server's decisions. All state is in the Site.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "pleat/base/error.h"
 #include "pleat/protocol/exchange.h"
 #include "pleat/server/site.h"
+#include "pleat/unitfile/unit.h"
 
 namespace pleat::server {
 
 /// Not now, through no fault of the message: the client should ask again.
 class Unavailable : public Error {
  public:
-  Unavailable(const std::string& reason, std::string remedy)
-      : Error("{}", reason), remedy(std::move(remedy)) {}
+  Unavailable(const std::string& reason, std::string remedy, std::optional<Duration> wait = {})
+      : Error("{}", reason), remedy(std::move(remedy)), wait(wait) {}
 
   std::string remedy;
+  /// How long asking again is of no use, if that is known.
+  std::optional<Duration> wait;
+};
+
+struct DispatchLimits {
+  /// The units that one host may have at once; 0 for no limit.
+  std::int64_t units_per_host = 256;
 };
 
 /// Picks a project and a core for a verified request. Commits nothing.
-protocol::Exchange assign(Site& site, const protocol::Exchange& request, WallTime now);
+protocol::Exchange assign(Site& site, const protocol::Exchange& request, const DispatchLimits& limits,
+                          WallTime now);
 
-/// Commits a unit to the client and builds its payload, at download_key(). A repeat gets the same one.
-protocol::Exchange issue(Site& site, const protocol::Exchange& assigned, WallTime now);
+struct Issued {
+  protocol::Exchange exchange;
+  Attempt attempt;
+};
 
-/// Removes the files of expired attempts and of processes that died.
+/// Commits a unit to the client and builds its payload. A repeat gets the same one, from any server.
+Issued issue(Site& site, const protocol::Exchange& assigned, const DispatchLimits& limits, WallTime now);
+
+/// Removes the files of ended attempts and of processes that died.
 void sweep(Site& site, WallTime now);
 
 /// "project 1 (run 0, clone 2, gen 3)"
 std::string describe(const Unit& unit);
+unitfile::Coordinates coordinates_of(const Unit& unit);
 
 }  // namespace pleat::server

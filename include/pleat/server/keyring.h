@@ -7,7 +7,6 @@
 
 #include "pleat/base/files.h"
 #include "pleat/protocol/server.h"
-#include "pleat/unitfile/unit.h"
 
 namespace pleat::server {
 
@@ -20,22 +19,29 @@ struct KeyTerms {
 struct ServerKeys {
   protocol::Signer assignment;
   protocol::Signer work;
-  /// The work server's key again, as the unit format wants it.
-  unitfile::Signer unit;
+  /// Of both certificates.
+  WallTime not_before;
+  WallTime not_after;
 };
 
 class Keyring {
  public:
-  static void create(const fs::path& site, const KeyTerms& terms, WallTime now);
+  /// The root's and the core's keys go to `offline`, which is laid out alike and may be `site` itself.
+  static void create(const fs::path& site, const fs::path& offline, const KeyTerms& terms, WallTime now);
   explicit Keyring(const fs::path& site);
 
   const crypto::TrustRoot& root() const { return root_; }
   /// The keys as they are now: a running server picks up a renewal.
   std::shared_ptr<const ServerKeys> server_keys();
+  bool has_core_key() const;
   /// Needs keys/core.pem, which serving does not.
   protocol::Signer core_signer() const;
   /// Replaces both servers' keys and certificates at once. Needs keys/root.key, which serving does not.
   void renew(const KeyTerms& terms, WallTime now) const;
+  /// Whether the certificates are in their last 30 days, or the last third of a shorter life.
+  bool renewal_is_due(WallTime now);
+  /// Renews on the same terms as last time. False if keys/root.key is not here.
+  bool renew_alike(WallTime now);
 
  private:
   fs::path folder_;

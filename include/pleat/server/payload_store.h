@@ -1,57 +1,85 @@
-// The server's large files, by key: a relative path. Things are built in a Scratch and then put in whole.
+// The server's large files, by key: a relative path. They lie in the server's folder or in a bucket. Keys
+// under cores/ and uploads/ name files, and the others folders, which a bucket holds as KEY.tar. Things are
+// built in a Scratch and then put in whole.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "pleat/base/files.h"
 
 namespace pleat::server {
 
+class Bucket;
+
 /// A temporary folder that PayloadStore::sweep_scratch() removes if its process dies.
 class Scratch {
  public:
+  /// Holds no folder.
+  Scratch() = default;
   explicit Scratch(const fs::path& parent);
-  fs::path operator/(const fs::path& name) const { return folder_.path() / name; }
+  fs::path operator/(const fs::path& name) const { return folder_->path() / name; }
 
  private:
-  TemporaryDirectory folder_;
+  /// Outlives the folder, so that a sweep never removes it at the same time.
   UniqueFd lock_;
+  std::unique_ptr<TemporaryDirectory> folder_;
+};
+
+/// A payload on this machine's disk, for as long as this lives.
+struct Fetched {
+  fs::path path;
+  Scratch scratch;
 };
 
 class PayloadStore {
  public:
-  explicit PayloadStore(fs::path root);
+  /// `bucket_url` is empty for the folder `root` itself. With a bucket, `root` holds nothing that lasts.
+  explicit PayloadStore(fs::path root, const std::string& bucket_url = "");
+  ~PayloadStore();
+
+  bool in_bucket() const { return bucket_ != nullptr; }
+  /// Makes sure that the bucket, if any, exists and can be written.
+  void prepare() const;
 
   Scratch scratch() const;
   void sweep_scratch() const;
 
-  /// Moves a file or folder in from a Scratch, durably, in place of any other. Its contents must be synced.
+  /// Stores a file or folder from a Scratch, durably, in place of any other. It may be moved away.
   void put(const std::string& key, const fs::path& staged) const;
-  /// Where to read it.
-  fs::path locate(const std::string& key) const { return root_ / key; }
+  /// The same for one that must stay where it is.
+  void put_copy(const std::string& key, const fs::path& source) const;
+  bool has(const std::string& key) const;
+  /// If the folder's file `only` is given, the others may be missing. What is not there at all may throw
+  /// ENOENT here or when it is read.
+  Fetched fetch(const std::string& key, std::string_view only = {}) const;
+  /// For what is read again and again: a copy from a bucket stays in the cache.
+  fs::path fetch_and_keep(const std::string& key) const;
+  /// A path or a URL, for people.
+  std::string where(const std::string& key) const;
   /// Never fails: what cannot be removed only takes up room. An empty key names nothing.
   void discard(const std::string& key) const;
 
-  /// Waits until no other thread or process holds `name`. Hold one at a time.
+  /// In this server's own folder, whatever holds the payloads.
+  fs::path locate(const std::string& name) const { return root_ / name; }
+  /// For what can be made again. It is never synced, so each boot starts a new one.
+  const fs::path& cache() const { return cache_; }
+
+  /// Waits until no other thread or process on this folder holds `name`. Hold one at a time.
   [[nodiscard]] UniqueFd lock(const std::string& name) const;
 
-  /// Starts an upload if there is none, and returns how many bytes it holds.
-  std::uint64_t open_upload(const std::string& key) const;
-  /// Adds to an upload of `size` bytes what `bytes`, which start at `offset`, hold beyond its end. So a stale
-  /// connection that writes beside a new one does no harm, and a whole upload never changes. Returns how many
-  /// bytes it now holds; nothing if it was not opened or holds fewer than `offset`.
-  std::optional<std::uint64_t> extend_upload(const std::string& key, std::uint64_t size, std::uint64_t offset,
-                                             Source& bytes) const;
-
  private:
+  void download(const std::string& key, const fs::path& target, std::string_view only) const;
+
   fs::path root_;
+  fs::path cache_;
+  std::unique_ptr<Bucket> bucket_;
 };
 
-/// The files of an attempt: what the client downloads, and as much as it has uploaded.
-std::string download_key(const std::string& attempt_id);
-std::string upload_key(const std::string& attempt_id);
+/// flock(). Locks belong to the open file, so they also keep apart the threads of one process.
+UniqueFd open_locked(const fs::path& path, int flags, int operation);
 
 }  // namespace pleat::server

@@ -9,27 +9,48 @@
 
 namespace pleat::server {
 
-/// Takes one line for the user at a time.
-using Report = std::function<void(const std::string&)>;
+/// How add_project() tries the runs.
+struct TrialOptions {
+  /// 0 for no trial.
+  std::int64_t steps = 200;
+  /// OpenMM's name; empty for the best that this machine has.
+  std::string platform;
+  /// Take the credit, the timeout and the deadline from the measured cost.
+  bool use_suggestions = false;
+};
 
 struct NewProject {
-  /// The salt is filled in.
+  /// The salt and what depends on the runs are filled in.
   Project project;
   /// One run's folder, or a folder of them.
   fs::path inputs;
   /// In kelvin; 0 keeps the state's velocities. By default it is read from the inputs.
   std::optional<double> temperature;
-  bool share_gpu = false;
+  TrialOptions trial;
 };
 
 /// Adds the whole project or, if it throws, nothing.
 void add_project(Site& site, const NewProject& wanted, const Report& report);
 
+/// Applies `change` to the project, which may gain clones and generations but not lose any. Returns it as it
+/// is then.
+Project change_project(Site& site, std::int64_t id, const std::function<void(Project&)>& change);
+
 std::string status_text(Site& site, WallTime now);
 std::string status_json(Site& site, WallTime now);
+/// The project's latest failures, one a line.
+std::string failures_text(Site& site, std::int64_t project, int limit);
 
-/// Joins each clone's finished generations into OUT/runR/cloneC.xtc, with OUT/runR/topology.pdb if the run
-/// had a PDB file.
+/// Throws if the unit does not exist yet.
+Unit unit_at(Site& site, std::int64_t project, int run, int clone, int gen);
+/// Writes what each failure's client said, and its logs.
+void write_failure_logs(Site& site, const std::vector<Failure>& failures, Sink& output);
+/// Copies the files of a finished unit into `out`.
+void copy_unit_files(Site& site, const Unit& unit, const fs::path& out);
+
+/// Joins each clone's finished generations into OUT/runR/cloneC.xtc and OUT/runR/cloneC/globals.csv, and
+/// lists them in OUT/runR/cloneC/parts.csv; with OUT/runR/topology.pdb if the run had a PDB file. Adds only
+/// what an earlier export to `out` lacks.
 void export_project(Site& site, std::int64_t project, const fs::path& out, const Report& report);
 
 }  // namespace pleat::server

@@ -1,28 +1,86 @@
 // A server's folder, opened. Any number of processes may have it open at once.
 #pragma once
 
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "pleat/server/database.h"
 #include "pleat/server/keyring.h"
 #include "pleat/server/payload_store.h"
+#include "pleat/unitfile/settings.h"
 
 namespace pleat::server {
 
-struct Site {
-  /// Refuses a folder that already holds a server's files.
-  static void create(const fs::path& folder, const Addresses& addresses, const KeyTerms& terms, WallTime now);
-  explicit Site(const fs::path& path);
+inline constexpr const char* kDatabaseFile = "server.db";
+
+/// Takes one line for the user at a time.
+using Report = std::function<void(const std::string&)>;
+
+/// Where a server keeps its state. An empty member means its own folder.
+struct Backends {
+  /// Fills in what `given` leaves empty from the folder's backends.conf, if it has one.
+  static Backends of(const fs::path& folder, Backends given = {});
+  /// Writes backends.conf, or removes it if both are empty.
+  void save(const fs::path& folder) const;
+  /// What Database takes.
+  std::string location(const fs::path& folder) const;
+
+  /// postgresql://...
+  std::string database;
+  /// s3://...
+  std::string store;
+};
+
+/// What never changes about a run.
+struct RunFacts {
+  Run run;
+  unitfile::Settings settings;
+  /// 0 if the integrator does not say.
+  double step_ps = 0;
+
+  /// The cost of a unit, in atoms times steps.
+  double work() const { return static_cast<double>(run.atoms) * static_cast<double>(settings.steps); }
+};
+
+class Site {
+ public:
+  /// Refuses a folder that already holds a server's files. The root's and the core's keys go to `offline`, if
+  /// that is given.
+  static void create(const fs::path& folder, const Addresses& addresses, const Backends& backends,
+                     const KeyTerms& terms, const fs::path& offline, WallTime now);
+  explicit Site(const fs::path& path, const Backends& given = {});
 
   /// Throws if there is none.
   Project project(std::int64_t id);
+  Addresses addresses() { return database.catalog()->site.addresses; }
+  std::shared_ptr<const RunFacts> run_facts(std::int64_t project, int run);
+  /// Makes sure that the database has the work server's certificates, and returns their id there.
+  std::string register_signer(const ServerKeys& keys);
+  /// Throws if another process has the folder open, and keeps others out from now on.
+  void exclude_others();
 
   const fs::path folder;
+
+ private:
+  UniqueFd in_use_;
+  std::mutex mutex_;
+  std::map<std::pair<std::int64_t, int>, std::shared_ptr<const RunFacts>> runs_;
+  std::string signer_;
+
+ public:
+  Backends backends;
   Database database;
   Keyring keyring;
   const PayloadStore store;
 };
+
+/// Throws if the folder holds any of a server's own files.
+void require_no_site(const fs::path& folder);
 
 struct Endpoint {
   /// An IPv6 address has no brackets.

@@ -61,8 +61,9 @@ void write_result(Sink& output, const ResultSummary& summary, const std::vector<
 /// Reads only as far as result.json.
 ResultSummary read_result_summary(Source& input);
 
-/// Writes every file but result.json under `destination`, which should be new. The summary is only the core's
-/// claim; its text is made printable. A SystemError is the machine's fault; any other Error is the result's.
+/// Writes every file but result.json under `destination`, which should be new, and syncs nothing. The
+/// summary is only the core's claim; its text is made printable. A SystemError is the machine's fault; any
+/// other Error is the result's.
 ResultSummary unpack_result(Source& input, const fs::path& destination);
 
 }  // namespace pleat::unitfile

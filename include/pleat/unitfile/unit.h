@@ -2,7 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "pleat/base/clock.h"
 #include "pleat/base/files.h"
@@ -49,6 +52,17 @@ struct Signer {
 /// same bytes.
 void write_unit(Sink& output, const UnitDescription& description, const Inputs& inputs, const Signer& signer,
                 const fs::path& resume = {});
+
+/// All that a unit takes from its signer, so that it can be written again without the key.
+struct Seal {
+  std::string signature;
+  /// PEM. `intermediate` is empty when the root issued the certificate.
+  std::string certificate;
+  std::string intermediate;
+};
+
+void write_unit(Sink& output, const UnitDescription& description, const Inputs& inputs,
+                const std::function<Seal(std::string_view digest)>& sign, const fs::path& resume = {});
 
 /// Checks chain and signature before it writes anything, then each file's hash. `destination` should be new,
 /// and is not to be used if this throws. A SystemError is the machine's fault; any other Error is the unit's.

@@ -2,39 +2,40 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
-#include <limits>
 
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
+#include "pleat/server/backup.h"
 #include "pleat/server/cores.h"
-#include "pleat/server/projects.h"
 
+#include "command_line.h"
 #include "serve.h"
 
 namespace pleat::server {
-namespace {
-
-constexpr std::int64_t kMostInt = std::numeric_limits<int>::max();
-constexpr std::int64_t kDay = 86400;
 
 void print_line(const std::string& line) {
   fmt::print("{}\n", line);
   std::fflush(stdout);
 }
 
-/// Call it after taking the options, when DIR is the only word.
-fs::path only_folder(Arguments& arguments) {
-  const fs::path folder = arguments.required_word("DIR");
-  arguments.finish();
-  return folder;
+Backends backend_options(Arguments& arguments) {
+  const Backends given{arguments.option("--database").value_or(""), arguments.option("--store").value_or("")};
+  if (!given.database.empty() && !is_postgres_url(given.database)) {
+    throw UsageError("--database must begin with postgresql://. Leave it out for SQLite");
+  }
+  if (!given.store.empty() && !given.store.starts_with("s3://")) {
+    throw UsageError("--store must begin with s3://. Leave it out for the server's folder");
+  }
+  return given;
 }
 
-std::int64_t required_id(Arguments& arguments, std::string_view name) {
-  if (const std::optional<std::int64_t> id = arguments.integer_option(name, 1, kMostInt)) {
-    return *id;
-  }
-  throw UsageError("{} is missing", name);
+Site open_site(Arguments& arguments) {
+  const Place place(arguments);
+  arguments.finish();
+  return Site(place.folder, place.backends);
 }
+
+namespace {
 
 std::string checked_url(const std::string& text) {
   try {
@@ -60,176 +61,182 @@ void init(Arguments& arguments) {
   const Addresses addresses{checked_url(arguments.required_option("--url")),
                             checked_urls(arguments.option("--collection-servers").value_or(""))};
   const KeyTerms terms = key_terms(arguments);
-  const fs::path folder = only_folder(arguments);
-  Site::create(folder, addresses, terms, wall_now());
+  const fs::path offline = arguments.option("--offline-keys").value_or("");
+  const auto [backends, folder] = Place(arguments);
+  arguments.finish();
+  Site::create(folder, addresses, backends, terms, offline, wall_now());
   fmt::print(
       "Made a server for {1} in {0}\n"
       "Root certificate: {2}\n"
       "Fingerprint (SHA-256): {3}\n"
-      "Back up the folder keys/ and keep it secret.\n\n"
+      "Back up the folder {4} and keep it secret.\n\n"
       "Next:\n"
-      "  pleat-server publish-core {0} ARCHIVE\n"
+      "{5}"
+      "  pleat-server publish-core {0} {6}\n"
       "  pleat-server add-project {0} INPUTS --id 1\n"
       "  pleat-server serve {0}\n"
-      "Volunteers need a copy of root.pem, and then run:\n"
+      "Volunteers then run:\n"
+      "  pleatctl join {1} --fingerprint {3}\n"
+      "or, with a copy of root.pem:\n"
       "  pleatd --assignment-servers={1} --trust-root=root.pem\n",
       folder.string(), addresses.url, (folder / "root.pem").string(),
-      Site(folder).keyring.root().certificate().fingerprint());
+      Keyring(folder).root().certificate().fingerprint(),
+      ((offline.empty() ? folder : offline) / "keys").string(),
+      offline.empty() ? ""
+                      : fmt::format("  pleat-server sign-core {} ARCHIVE --out signed\n", offline.string()),
+      offline.empty() ? "ARCHIVE" : "signed/ARCHIVE");
+}
+
+/// For what needs keys and no database, so that it works in the folder of the offline keys too.
+fs::path folder_with_keys(const Place& place) {
+  if (!fs::exists(place.folder / "root.pem")) {
+    throw Error("{} is not a server's folder, nor one of offline keys: it has no root.pem",
+                place.folder.string());
+  }
+  return place.folder;
 }
 
 void publish(Arguments& arguments) {
-  const fs::path folder = arguments.required_word("DIR");
+  const CoreState state = arguments.flag("--beta") ? CoreState::kBeta : CoreState::kReleased;
+  const Place place(arguments);
   const fs::path archive = arguments.required_word("ARCHIVE");
   arguments.finish();
-  Site site(folder);
-  const CoreRecord core = publish_core(site, archive);
-  fmt::print("Published core 0x{:02x}, version {}, at {}/{}\n", core.type, printable(core.version),
-             site.database.addresses().url, core.key);
+  Site site(place.folder, place.backends);
+  const CoreRecord core = publish_core(site, archive, state);
+  fmt::print("Published core 0x{:02x}, version {}, {}at {}/{}\n", core.type, core.version,
+             state == CoreState::kBeta ? "for beta clients, " : "", site.addresses().url, core.key);
 }
 
-std::optional<double> velocity_temperature(Arguments& arguments) {
-  const bool keep = arguments.flag("--keep-velocities");
-  const std::optional<std::string> text = arguments.option("--temperature");
-  if (!text) {
-    return keep ? std::optional(0.0) : std::nullopt;
-  }
-  if (keep) {
-    throw UsageError("give --temperature or --keep-velocities, not both");
-  }
-  if (const double kelvin = parse_number<double>(*text).value_or(0); kelvin > 0 && kelvin <= 1e5) {
-    return kelvin;
-  }
-  throw UsageError("--temperature must be in kelvin, above 0 and up to 100000, not '{}'", printable(*text));
-}
-
-void add(Arguments& arguments) {
-  const auto count = [&](std::string_view name, int usual) {
-    return static_cast<int>(arguments.integer_option(name, 1, 1'000'000).value_or(usual));
-  };
-  const std::optional<std::int64_t> deadline = arguments.integer_option("--deadline", 1, 3650 * kDay);
-  const std::int64_t timeout =
-      arguments.integer_option("--timeout", 1, 1000 * kDay).value_or(std::min(kDay, deadline.value_or(kDay)));
-  if (deadline && *deadline < timeout) {
-    throw UsageError("--deadline must not be shorter than --timeout");
-  }
-  NewProject wanted{
-      .project = {.id = required_id(arguments, "--id"),
-                  .clones = count("--clones", 1),
-                  .gens = count("--gens", 1),
-                  .timeout = std::chrono::seconds(timeout),
-                  .deadline = std::chrono::seconds(deadline.value_or(3 * std::max(kDay, timeout))),
-                  .credit = arguments.integer_option("--credit", 0, kMostInt).value_or(1000),
-                  .max_failures = count("--max-failures", 3)},
-      .temperature = velocity_temperature(arguments),
-      .share_gpu = arguments.flag("--share-gpu")};
-  const fs::path folder = arguments.required_word("DIR");
-  wanted.inputs = arguments.required_word("INPUTS");
-  arguments.finish();
-  Site site(folder);
-  add_project(site, wanted, print_line);
-}
-
-void status(Arguments& arguments) {
-  const bool json = arguments.flag("--json");
-  Site site(only_folder(arguments));
-  fmt::print("{}", json ? status_json(site, wall_now()) : status_text(site, wall_now()));
-}
-
-void export_trajectories(Arguments& arguments) {
-  const std::int64_t project = required_id(arguments, "--project");
+void sign(Arguments& arguments) {
   const fs::path out = arguments.required_option("--out");
-  Site site(only_folder(arguments));
-  export_project(site, project, out, print_line);
+  const Place place(arguments);
+  const fs::path archive = arguments.required_word("ARCHIVE");
+  arguments.finish();
+  fmt::print("Signed. Give {} to publish-core, with its .crt and .sig beside it\n",
+             sign_core(Keyring(folder_with_keys(place)), archive, out).string());
 }
 
-void retry(Arguments& arguments) {
-  const std::int64_t project = required_id(arguments, "--project");
-  Site site(only_folder(arguments));
-  fmt::print("Failed units put back: {}\n", site.database.revive_units(site.project(project).id));
+template <CoreState State>
+void change_core(Arguments& arguments) {
+  const Place place(arguments);
+  const std::string version = arguments.required_word("VERSION");
+  arguments.finish();
+  Site site(place.folder, place.backends);
+  for (const CoreRecord& core : set_core_state(site, version, State)) {
+    fmt::print("/{} is {}\n", core.key, kCoreStateNames.of(State));
+  }
 }
 
 void renew(Arguments& arguments) {
   const KeyTerms terms = key_terms(arguments);
-  Site site(only_folder(arguments));
-  site.keyring.renew(terms, wall_now());
-  fmt::print("The servers have new keys, valid until {}. A running server uses them at once\n",
-             format_iso(site.keyring.server_keys()->unit.certificate.not_after()));
+  const fs::path folder = folder_with_keys(Place(arguments));
+  arguments.finish();
+  Keyring keyring(folder);
+  keyring.renew(terms, wall_now());
+  fmt::print(
+      "The servers have new keys, valid until {}. A running server uses them at once; copy {} to any that "
+      "has "
+      "another folder\n",
+      format_iso(keyring.server_keys()->not_after), (folder / "keys/servers.pem").string());
 }
 
 void configure(Arguments& arguments) {
   const std::optional<std::string> url = arguments.option("--url");
   const std::optional<std::string> collectors = arguments.option("--collection-servers");
-  Site site(only_folder(arguments));
-  const Addresses old = site.database.addresses();
+  Site site = open_site(arguments);
+  const Addresses old = site.addresses();
   const Addresses addresses{url ? checked_url(*url) : old.url,
                             collectors ? checked_urls(*collectors) : old.collection_urls};
-  site.database.set_addresses(addresses);
+  site.database.transaction([&] { site.database.set_addresses(addresses); });
   fmt::print("URL: {}\nCollection servers: {}\n", addresses.url,
              addresses.collection_urls.empty() ? "none" : join(addresses.collection_urls, " "));
 }
 
-struct Command {
-  std::string_view name;
-  std::string_view synopsis;
-  std::string_view summary;
-  std::string_view details;
-  void (*run)(Arguments&);
-};
+void backup(Arguments& arguments) {
+  const fs::path out = arguments.required_option("--out");
+  Site site = open_site(arguments);
+  back_up(site, out, print_line);
+}
 
-constexpr std::array<Command, 9> kCommands{{
+void restore_backup(Arguments& arguments) {
+  const fs::path from = arguments.required_option("--from");
+  const Place place(arguments);
+  arguments.finish();
+  restore(from, place.folder, place.backends, print_line);
+}
+
+void move(Arguments& arguments) {
+  const Place place(arguments);
+  arguments.finish();
+  if (place.backends.database.empty() && place.backends.store.empty()) {
+    throw UsageError("give --database, --store or both");
+  }
+  Site site(place.folder);
+  move_site(site, place.backends, print_line);
+}
+
+constexpr std::array<Command, 11> kServerCommands{{
     {"init", "DIR --url URL", "Make the keys, the certificates and the database", R"(
   --url URL                       Where volunteers reach this server, such as https://example.org
   --collection-servers 'URL ...'  Other addresses of this server that take results when the first is down
+  --offline-keys DIR              Put the root's and the core's keys there, to be kept off this machine
   --key-bits N                    The size of the RSA keys (3072)
   --days N                        How long the servers' certificates last (1825)
+  --database postgresql://...     An empty database to use instead of SQLite
+  --store s3://BUCKET/PREFIX?endpoint=URL
+                                  A bucket to use instead of the folder
 )",
      init},
-    {"publish-core", "DIR ARCHIVE", "Check, sign and offer a core", R"(
-  ARCHIVE  A .tar, .tar.gz or .tar.bz2 with one folder, which holds FahCore_XX
-)",
-     publish},
-    {"add-project", "DIR INPUTS --id N [--clones C] [--gens G]", "Check a simulation and queue its units", R"(
-  INPUTS                A folder with core.xml, system.xml, integrator.xml and state.xml (plain, .bz2 or .gz)
-                        and perhaps a PDB file; or a folder with one such folder for each run
-  --id N                The project's number
-  --clones C            Independent trajectories of each run (1)
-  --gens G              Units in each trajectory (1)
-  --timeout SECONDS     When a unit is given to another client (86400)
-  --deadline SECONDS    When a result no longer counts (three timeouts, and at least 259200)
-  --credit POINTS       The base credit of a unit (1000)
-  --max-failures N      Failed results after which a unit is given up (3)
-  --temperature KELVIN  For each clone's first velocities (that of the integrator, the system or the state)
-  --keep-velocities     Start every clone with the state's velocities instead
-  --share-gpu           Let a client run several of these units on one GPU
-)",
-     add},
     {"serve", "DIR [--listen ADDRESS:PORT]", "Hand out units and take results, until SIGTERM", R"(
-  --listen ADDRESS:PORT  By default the port of the server's URL, on loopback if that URL is loopback
-  --tls-cert FILE        The TLS certificate chain (PEM), for https
-  --tls-key FILE         Its private key (PEM)
+  --listen ADDRESS:PORT   By default the port of the server's URL, on loopback if that URL is loopback
+  --tls-cert FILE         The TLS certificate chain (PEM), for https
+  --tls-key FILE          Its private key (PEM)
+  --rate-limit N          Requests a second from one address; 0 for no limit (50)
+  --trust-proxy           Take the address from X-Forwarded-For, as is always done for a proxy on loopback
+  --units-per-host N      The units that one host may have at once; 0 for no limit (256)
+  --max-connections N     Connections served at once; more wait their turn (256)
+  --no-status-page        Do not serve the status page
+  --database, --store     As for init. DIR then needs only root.pem and keys/servers.pem
 )",
      serve},
-    {"status", "DIR [--json]", "Show each project's progress and latest failures", "", status},
-    {"export", "DIR --project N --out DIR", "Write each clone's trajectory as one XTC file", "",
-     export_trajectories},
-    {"retry", "DIR --project N", "Queue a project's failed units again", "", retry},
+    {"publish-core", "DIR ARCHIVE [--beta]", "Check, sign and offer a core", R"(
+  ARCHIVE  A .tar, .tar.gz or .tar.bz2 with one folder, which holds FahCore_XX; or what sign-core made of one
+  --beta   Offer it only to beta clients, until release-core
+)",
+     publish},
+    {"sign-core", "KEYS ARCHIVE --out DIR", "Sign a core in the folder of the offline keys", "", sign},
+    {"release-core", "DIR VERSION", "Offer a beta or withdrawn core to every client", "",
+     change_core<CoreState::kReleased>},
+    {"withdraw-core", "DIR VERSION", "Give out no more units with a core", "",
+     change_core<CoreState::kWithdrawn>},
     {"renew", "DIR [--days N] [--key-bits N]", "Give the servers new keys and certificates", "", renew},
     {"configure", "DIR [--url URL] [--collection-servers 'URL ...']", "Change the server's addresses", "",
      configure},
+    {"backup", "DIR --out DIR", "Make a backup, or bring one up to date, while serving", "", backup},
+    {"restore", "DIR --from BACKUP [--database URL] [--store URL]", "Make a new server from a backup", "",
+     restore_backup},
+    {"move", "DIR --database URL --store URL", "Move a stopped server to PostgreSQL, a bucket or both", "",
+     move},
 }};
+
+std::vector<Command> all_commands() {
+  std::vector<Command> all(kServerCommands.begin(), kServerCommands.end());
+  all.insert(all.end(), project_commands().begin(), project_commands().end());
+  return all;
+}
 
 std::string overview() {
   std::string text =
       "Usage: pleat-server COMMAND DIR ...\n\nRuns a Pleat project. DIR is the server's folder.\n\n";
-  for (const Command& command : kCommands) {
+  for (const Command& command : all_commands()) {
     text += fmt::format("  {} {}\n      {}\n", command.name, command.synopsis, command.summary);
   }
   return text + "\npleat-server COMMAND --help lists a command's options; --version prints the version.\n";
 }
 
-const Command& command_named(const std::string& name) {
+Command command_named(const std::string& name) {
   std::vector<std::string> names;
-  for (const Command& command : kCommands) {
+  for (const Command& command : all_commands()) {
     if (command.name == name) {
       return command;
     }
@@ -251,7 +258,7 @@ int run(Arguments arguments) {
     fmt::print(help || name ? stdout : stderr, "{}", overview());
     return help || name ? 0 : 2;
   }
-  const Command& command = command_named(*name);
+  const Command command = command_named(*name);
   if (help) {
     fmt::print("Usage: pleat-server {} {}\n\n{}.\n{}", command.name, command.synopsis, command.summary,
                command.details);

@@ -9,11 +9,12 @@
 #include "pleat/server/dispatch.h"
 #include "pleat/server/service.h"
 
+#include "command_line.h"
+
 namespace pleat::server {
 namespace {
 
 constexpr timespec kHousekeepingPeriod{.tv_sec = 3600};
-constexpr std::chrono::days kRenewalNotice{30};
 
 Endpoint default_endpoint(const Url& url) {
   const std::string& host = url.endpoint.host;
@@ -29,17 +30,42 @@ void raise_file_limit() {
   }
 }
 
+void keep_certificates(Site& site) {
+  if (!site.keyring.renewal_is_due(wall_now())) {
+    return;
+  }
+  // Other processes on this folder have the same thought at the same time.
+  const UniqueFd lock = site.store.lock("renewal");
+  if (site.keyring.renewal_is_due(wall_now()) && !site.keyring.renew_alike(wall_now())) {
+    log::warning(
+        "The certificates end on {}. Run pleat-server renew where the root's key is, and copy "
+        "keys/servers.pem here",
+        format_iso(site.keyring.server_keys()->not_after));
+  } else {
+    log::info("Renewed the certificates until {}", format_iso(site.keyring.server_keys()->not_after));
+  }
+}
+
 void keep_house(Site& site) {
   try {
+    keep_certificates(site);
+  } catch (const std::exception& error) {
+    log::error("Cannot renew the certificates: {}", error.what());
+  }
+  try {
     sweep(site, wall_now());
-    const WallTime expiry = site.keyring.server_keys()->unit.certificate.not_after();
-    if (wall_now() > expiry - kRenewalNotice) {
-      log::warning("The certificates end on {}. Run: pleat-server renew {}", format_iso(expiry),
-                   site.folder.string());
-    }
   } catch (const std::exception& error) {
     log::error("Cannot remove old files: {}", error.what());
   }
+}
+
+ServiceOptions service_options(Arguments& arguments) {
+  const ServiceOptions usual;
+  return {{arguments.integer_option("--units-per-host", 0, kMostInt).value_or(usual.dispatch.units_per_host)},
+          static_cast<int>(
+              arguments.integer_option("--rate-limit", 0, kMostInt).value_or(usual.requests_per_second)),
+          arguments.flag("--trust-proxy"),
+          !arguments.flag("--no-status-page")};
 }
 
 }  // namespace
@@ -55,16 +81,20 @@ void serve(Arguments& arguments) {
   }
   net::ServerOptions options{.tls_certificate = arguments.option("--tls-cert").value_or(""),
                              .tls_key = arguments.option("--tls-key").value_or("")};
-  const fs::path folder = arguments.required_word("DIR");
+  options.max_connections =
+      arguments.integer_option("--max-connections", 1, 100'000).value_or(options.max_connections);
+  const ServiceOptions policy = service_options(arguments);
+  const Place place(arguments);
   arguments.finish();
   const bool tls = !options.tls_certificate.empty();
   if (tls == options.tls_key.empty()) {
     throw UsageError("--tls-cert and --tls-key go together");
   }
 
-  Site site(folder);
+  Site site(place.folder, place.backends);
+  site.store.prepare();
   site.keyring.server_keys();
-  const Url url = parse_url(site.database.addresses().url);
+  const Url url = parse_url(site.addresses().url);
   if (!listen && tls != url.tls) {
     throw UsageError("the server's URL is {}. {}", url.text(),
                      tls ? "For TLS, change it to https with pleat-server configure"
@@ -84,7 +114,8 @@ void serve(Arguments& arguments) {
   std::signal(SIGXFSZ, SIG_IGN);
   raise_file_limit();
 
-  const net::HttpServer http(options, [&](net::ServerRequest& request) { return answer(site, request); });
+  Service service(site, policy);
+  const net::HttpServer http(options, [&](net::ServerRequest& request) { return service.answer(request); });
   fmt::print("Listening on {}\n",
              Url{tls, {endpoint.host.empty() ? url.endpoint.host : endpoint.host, http.port()}}.text());
   std::fflush(stdout);

@@ -1,0 +1,259 @@
+#include "tables.h"
+
+#include <algorithm>
+
+#include "pleat/base/text.h"
+
+namespace pleat::server::sql {
+namespace {
+
+constexpr Value::Kind kBlob = Value::Kind::kBlob;
+
+}  // namespace
+
+Value* Columns::next(const char* name) {
+  if (source_ != nullptr) {
+    return &source_->at(position_++);
+  }
+  names_.emplace_back(name);
+  return nullptr;
+}
+
+void Columns::operator()(const char* name, std::int64_t& member) {
+  if (const Value* value = next(name)) {
+    member = value->integer;
+  } else {
+    values.emplace_back(member);
+  }
+}
+
+void Columns::operator()(const char* name, double& member) {
+  if (const Value* value = next(name)) {
+    member = value->real;
+  } else {
+    values.emplace_back(member);
+  }
+}
+
+void Columns::operator()(const char* name, std::string& member, Value::Kind kind) {
+  if (Value* value = next(name)) {
+    member = std::move(value->bytes);
+  } else {
+    values.emplace_back(member, kind);
+  }
+}
+
+void Columns::operator()(const char* name, WallTime& member) {
+  std::int64_t count = member.time_since_epoch().count();
+  (*this)(name, count);
+  member = WallTime(Duration(count));
+}
+
+void Columns::operator()(const char* name, std::chrono::seconds& member) {
+  std::int64_t count = member.count();
+  (*this)(name, count);
+  member = std::chrono::seconds(count);
+}
+
+void Columns::operator()(const char* name, std::vector<std::string>& member) {
+  std::string text = join(member, " ");
+  (*this)(name, text);
+  member = split(text);
+}
+
+std::string Columns::select_statement() const {
+  return fmt::format("SELECT {} FROM {} ", join(names_, ", "), table);
+}
+
+std::string Columns::insert_statement() const {
+  return fmt::format("INSERT INTO {} ({}) VALUES ({}) ", table, join(names_, ", "),
+                     join(std::vector<std::string>(names_.size(), "?"), ", "));
+}
+
+std::string Columns::update_statement() const {
+  return fmt::format("UPDATE {} SET {} = ? WHERE {} = ?", table,
+                     join({names_.begin() + 1, names_.end()}, " = ?, "), names_.front());
+}
+
+void insert(Pool& pool, const Columns& columns, const std::string& rest) {
+  pool.execute(columns.insert_statement() + rest, columns.values);
+}
+
+void update(Pool& pool, Columns columns) {
+  std::rotate(columns.values.begin(), columns.values.begin() + 1, columns.values.end());
+  pool.execute(columns.update_statement(), columns.values);
+}
+
+void visit(Columns& column, SiteRecord& site) {
+  column.table = "site";
+  column("format", site.format);
+  column("revision", site.revision);
+  column("url", site.addresses.url);
+  column("collection_urls", site.addresses.collection_urls);
+  column("root", site.root);
+  column("store", site.store);
+}
+
+void visit(Columns& column, CoreRecord& core) {
+  column.table = "cores";
+  column("key", core.key);
+  column("type", core.type);
+  column("version", core.version);
+  column("manifest", core.manifest);
+  column("sha256", core.sha256, kBlob);
+  column("signature", core.signature, kBlob);
+  column("certificate", core.certificate);
+  column("state", core.state, kCoreStateNames);
+}
+
+void visit(Columns& column, Project& project) {
+  column.table = "projects";
+  column("id", project.id);
+  column("clones", project.clones);
+  column("gens", project.gens);
+  column("timeout_s", project.timeout);
+  column("deadline_s", project.deadline);
+  column("credit", project.credit);
+  column("max_failures", project.max_failures);
+  column("salt", project.salt, kBlob);
+  column("runs", project.runs);
+  column("largest_run", project.largest_run);
+  column("state", project.state, kProjectStateNames);
+  column("title", project.title);
+  column("description", project.description);
+  column("cause", project.cause);
+  column("weight", project.weight);
+  column("platforms", project.needs.platforms);
+  column("least_precision", project.needs.precision, kPrecisionNames);
+  column("memory_mib", project.needs.memory_mib);
+  column("gpu_memory_mib", project.needs.gpu_memory_mib);
+  column("beta", project.beta);
+  column("key", project.key);
+  column("share_gpu", project.share_gpu);
+}
+
+void visit(Columns& column, Run& run) {
+  column.table = "runs";
+  column("project", run.project);
+  column("run", run.run);
+  column("inputs_key", run.inputs_key);
+  column("atoms", run.atoms);
+  column("temperature", run.temperature);
+}
+
+void visit(Columns& column, Unit& unit) {
+  column.table = "units";
+  column("id", unit.id);
+  column("project", unit.project);
+  column("run", unit.run);
+  column("clone", unit.clone);
+  column("gen", unit.gen);
+  column("state", unit.state, kUnitStateNames);
+  column("holder", unit.holder);
+  column("reissue_at", unit.reissue_at);
+  column("failures", unit.failures);
+  column("start_key", unit.start_key);
+  column("resume_key", unit.resume_key);
+  column("resume_step", unit.resume_step);
+  column("result_key", unit.result_key);
+  column("done_at", unit.made.time);
+  column("donor", unit.made.donor);
+  column("team", unit.made.team);
+  column("credit", unit.made.credit);
+  column("core", unit.made.core);
+  column("platform", unit.made.platform);
+  column("device", unit.made.device);
+  column("used_precision", unit.made.precision);
+  column("ns_per_day", unit.made.ns_per_day);
+}
+
+void visit(Columns& column, Attempt& attempt) {
+  column.table = "attempts";
+  column("id", attempt.id);
+  column("unit", attempt.unit);
+  column("assignment_sha256", attempt.assignment_sha256, kBlob);
+  column("client_id", attempt.client_id, kBlob);
+  column("donor", attempt.user);
+  column("team", attempt.team);
+  column("issued", attempt.issued);
+  column("expires", attempt.expires);
+  column("device", attempt.device);
+  column("usage_percent", attempt.usage_percent);
+  column("sha256", attempt.sha256, kBlob);
+  column("size", attempt.size);
+  column("seed", attempt.recipe.seed);
+  column("resume_key", attempt.recipe.resume_key);
+  column("signature", attempt.recipe.signature, kBlob);
+  column("signer", attempt.recipe.signer);
+  column("upload_status", attempt.offer.status, protocol::kResultStatusNames);
+  column("upload_sha256", attempt.offer.sha256, kBlob);
+  column("upload_size", attempt.offer.size);
+  column("upload_round", attempt.offer.round);
+  column("assigned", attempt.offer.assigned);
+  column("timeout_s", attempt.offer.timeout);
+  column("credit", attempt.offer.credit);
+  column("closed", attempt.closed);
+}
+
+void visit(Columns& column, Certificates& certificates) {
+  column.table = "signers";
+  column("id", certificates.id);
+  column("certificate", certificates.certificate);
+  column("intermediate", certificates.intermediate);
+}
+
+void visit(Columns& column, UploadPart& part) {
+  column.table = "upload_parts";
+  column("attempt", part.attempt);
+  column("round", part.round);
+  column("first_byte", part.first);
+  column("size", part.size);
+}
+
+void visit(Columns& column, ReceiptRow& row) {
+  column.table = "receipts";
+  column("attempt", row.receipt.unit_id);
+  column("status", row.status, protocol::kResultStatusNames);
+  column("sha256", row.receipt.sha256, kBlob);
+  column("time", row.receipt.time);
+  column("verdict", row.receipt.verdict, protocol::kVerdictNames);
+  column("credit", row.receipt.credit);
+  column("reason", row.receipt.reason);
+}
+
+void visit(Columns& column, Failure& failure) {
+  column.table = "failures";
+  column("project", failure.project);
+  column("run", failure.run);
+  column("clone", failure.clone);
+  column("gen", failure.gen);
+  column("time", failure.time);
+  column("reason", failure.reason);
+  column("evidence_key", failure.evidence_key);
+  column("unit", failure.unit);
+  column("client_id", failure.client_id, kBlob);
+  column("donor", failure.user);
+}
+
+void visit(Columns& column, Host& host) {
+  column.table = "hosts";
+  column("client_id", host.client_id, kBlob);
+  column("donor", host.user);
+  column("streak", host.streak);
+  column("rests_until", host.rests_until);
+}
+
+void visit(Columns& column, Contribution& contribution) {
+  column.table = "contributions";
+  column("client_id", contribution.client_id, kBlob);
+  column("device", contribution.device);
+  column("project", contribution.project);
+  column("donor", contribution.user);
+  column("team", contribution.team);
+  column("units", contribution.units);
+  column("credit", contribution.credit);
+  column("speed", contribution.speed);
+  column("time", contribution.time);
+}
+
+}  // namespace pleat::server::sql

@@ -1,0 +1,188 @@
+#include "public_status.h"
+
+#include <algorithm>
+
+namespace pleat::server {
+namespace {
+
+constexpr int kLeaders = 25;
+/// Counting gets at most one part in this many of a thread's time.
+constexpr int kReuseFactor = 50;
+constexpr std::chrono::seconds kLeastReuse{1};
+constexpr std::chrono::minutes kMostReuse{10};
+
+constexpr const char* kPageHead = R"(<!DOCTYPE html>
+<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="refresh" content="60"><title>Pleat project status</title>
+<style>
+:root { color-scheme: light dark; }
+body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; }
+section { border-top: 1px solid #8886; margin-top: 1.5rem; }
+progress { width: 100%; }
+table { border-collapse: collapse; width: 100%; margin-bottom: 1.5rem; }
+caption { font-weight: bold; text-align: left; }
+th, td { border-bottom: 1px solid #8884; padding: .2rem .5rem; text-align: right; }
+th:nth-child(2), td:nth-child(2) { text-align: left; width: 60%; }
+p, h3, td, pre { overflow-wrap: anywhere; }
+pre { background: #8882; padding: .75rem; white-space: pre-wrap; }
+small { opacity: .8; font-weight: normal; }
+</style>
+<main><h1>Pleat project status</h1>
+)";
+
+/// <bdi> keeps right-to-left text from reordering what is around it.
+std::string as_text(std::string_view text) {
+  std::string html = "<bdi>";
+  for (const char letter : text) {
+    const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
+    html += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
+  }
+  return html + "</bdi>";
+}
+
+std::string project_html(const ProjectProgress& progress) {
+  const auto& [project, counts, last_hour, last_day] = progress;
+  const bool open = project.key == 0;
+  const std::int64_t total = project.total_units();
+  std::string notes = counts.done == total ? "finished" : std::string(kProjectStateNames.of(project.state));
+  notes += project.beta ? ", beta" : "";
+  notes += !open ? ", by invitation" : project.cause.empty() ? "" : ", " + as_text(project.cause);
+  std::string html = fmt::format("<h3>Project {}{} <small>({})</small></h3>\n", project.id,
+                                 open && !project.title.empty() ? ": " + as_text(project.title) : "", notes);
+  if (open && !project.description.empty()) {
+    html += fmt::format("<p>{}</p>\n", as_text(project.description));
+  }
+  return html + fmt::format(
+                    "<progress aria-label=\"Project {0}\" max=\"{1}\" value=\"{2}\"></progress>\n"
+                    "<p>{2} of {1} units done; {3} running, {4} waiting, {5} failed. "
+                    "{6} in the last hour, {7} in the last day.</p>\n",
+                    project.id, total, counts.done, counts.running, counts.waiting, counts.failed, last_hour,
+                    last_day);
+}
+
+std::string leaders_html(const char* kind, const std::vector<Standing>& standings) {
+  std::string html = fmt::format(
+      "<table><caption>{0}s</caption><tr><th>Rank</th><th>{0}</th><th>Units</th><th>Points</th></tr>\n",
+      kind);
+  for (std::size_t i = 0; i < standings.size(); ++i) {
+    html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n", i + 1,
+                        as_text(standings[i].name), standings[i].units, standings[i].credit);
+  }
+  return html + "</table>\n";
+}
+
+std::string family(const char* name, const char* type, const char* help) {
+  return fmt::format("# HELP {0} {2}\n# TYPE {0} {1}\n", name, type, help);
+}
+
+}  // namespace
+
+std::shared_ptr<const Overview> OverviewCache::get() {
+  const std::lock_guard lock(mutex_);
+  if (latest_ && mono_now() < stale_at_) {
+    return latest_;
+  }
+  if (!database_) {
+    database_ = std::make_unique<Database>(site_.backends.location(site_.folder));
+  }
+  const MonoTime start = mono_now();
+  const WallTime now = wall_now();
+  const std::shared_ptr<const Catalog> catalog = database_->catalog();
+  Overview overview{.time = now,
+                    .url = catalog->site.addresses.url,
+                    .fingerprint = site_.keyring.root().certificate().fingerprint(),
+                    .certificates_end = site_.keyring.server_keys()->not_after,
+                    .hosts = database_->count_hosts_since(now - std::chrono::days(1)),
+                    .users = database_->top_users(kLeaders),
+                    .teams = database_->top_teams(kLeaders)};
+  for (const Project& project : catalog->projects) {
+    overview.projects.push_back({project, database_->count_units(project.id, now),
+                                 database_->count_done_since(project.id, now - std::chrono::hours(1)),
+                                 database_->count_done_since(project.id, now - std::chrono::days(1))});
+  }
+  stale_at_ = mono_now() + std::clamp<Duration>(kReuseFactor * (mono_now() - start), kLeastReuse, kMostReuse);
+  return latest_ = std::make_shared<const Overview>(std::move(overview));
+}
+
+std::string status_page(const Overview& overview) {
+  std::int64_t last_hour = 0;
+  std::int64_t last_day = 0;
+  std::string projects;
+  for (const ProjectProgress& progress : overview.projects) {
+    last_hour += progress.last_hour;
+    last_day += progress.last_day;
+    projects += project_html(progress);
+  }
+  return fmt::format(
+      "{0}<p>Units finished: {1} in the last hour, {2} in the last day. Machines that finished one in the "
+      "last "
+      "day: {3}. <small>As of {4}.</small></p>\n"
+      "<section><h2>Join</h2><p>Install Pleat, then run:</p>\n<pre>pleatctl join {5} --fingerprint "
+      "{6}</pre>\n"
+      "<p>The fingerprint is the SHA-256 of the project's <a href=\"/root.pem\">root certificate</a>. "
+      "Whoever holds "
+      "its key can run programs on your machine, so check it with the lab by another route.</p></section>\n"
+      "<section><h2>Projects</h2>\n{7}</section>\n<section><h2>Leaderboard</h2>\n{8}{9}</section></main></"
+      "html>\n",
+      kPageHead, last_hour, last_day, overview.hosts, format_iso(overview.time), overview.url,
+      overview.fingerprint, projects.empty() ? "<p>There is none yet.</p>" : projects,
+      leaders_html("User", overview.users), leaders_html("Team", overview.teams));
+}
+
+std::string project_metrics(const Overview& overview) {
+  std::string units = family("pleat_units", "gauge", "Units by state");
+  std::string planned = family("pleat_units_planned", "gauge", "Runs times clones times generations");
+  std::string recent = family("pleat_units_done_last_hour", "gauge", "Units finished in the last hour");
+  std::string active = family("pleat_project_active", "gauge", "0 if the project is paused or retired");
+  for (const auto& [project, counts, last_hour, last_day] : overview.projects) {
+    for (const auto& [state, count] :
+         {std::pair("waiting", counts.waiting), std::pair("running", counts.running),
+          std::pair("done", counts.done), std::pair("failed", counts.failed)}) {
+      units += fmt::format("pleat_units{{project=\"{}\",state=\"{}\"}} {}\n", project.id, state, count);
+    }
+    const std::string label = fmt::format("{{project=\"{}\"}}", project.id);
+    planned += fmt::format("pleat_units_planned{} {}\n", label, project.total_units());
+    recent += fmt::format("pleat_units_done_last_hour{} {}\n", label, last_hour);
+    active += fmt::format("pleat_project_active{} {:d}\n", label, project.state == ProjectState::kActive);
+  }
+  return units + planned + recent + active +
+         family("pleat_hosts", "gauge", "Hosts that finished a unit in the last day") +
+         fmt::format("pleat_hosts {}\n", overview.hosts) +
+         family("pleat_certificate_expiry_timestamp_seconds", "gauge",
+                "When this server's certificates end") +
+         fmt::format("pleat_certificate_expiry_timestamp_seconds {}\n",
+                     overview.certificates_end.time_since_epoch() / std::chrono::seconds(1));
+}
+
+void RequestMetrics::record(const std::string& route, int status, std::chrono::duration<double> time) {
+  const std::lock_guard lock(mutex_);
+  Route& entry = routes_[route];
+  ++entry.by_status[status];
+  ++entry.count;
+  entry.seconds += time.count();
+  for (std::size_t i = 0; i < kBoundsSeconds.size(); ++i) {
+    entry.within[i] += time.count() <= kBoundsSeconds[i] ? 1 : 0;
+  }
+}
+
+std::string RequestMetrics::text() {
+  std::string counts = family("pleat_requests_total", "counter", "Requests that this process has answered");
+  std::string times = family("pleat_request_seconds", "histogram", "From a request's header to its reply's");
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, route] : routes_) {
+    for (const auto& [status, count] : route.by_status) {
+      counts += fmt::format("pleat_requests_total{{route=\"{}\",status=\"{}\"}} {}\n", name, status, count);
+    }
+    for (std::size_t i = 0; i < kBoundsSeconds.size(); ++i) {
+      times += fmt::format("pleat_request_seconds_bucket{{route=\"{}\",le=\"{}\"}} {}\n", name,
+                           kBoundsSeconds[i], route.within[i]);
+    }
+    times += fmt::format(
+        "pleat_request_seconds_bucket{{route=\"{0}\",le=\"+Inf\"}} {1}\n"
+        "pleat_request_seconds_sum{{route=\"{0}\"}} {2}\npleat_request_seconds_count{{route=\"{0}\"}} {1}\n",
+        name, route.count, route.seconds);
+  }
+  return counts + times;
+}
+
+}  // namespace pleat::server

@@ -1,0 +1,31 @@
+// An attempt's files: what the client downloads, and as much as it has uploaded. Each request of a transfer
+// may reach a different server.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "pleat/server/site.h"
+
+namespace pleat::server {
+
+/// Packs and signs the unit, and fills in the attempt's recipe, hash and size.
+void pack_download(Site& site, const Unit& unit, const ServerKeys& keys, Attempt& attempt);
+/// Packs it again if this server does not have it. Null if the checkpoint that it held has been replaced.
+std::unique_ptr<InputFile> open_download(Site& site, const Attempt& attempt);
+void discard_download(const Site& site, const Attempt& attempt);
+
+/// This server's copy of the upload.
+fs::path upload_file(const Site& site, const Attempt& attempt);
+/// Starts the upload if there is none, and returns how many bytes any server can go on from. If that is all
+/// of them, they are in upload_file().
+std::uint64_t open_upload(Site& site, const Attempt& attempt);
+/// Adds what `bytes`, which start at `offset`, hold beyond the upload's end. So a stale connection that
+/// writes beside a new one does no harm, and a whole upload never changes. Returns how many bytes it now
+/// holds; nothing if it was not offered or holds fewer than `offset`.
+std::optional<std::uint64_t> extend_upload(Site& site, const Attempt& attempt, std::uint64_t offset,
+                                           Source& bytes);
+void discard_upload(Site& site, const Attempt& attempt);
+
+}  // namespace pleat::server

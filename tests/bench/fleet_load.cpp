@@ -1,0 +1,245 @@
+// Simulated clients for bench/fleet.py. Each has a thread and a key, and does what pleatd does for a unit but
+// fold it: six requests, each on a new connection, with every signature made and checked by the daemon's own
+// code. Before and after, the same signatures are made and checked with nothing else around them.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <ctime>
+#include <latch>
+#include <thread>
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include "pleat/base/arguments.h"
+#include "pleat/base/text.h"
+#include "pleat/crypto/hash.h"
+#include "pleat/protocol/client.h"
+#include "pleat/unitfile/result.h"
+
+namespace pleat {
+namespace {
+
+using crypto::PrivateKey;
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+double cpu_seconds(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
+
+struct Setting {
+  std::uint16_t port;
+  crypto::TrustRoot root;
+  /// A finished result but for its coordinates.
+  unitfile::ResultSummary summary;
+  std::vector<unitfile::PackedFile> files;
+};
+
+class Client {
+ public:
+  Client(const Setting& setting, PrivateKey key, std::size_t number)
+      : setting_(setting), key_(std::move(key)), number_(number) {}
+
+  void cycle() {
+    using namespace protocol;
+    Exchange exchange =
+        sign_request({.time = wall_now(),
+                      .number = static_cast<std::uint64_t>(Clock::now().time_since_epoch().count()),
+                      .user = fmt::format("donor{}", number_),
+                      .team = static_cast<std::int64_t>(number_ % 10),
+                      .gpus = {{"gpu:01:00:00", "nvidia", 0x10de, 0x2684, GpuApi{0, 0, "8.9", "13.0"}}}},
+                     key_);
+    const crypto::TrustRoot& root = setting_.root;
+    exchange = accept_assignment(exchange, call("POST", kAssignPath, exchange.message()), root, wall_now());
+    exchange = accept_work(exchange, call("POST", kAssignPath, exchange.message()), root, wall_now());
+    const Work work = exchange.work().value();
+    if (crypto::sha256(call("GET", unit_data_path(exchange.unit_id()), "")) != work.sha256) {
+      throw Error("a unit has the wrong hash");
+    }
+    const std::string result = result_of(exchange.assignment()->project, work);
+    exchange = sign_results(exchange, {ResultStatus::kOk, crypto::sha256(result)}, key_);
+    const std::string offer = upload_offer(exchange, result.size());
+    const auto offset = read_upload_reply(exchange, call("POST", kResultsPath, offer), root, wall_now());
+    call("PUT", unit_result_path(exchange.unit_id(), std::get<UploadOffset>(offset).bytes), result);
+    const auto answer = read_upload_reply(exchange, call("POST", kResultsPath, offer), root, wall_now());
+    if (std::get<Receipt>(answer).verdict != Verdict::kAccepted) {
+      throw Error("a result was not accepted: {}", std::get<Receipt>(answer).reason);
+    }
+  }
+
+  const PrivateKey& key() const { return key_; }
+
+  std::vector<double> latencies;
+
+ private:
+  std::string result_of(std::int64_t project, const protocol::Work& work) const {
+    unitfile::ResultSummary summary = setting_.summary;
+    summary.coordinates = {static_cast<std::uint32_t>(project), static_cast<std::uint32_t>(work.run),
+                           static_cast<std::uint32_t>(work.clone), static_cast<std::uint32_t>(work.gen)};
+    std::string bytes;
+    FunctionSink sink([&](std::string_view piece) { bytes += piece; });
+    unitfile::write_result(sink, summary, setting_.files);
+    return bytes;
+  }
+
+  /// Its own address, through a proxy's header, so that the flood limit works as it would for real clients.
+  std::string call(const char* method, const std::string& path, const std::string& body) {
+    const Clock::time_point start = Clock::now();
+    const std::string request = fmt::format(
+        "{} {} HTTP/1.1\r\nHost: localhost\r\nPleat-Extensions: 1\r\nX-Forwarded-For: client{}\r\n"
+        "Connection: close\r\nContent-Length: {}\r\n\r\n{}",
+        method, path, number_, body.size(), body);
+    const UniqueFd connection(socket(AF_INET, SOCK_STREAM, 0));
+    const sockaddr_in address{AF_INET, htons(setting_.port), {htonl(INADDR_LOOPBACK)}};
+    if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+        send(connection.get(), request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) {
+      throw_errno("cannot reach the server");
+    }
+    std::string reply;
+    std::array<char, 32 << 10> block;
+    for (ssize_t count = 0; (count = recv(connection.get(), block.data(), block.size(), MSG_WAITALL)) > 0;) {
+      reply.append(block.data(), count);
+    }
+    latencies.push_back(seconds_since(start));
+    if (!reply.starts_with("HTTP/1.1 200")) {
+      throw Error("{} {} was answered: {}", method, path, printable(reply));
+    }
+    return reply.substr(reply.find("\r\n\r\n") + 4);
+  }
+
+  const Setting& setting_;
+  PrivateKey key_;
+  std::size_t number_;
+};
+
+struct SignatureCost {
+  double cycles = 0;
+  double wall_s = 0;
+  double server_cpu_s = 0;
+  double client_cpu_s = 0;
+};
+
+void sign_and_check(const PrivateKey& key, int signatures, const PrivateKey& other,
+                    const std::string& others_signature, int checks) {
+  const std::string digest = crypto::sha256("");
+  for (int i = 0; i < signatures; ++i) {
+    key.sign(digest);
+  }
+  for (int i = 0; i < checks; ++i) {
+    other.public_key().verifies(digest, others_signature);
+  }
+}
+
+/// In a cycle the server signs the assignment, the unit's file, the wu and the receipt, and checks six
+/// signatures of the client's and five of its own. The client signs the request and the results, and checks
+/// three.
+void measure_signatures(const PrivateKey& server, const PrivateKey& client, double seconds,
+                        SignatureCost& total) {
+  const std::string by_server = server.sign(crypto::sha256(""));
+  const std::string by_client = client.sign(crypto::sha256(""));
+  const Clock::time_point start = Clock::now();
+  std::mutex mutex;
+  {
+    std::vector<std::jthread> threads;
+    for (unsigned i = 0; i < std::thread::hardware_concurrency(); ++i) {
+      threads.emplace_back([&] {
+        while (seconds_since(start) < seconds) {
+          const double before = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
+          sign_and_check(server, 4, client, by_client, 6);
+          sign_and_check(server, 0, server, by_server, 5);
+          const double between = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
+          sign_and_check(client, 2, server, by_server, 3);
+          const std::lock_guard lock(mutex);
+          total.cycles += 1;
+          total.server_cpu_s += between - before;
+          total.client_cpu_s += cpu_seconds(CLOCK_THREAD_CPUTIME_ID) - between;
+        }
+      });
+    }
+  }
+  total.wall_s += seconds_since(start);
+}
+
+/// Returns the wall time and this process's CPU time.
+std::pair<double, double> run_clients(std::vector<Client>& clients, std::int64_t cycles) {
+  std::latch go(1);
+  std::atomic<bool> failed = false;
+  std::vector<std::jthread> threads;
+  threads.reserve(clients.size());
+  for (Client& client : clients) {
+    // OpenSSL prepares a key when it is first used.
+    client.key().sign(crypto::sha256(""));
+    threads.emplace_back([&] {
+      go.wait();
+      try {
+        for (std::int64_t i = 0; i < cycles; ++i) {
+          client.cycle();
+        }
+      } catch (const std::exception& error) {
+        if (!failed.exchange(true)) {
+          fmt::print(stderr, "{}\n", error.what());
+        }
+      }
+    });
+  }
+  const Clock::time_point start = Clock::now();
+  const double cpu = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
+  go.count_down();
+  threads.clear();
+  if (failed) {
+    throw Error("a client failed");
+  }
+  return {seconds_since(start), cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu};
+}
+
+int run(Arguments arguments) {
+  const auto port = static_cast<std::uint16_t>(arguments.integer_option("--port", 1, 65535).value());
+  const std::int64_t cycles = arguments.integer_option("--cycles", 1, 1000).value();
+  const double baseline_s = parse_number<double>(arguments.required_option("--baseline")).value();
+  const fs::path site = arguments.required_option("--site");
+  InputFile sample(arguments.required_option("--result"));
+  const TemporaryDirectory unpacked;
+  Setting setting{port,
+                  crypto::TrustRoot(crypto::Certificate::from_pem(read_file(site / "root.pem"), "the root")),
+                  unitfile::unpack_result(sample, unpacked.path())};
+  for (const fs::directory_entry& entry : fs::directory_iterator(unpacked.path())) {
+    setting.files.push_back({entry.path().filename(), entry.path()});
+  }
+  std::vector<Client> clients;
+  while (const std::optional<std::string> key = arguments.word()) {
+    clients.emplace_back(setting, PrivateKey::from_pem(read_file(*key), *key), clients.size());
+  }
+  const PrivateKey server_key =
+      PrivateKey::from_pem(read_file(site / "keys/servers.pem"), "the server's key");
+
+  SignatureCost cost;
+  measure_signatures(server_key, clients.at(0).key(), baseline_s, cost);
+  const auto [wall_s, cpu_s] = run_clients(clients, cycles);
+  measure_signatures(server_key, clients.at(0).key(), baseline_s, cost);
+
+  std::vector<double> latencies;
+  for (const Client& client : clients) {
+    latencies.insert(latencies.end(), client.latencies.begin(), client.latencies.end());
+  }
+  std::ranges::sort(latencies);
+  fmt::print(
+      R"({{"cycles":{},"wall_s":{},"clients_cpu_s":{},"p99_s":{},"signed_cycles":{},"signed_wall_s":{},)"
+      R"("signed_server_cpu_s":{},"signed_client_cpu_s":{}}})"
+      "\n",
+      cycles * std::ssize(clients), wall_s, cpu_s, latencies.at(latencies.size() * 99 / 100), cost.cycles,
+      cost.wall_s, cost.server_cpu_s, cost.client_cpu_s);
+  return 0;
+}
+
+}  // namespace
+}  // namespace pleat
+
+int main(int argc, char** argv) {
+  return pleat::run_program("fleet_load", [&] { return pleat::run({argc, argv}); });
+}

@@ -1,0 +1,379 @@
+"""A project's life, who gets its units, and what the public sees."""
+
+import csv
+import html.parser
+import os
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from support import made_up, v8
+from support.made_up import core_xml, result, unit_files, write_inputs
+from support.server import BACKENDS, Server, run
+from support.v8_server import core_archive
+from support.waiting import wait_until
+
+FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+API = {"platform": 0, "device": 0, "compute": "8.9", "driver": "13.0"}
+
+
+def write_core(folder, version):
+    path = folder / f"core-{version}.tar"
+    path.write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, name=f"core-{version}", compression=""))
+    return path
+
+
+@pytest.fixture(scope="module")
+def core(tmp_path_factory):
+    return write_core(tmp_path_factory.mktemp("core"), "1.0")
+
+
+@pytest.fixture(params=BACKENDS)
+def server(tmp_path, core, request):
+    with Server(tmp_path / "site", core, backend=request.param) as server:
+        yield server.start()
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    return write_inputs(tmp_path / "inputs")
+
+
+def client_of(server, name="client"):
+    return v8.ExtendedClient(server.url, server.root, name)
+
+
+@pytest.fixture
+def client(server):
+    return client_of(server)
+
+
+def assigned(client, **request):
+    return client.assign(**request)["assignment"]["data"]
+
+
+def finish(client, request=None, **claims):
+    message, unit = client.download(client.assign(**request or {}))
+    receipt = client.upload(message, result(unit, **claims))
+    assert receipt["verdict"] == "accepted"
+    return receipt
+
+
+def fail(client, **claims):
+    """Returns the unit's clone."""
+    message, unit = client.download()
+    client.upload(message, result(unit, "failed", **claims), "failed")
+    return message["wu"]["data"]["clone"]
+
+
+def gpu(kind="nvidia", apis=("cuda", "opencl"), **members):
+    return {"cpus": 0, "gpus": {"gpu:01:00:00": {"gpu": kind, **dict.fromkeys(apis, API), **members}}}
+
+
+def test_a_project_is_paused_resumed_extended_and_retired(server, client, inputs):
+    server.add_project(inputs, clones=2)
+    message, unit = client.download()
+    early = client.assign()
+
+    server.run("pause", "--project", 1)
+    with pytest.raises(v8.Refused, match="503 the server has no work"):
+        client.assign()
+    with pytest.raises(v8.Refused, match="503 project 1 is paused"):
+        client.download(early)
+    state = made_up.packed_state(step=100, x=7)
+    client.upload(message, result(unit, files={"checkpointState.xml.bz2": state}))
+    server.run("resume", "--project", 1)
+    out, out_unit = client.download()
+
+    assert "6 units" in server.run("extend", "--project", 1, "--gens", 2, "--clones", 3).stdout
+    client.upload(out, result(out_unit))
+    units = [client.download() for _ in range(3)]
+    assert [(m["wu"]["data"]["clone"], m["wu"]["data"]["gen"]) for m, _ in units] == [(2, 0), (0, 1), (1, 1)]
+    assert unit_files(units[1][1])["state.xml.bz2"] == state
+    assert "cannot shrink" in server.run("extend", "--project", 1, "--gens", 1, check=False).stderr
+
+    server.run("retire", "--project", 1)
+    assert client.upload(units[0][0], result(units[0][1]))["credit"] > 0
+    with pytest.raises(v8.Refused, match="503 the server has no work"):
+        client.assign()
+    assert "retired, which is final" in server.run("resume", "--project", 1, check=False).stderr
+    assert "[3/3]" in server.export(server.folder / "out").stdout
+
+
+def test_weights_causes_beta_and_keys_decide_who_gets_which_project(server, client, inputs):
+    server.add_project(
+        inputs, id=1, title="Villin", description="A small\nprotein", cause="Cancer", share_gpu=True
+    )
+    server.add_project(inputs, id=2, weight=9)
+    server.add_project(inputs, id=3, beta=True, weight=1_000_000)
+    server.add_project(inputs, id=4, key=2**64 - 1)
+
+    drawn = Counter(assigned(client)["project"] for _ in range(60))
+    assert set(drawn) <= {1, 2} and drawn[2] > 40
+    first = assigned(client, project={"cause": "cancer"})
+    assert (first["title"], first["description"], first["share_gpu"]) == ("Villin", "A small protein", True)
+    assert assigned(client, project={"beta": True})["project"] == 3
+    assert assigned(client, project={"key": 2**64 - 1})["project"] == 4
+    assert assigned(client, project={"key": 5})["project"] in (1, 2)
+
+    server.run("edit-project", "--project", 3, "--no-beta", "--credit", 7)
+    assert assigned(client)["credit"] == 7 and "share_gpu" not in assigned(client)
+
+
+def test_requirements_are_met_or_explained(server, client, inputs, tmp_path):
+    refused = server.run("add-project", inputs, "--id=1", "--precision=double", check=False)
+    assert "core.xml has the precision single" in refused.stderr
+    server.add_project(inputs)
+    for option, misfit, cause, fit in [
+        ("--platforms=cuda,hip", gpu(apis=["opencl"]), "needs the platform CUDA or HIP", gpu()),
+        ("--platforms=CUDA", {}, "needs the platform CUDA", gpu()),
+        ("--platforms=CPU", gpu(), "needs the platform CPU", {}),
+        ("--precision=mixed", gpu("intel", ["opencl"]), "NVIDIA or AMD card for mixed", {}),
+        ("--precision=double", {}, "GPU for double precision", gpu("amd", ["hip"])),
+        ("--min-gpu-memory=4096", gpu(memory=2 << 30), "this card has 2048 MiB", gpu(memory=4 << 30)),
+        ("--min-memory=20000", {}, "this machine has 16384 MiB", {"os": {"memory": 1 << 35}}),
+    ]:
+        server.run("edit-project", "--project=1", "--platforms=", "--precision=single", option)
+        with pytest.raises(v8.Refused, match=f"503 project 1 .*{cause}"):
+            client.assign(**misfit)
+        assert assigned(client, **fit)["project"] == 1
+
+
+def test_a_slot_gets_what_it_can_finish_at_its_measured_speed_and_hours(server, client, inputs):
+    server.add_project(inputs, gens=9, timeout=150, deadline=1000)
+    assert "estimate" not in assigned(client)
+    # A unit is 0.0002 ns, which makes 100 s.
+    finish(client, ns_per_day=0.1728)
+
+    assert assigned(client)["estimate"] == 100
+    assert assigned(client, available={"usage": 50})["estimate"] == 200
+    assert "estimate" not in assigned(client, **gpu()) | assigned(client_of(server, "other"))
+    with pytest.raises(v8.Refused, match="503 .* 14 hours a week, .* would take 20m.* deadline is 16m"):
+        client.assign(available={"hours": 14})
+
+    server.add_project(inputs, id=2, timeout=1000)
+    server.run("edit-project", "--project=1", "--weight=1000000")
+    assert assigned(client)["project"] == 1
+    assert assigned(client, available={"hours": 84})["project"] == 2
+
+
+def test_a_unit_is_blamed_only_by_different_hosts_and_its_logs_can_be_read(server, client, inputs):
+    server.add_project(inputs, clones=2, max_failures=2)
+
+    assert [fail(client, reason="forces blew up") for _ in range(4)] == [0, 1, 0, 1]
+    assert server.status()["waiting"] == 2
+    with pytest.raises(v8.Refused, match="503 .*failed on this host, and wait for another"):
+        client.assign()
+    assert fail(client_of(server, "other"), files={"science.log": b"NaN at step 5\x1b[2J\n"}) == 0
+    assert server.status() == {"waiting": 1, "running": 0, "done": 0, "failed": 1}
+
+    latest = server.run("logs", "--project", 1).stdout
+    assert "on other (host " in latest and "the core's log\n" in latest and r"NaN at step 5\x1b[2J" in latest
+    assert server.run("logs", "--project", 1, "--clone", 0).stdout.count("=== ") == 3
+    assert server.run("failures", "--project", 1).stdout.count("forces blew up") == 4
+    server.run("retry", "--project", 1)
+    finish(client)
+
+
+def test_a_host_that_keeps_failing_gets_less_work(server, client, inputs):
+    server.add_project(inputs, clones=9)
+    spare, unit = client.download()
+    for _ in range(3):
+        fail(client)
+
+    with pytest.raises(v8.Refused, match="503 this host has failed 3 units in a row") as refusal:
+        client.assign()
+    assert 0 < int(refusal.value.reply.headers["Retry-After"]) <= 60
+    assert "3 units in a row" in server.run("status").stdout
+    finish(client_of(server, "other"))
+
+    client.upload(spare, result(unit))
+    finish(client)
+
+
+def test_a_core_goes_to_beta_clients_first_and_can_be_withdrawn(server, client, inputs, tmp_path):
+    def version(**request):
+        return re.search(r"core-(.*)\.tar", assigned(client, **request)["core"]["url"])[1]
+
+    server.add_project(inputs, clones=2)
+    server.publish(write_core(tmp_path, "2.0"), "--beta")
+    assert (version(), version(project={"beta": True})) == ("1.0", "2.0")
+    server.run("release-core", "2.0")
+    assert version() == "2.0"
+    running, unit = client.download()
+    early = client.assign()
+
+    server.run("withdraw-core", "2.0")
+
+    assert (version(), version(project={"beta": True})) == ("1.0", "1.0")
+    with pytest.raises(v8.Refused, match="503 version 2.0 of the core has been withdrawn"):
+        client.download(early)
+    assert client.upload(running, result(unit))["verdict"] == "accepted"
+    server.run("withdraw-core", "1.0")
+    with pytest.raises(v8.Refused, match="503 the project has no released core"):
+        client.assign()
+    assert "no core has the version" in server.run("withdraw-core", "3", check=False).stderr
+
+
+def test_export_adds_only_what_is_new_and_mends_what_was_cut(server, client, tmp_path):
+    def fold(gen):
+        rows = "".join(f"{step},{(gen * 100 + step) / 500},27\n" for step in (0, 50, 100))
+        finish(
+            client, files={"globals.csv": b"Step,Time,volume\n" + rows.encode()}, device=f'GPU "{gen}", fast'
+        )
+
+    def table(name):
+        return list(csv.DictReader((tmp_path / "out/run0/clone0" / name).read_text().splitlines()))
+
+    server.add_project(write_inputs(tmp_path / "in", core=core_xml('<globalVarFreq v="50"/>')), gens=3)
+    xtc = tmp_path / "out/run0/clone0.xtc"
+    fold(0)
+    fold(1)
+    assert "[1/1] " in server.export(tmp_path / "out").stdout
+    # Changing an old byte shows whether it is written again.
+    marked = xtc.read_bytes()[:-1] + b"\1"
+    xtc.write_bytes(marked + b"left by an export that was killed")
+    fold(2)
+
+    assert "6 frames of 4 atoms, generations 0 to 2 (1 new)" in server.export(tmp_path / "out").stdout
+    server.export(tmp_path / "fresh")
+    whole = (tmp_path / "fresh/run0/clone0.xtc").read_bytes()
+    assert xtc.read_bytes() == marked + whole[len(marked) :]
+    assert "(0 new)" in server.export(tmp_path / "out").stdout
+    xtc.write_bytes(whole[:200])
+    assert "(3 new)" in server.export(tmp_path / "out").stdout and xtc.read_bytes() == whole
+
+    assert [(int(row["Step"]), float(row["Time"])) for row in table("globals.csv")] == [
+        (step, step / 500) for step in range(0, 301, 50)
+    ]
+    columns = ("first_frame", "core", "platform", "device", "user")
+    assert [[row[name] for name in columns] for row in table("parts.csv")] == [
+        [str(2 * gen), "1", "CPU", f'GPU "{gen}", fast', "client"] for gen in range(3)
+    ]
+    server.run("files", "--project", 1, "--gen", 1, "--out", tmp_path / "unit")
+    assert (tmp_path / "unit/logfile_01.txt").read_bytes() == b"the core's log\n"
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.text += "|" if tag == "td" else ""
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_status_page_and_metrics_show_progress_and_keep_names_as_text(server, client, inputs):
+    name = "<script>alert(1)</script>&amp;"
+    server.add_project(inputs, gens=4, title="<i>Villin</i>", timeout=1, deadline=1000, credit=100)
+    server.add_project(inputs, id=2, key=987654321987, title="Unannounced")
+    points = [
+        finish(client, {"user": user, "team": 7}, ns_per_day=0)["credit"] for user in (name, name, "Ada")
+    ]
+
+    reply = client.fetch("GET", "/")
+    page = Page(reply.body.decode())
+
+    assert "default-src 'none'" in reply.headers["Content-Security-Policy"]
+    assert not page.tags & {"script", "i", "form"}
+    fingerprint = re.search(r"Fingerprint: +(\w+)", server.run("status").stdout)[1]
+    for words in [
+        f"pleatctl join {server.url} --fingerprint {fingerprint}",
+        "Project 1: <i>Villin</i>",
+        "3 of 4 units done",
+        "3 in the last hour",
+        f"|{name}|2|{sum(points[:2])}",
+        f"|Ada|1|{points[2]}",
+        f"|1|7|3|{sum(points)}",
+    ]:
+        assert words in page.text
+    assert "Unannounced" not in page.text and "987654321987" not in page.text
+
+    lines = client.fetch("GET", "/metrics").body.decode().splitlines()
+    metrics = {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
+    assert metrics['pleat_units{project="1",state="done"}'] == 3
+    assert metrics['pleat_requests_total{route="assign",status="200"}'] == 6
+    assert metrics['pleat_request_seconds_bucket{route="assign",le="+Inf"}'] == 6
+    assert client.fetch("POST", "/", "").status == 404
+    finish(client)
+    wait_until(lambda: b"4 of 4 units done" in client.fetch("GET", "/").body)
+
+
+def test_replays_hoarding_and_floods_are_refused(server, client, inputs):
+    server.add_project(inputs, clones=9)
+    server.serve_options += ["--units-per-host=2", "--rate-limit=1"]
+    server.restart()
+    first = client.assign()
+    message, unit = client.download(first)
+    client.upload(message, result(unit))
+
+    for replay in (first["request"], first):
+        with pytest.raises(v8.Refused, match="503 .*replay"):
+            client.post("/api/assign", replay)
+    client.headers = {**client.headers, "X-Forwarded-For": "192.0.2.1"}
+    assignments = [client.assign() for _ in range(3)]
+    client.claim(assignments[0])
+    client.claim(assignments[1])
+    for more in (assignments[2], client.request()):
+        with pytest.raises(v8.Refused, match="503 this host already has the 2 units"):
+            client.post("/api/assign", more)
+
+    def refusal(**headers):
+        reply = v8.fetch("GET", server.url + "/root.pem", headers={"X-Forwarded-For": "192.0.2.1", **headers})
+        return reply.status != 200 and reply
+
+    flooded = wait_until(lambda: refusal(**client.headers), pause_s=0)
+    assert (flooded.status, int(flooded.headers["Retry-After"]) > 0) == (429, True)
+    assert "too many requests from this address" in flooded.json()["error"]["message"]
+    assert wait_until(refusal, pause_s=0).status == 503
+    assert not refusal(**{"X-Forwarded-For": "192.0.2.2"})
+
+
+def test_the_root_and_core_keys_never_touch_the_server(tmp_path, core, inputs):
+    site, vault = tmp_path / "site", tmp_path / "vault"
+    with Server(site) as server:
+        for path in list(site.iterdir()):
+            path.rename(tmp_path / f"template-{path.name}")
+        run("init", site, "--url", server.url, "--key-bits", 2048, "--offline-keys", vault)
+        assert [path.name for path in (site / "keys").iterdir()] == ["servers.pem"]
+        assert "sign-core" in server.run("publish-core", core, check=False).stderr
+
+        run("sign-core", vault, core, "--out", tmp_path / "signed")
+        signed = tmp_path / "signed" / core.name
+        good = signed.read_bytes()
+        signed.write_bytes(good.replace(b"#!/bin/sh", b"#!/bin/zz"))
+        assert "altered after it was signed" in server.run("publish-core", signed, check=False).stderr
+        signed.write_bytes(good)
+        server.publish(signed)
+        server.start().add_project(inputs, gens=2)
+        client = client_of(server)
+        message, unit = client.download()
+        assert client.fetch_core(message) == good
+
+        run("renew", vault, "--key-bits", 2048)
+        (vault / "keys/servers.pem").replace(site / "keys/servers.pem")
+
+        assert client.upload(message, result(unit))["verdict"] == "accepted"
+        assert client.download()[0]["wu"]["certificate"] != message["wu"]["certificate"]
+
+
+@pytest.mark.skipif(FAKETIME is None, reason="libfaketime is not installed")
+@pytest.mark.parametrize(
+    ("has_root_key", "words"), [(True, "Renewed the"), (False, "Run pleat-server renew")]
+)
+def test_certificates_near_their_end_are_renewed_or_warned_of(tmp_path, has_root_key, words):
+    with Server(tmp_path / "site") as server:
+        before = (server.folder / "keys/servers.pem").read_text()
+        if not has_root_key:
+            (server.folder / "keys/root.key").unlink()
+
+        server.start(env=os.environ | {"LD_PRELOAD": str(FAKETIME), "FAKETIME": "+1800d"})
+
+        wait_until(lambda: words in server.log())
+        assert ((server.folder / "keys/servers.pem").read_text() != before) == has_root_key
