@@ -223,6 +223,9 @@ class Daemon : public control::Backend {
             [this](const engine::RequestWork& request) { errands_.start(request, planned(request.slot)); },
             [this](const engine::LaunchCore& launch) { supervisor_.launch(launch, planned(launch.slot)); },
             [this](const engine::ReleaseCore& release) { supervisor_.release(release.run); },
+            [this](const engine::ThrottleCore& throttle) {
+              supervisor_.throttle(throttle.run, throttle.percent);
+            },
             [this](const engine::StopCore& stop) { supervisor_.stop(stop.run); },
             [this](const engine::KillCore& kill) { supervisor_.kill(kill.run); },
             [this](const engine::RemoveUnitFiles& remove) { runner::tidy([&] { remove_files(remove); }); },

@@ -7,6 +7,22 @@
 namespace pleat::engine {
 namespace {
 
+/// Forgets what the old rules led to.
+void adopt_rules(Slot& slot, const Rules& old) {
+  const Rules& rules = slot.spec->rules;
+  Conduct& conduct = slot.conduct;
+  if (rules.max_temperature_c != old.max_temperature_c) {
+    conduct.thermostat = {};
+  }
+  conduct.yielding = conduct.yielding && rules.yield_percent;
+  conduct.scheduled_s = conduct.open_s = 0;
+  conduct.counted.reset();
+  if (slot.refused) {
+    slot.fetch = {};
+    slot.declined_projects.clear();
+  }
+}
+
 void configure(Turn& turn, const SlotSpec& spec) {
   Slot& slot = turn.state.slots[spec.id];
   const std::optional<SlotSpec> old = std::exchange(slot.spec, spec);
@@ -14,6 +30,8 @@ void configure(Turn& turn, const SlotSpec& spec) {
   slot.device = spec.device;
   if (!old) {
     slot.intent = turn.state.intent_for_new_slots.value_or(slot.intent);
+    slot.paused_until =
+        turn.state.intent_for_new_slots ? turn.state.pause_end_for_new_slots : slot.paused_until;
     slot.paused_on_start = spec.pause_on_start && !turn.state.intent_for_new_slots;
     if (!spec.retiring) {
       turn.info(
@@ -30,6 +48,13 @@ void configure(Turn& turn, const SlotSpec& spec) {
     slot.quarantined = false;
     slot.opened.reset();
     slot.sharing = {};
+    slot.project_work.clear();
+  }
+  if (old && old->rules != spec.rules) {
+    adopt_rules(slot, old->rules);
+  }
+  if (old && old->launch_options != spec.launch_options) {
+    slot.project_work.clear();
   }
   if (spec.unavailable && !spec.retiring && (!old || old->unavailable != spec.unavailable)) {
     turn.warn(label(spec.id) + to_string(*spec.unavailable));
@@ -48,7 +73,7 @@ void give_back_units_fetched_ahead(Turn& turn, const Slot& slot) {
   }
 }
 
-void set_intent(Turn& turn, Slot& slot, Intent intent) {
+void set_intent(Turn& turn, Slot& slot, Intent intent, std::optional<WallTime> until) {
   if (intent == Intent::kFold) {
     // Unpausing is also how a person says "try again now".
     slot.fault.until = slot.fetch.until = {};
@@ -62,7 +87,8 @@ void set_intent(Turn& turn, Slot& slot, Intent intent) {
     give_back_units_fetched_ahead(turn, slot);
   }
   const bool was_paused_on_start = std::exchange(slot.paused_on_start, false);
-  if (std::exchange(slot.intent, intent) != intent || was_paused_on_start) {
+  const bool new_end = std::exchange(slot.paused_until, until) != until;
+  if (std::exchange(slot.intent, intent) != intent || was_paused_on_start || new_end) {
     turn.save(slot);
     turn.info(label(slot.id) + (intent == Intent::kFold    ? "Unpaused"
                                 : intent == Intent::kPause ? "Paused"
@@ -111,12 +137,16 @@ void on_event(Turn& turn, const Configured& event) {
 }
 
 void on_event(Turn& turn, const SetIntent& event) {
+  const std::optional<WallTime> until = event.intent == Intent::kPause && event.length
+                                            ? std::optional(turn.now.wall + *event.length)
+                                            : std::nullopt;
   if (!event.slot) {
     turn.state.intent_for_new_slots = event.intent;
+    turn.state.pause_end_for_new_slots = until;
   }
   for (auto& [id, slot] : turn.state.slots) {
     if (event.slot.value_or(id) == id) {
-      set_intent(turn, slot, event.intent);
+      set_intent(turn, slot, event.intent, until);
     }
   }
 }

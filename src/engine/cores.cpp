@@ -20,7 +20,7 @@ Duration stall_limit(const State& state, const Run& run) {
   const Duration limit = state.policy.stall_timeout;
   const std::optional<CoreInfo>& core = state.units.at(run.unit).core;
   if (!core || !core->native) {
-    return limit * kForeignStallFactor;
+    return limit * kForeignStallFactor * 100 / run.usage_percent;
   }
   return run.progress.phase == coreapi::Phase::kStepping ? std::min(limit, kSteppingStallLimit) : limit;
 }
@@ -71,8 +71,12 @@ bool is_wanted(const State& state, const Run& run, const Allocation& allocation)
   const bool in_turn = std::ranges::count(allocation.lanes, &unit) > 0
                            ? !must_restart(state, run, allocation)
                            : run.held && !unit.delivery && !unit.expired && !unit.needs_whole_device;
+  if (!in_turn || allocation.hindrance) {
+    return false;
+  }
   // After a driver change the core starts afresh, since a better platform may work now.
-  return in_turn && !allocation.hindrance && state.slots.at(run.slot).spec->fingerprint == run.fingerprint;
+  const SlotSpec& spec = *state.slots.at(run.slot).spec;
+  return spec.fingerprint == run.fingerprint && spec.launch_options == run.launch_options;
 }
 
 void supervise(Turn& turn, RunId id, const Allocation& allocation) {
@@ -172,7 +176,8 @@ void launch(Turn& turn, Unit& unit, const LaunchManner& manner) {
                          .launched_at = turn.now.mono,
                          .advanced_at = turn.now.mono,
                          .held = manner.held,
-                         .thread_percent = manner.thread_percent};
+                         .thread_percent = manner.thread_percent,
+                         .launch_options = slot.spec ? slot.spec->launch_options : ""};
   if (manner.task == Task::kFold) {
     unit.untouched = unit.untouched && manner.held;
     turn.info(label(unit) + "Starting");
@@ -201,7 +206,8 @@ void stop_cores(Turn& turn, Slot& slot, const Allocation& allocation) {
     if (const std::optional<RunId> id = turn.state.units.at(unit).run) {
       supervise(turn, *id, allocation);
       const Run& run = turn.state.runs.at(*id);
-      in_place += is_stepping(&run) && has_its_share(run, allocation) ? 1 : 0;
+      // What throttled cores make says nothing about the best width.
+      in_place += is_stepping(&run) && has_its_share(run, allocation) && run.usage_percent == 100 ? 1 : 0;
     }
   }
   std::optional<MonoTime>& full_since = slot.sharing.full_since;

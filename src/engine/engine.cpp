@@ -1,5 +1,6 @@
 #include "pleat/engine/engine.h"
 
+#include "courtesy.h"
 #include "turn.h"
 
 namespace pleat::engine {
@@ -21,6 +22,7 @@ bool notice_disturbance(Turn& turn) {
     return false;
   }
   turn.info("The machine slept or its clock jumped; carrying on");
+  distrust_gpus(turn);
   for (auto& [id, run] : turn.state.runs) {
     run.disturbed = true;
     run.advanced_at = turn.now.mono;
@@ -41,6 +43,10 @@ std::optional<SlotId> only_slot_affected(const State& state, const Event& event)
   }
   if (const auto* transfer = std::get_if<Transferred>(&event)) {
     return state.units.at(transfer->unit).slot;
+  }
+  if (const auto* read = std::get_if<SensorsRead>(&event);
+      read != nullptr && state.slots.contains(read->slot)) {
+    return read->slot;
   }
   return std::nullopt;
 }

@@ -5,6 +5,8 @@
 #include "pleat/engine/names.h"
 
 #include "cores.h"
+#include "courtesy.h"
+#include "deadlines.h"
 #include "scheduler.h"
 #include "turn.h"
 
@@ -42,13 +44,14 @@ void rescue(Turn& turn, Unit& unit) {
     // A quarantined device is retested only with a unit's core, so it is a better home than an absent one.
     const bool better = has_device(slot) && (!slot.quarantined || !has_device(home));
     if (!better || slot.spec->type != unit.terms.type || slot.requesting || slot.intent != Intent::kFold ||
-        slot.paused_on_start) {
+        slot.paused_on_start || slot.spec->rules.switched_off) {
       continue;
     }
     if (allocate(turn.state, slot, turn.now).unit == nullptr && !slot.fault.waiting(turn.now)) {
       turn.info(fmt::format("{}Moving the unit to slot {:02}", label(unit), id));
       slot.units.insert(turn.state.slots.at(unit.slot).units.extract(unit.terms.id));
       unit.slot = id;
+      unit.best_steps_per_s = 0;
       unit.suspected.reset();
       turn.save(unit);
       return;
@@ -124,10 +127,10 @@ void advance(Turn& turn, Unit& unit) {
   if (unit.phase == Phase::kDownloading) {
     unit.busy = true;
     unit.job_started = turn.now.mono;
-    turn.act(Download{unit.terms.id, label(unit)});
+    turn.act(Download{unit.terms.id, label(unit), unit.slot});
   } else if (!unit.core) {
     unit.busy = true;
-    turn.act(InstallCore{unit.terms.id, unit.terms.core, label(unit)});
+    turn.act(InstallCore{unit.terms.id, unit.terms.core, label(unit), unit.slot});
   } else if (unit.delivery == Delivery::kHandedBack) {
     launch(turn, unit, {.task = coreapi::Task::kHandBack});
   }
@@ -137,6 +140,7 @@ void tend_units(Turn& turn) {
   for (auto next = turn.state.units.begin(); next != turn.state.units.end();) {
     Unit& unit = (next++)->second;
     watch_deadline(turn, unit);
+    give_up_if_hopeless(turn, unit);
     if (!is_idle(unit)) {
       continue;
     }
@@ -166,7 +170,7 @@ void send_next(Turn& turn) {
   }
   if (next != nullptr) {
     next->busy = true;
-    turn.act(Send{next->terms.id, *next->delivery, label(*next)});
+    turn.act(Send{next->terms.id, *next->delivery, label(*next), next->slot});
   }
 }
 
@@ -175,8 +179,13 @@ void request_work(Turn& turn, Slot& slot, const Allocation& allocation) {
   slot.requesting = true;
   slot.ask_again = false;
   slot.sharing.asking_beside = allocation.width.units > 1;
-  turn.act(RequestWork{slot.id, label(slot.requested_queue_id, slot.id),
-                       slot.sharing.asking_beside ? slot.sharing.unshared_projects : std::set<int>{}});
+  RequestWork request{slot.id, label(slot.requested_queue_id, slot.id), slot.declined_projects,
+                      hours_per_week(turn.state, slot, turn.now), slot.spec->rules.usage_percent};
+  if (slot.sharing.asking_beside) {
+    request.excluded_projects.insert(slot.sharing.unshared_projects.begin(),
+                                     slot.sharing.unshared_projects.end());
+  }
+  turn.act(std::move(request));
 }
 
 /// Every unit is returned, and no slot that has a device will take another. A pause is not an end.
@@ -196,6 +205,7 @@ bool is_done(const State& state) {
 }  // namespace
 
 void reconcile(Turn& turn, Slot& slot) {
+  follow_rules(turn, slot);
   const Allocation allocation = allocate(turn.state, slot, turn.now);
   if (allocation.hindrance) {
     turn.wake_by(allocation.hindrance->until.value_or(MonoTime{}));
@@ -206,6 +216,7 @@ void reconcile(Turn& turn, Slot& slot) {
     start_cores(turn, slot, allocation);
   }
   stop_cores(turn, slot, allocation);
+  apply_usage_and_needs(turn, slot);
 }
 
 void reconcile(Turn& turn) {

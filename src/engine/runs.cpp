@@ -9,6 +9,7 @@
 #include "pleat/coreapi/exit_code.h"
 #include "pleat/engine/names.h"
 
+#include "deadlines.h"
 #include "scheduler.h"
 #include "turn.h"
 
@@ -125,6 +126,9 @@ void suspend_slot(Turn& turn, const Run& run, const Failure& failure) {
     return;
   }
   turn.back_off(slot.fault, failure, kFaultCap, label(run.slot));
+  if (slot.fault.failures == 1) {
+    turn.effects.failures.push_back({slot.id, failure.reason});
+  }
   if (failure.fault != Fault::kDiskFull) {
     record_test(turn, run, false);
     turn.act(ProbeDevices{});
@@ -314,6 +318,7 @@ void on_event(Turn& turn, const CoreProgressed& event) {
   if (next.phase == coreapi::Phase::kStepping && !run.first_step) {
     run.first_step = {turn.now.mono, next.step};
   }
+  measure_pace(turn, run);
   Unit& unit = turn.state.units.at(run.unit);
   if (next.ns_per_day > 0) {
     unit.ns_per_day = next.ns_per_day;
@@ -368,6 +373,9 @@ void on_event(Turn& turn, const CoreExited& event) {
   switch (run.task) {
     case Task::kFold:
       log_exit(turn, unit, event);
+      if (unit.energy_wh || unit.best_steps_per_s > 0) {
+        turn.save(unit);
+      }
       after_fold(turn, run, unit, event);
       break;
     case Task::kSelfTest:

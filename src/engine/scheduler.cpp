@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "courtesy.h"
 #include "turn.h"
 
 namespace pleat::engine {
@@ -90,7 +91,7 @@ std::optional<Hindrance> hindrance_to_running(const State& state, const Slot& sl
     return Hindrance{SlotState::kDisabled, *slot.spec->unavailable};
   }
   if (slot.intent == Intent::kPause) {
-    return Hindrance{SlotState::kPaused, {"paused by user", "Run pleatctl unpause"}};
+    return pause_by_user(state, slot, now);
   }
   if (slot.paused_on_start) {
     return Hindrance{SlotState::kPaused, {"paused by pause-on-start", "Run pleatctl unpause"}};
@@ -99,6 +100,9 @@ std::optional<Hindrance> hindrance_to_running(const State& state, const Slot& sl
     return Hindrance{SlotState::kFailed,
                      {"the core is stuck in a driver, and even a kill does not end it",
                       "Restart the machine; the unit keeps its checkpoint"}};
+  }
+  if (std::optional<Hindrance> rule = hindrance_by_rules(state, slot, now)) {
+    return rule;
   }
   if (slot.fault.waiting(now)) {
     return Hindrance{SlotState::kFailed, slot.fault.reason, slot.fault.until};

@@ -90,10 +90,14 @@ PlannedSlot gpu_slot(SlotId id, const config::SlotSettings& settings, const host
   return slot;
 }
 
-PlannedSlot cpu_slot(SlotId id, const config::SlotSettings& settings, int usable_cpus) {
+PlannedSlot cpu_slot(SlotId id, const config::SlotSettings& settings, const config::Values& daemon,
+                     int usable_cpus) {
   PlannedSlot slot = blank_slot(id, SlotType::kCpu, settings);
-  slot.cpus =
-      settings.cpus > 0 ? std::min(settings.cpus, usable_cpus) : usable_cpus - (usable_cpus > 2 ? 1 : 0);
+  const std::string power = config::Lookup(settings.own, daemon).text("power");
+  const int share = power == "light"    ? usable_cpus / 2
+                    : power == "medium" ? usable_cpus * 3 / 4
+                                        : usable_cpus - (usable_cpus > 2 ? 1 : 0);
+  slot.cpus = settings.cpus > 0 ? std::min(settings.cpus, usable_cpus) : std::max(1, share);
   slot.spec.device = slot.spec.fingerprint = kCpuDevice;
   slot.spec.description = fmt::format("cpu:{}", slot.cpus);
   return slot;
@@ -130,7 +134,7 @@ class Planner {
     std::vector<PlannedSlot> slots;
     for (const config::DeclaredSlot& slot : order) {
       if (slot.type == SlotType::kCpu) {
-        slots.push_back(cpu_slot(slot.id, slot.settings, usable_cpus_));
+        slots.push_back(cpu_slot(slot.id, slot.settings, settings_.values, usable_cpus_));
       } else if (const host::Gpu* gpu = take_card(slot.settings)) {
         slots.push_back(gpu_slot(slot.id, slot.settings, *gpu, inventory_));
       } else {
@@ -160,7 +164,7 @@ class Planner {
              !std::ranges::all_of(slot.gpu->problems, &host::Problem::is_absence);
     });
     if (settings_.smp && (!has_gpu || ids_.contains(kCpuDevice))) {
-      slots.push_back(cpu_slot(id_of(kCpuDevice), settings_.automatic_slot, usable_cpus_));
+      slots.push_back(cpu_slot(id_of(kCpuDevice), settings_.automatic_slot, settings_.values, usable_cpus_));
       slots.back().spec.retiring = has_gpu;
     }
     return slots;
@@ -197,6 +201,14 @@ class Planner {
   std::map<std::string, SlotId> ids_;
 };
 
+void add_rules(PlannedSlot& slot, const config::Settings& settings) {
+  const config::Lookup option(slot.settings.own, settings.values);
+  slot.spec.rules = to_rules(option, slot.spec.type);
+  slot.blocking_sync = slot.gpu ? parse_bool(option.text("blocking-sync")) : false;
+  slot.spec.launch_options = fmt::format("{} {} {}", slot.cpus, option.text("core-priority"),
+                                         slot.gpu ? option.text("blocking-sync") : "");
+}
+
 /// What the CPU slots and the rest of the machine leave is divided evenly among the GPUs.
 void divide_machine(std::vector<PlannedSlot>& slots, const config::Settings& settings, int cpus,
                     std::uint64_t memory_bytes) {
@@ -207,9 +219,15 @@ void divide_machine(std::vector<PlannedSlot>& slots, const config::Settings& set
   }
   for (PlannedSlot& slot : slots) {
     if (slot.gpu && slot.gpu->cuda) {
-      slot.spec.sharing = {config::Lookup(slot.settings.own, settings.values).index("units-per-gpu"),
+      // Cores that rest would only fill each other's rests.
+      slot.spec.sharing = {slot.spec.rules.usage_percent < 100
+                               ? 1
+                               : config::Lookup(slot.settings.own, settings.values).index("units-per-gpu"),
                            (cpus - 1) / std::max(1, gpus), memory_bytes / std::max(1, gpus),
                            slot.gpu->cuda->memory_bytes};
+    }
+    if (slot.gpu && !slot.blocking_sync && cpus <= gpus) {
+      slot.blocking_sync = true;
     }
   }
 }
@@ -221,6 +239,9 @@ std::vector<PlannedSlot> plan_slots(const config::Settings& settings, const host
                                     std::uint64_t memory_bytes) {
   Planner planner(settings, inventory, usable_cpus);
   std::vector<PlannedSlot> slots = settings.slots.empty() ? planner.automatic(known) : planner.declared();
+  for (PlannedSlot& slot : slots) {
+    add_rules(slot, settings);
+  }
   divide_machine(slots, settings, usable_cpus, memory_bytes);
   return slots;
 }

@@ -4,6 +4,7 @@
 
 #include "pleat/protocol/messages.h"
 
+#include "courtesy.h"
 #include "scheduler.h"
 #include "turn.h"
 
@@ -86,6 +87,7 @@ SlotStatus describe(const State& state, const Slot& slot, Now now) {
   if (slot.spec) {
     status.type = slot.spec->type;
     status.description = slot.spec->description;
+    describe_conduct(state, slot, now, status);
   } else if (slot.device != "cpu") {
     status.type = SlotType::kGpu;
   }
@@ -130,6 +132,9 @@ Status describe(const State& state, Now now) {
   }
   std::ranges::sort(status.units, {}, [](const UnitStatus& unit) { return unit.record.queue_id; });
   for (const auto& [id, slot] : state.slots) {
+    if (slot.spec && (!status.idle || slot.spec->rules.watches_presence())) {
+      status.idle = is_idle_for(state, slot.spec->rules.idle_time, now);
+    }
     if (state.configured && (holding.contains(id) || (slot.spec && !slot.spec->retiring))) {
       status.slots.push_back(describe(state, slot, now));
     }

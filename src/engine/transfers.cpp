@@ -4,6 +4,7 @@
 // From then on it is ours: trouble means waiting, and only a server's word ends it.
 #include "pleat/engine/names.h"
 
+#include "deadlines.h"
 #include "turn.h"
 
 namespace pleat::engine {
@@ -82,6 +83,12 @@ void on_event(Turn& turn, const WorkOffered& event) {
               {fmt::format("project {} does not share a GPU, so its unit is not taken", project)}});
     return;
   }
+  if (const std::optional<Reason> reason = why_too_long(turn.state, slot, unit.terms, turn.now)) {
+    slot.declined_projects.insert(unit.terms.coordinates.project);
+    withdraw(turn, unit, {Fault::kNoWork, *reason});
+    return;
+  }
+  slot.declined_projects.clear();
   turn.save(unit);
   turn.info(label(unit) + "Assigned to work server " + event.terms.server);
 }
@@ -89,7 +96,13 @@ void on_event(Turn& turn, const WorkOffered& event) {
 void on_event(Turn& turn, const RequestFailed& event) {
   Slot& slot = turn.state.slots.at(event.slot);
   slot.requesting = false;
-  refuse(turn, slot, event.failure, label(slot.requested_queue_id, slot.id));
+  Failure failure = event.failure;
+  if (!std::exchange(slot.declined_projects, {}).empty() && failure.fault == Fault::kNoWork &&
+      slot.fetch.failures > 0) {
+    // The server has nothing else, and the decline says more than its refusal does.
+    failure.reason = slot.fetch.reason;
+  }
+  refuse(turn, slot, failure, label(slot.requested_queue_id, slot.id));
 }
 
 void on_event(Turn& turn, const CoreInstalled& event) {

@@ -70,6 +70,9 @@ void on_event(Turn& turn, const CoreProgressed& event);
 void on_event(Turn& turn, const CoreOpened& event);
 void on_event(Turn& turn, const CoreExited& event);
 void on_event(Turn& turn, const LaunchFailed& event);
+void on_event(Turn& turn, const Sensed& event);
+void on_event(Turn& turn, const SensorsRead& event);
+void on_event(Turn& turn, const ScreensaverShown& event);
 inline void on_event(Turn& /*turn*/, const Tick& /*event*/) {}
 
 /// Starts and stops whatever makes the world match the scheduler's wishes.

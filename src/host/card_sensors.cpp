@@ -81,11 +81,10 @@ bool CardSensors::is_ours(int pid) const {
   if (descends_from(pid, roots_.own_pid, roots_.proc)) {
     return true;
   }
-  // The work of MPS clients is reported under their server, which may have left our family.
+  // The work of MPS clients can be reported under their server, which has left our family.
   const fs::path process = roots_.proc / std::to_string(pid);
-  const std::string own_pipes = "CUDA_MPS_PIPE_DIRECTORY=" + (roots_.own_folder / "").string();
   return read_attribute(process / "comm").starts_with("nvidia-cuda-mps") &&
-         read_attribute(process / "environ").find(own_pipes) != std::string::npos;
+         read_attribute(process / "environ").find("/pleat-mps-") != std::string::npos;
 }
 
 void CardSensors::read_nvml_load(SensorReading& reading) {

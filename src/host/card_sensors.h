@@ -12,8 +12,6 @@ namespace pleat::host {
 struct SensorRoots {
   fs::path sysfs = "/sys";
   fs::path proc = "/proc";
-  /// As for sensor_process().
-  fs::path own_folder;
   int own_pid = 0;
 };
 

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::string_view kSensorsFlag = "--read-sensors";
 constexpr std::string_view kMark = "pleat-reading";
-constexpr int kFirstCardArgument = 4;
+constexpr int kFirstCardArgument = 3;
 constexpr int kArgumentsPerCard = 5;
 constexpr std::size_t kFields = 7;
 constexpr Duration kInterval = std::chrono::seconds(1);
@@ -33,9 +33,8 @@ std::string field(const std::string& text) {
 
 }  // namespace
 
-io::ProcessSpec sensor_process(const std::vector<SensedCard>& cards, const fs::path& sysfs_root,
-                               const fs::path& own_folder) {
-  io::ProcessSpec spec{"/proc/self/exe", {std::string(kSensorsFlag), sysfs_root, own_folder}};
+io::ProcessSpec sensor_process(const std::vector<SensedCard>& cards, const fs::path& sysfs_root) {
+  io::ProcessSpec spec{"/proc/self/exe", {std::string(kSensorsFlag), sysfs_root}};
   for (const SensedCard& card : cards) {
     spec.arguments.insert(spec.arguments.end(), {std::to_string(card.key), card.vendor, card.uuid, card.pci,
                                                  card.load ? "load" : "-"});
@@ -60,7 +59,7 @@ std::optional<int> run_sensors_if_asked(int argc, char** argv) {
   }
   const rlimit no_dumps{0, 0};
   setrlimit(RLIMIT_CORE, &no_dumps);
-  const SensorRoots roots{.sysfs = argv[2], .own_folder = argv[3], .own_pid = getppid()};
+  const SensorRoots roots{.sysfs = argv[2], .own_pid = getppid()};
   std::list<std::pair<std::string, CardSensors>> cards;
   for (int i = kFirstCardArgument; i + kArgumentsPerCard <= argc; i += kArgumentsPerCard) {
     const SensedCard card{0, argv[i + 1], argv[i + 2], argv[i + 3], std::string_view(argv[i + 4]) == "load"};

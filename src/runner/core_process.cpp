@@ -13,6 +13,8 @@ using namespace std::chrono_literals;
 
 constexpr int kChannelDescriptor = 3;
 constexpr Duration kPollInterval = 1s;
+/// How long a core that is throttled by signals works at a stretch.
+constexpr Duration kWorkSlice = 100ms;
 constexpr std::size_t kMaxLogLineBytes = 1000;
 constexpr std::uint64_t kMaxLogBytesPerPoll = 64 << 10;
 constexpr std::size_t kMaxLastWords = 600;
@@ -73,7 +75,8 @@ CoreProcess::CoreProcess(io::EventLoop& loop, CoreJob job, std::function<void(en
                 last_words_.append(last_words_.empty() ? "" : " ").append(line);
                 last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), kMaxLastWords));
               }),
-      poll_timer_(loop, [this] { poll_files(); }) {
+      poll_timer_(loop, [this] { poll_files(); }),
+      rest_timer_(loop, [this] { set_resting(!resting_); }) {
   io::Pipe error_pipe = io::make_pipe();
   io::Pipe channel = io::make_socket_pair();
   job_.process.descriptors[2] = error_pipe.write.get();
@@ -97,10 +100,31 @@ void CoreProcess::release() {
   }
 }
 
+void CoreProcess::throttle(int percent) {
+  if (channel_) {
+    channel_->send(coreapi::encode(coreapi::Command{coreapi::Command::Kind::kThrottle, percent}));
+  } else if (const int before = std::exchange(usage_percent_, percent); before == 100 || percent == 100) {
+    set_resting(false);
+  }
+}
+
+void CoreProcess::set_resting(bool resting) {
+  if (std::exchange(resting_, resting) != resting) {
+    process_->signal(resting ? SIGSTOP : SIGCONT);
+  }
+  if (usage_percent_ == 100) {
+    rest_timer_.cancel();
+  } else {
+    rest_timer_.set(mono_now() +
+                    (resting ? kWorkSlice * (100 - usage_percent_) / usage_percent_ : kWorkSlice));
+  }
+}
+
 void CoreProcess::stop() {
   if (channel_) {
     channel_->send(coreapi::encode(coreapi::Command{coreapi::Command::Kind::kStop}));
   } else {
+    throttle(100);
     process_->signal(SIGINT);
   }
 }

@@ -51,6 +51,7 @@ std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchC
       .checkpoint_minutes = static_cast<double>(slot.settings.checkpoint_minutes),
       .hold = launch.hold,
       .shared = launch.thread_percent > 0,
+      .blocking_sync = job.native && slot.blocking_sync.value_or(false),
   });
   arguments.insert(arguments.end(), slot.settings.extra_core_args.begin(),
                    slot.settings.extra_core_args.end());

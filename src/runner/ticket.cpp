@@ -31,7 +31,8 @@ engine::UnitTerms Ticket::terms() const {
                           .deadline = offer.deadline(),
                           .base_credit = static_cast<double>(assignment.credit),
                           .extended = extended,
-                          .shareable = assignment.share_gpu};
+                          .shareable = assignment.share_gpu,
+                          .estimate = assignment.estimate};
   if (work) {
     const protocol::Work& unit = work->work().value();
     terms.coordinates = {terms.coordinates.project, unit.run, unit.clone, unit.gen};

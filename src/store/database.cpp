@@ -1,9 +1,9 @@
 #include "pleat/store/database.h"
 
 #include <algorithm>
+#include <array>
 
 #include <SQLiteCpp/SQLiteCpp.h>
-#include <SQLiteCpp/VariadicBind.h>
 #include <sqlite3.h>
 
 #include "pleat/base/error.h"
@@ -16,9 +16,8 @@ namespace {
 
 using namespace engine;
 
-constexpr int kFormat = 1;
-
-constexpr const char* kSchema = R"(
+/// Each turns the format before it into the next, starting from an empty file.
+constexpr std::array kMigrations{R"(
   CREATE TABLE units (
     id TEXT PRIMARY KEY, queue_id INTEGER NOT NULL, slot INTEGER NOT NULL, phase TEXT NOT NULL,
     delivery TEXT NOT NULL, errors INTEGER NOT NULL, checkpoint_step INTEGER NOT NULL, total_steps INTEGER NOT NULL,
@@ -29,25 +28,50 @@ constexpr const char* kSchema = R"(
     id TEXT PRIMARY KEY, assigned TEXT NOT NULL, closed TEXT NOT NULL, outcome TEXT NOT NULL, credit REAL NOT NULL,
     project INTEGER NOT NULL, run INTEGER NOT NULL, clone INTEGER NOT NULL, gen INTEGER NOT NULL,
     slot INTEGER NOT NULL, platform TEXT NOT NULL, ns_per_day REAL NOT NULL, failure TEXT NOT NULL);
-)";
+)",
+                                 R"(
+  ALTER TABLE units ADD energy_wh REAL;
+  ALTER TABLE units ADD best_steps_per_s REAL NOT NULL DEFAULT 0;
+  ALTER TABLE slots ADD paused_until_ms INTEGER;
+  ALTER TABLE history ADD energy_wh REAL;
+  ALTER TABLE history ADD total_steps INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE history ADD server TEXT NOT NULL DEFAULT '';
+)"};
+constexpr int kFormat = kMigrations.size();
 
 class NewerFormat : public Error {
  public:
   using Error::Error;
 };
 
+template <typename Value>
+void bind_value(SQLite::Statement& statement, int index, const Value& value) {
+  statement.bind(index, value);
+}
+
+template <typename Value>
+void bind_value(SQLite::Statement& statement, int index, const std::optional<Value>& value) {
+  value ? statement.bind(index, *value) : statement.bind(index);
+}
+
 template <typename... Values>
 void execute(SQLite::Database& db, const char* sql, const Values&... values) {
   SQLite::Statement statement(db, sql);
-  SQLite::bind(statement, values...);
+  int index = 0;
+  (bind_value(statement, ++index, values), ...);
   statement.exec();
 }
 
+std::optional<double> real_or_nothing(const SQLite::Column& column) {
+  return column.isNull() ? std::nullopt : std::optional(column.getDouble());
+}
+
 void write(SQLite::Database& db, const UnitRecord& unit) {
-  execute(db, "REPLACE INTO units VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", unit.terms.id, unit.queue_id,
-          unit.slot, std::string(kPhaseNames.of(unit.phase)),
+  execute(db, "REPLACE INTO units VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", unit.terms.id,
+          unit.queue_id, unit.slot, std::string(kPhaseNames.of(unit.phase)),
           std::string(unit.delivery ? kDeliveryNames.of(*unit.delivery) : ""), unit.errors,
-          unit.checkpoint_step, unit.total_steps, unit.platform, unit.ns_per_day, unit.failure);
+          unit.checkpoint_step, unit.total_steps, unit.platform, unit.ns_per_day, unit.failure,
+          unit.energy_wh, unit.best_steps_per_s);
 }
 
 void write(SQLite::Database& db, const ClosedUnit& closed) {
@@ -55,16 +79,18 @@ void write(SQLite::Database& db, const ClosedUnit& closed) {
   const Coordinates& at = unit.terms.coordinates;
   execute(db, "DELETE FROM units WHERE id = ?", unit.terms.id);
   if (closed.outcome != Outcome::kWithdrawn) {
-    execute(db, "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", unit.terms.id,
+    execute(db, "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", unit.terms.id,
             format_iso(unit.terms.assigned), format_iso(closed.time),
             std::string(kOutcomeNames.of(closed.outcome)), closed.credit, at.project, at.run, at.clone,
-            at.gen, unit.slot, unit.platform, unit.ns_per_day, unit.failure);
+            at.gen, unit.slot, unit.platform, unit.ns_per_day, unit.failure, unit.energy_wh, unit.total_steps,
+            unit.terms.server);
   }
 }
 
 void write(SQLite::Database& db, const SlotRecord& slot) {
-  execute(db, "REPLACE INTO slots VALUES (?, ?, ?, ?)", slot.id, slot.device,
-          std::string(kIntentNames.of(slot.intent)), slot.last_core);
+  execute(db, "REPLACE INTO slots VALUES (?, ?, ?, ?, ?)", slot.id, slot.device,
+          std::string(kIntentNames.of(slot.intent)), slot.last_core,
+          slot.paused_until ? std::optional(slot.paused_until->time_since_epoch().count()) : std::nullopt);
 }
 
 void write(SQLite::Database& db, const TestResult& test) {
@@ -95,12 +121,17 @@ Restored read_everything(const SQLite::Database& db) {
                               .total_steps = column("total_steps").getInt64(),
                               .platform = column("platform").getString(),
                               .ns_per_day = column("ns_per_day").getDouble(),
-                              .failure = column("failure").getString()});
+                              .energy_wh = real_or_nothing(column("energy_wh")),
+                              .failure = column("failure").getString(),
+                              .best_steps_per_s = column("best_steps_per_s").getDouble()});
   }
-  for (SQLite::Statement row(db, "SELECT id, device, intent, last_core FROM slots"); row.executeStep();) {
+  for (SQLite::Statement row(db, "SELECT id, device, intent, last_core, paused_until_ms FROM slots");
+       row.executeStep();) {
     restored.slots.push_back({row.getColumn(0).getInt(), row.getColumn(1).getString(),
-                              kIntentNames.parse(row.getColumn(2).getString()),
-                              row.getColumn(3).getString()});
+                              kIntentNames.parse(row.getColumn(2).getString()), row.getColumn(3).getString(),
+                              row.isColumnNull(4)
+                                  ? std::nullopt
+                                  : std::optional(WallTime(Duration(row.getColumn(4).getInt64())))});
   }
   for (SQLite::Statement row(db, "SELECT key FROM passed_tests"); row.executeStep();) {
     restored.passed_tests.insert(row.getColumn(0).getString());
@@ -116,10 +147,13 @@ ClosedUnit read_closed(const SQLite::Statement& row) {
   return {.record = {.terms = {.id = column("id").getString(),
                                .coordinates = {column("project").getInt(), column("run").getInt(),
                                                column("clone").getInt(), column("gen").getInt()},
+                               .server = column("server").getString(),
                                .assigned = time("assigned")},
                      .slot = column("slot").getInt(),
+                     .total_steps = column("total_steps").getInt64(),
                      .platform = column("platform").getString(),
                      .ns_per_day = column("ns_per_day").getDouble(),
+                     .energy_wh = real_or_nothing(column("energy_wh")),
                      .failure = column("failure").getString()},
           .outcome = kOutcomeNames.parse(column("outcome").getString()),
           .credit = column("credit").getDouble(),
@@ -174,7 +208,9 @@ void Database::open() {
   }
   if (format != kFormat) {
     SQLite::Transaction transaction(*db_);
-    db_->exec(kSchema);
+    for (int from = format; from < kFormat; ++from) {
+      db_->exec(kMigrations.at(from));
+    }
     db_->exec(fmt::format("PRAGMA user_version = {}", kFormat));
     transaction.commit();
   }

@@ -49,7 +49,7 @@ class Sensing : public testing::Test {
   }
 
   CardSensors card() const {
-    return {{.vendor = "amd", .pci = "0000:03:00.0", .load = true}, {root(), root(), "/data", kDaemon}};
+    return {{.vendor = "amd", .pci = "0000:03:00.0", .load = true}, {root(), root(), kDaemon}};
   }
 
   const fs::path& root() const { return folder_.path(); }

@@ -21,6 +21,8 @@ struct Schedule {
 
   /// In order, apart from each other, and within the week. None means always.
   std::vector<Window> windows;
+
+  bool operator==(const Schedule&) const = default;
 };
 
 /// "Mon-Fri 22:00-07:00; Sat,Sun". A window belongs to the day on which it begins.

@@ -24,6 +24,9 @@ struct RequestWork {
   std::string label;
   /// Besides those that the options exclude.
   std::set<int> excluded_projects;
+  /// What the slot's rules allow.
+  int hours_per_week = 7 * 24;
+  int usage_percent = 100;
 };
 
 /// Answered by CoreInstalled or JobFailed.
@@ -31,12 +34,14 @@ struct InstallCore {
   UnitId unit;
   CoreRef core;
   std::string label;
+  SlotId slot = 0;
 };
 
 /// Claims the unit and fetches its payload. Answered by Downloaded or JobFailed.
 struct Download {
   UnitId unit;
   std::string label;
+  SlotId slot = 0;
 };
 
 /// Answered by Sent or JobFailed.
@@ -44,6 +49,7 @@ struct Send {
   UnitId unit;
   Delivery delivery = Delivery::kFinished;
   std::string label;
+  SlotId slot = 0;
 };
 
 /// Answered by ExpiryChecked.
@@ -67,6 +73,11 @@ struct LaunchCore {
 
 struct ReleaseCore {
   RunId run = 0;
+};
+
+struct ThrottleCore {
+  RunId run = 0;
+  int percent = 100;
 };
 
 struct StopCore {
@@ -96,14 +107,24 @@ struct Log {
 
 struct Exit {};
 
-using Action = std::variant<RequestWork, InstallCore, Download, Send, CheckExpiry, LaunchCore, ReleaseCore,
-                            StopCore, KillCore, RemoveUnitFiles, PruneCores, ProbeDevices, Log, Exit>;
+using Action =
+    std::variant<RequestWork, InstallCore, Download, Send, CheckExpiry, LaunchCore, ReleaseCore, ThrottleCore,
+                 StopCore, KillCore, RemoveUnitFiles, PruneCores, ProbeDevices, Log, Exit>;
+
+/// A slot's device or host has begun to fail.
+struct SlotFailure {
+  SlotId slot = 0;
+  Reason reason;
+};
 
 struct Effects {
   std::vector<Change> changes;
   std::vector<Action> actions;
   /// When to send a Tick, unless another event comes first.
   std::optional<MonoTime> wake_at;
+  /// Only of the slots whose needs have changed.
+  std::map<SlotId, Needs> needs;
+  std::vector<SlotFailure> failures;
 };
 
 }  // namespace pleat::engine

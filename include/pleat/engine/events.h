@@ -133,10 +133,26 @@ struct GiveUp {
   Delivery delivery = Delivery::kDumped;
 };
 
+struct Sensed {
+  Surroundings surroundings;
+};
+
+/// About once a second, for each slot that needs it.
+struct SensorsRead {
+  SlotId slot = 0;
+  host::SensorReading reading;
+};
+
+/// The machine counts as idle from each that is shown until it is hidden.
+struct ScreensaverShown {
+  bool shown = false;
+};
+
 struct Shutdown {};
 
-using Event = std::variant<Restored, Configured, Tick, WorkOffered, RequestFailed, CoreInstalled, Downloaded,
-                           Sent, JobFailed, Transferred, ExpiryChecked, CoreProgressed, CoreOpened,
-                           CoreExited, LaunchFailed, SetIntent, GiveUp, Shutdown>;
+using Event =
+    std::variant<Restored, Configured, Tick, WorkOffered, RequestFailed, CoreInstalled, Downloaded, Sent,
+                 JobFailed, Transferred, ExpiryChecked, CoreProgressed, CoreOpened, CoreExited, LaunchFailed,
+                 SetIntent, GiveUp, Sensed, SensorsRead, ScreensaverShown, Shutdown>;
 
 }  // namespace pleat::engine

@@ -13,6 +13,8 @@ struct PlannedSlot {
   config::SlotSettings settings;
   std::optional<host::Gpu> gpu;
   int cpus = 0;
+  /// Whether its cores must sleep while they wait for the GPU; absent to have them do so on a laptop.
+  std::optional<bool> blocking_sync;
 };
 
 /// Declared slots are matched to cards. With none declared, each card gets a slot, and the processor gets one

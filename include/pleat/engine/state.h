@@ -12,6 +12,7 @@
 #include "pleat/config/config.h"
 #include "pleat/coreapi/channel.h"
 #include "pleat/coreapi/launch.h"
+#include "pleat/engine/rules.h"
 #include "pleat/engine/sharing.h"
 
 namespace pleat::engine {
@@ -74,6 +75,8 @@ struct UnitTerms {
   bool extended = false;
   /// Whether the project lets it share a GPU with other units.
   bool shareable = false;
+  /// The folding time that the server expects it to take this slot.
+  std::optional<Duration> estimate;
 };
 
 enum class Phase {
@@ -119,6 +122,8 @@ struct UnitRecord {
   std::optional<double> energy_wh;
   /// Why it failed or leaves early.
   std::string failure;
+  /// The best that it has kept up on its slot, scaled to full usage; 0 until that is measured.
+  double best_steps_per_s = 0;
 };
 
 struct CoreInfo {
@@ -149,6 +154,8 @@ struct Unit : UnitRecord {
   bool untouched = false;
   MonoTime job_started;
   std::optional<MonoTime> stranded_since;
+  /// Since when it could not have finished by its deadline.
+  std::optional<MonoTime> hopeless_since;
   MonoTime next_expiry_check;
   bool checking_expiry = false;
   bool expired = false;
@@ -177,6 +184,9 @@ struct SlotSpec {
   int max_units = 0;
   std::optional<int> next_unit_percentage;
   SharingSpec sharing;
+  Rules rules;
+  /// Changes with the options that a core takes only at its start.
+  std::string launch_options;
 };
 
 enum class Intent { kFold, kFinish, kPause };
@@ -188,6 +198,14 @@ struct SlotRecord {
   Intent intent = Intent::kFold;
   /// The hash of the core that it last used, which is kept in the cache.
   std::string last_core;
+  /// When a pause ends by itself.
+  std::optional<WallTime> paused_until;
+};
+
+/// How long a slot's last unit of a project would take it at full usage.
+struct ProjectWork {
+  Duration time{};
+  MonoTime measured;
 };
 
 struct Slot : SlotRecord {
@@ -195,6 +213,11 @@ struct Slot : SlotRecord {
   /// The units whose `slot` this is, so that tending one slot costs the same however many there are.
   std::set<UnitId> units;
   Sharing sharing;
+  Conduct conduct;
+  /// By project.
+  std::map<int, ProjectWork> project_work;
+  /// Projects whose units were too long, which the next request leaves out.
+  std::set<int> declined_projects;
   /// Unlike a person's pause, this one is not stored.
   bool paused_on_start = false;
   bool requesting = false;
@@ -220,6 +243,15 @@ struct Slot : SlotRecord {
 
 /// One core process.
 struct Run {
+  /// A stretch of stepping whose speed is being measured.
+  struct Pace {
+    std::int64_t step = 0;
+    MonoTime since;
+    MonoTime counted;
+    /// Leaves out the rests.
+    double busy_s = 0;
+  };
+
   coreapi::Task task = coreapi::Task::kFold;
   UnitId unit;
   SlotId slot = 0;
@@ -243,6 +275,10 @@ struct Run {
   bool stalled = false;
   /// The machine slept or the clock jumped during it, so a failure proves nothing.
   bool disturbed = false;
+  std::string launch_options;
+  /// What the core was last told.
+  int usage_percent = 100;
+  std::optional<Pace> pace;
 
   /// A core that has made its last step needs the device no more.
   bool uses_device() const {
@@ -274,6 +310,10 @@ struct State {
   std::set<std::string> passed_tests;
   /// The intent of slots that are yet to appear.
   std::optional<Intent> intent_for_new_slots;
+  std::optional<WallTime> pause_end_for_new_slots;
+  Surroundings surroundings;
+  /// The screen savers that say that the machine is idle.
+  int screensavers = 0;
   RunId next_run = 1;
   /// Drives the jitter.
   std::uint64_t random = 0;

@@ -26,10 +26,9 @@ struct SensedCard {
 };
 
 /// A child that writes a line for each card to its standard output once a second, until it is killed. It is
-/// this same program, which must call run_probe_if_asked(). The caller's descendants, and an MPS server
-/// whose pipes lie in `own_folder`, are not other programs.
-io::ProcessSpec sensor_process(const std::vector<SensedCard>& cards, const fs::path& sysfs_root,
-                               const fs::path& own_folder);
+/// this same program, which must call run_probe_if_asked(). The caller's descendants, and the MPS
+/// servers that Pleat starts, are not other programs.
+io::ProcessSpec sensor_process(const std::vector<SensedCard>& cards, const fs::path& sysfs_root);
 
 /// The card's key and its reading.
 std::optional<std::pair<int, SensorReading>> decode_reading(std::string_view line);

@@ -53,6 +53,8 @@ class CoreProcess {
   int pid() const { return process_->pid(); }
   /// Lets a held core step.
   void release();
+  /// A core without the channel is stopped and continued by signals.
+  void throttle(int percent);
   /// Asks it to checkpoint and exit.
   void stop();
   void kill();
@@ -63,6 +65,7 @@ class CoreProcess {
   void on_report(std::string_view line);
   void check_identity(const coreapi::Opened& opened);
   void poll_files();
+  void set_resting(bool resting);
 
   CoreJob job_;
   std::function<void(engine::Event)> emit_;
@@ -76,6 +79,9 @@ class CoreProcess {
   std::optional<io::Stream> channel_;
   std::optional<io::Stream> error_pipe_;
   io::Timer poll_timer_;
+  int usage_percent_ = 100;
+  bool resting_ = false;
+  io::Timer rest_timer_;
 };
 
 }  // namespace pleat::runner

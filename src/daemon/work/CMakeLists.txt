@@ -1,1 +1,1 @@
-target_sources(pleat_daemon PRIVATE errands.cpp mps.cpp supervisor.cpp)
+target_sources(pleat_daemon PRIVATE bandwidth.cpp errands.cpp mps.cpp supervisor.cpp)

@@ -44,6 +44,11 @@ protocol::Request to_request(const config::Settings& settings, const engine::Pla
     request.gpus.push_back({gpu->id, gpu->vendor, static_cast<int>(gpu->vendor_id),
                             static_cast<int>(gpu->device_id), to_api(gpu->cuda), to_api(gpu->hip),
                             to_api(gpu->opencl)});
+    for (const auto* view : {&gpu->opencl, &gpu->hip, &gpu->cuda}) {
+      if (*view && (*view)->memory_bytes > 0) {
+        request.gpus.back().memory_bytes = (*view)->memory_bytes;
+      }
+    }
   }
   return request;
 }
@@ -73,11 +78,14 @@ void Errands::run(const std::string& label, Job job,
       });
 }
 
-void Errands::run_for_unit(const engine::UnitId& unit, const std::string& label, const Job& job) {
-  const auto with_progress = [this, unit, job](runner::Link link) {
+void Errands::run_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
+                           const Job& job) {
+  const auto with_progress = [this, unit, slot, job](runner::Link link) {
+    bandwidth_.limit(link.http, *services_.settings(), slot);
     link.on_progress = [&, next = MonoTime{}](std::uint64_t done, std::uint64_t total) mutable {
       if (mono_now() >= next) {
         next = mono_now() + kProgressInterval;
+        bandwidth_.update(*services_.settings());
         services_.emit(engine::Transferred{unit, done, total});
       }
     };
@@ -88,8 +96,9 @@ void Errands::run_for_unit(const engine::UnitId& unit, const std::string& label,
   });
 }
 
-void Errands::fetch_for_unit(const engine::UnitId& unit, const std::string& label, const Job& job) {
-  run_for_unit(unit, label, [this, job](const runner::Link& link) {
+void Errands::fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
+                             const Job& job) {
+  run_for_unit(unit, slot, label, [this, job](const runner::Link& link) {
     try {
       return job(link);
     } catch (const Error&) {
@@ -108,6 +117,8 @@ void Errands::start(const engine::RequestWork& action, const engine::PlannedSlot
         const std::vector<std::string>& servers = settings->assignment_servers;
         std::size_t server = first_server_ % servers.size();
         protocol::Request request = to_request(*settings, slot, number);
+        request.hours_per_week = std::min(action.hours_per_week, protocol::kHoursPerWeek);
+        request.usage_percent = action.usage_percent;
         request.excluded_projects.insert(request.excluded_projects.end(), action.excluded_projects.begin(),
                                          action.excluded_projects.end());
         engine::UnitTerms terms = runner::request_work(link, servers, server, request, key(), slot.spec.id);
@@ -120,20 +131,20 @@ void Errands::start(const engine::RequestWork& action, const engine::PlannedSlot
 }
 
 void Errands::start(const engine::InstallCore& action) {
-  fetch_for_unit(action.unit, action.label, [this, action](const runner::Link& link) {
+  fetch_for_unit(action.unit, action.slot, action.label, [this, action](const runner::Link& link) {
     const std::optional<coreapi::Manifest> manifest = services_.cores.install(link, action.core).manifest;
     return engine::CoreInstalled{action.unit, {.native = manifest.has_value()}};
   });
 }
 
 void Errands::start(const engine::Download& action) {
-  fetch_for_unit(action.unit, action.label, [action](const runner::Link& link) {
+  fetch_for_unit(action.unit, action.slot, action.label, [action](const runner::Link& link) {
     return engine::Downloaded{runner::download_unit(link, action.unit)};
   });
 }
 
 void Errands::start(const engine::Send& action) {
-  run_for_unit(action.unit, action.label, [this, action](const runner::Link& link) {
+  run_for_unit(action.unit, action.slot, action.label, [this, action](const runner::Link& link) {
     return runner::send_unit(link, action.unit, action.delivery, key());
   });
 }

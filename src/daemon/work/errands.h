@@ -8,6 +8,7 @@
 #include "pleat/runner/link.h"
 
 #include "../services.h"
+#include "bandwidth.h"
 
 namespace pleat::daemon {
 
@@ -30,8 +31,10 @@ class Errands {
   using Job = std::function<engine::Event(const runner::Link&)>;
 
   void run(const std::string& label, Job job, std::function<engine::Event(engine::Failure)> on_failure);
-  void run_for_unit(const engine::UnitId& unit, const std::string& label, const Job& job);
-  void fetch_for_unit(const engine::UnitId& unit, const std::string& label, const Job& job);
+  void run_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
+                    const Job& job);
+  void fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
+                      const Job& job);
   /// Made on first use, which takes seconds.
   crypto::PrivateKey key();
 
@@ -39,6 +42,7 @@ class Errands {
   std::uint64_t request_number_;
   /// Requests start with the server that last made an offer, or the next one if that led to trouble.
   std::atomic<std::size_t> first_server_ = 0;
+  Bandwidth bandwidth_;
   std::mutex key_mutex_;
   std::optional<crypto::PrivateKey> key_;
 };

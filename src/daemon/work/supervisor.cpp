@@ -7,6 +7,7 @@
 #include "pleat/base/text.h"
 #include "pleat/config/lookup.h"
 #include "pleat/coreapi/exit_code.h"
+#include "pleat/host/power_supply.h"
 #include "pleat/runner/unit_files.h"
 
 namespace pleat::daemon {
@@ -46,27 +47,30 @@ void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedS
     end(action.run, engine::LaunchFailed{action.run, runner::to_failure(error)});
     return;
   }
-  services_.workers.start(
-      [this, action, slot, mps = entry.mps ? entry.mps->sockets() : fs::path()](const std::stop_token&) {
-        try {
-          const std::shared_ptr<const config::Settings> settings = services_.settings();
-          const crypto::TrustRoot& root = services_.root();
-          const runner::LaunchContext context{services_.data,
-                                              services_.cores,
-                                              root,
-                                              settings->sandbox,
-                                              settings->sandbox_read_paths,
-                                              settings->config_files,
-                                              mps};
-          // The loop's thread starts it, since a child dies with the thread that made it.
-          services_.loop.post([this, job = runner::prepare_launch(context, action, slot,
-                                                                  scratch_of(action.run))] { start(job); });
-        } catch (const std::exception& error) {
-          services_.loop.post([this, failed = engine::LaunchFailed{action.run, runner::to_failure(error)}] {
-            end(failed.run, failed);
-          });
-        }
+  services_.workers.start([this, action, slot = slot, mps = entry.mps ? entry.mps->sockets() : fs::path()](
+                              const std::stop_token&) mutable {
+    try {
+      const std::shared_ptr<const config::Settings> settings = services_.settings();
+      if (!slot.blocking_sync) {
+        slot.blocking_sync = host::read_power_supply(settings->sysfs_root).has_battery;
+      }
+      const crypto::TrustRoot& root = services_.root();
+      const runner::LaunchContext context{services_.data,
+                                          services_.cores,
+                                          root,
+                                          settings->sandbox,
+                                          settings->sandbox_read_paths,
+                                          settings->config_files,
+                                          mps};
+      // The loop's thread starts it, since a child dies with the thread that made it.
+      services_.loop.post([this, job = runner::prepare_launch(context, action, slot,
+                                                              scratch_of(action.run))] { start(job); });
+    } catch (const std::exception& error) {
+      services_.loop.post([this, failed = engine::LaunchFailed{action.run, runner::to_failure(error)}] {
+        end(failed.run, failed);
       });
+    }
+  });
 }
 
 void Supervisor::start(const runner::CoreJob& job) {
@@ -84,6 +88,9 @@ void Supervisor::start(const runner::CoreJob& job) {
                      {engine::Fault::kHost,
                       {error.what(), "Check that the data directory's file system allows programs to run"}}});
     return;
+  }
+  if (entry.usage_percent < 100) {
+    entry.process->throttle(entry.usage_percent);
   }
   if (entry.released) {
     entry.process->release();
@@ -103,6 +110,15 @@ void Supervisor::release(engine::RunId run) {
     found->second.released = true;
     if (found->second.process) {
       found->second.process->release();
+    }
+  }
+}
+
+void Supervisor::throttle(engine::RunId run, int percent) {
+  if (const auto found = entries_.find(run); found != entries_.end()) {
+    found->second.usage_percent = percent;
+    if (found->second.process) {
+      found->second.process->throttle(percent);
     }
   }
 }

@@ -17,6 +17,7 @@ class Supervisor {
 
   void launch(const engine::LaunchCore& action, const engine::PlannedSlot& slot);
   void release(engine::RunId run);
+  void throttle(engine::RunId run, int percent);
   void stop(engine::RunId run);
   void kill(engine::RunId run);
 
@@ -30,6 +31,7 @@ class Supervisor {
     bool native = false;
     bool released = false;
     bool stop_wanted = false;
+    int usage_percent = 100;
   };
 
   fs::path scratch_of(engine::RunId run) const;
