@@ -36,8 +36,11 @@ class FileReader {
     return fmt::format("{}:{}: {}", entry.file, entry.line, text);
   }
 
-  void read_values(std::vector<OptionEntry> entries, Scope scope, Values& values, Values& spellings) {
-    std::ranges::stable_partition(entries, &OptionEntry::is_default);
+  void read_values(const std::vector<OptionEntry>& written, Scope scope, Values& values, Values& spellings) {
+    // Defaults go first, so that the others win.
+    std::vector<OptionEntry> entries;
+    std::ranges::copy_if(written, std::back_inserter(entries), &OptionEntry::is_default);
+    std::ranges::remove_copy_if(written, std::back_inserter(entries), &OptionEntry::is_default);
     for (const OptionEntry& entry : entries) {
       const Option* option = find_option(entry.name);
       if (option == nullptr) {

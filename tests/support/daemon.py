@@ -45,9 +45,10 @@ def _client_key():
 
 
 class Daemon:
-    """Use it in a `with`, which kills it and prints its log. Keywords are options: max_units=1; None gives no flag.
+    """Use it in a `with`, which kills it and prints its log. Keywords are options: max_units=1.
 
     It folds on the processor unless it is given a `machine` (support.drivers) or gpu=True.
+    An option of None gives no flag.
     """
 
     def __init__(self, folder, server=None, machine=None, env=None, wrapper=(), own_key=False, **options):
