@@ -4,9 +4,6 @@
 
 #include "pleat/config/lookup.h"
 #include "pleat/config/shown.h"
-#include "pleat/io/event_loop.h"
-#include "pleat/io/tcp.h"
-#include "pleat/io/workers.h"
 
 namespace pleat::control {
 namespace {
@@ -144,18 +141,9 @@ void Gate::look_up_names() {
   next_look_up_ = mono_now() + 1min;
   std::vector<std::string> names = admitted_.names();
   std::ranges::copy(trusted_.names(), std::back_inserter(names));
-  if (names.empty() || workers_ == nullptr) {
-    return;
+  if (!names.empty() && start_look_up_) {
+    start_look_up_(std::move(names));
   }
-  workers_->start([names, loop = loop_, hosts = hosts_](const std::stop_token& /*stop*/) {
-    AddressRule::Hosts found;
-    for (const std::string& name : names) {
-      if (std::vector<std::uint32_t> addresses = io::look_up_ipv4(name); !addresses.empty()) {
-        found[name] = std::move(addresses);
-      }
-    }
-    loop->post([hosts, found = std::move(found)] { *hosts = found; });
-  });
 }
 
 std::string command_address(const config::Values& values, const Gate& gate) {

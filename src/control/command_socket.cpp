@@ -43,12 +43,14 @@ void set_and_log(std::optional<engine::Reason>& kept, const std::optional<engine
 }  // namespace
 
 CommandServer::CommandServer(io::EventLoop& loop, io::Workers& workers, Backend& backend,
-                             const config::Settings& settings)
+                             const config::Settings& settings, std::function<void(engine::Event)> emit)
     : loop_(loop),
       surroundings_{.backend = backend,
                     .gate = Gate(loop, workers),
                     .started = mono_now(),
-                    .warn = [this](const std::string& text) { warn_seldom(text); }},
+                    .warn = [this](const std::string& text) { warn_seldom(text); },
+                    .show_screensaver =
+                        [emit = std::move(emit)](bool shown) { emit(engine::ScreensaverShown{shown}); }},
       path_(settings.data_directory / kSocketName),
       local_(loop, io::listen_at(path_), [this](UniqueFd fd) { open(std::move(fd), std::nullopt); }),
       retry_(loop, [this] { listen(); }) {

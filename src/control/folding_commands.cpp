@@ -1,6 +1,7 @@
 // The commands that watch and steer the folding.
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
@@ -144,7 +145,9 @@ std::string run_request_work(Shell& shell, const Words& /*none*/) {
 }
 
 std::string run_screensaver(Shell& shell, const Words& /*none*/) {
-  shell.shows_screensaver = true;
+  if (!std::exchange(shell.shows_screensaver, true)) {
+    shell.surroundings.show_screensaver(true);
+  }
   return "";
 }
 

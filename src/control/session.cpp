@@ -54,7 +54,11 @@ Session::Session(Surroundings& surroundings, std::optional<std::string> peer)
   closed_ = !refresh_rights();
 }
 
-Session::~Session() = default;
+Session::~Session() {
+  if (shell_->shows_screensaver) {
+    surroundings_.show_screensaver(false);
+  }
+}
 
 void Session::receive(std::string_view bytes) {
   // Some telnet programs end a line with CR and NUL.

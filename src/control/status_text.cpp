@@ -40,7 +40,7 @@ std::string bar(double done, double total) {
 std::string grouped(double number) {
   std::string digits = fmt::format("{:.0f}", number);
   for (std::size_t end = digits.size(); end > 3; end -= 3) {
-    digits.insert(end - 3, ",");
+    digits.insert(digits.begin() + static_cast<std::ptrdiff_t>(end - 3), ',');
   }
   return digits;
 }

@@ -137,6 +137,15 @@ def test_a_password_never_widens_allow_and_wrong_ones_are_slowed(start, connect)
     assert second.wait_for("num-slots") == 1
 
 
+def test_allow_takes_host_names(start, connect):
+    """The resolver turns this one into 127.0.0.2 without asking anyone."""
+    daemon = start(allow="0x7f000002", command_address="127.0.0.1")
+
+    wait_until(lambda: connect(daemon, "127.0.0.2", greeted=False).socket.recv(1), "a greeting")
+
+    assert connect(daemon, greeted=False).rest() == b""
+
+
 def test_a_new_password_or_a_narrower_allow_ends_the_sessions_that_it_excludes(start, connect):
     daemon = start("<allow v='127.0.0.0/8'/>")
     setter, watcher = connect(daemon, "127.0.0.2"), connect(daemon, "127.0.0.3")
@@ -228,3 +237,15 @@ def test_a_slot_that_waits_for_work_shows_a_blank_unit_and_request_ws_asks_again
     assert (unit["unit"], unit["timeremaining"]) == ("0x" + "0" * 32, "unknown time")
     asked = len(mock.steps)
     wait_until(lambda: client.raw("request-ws") and len(mock.steps) > asked + 8, "requests", patience=60)
+
+
+def test_screensaver_counts_as_idle_until_the_connection_closes(start):
+    daemon = start(idle=True)
+    daemon.wait_for_reason("waiting for idle")
+
+    with Client(daemon) as client:
+        assert client.ask("slot-info", "slots")[0]["reason"] == "waiting for idle"
+        client.raw("screensaver")
+        daemon.wait_for_reason("no project is configured")
+
+    daemon.wait_for_reason("waiting for idle")

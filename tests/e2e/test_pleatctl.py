@@ -82,6 +82,15 @@ def test_get_and_set(daemon):
     assert "does not use it" in daemon.ctl("set", "no-assembly", "true").stdout
 
 
+def test_pause_for_shows_when_it_ends_and_ends_by_itself(daemon):
+    daemon.ctl("pause", 0, "--for", "2h")
+    assert re.search(r"PAUSED.*\n.*paused by user.*resuming in (1h 5|2h 00)", daemon.ctl("status").stdout)
+
+    daemon.ctl("pause", "--for=1s")
+
+    daemon.wait_for_reason("no project is configured")
+
+
 @pytest.mark.parametrize(
     ("arguments", "code", "message"),
     [

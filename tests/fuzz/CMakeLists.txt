@@ -3,7 +3,8 @@ cmake_minimum_required(VERSION 3.25)
 project(PleatFuzz LANGUAGES CXX)
 
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
-set(harness base_targets.cpp file_targets.cpp local_targets.cpp main.cpp mutator.cpp protocol_targets.cpp)
+set(harness
+  base_targets.cpp control_targets.cpp file_targets.cpp local_targets.cpp main.cpp mutator.cpp protocol_targets.cpp)
 include_directories(${root} ${root}/include)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
@@ -23,18 +24,25 @@ endif()
 
 # Each group is compiled as one file, since the headers cost more than the code. The first holds all users of JSON.
 set(json
-  base/json control/status_json coreapi/channel coreapi/manifest protocol/codec protocol/envelopes protocol/steps
-  unitfile/codec)
+  base/json control/status_json coreapi/channel coreapi/manifest coreapi/viewer protocol/codec protocol/envelopes
+  protocol/steps unitfile/codec)
 set(formats
   archive/compression archive/tar crypto/certificate crypto/hash crypto/key protocol/messages protocol/payload
   server/openmm_xml server/pdb server/xtc unitfile/container unitfile/result unitfile/settings unitfile/unit)
 set(local
   base/clock base/encoding base/error base/files base/format_library base/lines base/stream base/text base/version
-  config/config config/option_file config/options config/settings control/command_socket control/commands
-  control/status_text coreapi/launch gpuapi/identity host/hardware host/probe_child ../cores/openmm/xml_outline)
+  coreapi/launch gpuapi/identity host/hardware host/power_supply host/probe_child host/system
+  ../cores/openmm/xml_outline)
+set(commands
+  config/config config/control_options config/desktop_options config/lookup config/option_file config/options
+  config/overrides config/rewrite config/service_options config/settings config/shown config/v7_options
+  config/web_options config/xml_slips config/xml_text
+  control/access control/commands control/feeds control/folding_commands control/history_format
+  control/option_commands control/pyon control/session control/session_commands control/shell control/status_text
+  control/v7_info control/v7_messages control/words)
 
 add_executable(pleat_fuzz)
-foreach(group json formats local harness)
+foreach(group json formats local commands harness)
   if(NOT group STREQUAL "harness")
     list(TRANSFORM ${group} REPLACE ".+" "${root}/src/\\0.cpp")
   endif()

@@ -1,9 +1,8 @@
-// What the daemon reads on its own machine: options, commands, and the output of cores and drivers.
+// What the daemon reads on its own machine: options, and the output of cores and drivers.
 #include <algorithm>
 
 #include "pleat/base/text.h"
 #include "pleat/config/settings.h"
-#include "pleat/control/command_socket.h"
 #include "pleat/coreapi/channel.h"
 #include "pleat/coreapi/launch.h"
 #include "pleat/coreapi/manifest.h"
@@ -121,28 +120,6 @@ Seeds core_file_seeds() {
           R"("min_driver_release":"580","bundled":false}})"};
 }
 
-class OneUnit : public control::Backend {
- public:
-  engine::Status status() const override {
-    engine::Status status{.slots = {{}}, .units = {{}}};
-    status.units[0].record.terms.id = "unit";
-    return status;
-  }
-  void submit(const engine::Event& /*event*/) override { ++events; }
-
-  int events = 0;
-};
-
-void fuzz_control(std::string_view input) {
-  OneUnit backend;
-  const std::string output = control::execute(backend, input);
-  require(backend.events == (output.empty() ? 1 : 0), "a command either acts once or answers");
-  require(output.find("\n> ") == std::string::npos, "no output passes for the prompt");
-  for (const std::string& line : split(output, "\n")) {
-    require_printable(line);
-  }
-}
-
 void fuzz_devices(std::string_view input) {
   if (const std::optional<gpuapi::Listing> listing = host::decode_listing(input)) {
     require_printable(listing->error);
@@ -176,8 +153,6 @@ std::vector<Target> local_targets() {
       {"arguments", fuzz_arguments, argument_seeds},
       {"channel", fuzz_channel, channel_seeds},
       {"core-files", fuzz_core_files, core_file_seeds},
-      {"control", fuzz_control,
-       [] { return Seeds{"status", "status-json", "pause 0", "dump WU00", "hand-back unit", "shutdown"}; }},
       {"devices", fuzz_devices, device_seeds},
   };
 }

@@ -1,6 +1,8 @@
 // Who may do what. Every front end asks here, so that all have the same rules (docs/control.md).
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -35,6 +37,7 @@ enum class Rights {
 };
 
 config::Reach reach_of(Rights rights);
+/// Whether all of its value is hidden, as opposed to the login in a URL.
 bool is_secret(const config::Option& option);
 /// The value, or the mask if it is a secret that is set and these rights do not see it.
 std::string shown_value(const config::Option& option, std::string_view value, Rights rights);
@@ -73,7 +76,7 @@ class Gate {
  public:
   /// One that looks no host names up.
   Gate() = default;
-  Gate(io::EventLoop& loop, io::Workers& workers) : loop_(&loop), workers_(&workers) {}
+  Gate(io::EventLoop& loop, io::Workers& workers);
 
   void configure(const config::Values& values);
 
@@ -99,8 +102,8 @@ class Gate {
 
   void look_up_names();
 
-  io::EventLoop* loop_ = nullptr;
-  io::Workers* workers_ = nullptr;
+  /// Fills `hosts_` some time later.
+  std::function<void(std::vector<std::string> names)> start_look_up_;
   AddressRule admitted_;
   AddressRule trusted_;
   std::string password_;

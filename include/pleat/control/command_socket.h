@@ -1,6 +1,7 @@
 // FAHClient 7's command socket, on control.sock and on TCP (docs/control.md).
 #pragma once
 
+#include <functional>
 #include <list>
 #include <optional>
 #include <set>
@@ -15,8 +16,9 @@ namespace pleat::control {
 
 class CommandServer {
  public:
-  CommandServer(io::EventLoop& loop, io::Workers& workers, Backend& backend,
-                const config::Settings& settings);
+  /// `emit` queues an event for later, since a connection can end while the daemon is being taken down.
+  CommandServer(io::EventLoop& loop, io::Workers& workers, Backend& backend, const config::Settings& settings,
+                std::function<void(engine::Event)> emit);
   ~CommandServer();
 
   /// May be called from inside a command.

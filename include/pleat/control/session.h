@@ -29,6 +29,8 @@ struct Surroundings {
   MonoTime started;
   /// Takes a warning that a peer could cause again and again.
   std::function<void(const std::string&)> warn = [](const std::string&) {};
+  /// Called once when a session sends screensaver, and with false when that session ends.
+  std::function<void(bool)> show_screensaver = [](bool) {};
   /// Kept for a while, since HFM.NET asks every second and a battery's firmware can be slow.
   std::vector<InfoSection> info;
   MonoTime info_until;

@@ -124,6 +124,12 @@ void refuse_if_busy(const control::DaemonAddress& daemon, const std::string& fin
   }
 }
 
+std::string start_flag(const config::Config& config) {
+  const fs::path folder = config::to_settings(config).data_directory;
+  return fs::weakly_canonical(config.home) == folder / kConfigName ? "--data-directory " + folder.string()
+                                                                   : "--config " + config.home.string();
+}
+
 }  // namespace
 
 int join_command(Arguments& arguments, const Target& target) {
@@ -163,7 +169,7 @@ int join_command(Arguments& arguments, const Target& target) {
              config.home.string(),
              daemon                          ? "pleatd has taken it up; see pleatctl status"
              : config.home == kServiceConfig ? "If the service is not running: sudo systemctl start pleat"
-                                             : "To fold: pleatd --config " + config.home.string());
+                                             : "To fold: pleatd " + start_flag(config));
   return 0;
 }
 

@@ -8,7 +8,8 @@ namespace {
 class CommandSockets : public Part {
  public:
   CommandSockets(const Services& services, control::Backend& backend)
-      : services_(services), server_(services.loop, services.workers, backend, *services.settings()) {}
+      : services_(services),
+        server_(services.loop, services.workers, backend, *services.settings(), services.emit) {}
 
   void on_configured() override { server_.configure(*services_.settings()); }
 
