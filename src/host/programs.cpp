@@ -23,9 +23,8 @@ constexpr std::array kRunners{"wine", "wine64", "wine*-preloader", "python*", "s
 
 /// Wine shows a Windows path in place of the program's.
 std::string plain_name(std::string_view path) {
-  std::string name = to_lower(path.substr(path.find_last_of("/\\") + 1));
-  name.resize(name.size() - (name.ends_with(".exe") ? 4 : 0));
-  return name;
+  const std::string name = to_lower(path.substr(path.find_last_of("/\\") + 1));
+  return name.substr(0, name.size() - (name.ends_with(".exe") ? 4 : 0));
 }
 
 bool matches(const std::string& pattern, const std::string& name) {
