@@ -72,9 +72,6 @@ class DashboardSession : public StreamSession {
               {"values", shown(config.values)},
               {"overrides", shown(config.overrides)},
               {"slot_values", Json::object()}};
-    for (std::size_t i = 0; i < status.slots.size(); ++i) {
-      json["status"]["slots"][i]["intent"] = engine::kIntentNames.of(status.slots[i].intent);
-    }
     for (const config::SlotConfig& slot : config.slots) {
       json["slot_values"][std::to_string(slot.id)] = shown(slot.values);
     }

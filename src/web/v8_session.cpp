@@ -336,7 +336,7 @@ class V8Session : public StreamSession {
                     {"gen", record.terms.coordinates.gen}};
       if (record.terms.core.type == 0) {
         // The history did not keep these.
-        for (const char* name : {"ws", "deadline", "timeout", "credit", "core"}) {
+        for (const char* name : {"deadline", "timeout", "credit", "core"}) {
           json["assignment"].erase(name);
         }
       }

@@ -154,8 +154,8 @@ class Demo {
     say("Starting a private server at {} with villin, a small protein in water\n", url_);
     run_server_command({"init", server_, "--url", url_, "--key-bits", "2048"});
     run_server_command({"publish-core", server_, bundled_core_archive()});
-    run_server_command(
-        {"add-project", server_, bundled_demo_inputs(), "--id", "1", "--gens", std::to_string(units_)});
+    run_server_command({"add-project", server_, bundled_demo_inputs(), "--id", "1", "--gens",
+                        std::to_string(units_), "--no-trial"});
     serving_.emplace(loop_, io::ProcessSpec{bundled_program("pleat-server"), {"serve", server_}},
                      [this](std::string_view line) {
                        last_line_ = line;

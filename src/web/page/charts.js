@@ -1,4 +1,4 @@
-// Speed and temperature over time, a line for each slot.
+// Speed and temperature over time, a line for each slot. A chart with nothing to show stays hidden.
 
 import { colour, darkScheme, find } from "./dom.js";
 import { number } from "./format.js";
@@ -53,11 +53,11 @@ class Chart {
     ].sort((a, b) => a - b);
     const madeFor = samples.length > 1 && slots.length > 0 ? `${slots} ${darkScheme.matches}` : "";
     if (madeFor !== this.#madeFor) {
+      this.figure.hidden = madeFor === "";
       this.#plot?.destroy();
       this.#plot = madeFor ? new uPlot(this.#options(slots), undefined, this.figure) : undefined;
       this.#madeFor = madeFor;
       this.#newest = undefined;
-      find(".empty", this.figure).hidden = madeFor !== "";
     }
     if (this.#newest === samples.at(-1)) return;
     this.#newest = samples.at(-1);
@@ -77,12 +77,20 @@ class Chart {
    */
   #options(slots) {
     const colours = colour("series").split(" ");
-    const axis = { stroke: colour("quiet"), font: "12px system-ui, sans-serif", ticks: { show: false } };
+    const axis = {
+      stroke: colour("quiet"),
+      font: `12px ${getComputedStyle(this.figure).fontFamily}`,
+      ticks: { show: false },
+    };
     return {
       ...this.#size(),
       padding: [8, 8, 0, 0],
       cursor: { y: false, drag: { x: false } },
-      legend: { live: false, markers: { width: 0, fill: (_, i) => colours[slots[i - 1] % colours.length] } },
+      legend: {
+        show: slots.length > 1,
+        live: false,
+        markers: { width: 0, fill: (_, i) => colours[slots[i - 1] % colours.length] },
+      },
       scales: { y: { range: this.range } },
       axes: [
         {

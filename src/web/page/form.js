@@ -90,7 +90,7 @@ class Field {
     setText(
       this.help,
       [
-        help,
+        sentence(help),
         local ? "Only config.xml or pleatctl can change it" : at_start && "Applies at the next start",
         isOverridden && "A flag or variable sets it again at each start",
       ]

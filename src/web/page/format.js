@@ -42,6 +42,16 @@ export const moment = (iso) =>
     minute: "2-digit",
   });
 
+/**
+ * A description reads "cpu:4" or "gpu:1:0 NVIDIA GeForce RTX 4090".
+ * @param {Slot} slot
+ */
+export function deviceName({ description }) {
+  const threads = /^cpu:(\d+)$/.exec(description)?.[1];
+  if (threads) return `Processor, ${count(Number(threads), "thread")}`;
+  return description === "gpu:absent" ? "Missing GPU" : description.replace(/^gpu:\S+ /, "");
+}
+
 /** @param {Place} unit */
 export const place = (unit) => `run ${unit.run}, clone ${unit.clone}, gen ${unit.gen}`;
 

@@ -4,6 +4,7 @@ import { tell } from "./daemon.js";
 import { find, make, setText, showList } from "./dom.js";
 import { count, dotted, moment, number, place, sentence, sum } from "./format.js";
 
+const MOST_SENT = 500;
 /** @type {Partial<Record<string, string>>} */
 const TONES = { credited: "good", failed: "bad", rejected: "bad", expired: "warning" };
 
@@ -49,7 +50,11 @@ export const history = {
     setText(
       find("#history-summary"),
       units.length > 0
-        ? dotted(`The last ${count(units.length, "unit")}`, `${number(credited)} credited`, points)
+        ? dotted(
+            (units.length < MOST_SENT ? "" : "The last ") + count(units.length, "unit"),
+            `${number(credited)} credited`,
+            points,
+          )
         : wus
           ? "No unit has ended yet."
           : "Loading…",

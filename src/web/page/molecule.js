@@ -132,6 +132,11 @@ find("#stage").addEventListener("keydown", (event) => {
   event.preventDefault();
   scene?.turn(...turn);
 });
+// The wheel scrolls the page, as everywhere else. With Ctrl, which a pinch also sends, it zooms.
+find("#stage").addEventListener("wheel", (event) => event.ctrlKey || event.stopPropagation(), {
+  capture: true,
+  passive: true,
+});
 darkScheme.addEventListener("change", () => scene?.recolour());
 new IntersectionObserver((entries) => (isInSight = entries.some((entry) => entry.isIntersecting))).observe(
   figure,

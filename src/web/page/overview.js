@@ -17,7 +17,7 @@ function headline({ slots, reason }) {
   if (slots.length === 0) return sentence(reason || "not folding");
   if (folding > 0)
     return folding === slots.length ? "Folding" : `Folding on ${folding} of ${slots.length} slots`;
-  return slots.every((slot) => slot.status === "PAUSED" || slot.status === "STOPPING")
+  return slots.some((slot) => slot.status === "PAUSED" || slot.status === "STOPPING")
     ? "Paused"
     : "Not folding";
 }

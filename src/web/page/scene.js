@@ -9,6 +9,8 @@ import { chainsIn, neighboursIn, settle, shapesOf, soluteOf } from "./structure.
 const ANGSTROMS_IN_NM = 10;
 /** Past this many atoms, side chains would hide the fold and slow the drawing. */
 const MOST_ATOMS_WITH_SIDE_CHAINS = 1500;
+/** A membrane has more, and is drawn with lines. */
+const MOST_STICKS = 3000;
 const RIBBON = [
   [0x2b, 0x6c, 0xc4],
   [0x14, 0xa3, 0x92],
@@ -66,9 +68,10 @@ function describe(topology, frame) {
   const hidden = new Set(chains.flat().flatMap(({ n, c }) => [n, c]));
   // A set's loop also visits what is added to it, so this spreads over every side chain.
   if (!hasSideChains) for (const atom of hidden) for (const other of neighbours[atom]) hidden.add(other);
+  const others = solute.length - hidden.size > MOST_STICKS ? { line: {} } : { stick };
   for (const index of solute) {
     const hangsOffBackbone = neighbours[index].every((other) => hidden.has(other));
-    if (!atoms.has(index) && !hidden.has(index) && !hangsOffBackbone) add(index, { style: { stick } });
+    if (!atoms.has(index) && !hidden.has(index) && !hangsOffBackbone) add(index, { style: others });
   }
   return { atoms, size: solute.length };
 }
@@ -109,7 +112,7 @@ export class Scene {
       this.#reference = this.#settle(frame);
       this.draw(frame);
       this.viewer.zoomTo();
-      this.viewer.zoom(Math.min(1.25, (1.1 * this.stage.clientWidth) / this.stage.clientHeight));
+      this.viewer.zoom(Math.min(1, this.stage.clientWidth / this.stage.clientHeight));
     }
     return size;
   }

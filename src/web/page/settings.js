@@ -3,7 +3,7 @@
 import { ask } from "./daemon.js";
 import { find, make, setText, showChoices, toast } from "./dom.js";
 import { Form } from "./form.js";
-import { count } from "./format.js";
+import { count, deviceName } from "./format.js";
 
 /** @type {Record<string, Record<string, string>>} */
 const GROUPS = {
@@ -89,7 +89,7 @@ export const settings = {
   render(state) {
     latest = state;
     const slots = state.status.slots.map(
-      (slot) => /** @type {[string, string]} */ ([String(slot.id), `Slot ${slot.id}: ${slot.description}`]),
+      (slot) => /** @type {[string, string]} */ ([String(slot.id), `Slot ${slot.id}: ${deviceName(slot)}`]),
     );
     showChoices(scope, [["", "For all slots"], ...slots]);
     scope.hidden =

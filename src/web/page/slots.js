@@ -2,7 +2,7 @@
 
 import { ask } from "./daemon.js";
 import { choose, find, fromTemplate, part, setText, showList, showNotes, toast } from "./dom.js";
-import { dotted, duration, number, place, sentence, shortNumber, sum } from "./format.js";
+import { deviceName, dotted, duration, number, place, sentence, shortNumber, sum } from "./format.js";
 
 /** @type {Record<Slot["status"], [label: string, tone: string]>} */
 const STATES = {
@@ -54,8 +54,11 @@ export function showControls(controls, slots, suffix = "") {
 function makeUnit(unit) {
   const element = fromTemplate("unit");
   part(element, "dump").onclick = async () => {
-    const name = `${part(element, "project").textContent} ${part(element, "place").textContent}`.trim();
-    setText(find("#dump-text"), `${name} will be given up. The work done on it is lost and earns no points.`);
+    const name = ["project", "place"]
+      .map((piece) => part(element, piece).textContent)
+      .filter(Boolean)
+      .join(", ");
+    setText(find("#dump-text"), `${name}: the work done on it will be lost, and earns no points.`);
     if (await choose("dump")) await ask("dump", { unit: unit.id }).catch(toast);
   };
   return element;
@@ -125,7 +128,7 @@ function showSlot(card, slot, units) {
   const speed = sum(running.map((unit) => unit.ns_per_day));
   const points = sum(running.map((unit) => unit.points_per_day));
   const [label, tone] = STATES[slot.status];
-  setText(part(card, "device"), slot.description);
+  setText(part(card, "device"), deviceName(slot));
   setText(
     part(card, "about"),
     dotted(
@@ -145,6 +148,7 @@ function showSlot(card, slot, units) {
     slot.temperature_c === undefined ? UNKNOWN : `${Math.round(slot.temperature_c)} °C`,
   );
   setText(part(card, "power"), slot.power_w === undefined ? UNKNOWN : `${Math.round(slot.power_w)} W`);
+  find(".figures", card).hidden = slot.status === "DISABLED";
   showControls(find(".buttons", card), [slot]);
 }
 
