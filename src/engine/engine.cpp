@@ -59,7 +59,7 @@ Step step(State state, const Event& event, Now now) {
   const std::optional<SlotId> slot = all_due ? std::nullopt : only_slot_affected(state, event);
   std::visit([&](const auto& happened) { on_event(turn, happened); }, event);
   if (slot) {
-    turn.effects.wake_at = state.wake_at;
+    turn.wake_by(state.wake_at.value_or(MonoTime{}));
     reconcile(turn, state.slots.at(*slot));
   } else {
     reconcile(turn);

@@ -6,18 +6,20 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from support import systems
+from support import core, systems
 from support.daemon import is_alive
 from support.desktop import Bus, Logind, Nvml, put
 from support.drivers import Machine, amd, nvidia
 from support.paths import BUILD, PLEATCTL, PLEATD
 from support.projects import assert_whole
 from support.script_core import script_core
+from support.server import Server
 from support.v8_server import MockServer
 from support.waiting import wait_until
 
@@ -192,6 +194,18 @@ def test_a_schedule_follows_the_local_clock_and_outlives_a_bad_edit(mock, make_d
     wait_to_fold(daemon)
 
 
+def test_a_request_gives_the_hours_the_usage_and_the_cards_memory(mock, machine, nvml, make_daemon):
+    tomorrow = datetime.datetime.now(datetime.UTC) + datetime.timedelta(days=1)
+    yesterday = tomorrow - datetime.timedelta(days=2)
+    schedule = f"{yesterday:%a}-{tomorrow:%a}"
+    make_daemon(mock, machine=machine, env={"TZ": "UTC"}, schedule=schedule, gpu_usage=40).start()
+
+    request = wait_until(lambda: mock.requests)[0]
+
+    assert request["available"] == {"hours": 72, "usage": 40}
+    assert request["resources"]["gpu:01:00:00"]["memory"] > 0
+
+
 def test_a_game_pauses_only_the_slot_that_names_it(tmp_path, mock, make_daemon, spawn):
     mock.units = 2
     daemon = make_daemon(mock)
@@ -246,7 +260,7 @@ def test_hwmon_stops_a_card_that_is_far_too_hot(mock, machine, make_daemon):
     machine.opencl([card])
     daemon = make_daemon(mock, machine=machine, max_temperature=50).start()
     wait_for_note(daemon, "has no temperature sensor")
-    assert daemon.status()["slots"][0]["status"] == "RUNNING"
+    wait_to_fold(daemon)
 
     hwmon = machine.sysfs / "bus/pci/devices" / card.pci / "hwmon/hwmon2"
     put(hwmon, temp1_input=105_000, power1_average=250_000_000)
@@ -261,7 +275,7 @@ def test_the_gpu_is_yielded_to_other_programs_and_not_to_our_own(
     tmp_path, mock, machine, nvml, make_daemon, spawn
 ):
     daemon = make_daemon(mock, machine=machine, yield_gpu=True).start()
-    core = wait_to_fold(daemon)
+    own_core = wait_to_fold(daemon)
     program = shutil.copy("/bin/sleep", tmp_path / "nvidia-cuda-mps-server")
     ours, theirs = (
         spawn(program, "600", env={"CUDA_MPS_PIPE_DIRECTORY": str(tmp_path / folder / "sockets")})
@@ -270,11 +284,11 @@ def test_the_gpu_is_yielded_to_other_programs_and_not_to_our_own(
 
     # Each change of the temperature shows that a reading has been taken.
     for degrees in range(51, 57):
-        nvml.report(degrees, loads={core: 50, ours.pid: 40, theirs.pid: 10})
+        nvml.report(degrees, loads={own_core: 50, ours.pid: 40, theirs.pid: 10})
         slot = daemon.wait_for_slot(lambda slot, degrees=degrees: slot["temperature_c"] == degrees)
         assert slot["status"] == "RUNNING"
 
-    nvml.report(loads={core: 40, theirs.pid: 60})
+    nvml.report(loads={own_core: 40, theirs.pid: 60})
     wait_to_pause(daemon, "another program is using the GPU")
     nvml.report()
     wait_to_fold(daemon)
@@ -291,12 +305,12 @@ def test_sleep_is_blocked_only_on_mains_and_waits_for_the_core(mock, machine, nv
     daemon.ctl("set", "disable-sleep-when-active", "true")
     logind.wait_for_locks("delay sleep:shutdown", "block sleep")
 
-    for tests, signal in enumerate(["PrepareForSleep", "PrepareForShutdown"], start=1):
-        logind.announce(signal, True)
+    for tests, warning in enumerate(["PrepareForSleep", "PrepareForShutdown"], start=1):
+        logind.announce(warning, True)
         logind.wait_for_locks()
         assert not is_alive(daemon.core_pid())
         wait_to_pause(daemon, "going to sleep")
-        logind.announce(signal, False)
+        logind.announce(warning, False)
         wait_to_fold(daemon)
         assert daemon.log().count("The device passed its self-test") == tests + 1
         logind.wait_for_locks("delay sleep:shutdown", "block sleep")
@@ -342,14 +356,15 @@ def test_logind_and_then_the_helper_say_when_the_machine_is_idle(mock, bus, make
     bus.answer(*film, True)
     wait_to_pause(daemon, "waiting for idle")
     logind.set_idle(True, since_s_ago=61)
-    helper.kill()
+    # A helper that has fallen silent gives way to logind.
+    helper.send_signal(signal.SIGSTOP)
     wait_to_fold(daemon)
 
 
 @pytest.mark.parametrize(
     ("variable", "program", "script", "said"),
     [
-        ("DISPLAY", "xprintidle", "echo 125000", "Idle for 2m 5s, says xprintidle"),
+        ("DISPLAY", "xprintidle", "echo 125000", "Idle for 2m 05s, says xprintidle"),
         ("WAYLAND_DISPLAY", "swayidle", 'eval "$6"; exec sleep 600', "says swayidle"),
         ("DISPLAY", "other", "", "Install swayidle under Wayland, or xprintidle under X11"),
     ],
@@ -395,13 +410,27 @@ def test_a_unit_that_cannot_finish_goes_back_early_and_is_not_taken_again(lab, m
     assert lab.status() == {"waiting": 1, "running": 0, "done": 0, "failed": 0}
 
 
+def test_a_laptops_core_sleeps_while_it_waits_for_the_gpu(tmp_path, stack, machine, nvml, make_daemon):
+    lab = stack.enter_context(Server(tmp_path / "server", core.pack(core.stand_in_core(tmp_path)))).start()
+    lab.add_project(systems.droplet(lab.folder / "droplet", 100_000_000, xtcFreq=0))
+    put(machine.sysfs / "class/power_supply/BAT0", type="Battery", status="Full")
+    daemon = make_daemon(lab, machine=machine, gpu_usage=10).start()
+    daemon.wait_for_step(0)
+
+    daemon.ctl("set", "blocking-sync", "false")
+    daemon.wait_for_log("Running FahCore", 2)
+
+    launches = re.findall(r"Running FahCore: (.*)", daemon.log())
+    assert ["-blocking-sync" in launch for launch in launches] == [True, False]
+
+
 def test_the_hook_gets_its_facts_in_the_environment_and_no_shell(tmp_path, stack, make_daemon):
     words = "$(touch ran); `touch ran`"
-    core = script_core(
+    archive = script_core(
         f'[ "$(cat wudata_01.dat)" = 0 ] && {{ cp wudata_01.dat wuresults_01.dat; exit 100; }}\n'
         f"echo '{words}' >&2; exit 127"
     )
-    mock = stack.enter_context(MockServer(tmp_path, core, payload=lambda n: b"%d" % n, units=2))
+    mock = stack.enter_context(MockServer(tmp_path, archive, payload=lambda n: b"%d" % n, units=2))
     told = tmp_path / "told"
     told.mkdir()
     script = '"$2" --data-directory "$3" status >/dev/null && { env; echo "$4"; } >"$1/.$$" && mv "$1/.$$" "$1/$PLEAT_EVENT"'

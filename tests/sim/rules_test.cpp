@@ -394,6 +394,14 @@ TEST_F(Guest, AUnitThatNoLongerFitsGoesBackEarlyAndItsProjectIsDeclined) {
   EXPECT_EQ(downloads_, 2);
 }
 
+TEST_F(Guest, AUnitThatIsFarTooSlowGoesBackWithinMinutes) {
+  deadline_ = 20min;
+  configure({});
+  pass(80s, 1s);
+
+  EXPECT_EQ(history_.at(0).outcome, Outcome::kHandedBack);
+}
+
 TEST_F(Guest, APausedUnitGoesBackOnlyWhenResumingAtOnceWouldBeTooLate) {
   total_steps_ = 11 * 3600;
   deadline_ = 48h;
