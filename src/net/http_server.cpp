@@ -310,7 +310,24 @@ class HttpServer::Listener {
     return true;
   }
 
+  /// None if nobody is waiting, or the server is stopping.
+  UniqueFd waiting_connection() const {
+    pollfd stop{stop_.get(), POLLIN, 0};
+    return UniqueFd(
+        poll(&stop, 1, 0) == 0 ? accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1);
+  }
+
+  /// A busy server's threads go on to the next connection, since starting one costs as much as a request.
   void serve(UniqueFd connection, Threads::iterator place) {
+    for (; connection; connection = waiting_connection()) {
+      serve_one(std::exchange(connection, {}));
+    }
+    const std::lock_guard lock(mutex_);
+    ended_.splice(ended_.end(), running_, place);
+    changed_.notify_one();
+  }
+
+  void serve_one(UniqueFd connection) {
     try {
       ServerSocket socket(std::move(connection), tls_, stop_.get());
       converse(socket, options_, handler_);
@@ -319,9 +336,6 @@ class HttpServer::Listener {
     } catch (const std::exception& error) {
       log::error("A reply was cut short: {}", error.what());
     }
-    const std::lock_guard lock(mutex_);
-    ended_.splice(ended_.end(), running_, place);
-    changed_.notify_one();
   }
 
   void wait_for_fewer_than(std::size_t count) {

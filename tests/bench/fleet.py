@@ -26,7 +26,7 @@ EXPONENT = 65537
 
 
 def client_keys(count, bits):
-    """Real keys of that size, made from pairs of a few primes, since each prime takes a while. Kept in build/."""
+    """Real keys, made from pairs of a few primes, since each prime takes a while. Kept in build/."""
     folder = BUILD / f"bench-keys-{bits}"
     paths = [folder / f"{number}.pem" for number in range(count)]
     if all(path.exists() for path in paths):
@@ -52,11 +52,12 @@ def history(units, postgres):
     name = "md5(id::text) || 'history'" if postgres else "hex(randomblob(21))"
     digest = "sha256(id::text::bytea)" if postgres else "randomblob(32)"
     return [
-        f"UPDATE units SET state = 'done', result_key = 'results/1/run0/clone' || clone || '/gen0-ok-history',"
+        "UPDATE units SET state = 'done', result_key = 'results/1/run0/clone' || clone || '/gen0-ok',"
         f" done_at = id, donor = 'history', core = '1.0.0', platform = 'CUDA' WHERE id <= {units}",
-        "INSERT INTO attempts (id, unit, assignment_sha256, client_id, donor, team, issued, expires, sha256, size,"
-        f" upload_sha256, upload_size, closed) SELECT {name}, id, {digest}, {digest}, donor, 0, id, id, {digest}, 1,"
-        f" {digest}, 1, 1 FROM units WHERE state = 'done'",
+        "INSERT INTO attempts (id, unit, assignment_sha256, client_id, donor, team, issued, expires,"
+        " sha256, size, upload_sha256, upload_size, closed)"
+        f" SELECT {name}, id, {digest}, {digest}, donor, 0, id, id, {digest}, 1, {digest}, 1, 1"
+        " FROM units WHERE state = 'done'",
         "INSERT INTO receipts SELECT id, 'ok', sha256, issued, 'accepted', 1000, '' FROM attempts",
     ]
 
@@ -73,17 +74,14 @@ def cpu_seconds(pid):
 class Lab:
     """One server whose database holds `units` units. Of those past the first 1,000, half are finished."""
 
-    def __init__(self, stack, folder, backend, units, postgres, server_bits):
+    def __init__(self, stack, folder, template, backend, units, postgres):
         self.backend, self.units, self.totals, self.p99_s = backend, units, Counter(), 0
-        self.server = server = stack.enter_context(Server(folder / "unused"))
-        server.folder, server.root = folder / "site", folder / "site/root.pem"
+        self.server = server = stack.enter_context(Server(folder / "site", template=template))
         options = []
         if backend == "fleet":
             server.database, server.store = postgres.new_database(), services.s3().new_store()
             options = ["--database", server.database, "--store", server.store]
-        run("init", server.folder, "--url", server.url, "--key-bits", server_bits, *options)
-        (folder / "core.tar").write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, compression=""))
-        server.publish(folder / "core.tar")
+            server.run("move", *options)
         server.add_project(made_up.write_inputs(folder / "inputs"), clones=units, gens=1000)
         statements = history(max(0, units - 1000) // 2, bool(options))
         if options:
@@ -144,9 +142,12 @@ def measure(
         top = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pleat-bench-")))
         if "fleet" in backends and not postgres:
             postgres = services.Postgres(durable=True)
+        run("init", top / "template", "--url", "http://127.0.0.1:1", "--key-bits", bits[0])
+        (top / "core.tar").write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, compression=""))
+        run("publish-core", top / "template", top / "core.tar")
         labs = []
         for backend, units in itertools.product(backends, sizes):
-            labs.append(Lab(stack, top / f"{backend}-{units}", backend, units, postgres, bits[0]))
+            labs.append(Lab(stack, top / f"{backend}-{units}", top / "template", backend, units, postgres))
         os.sync()
         for _, lab in itertools.product(range(rounds), labs):
             lab.measure(keys, cycles, baseline_s)
@@ -176,7 +177,8 @@ def main():
             f" 99th percentile of a request {row['p99_ms']:.0f} ms\n"
             f"  Signatures alone allow {row['signatures_alone_per_s']:.1f} cycles/s."
             f" Reached {row['share_by_wall']:.0%} by wall time, {row['share_by_cpu']:.0%} by CPU time\n"
-            f"  Against {first['units']:,} units: {row['cycles_per_s'] / first['cycles_per_s']:.0%} by wall time,"
+            f"  Against {first['units']:,} units:"
+            f" {row['cycles_per_s'] / first['cycles_per_s']:.0%} by wall time,"
             f" {row['share_by_cpu'] / first['share_by_cpu']:.0%} by CPU time\n"
             f"  CPU ms a cycle: {parts}; of which signatures: {signing}"
         )

@@ -47,7 +47,8 @@ CREATE TABLE attempts (
 CREATE INDEX attempts_unswept ON attempts (expires) WHERE swept = 0;
 CREATE TABLE receipts (
   attempt TEXT NOT NULL, status TEXT NOT NULL, sha256 BLOB NOT NULL, time INTEGER NOT NULL,
-  verdict TEXT NOT NULL, credit INTEGER NOT NULL, reason TEXT NOT NULL, PRIMARY KEY (attempt, status, sha256));
+  verdict TEXT NOT NULL, credit INTEGER NOT NULL, reason TEXT NOT NULL,
+  PRIMARY KEY (attempt, status, sha256));
 CREATE TABLE failures (
   project INTEGER NOT NULL, run INTEGER NOT NULL, clone INTEGER NOT NULL, gen INTEGER NOT NULL,
   time INTEGER NOT NULL, reason TEXT NOT NULL, evidence_key TEXT NOT NULL);
@@ -78,7 +79,7 @@ def fleet(tmp_path, stack, core):
 
 
 class Roamer(v8.ExtendedClient):
-    """As behind a load balancer: each request goes to the next of `servers`, and again if it gets no answer."""
+    """As behind a load balancer: a request goes to the next of `servers`, until one answers."""
 
     def __init__(self, servers, root, name="client"):
         super().__init__("", root, name)

@@ -2,6 +2,7 @@
 
 import csv
 import html.parser
+import itertools
 import os
 import re
 from collections import Counter
@@ -333,6 +334,8 @@ def test_replays_hoarding_and_floods_are_refused(server, client, inputs):
     assert "too many requests from this address" in flooded.json()["error"]["message"]
     assert wait_until(refusal, pause_s=0).status == 503
     assert not refusal(**{"X-Forwarded-For": "192.0.2.2"})
+    neighbours = (f"2001:db8::{number:x}" for number in itertools.count(1))
+    assert wait_until(lambda: refusal(**{"X-Forwarded-For": next(neighbours)}), pause_s=0).status == 503
 
 
 def test_the_root_and_core_keys_never_touch_the_server(tmp_path, core, inputs):

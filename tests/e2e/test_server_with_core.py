@@ -1,17 +1,25 @@
 """pleat-server and the real core agree on units, results and hand-backs."""
 
+import contextlib
 import io
 import os
+import re
+import shlex
+import shutil
 import signal
 import struct
 import subprocess
+import sys
 import tarfile
+from pathlib import Path
 
 import mdtraj
+import openmm.app
 import pytest
 from support import systems, v8
-from support.daemon import slim_tar
-from support.server import BACKENDS, PATIENCE_S, Server
+from support.daemon import Daemon, slim_tar
+from support.paths import PLEAT_SERVER, PLEATD, SOURCE
+from support.server import BACKENDS, PATIENCE_S, Server, reserve_port
 from support.waiting import wait_until
 
 STEPS = 4000
@@ -75,3 +83,77 @@ def test_a_trajectory_is_whole_across_generations_and_a_hand_back(tmp_path, back
     assert positions.shape == (80, 24, 3)
     assert list(steps) == list(range(100, 2 * STEPS + 1, 100))
     assert times == pytest.approx(steps * systems.STEP_PS)
+
+
+def test_a_trial_refuses_what_the_core_cannot_run_and_prices_what_it_can(tmp_path):
+    system, _, state = systems.KINDS["langevin"]()
+    systems.write_unit(tmp_path / "runs/RUN0", system, systems.langevin(), state, 100_000_000)
+    broken = openmm.XmlSerializer.clone(system)
+    broken.addForce(openmm.CustomExternalForce("x * undefined"))
+    broken.getForces()[-1].addParticle(0)
+    trial = ("add-project", tmp_path / "runs", "--id=1", "--trial-platform=reference")
+
+    with Server(tmp_path / "site", slim_tar()) as server:
+        for parts, cause in [
+            ((system, systems.langevin(step_ps=0.5)), "blowing up|NaN"),
+            ((broken, systems.langevin()), "undefined"),
+        ]:
+            systems.write_unit(tmp_path / "runs/RUN1", *parts, state, 1000)
+            refused = server.run(*trial, check=False)
+            assert re.search(f"run 1 .*RUN1.* fails .*({cause})", refused.stderr), refused.stderr
+        assert "Projects:     none" in server.run("status").stdout and not server.stored("inputs/")
+
+        systems.write_unit(tmp_path / "runs/RUN1", system, systems.langevin(), state, 1000)
+        said = server.run(*trial, "--suggested").stdout
+
+        ns_per_day = float(re.search(r"run 0 .* 200 steps on Reference.* at (\S+) ns/day.* 200 ns", said)[1])
+        terms = v8.Client(server.start().url, server.root).assign()["assignment"]["data"]
+    hours = 24 * 200 / ns_per_day
+    assert terms["credit"] == pytest.approx(1000 * hours, rel=0.01)
+    assert 3.9 * hours < terms["timeout"] / 3600 < 4.1 * hours + 1
+    assert f"--credit {terms['credit']} --timeout {terms['timeout']} --deadline {terms['deadline']}" in said
+
+
+def test_the_tutorial_leads_from_a_pdb_file_to_an_analysis(tmp_path, stack):
+    """Only the port and the key size are changed, and the daemon gets the options that keep tests apart."""
+    shutil.copy(Path(openmm.app.__file__).parent / "data/test.pdb", tmp_path / "protein.pdb")
+    address = f"127.0.0.1:{stack.enter_context(reserve_port()).getsockname()[1]}"
+    daemon = Daemon(tmp_path / "client")
+    page = (SOURCE / "docs/tutorial.md").read_text().replace("127.0.0.1:8080", address)
+    page = page.replace("init lab", "init lab --key-bits 2048")
+    page = page.replace("pleatd --", f"{PLEATD} {shlex.join(daemon.command()[2:])} --")
+    script = "set -e\n"
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        script += f"{sys.executable} - <<'END'\n{block}END\n" if language == "python" else block
+    script = script.replace("serve lab &", "serve lab >ready &\nuntil [ -s ready ]; do sleep 0.1; done")
+    environment = daemon.env | {
+        "PATH": f"{PLEAT_SERVER.parent}:{os.environ['PATH']}",
+        "CORE": str(slim_tar()),
+    }
+
+    with (tmp_path / "output").open("w") as output:
+        shell = subprocess.Popen(
+            ["bash", "-c", script],
+            cwd=tmp_path,
+            env=environment | {"OPENMM_CPU_THREADS": "1", "OPENMM_DEFAULT_PLATFORM": "CPU"},
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            code = shell.wait(4 * PATIENCE_S)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(shell.pid, signal.SIGKILL)
+
+    said = (tmp_path / "output").read_text()
+    assert code == 0 and "Suggested for volunteers" in said, said
+    found = re.findall(r"clone \d: 6 frames to 0.12 ps, RMSD (\S+) nm, radius of gyration (\S+) nm", said)
+    assert len(found) == 2, said
+    assert all(0 < float(rmsd) < 0.1 and 0.8 < float(radius) < 1.2 for rmsd, radius in found)
+    run0 = tmp_path / "trajectories/run0"
+    assert (run0 / "clone0.xtc").read_bytes() != (run0 / "clone1.xtc").read_bytes()
+    rows = [line.split(",") for line in (run0 / "clone1/globals.csv").read_text().splitlines()[1:]]
+    assert [float(row[1]) for row in rows] == pytest.approx([0.002 * step for step in range(0, 61, 10)])
+    assert [int(row[0]) for row in rows] == list(range(0, 61, 10))
+    assert (run0 / "clone1/parts.csv").read_text().count('"CPU","mixed"') == 2

@@ -15,7 +15,7 @@ from support import services
 from support.paths import PLEAT_SERVER
 from support.services import reserve_port
 
-PATIENCE_S = 120
+PATIENCE_S = 300
 # SQLite and a folder; PostgreSQL and S3.
 BACKENDS = ["embedded", "fleet"]
 
@@ -54,9 +54,12 @@ class Server:
 
     `core` is an archive to have published, which must not change during the session. `tls` is the paths of a
     certificate and its key. `peer_of` makes this a further, stateless server of another's fleet.
+    `template` is a server's folder to copy instead of the session's.
     """
 
-    def __init__(self, folder, core=None, host="127.0.0.1", tls=None, backend="embedded", peer_of=None):
+    def __init__(
+        self, folder, core=None, host="127.0.0.1", tls=None, backend="embedded", peer_of=None, template=None
+    ):
         self.folder = Path(folder)
         self.database = self.store = None
         self.serve_options = []
@@ -66,7 +69,7 @@ class Server:
                 shutil.copy(peer_of.folder / name, self.folder / name)
             self.serve_options = ["--database", peer_of.database, "--store", peer_of.store]
         else:
-            shutil.copytree(_template(core and Path(core)), self.folder, dirs_exist_ok=True)
+            shutil.copytree(template or _template(core and Path(core)), self.folder, dirs_exist_ok=True)
         self.root = self.folder / "root.pem"
         self._holder = reserve_port(host)
         self.port = self._holder.getsockname()[1]

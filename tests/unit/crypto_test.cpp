@@ -74,6 +74,20 @@ TEST_F(Chain, AnIntermediateMustBeGivenAndBeAllowedToIssue) {
                "was not issued by the trusted root");
 }
 
+TEST_F(Chain, ARememberedChainStillNeedsItsDatesUsageAndIntermediate) {
+  const Certificate middle =
+      root_.issue({"middle", "AS", true, kNow - 1h, kNow + 1h}, key_.public_key(), key_);
+  const std::string leaf = middle.issue(terms("WS"), key_.public_key(), key_).pem();
+  const TrustRoot root(root_);
+  root.verify_pem(leaf, middle.pem(), {"it", {"WS"}, kNow});
+
+  EXPECT_EQ(root.verify_pem(leaf, middle.pem(), {"it", {"WS"}, kNow + 1min}).id(), key_.public_key().id());
+  EXPECT_ERROR(root.verify_pem(leaf, middle.pem(), {"it", {"WS"}, kNow + 2h}), "the issuer of it expired");
+  EXPECT_ERROR(root.verify_pem(leaf, middle.pem(), {"it", {"WS"}, kNow - 2h}), "is not valid before");
+  EXPECT_ERROR(root.verify_pem(leaf, middle.pem(), {"it", {"AS"}, kNow}), "wrong usage");
+  EXPECT_ERROR(root.verify_pem(leaf, "", {"it", {"WS"}, kNow}), "was not issued by the trusted root");
+}
+
 TEST(ProductionChain, VerifiesWhileItWasValid) {
   REQUIRE_SHARED_DATA();
   const auto load = [](const std::string& name) {
