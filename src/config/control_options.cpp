@@ -11,7 +11,7 @@
 namespace pleat::config {
 namespace {
 
-constexpr std::string_view kSeparators = " \t\r\n,;";
+constexpr std::string_view kAddressSeparators = " \t\r\n,;";
 
 std::optional<AddressRange> parse_network(std::string_view base, std::string_view suffix) {
   const std::optional<std::uint32_t> address = base == "0" ? 0 : parse_ipv4(base);
@@ -84,7 +84,7 @@ std::optional<std::uint32_t> parse_ipv4(std::string_view text) {
 
 AddressList parse_address_list(std::string_view text) {
   AddressList list;
-  for (const std::string& item : split(text, kSeparators)) {
+  for (const std::string& item : split(text, kAddressSeparators)) {
     if (const std::optional<AddressRange> range =
             parse_range(to_lower(item) == "localhost" || item == "::1" ? "127.0.0.1" : item)) {
       list.ranges.push_back(*range);
@@ -104,7 +104,7 @@ std::string check_address_list(const Option& option, std::string_view text) {
   } catch (const Error& error) {
     throw Error("{} takes IPv4 addresses, and {}", option.name, error.what());
   }
-  const std::vector<std::string> items = split(text, kSeparators);
+  const std::vector<std::string> items = split(text, kAddressSeparators);
   return items.empty() ? std::string(option.default_value) : printable(join(items, " "), 4 * text.size());
 }
 
