@@ -10,7 +10,7 @@ import pytest
 from support import systems
 from support.paths import BUILD, SOURCE, is_sanitized
 
-PROGRAMS = ["pleatd", "pleatctl", "pleat-server"]
+PROGRAMS = ["pleatd", "pleatctl", "pleat-idle", "pleat-server"]
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("dh") or is_sanitized(), reason="needs debhelper and a build without sanitizers"
@@ -123,3 +123,9 @@ def test_the_man_page_has_every_flag_of_the_help(packed, program):
     assert done.stderr == ""
     flags = set(re.findall(r"--[a-z-]+", run(BUILD / "bin" / program, "--help")))
     assert flags and flags <= set(re.findall(r"--[a-z-]+", done.stdout))
+
+
+def test_the_tarball_has_no_second_openssl_beside_the_hosts(packed):
+    for program in ("pleatd", "pleatctl", "pleat-server"):
+        assert "libcrypto.so.3" in run("patchelf", "--print-needed", packed / "any place/bin" / program)
+        assert b"OPENSSLDIR" not in (packed / "any place/bin" / program).read_bytes()

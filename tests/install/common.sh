@@ -2,14 +2,15 @@
 # What the scripts that run inside the booted root share.
 set -Eeuo pipefail
 export DEBIAN_FRONTEND=noninteractive
-trap 'echo "FAILED at line $LINENO of $0: $BASH_COMMAND"; journalctl --no-pager -n 60' ERR
+trap 'echo "FAILED at line $LINENO of $0: $BASH_COMMAND"; journalctl --no-pager -n 25' ERR
 cd /
 
 step() { echo "--- $*"; }
 
 # eventually COMMAND ...
 eventually() {
-  for _ in $(seq 1200); do
+  local deadline=$((SECONDS + 300))
+  while ((SECONDS < deadline)); do
     "$@" >/dev/null 2>&1 && return
     sleep 0.5
   done

@@ -44,10 +44,11 @@ sed 's/Ada/Grace/' /check/good.xml >/etc/pleat/config.xml
 systemctl reload pleat
 eventually sh -c 'pleatctl get user | grep Grace'
 
-step "It folds, with its core confined"
+step "It joins a project and folds, with its core confined"
 serve_water 1
-sed -i "s|</config>|<assignment-servers v='http://127.0.0.1:8080'/><trust-root v='/check/root.pem'/><sandbox v='required'/>&|" \
-  /etc/pleat/config.xml
+pleatctl set sandbox required
+fingerprint=$(openssl x509 -in /check/root.pem -noout -fingerprint -sha256)
+eventually pleatctl join http://127.0.0.1:8080 --fingerprint "$fingerprint"
 cp /etc/pleat/config.xml /check/before.xml
 systemctl restart pleat
 eventually status_says "folding project 1 at [1-9]"

@@ -18,11 +18,15 @@ TaskPlugin=task/affinity
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 ReturnToService=2
+SlurmdParameters=config_overrides
 NodeName=node CPUs=2
 PartitionName=all Nodes=node Default=YES
 CONF
 # As on a cluster, the client is installed but its service does not run.
 systemctl mask --quiet pleat
+install iproute2
+# Slurm resolves no name on a host whose only address is 127.0.0.1.
+ip address add 127.0.0.2/8 dev lo
 install slurm-wlm munge /check/pleat*_*.deb
 systemctl restart munge slurmctld slurmd
 eventually sh -c 'sinfo -h -o %T | grep -x idle'
@@ -37,15 +41,17 @@ has_started() { log "$1" | grep 'Completed [1-9][0-9][0-9][0-9] out of'; }
 eventually has_started 0
 squeue
 
-step "Task 0 is cancelled in mid-unit, and task 2 continues its unit"
+step "Task 0 is cancelled in mid-unit, and another continues its unit"
 scancel "${job}_0"
 eventually sh -c '! squeue -h | grep .'
 log 0 | tail -n 12
-unit() { log "$1" | grep -o -m 1 'Project: 1 (Run.*)'; }
+unit() { log "$1" | grep -o 'Project: 1 (Run.*)' | sed -n 1p; }
 stopped=$(log 0 | steps | tail -n 1)
-resumed=$(log 2 | steps | sed -n 1p)
-echo "Task 0 last reported step $stopped of $(unit 0). Task 2 began at step $resumed of $(unit 2)"
-[[ $(unit 0) == "$(unit 2)" ]]
+heir=2
+[[ $(unit 1) != "$(unit 0)" ]] || heir=1
+resumed=$(log $heir | steps | sed -n 1p)
+echo "Task 0 last reported step $stopped of $(unit 0). Task $heir began at step $resumed of $(unit $heir)"
+[[ $(unit 0) == "$(unit $heir)" ]]
 ((resumed >= stopped && resumed < 10000))
 has_done 2
 log 2 | grep 'Initialized folding slot 00: cpu:1'

@@ -78,6 +78,7 @@ void Batch::on_step(const engine::Event& event, const engine::Effects& effects) 
   } else if (const auto* job = std::get_if<engine::JobFailed>(&event)) {
     failure_ = job->failure;
   } else if (std::holds_alternative<engine::CoreProgressed>(event) && !rules_.no_work_wait) {
+    // In case exit-when-no-work is set later.
     last_folding_ = mono_now();
   }
   if (std::ranges::any_of(effects.actions, [](const engine::Action& action) {
@@ -138,9 +139,13 @@ std::optional<Ending> Batch::lack_of_work(const engine::Status& status) {
     return std::ranges::count(status.slots, state, &engine::SlotStatus::state) > 0;
   };
   const bool all_broken = std::ranges::all_of(status.slots, is_broken);
-  if (std::ranges::any_of(status.units, &engine::UnitStatus::running) ||
-      (any_slot_is(SlotState::kPaused) && !any_slot_is(SlotState::kReady) && status.units.empty())) {
+  const bool content =
+      std::ranges::any_of(status.units, &engine::UnitStatus::running) ||
+      (any_slot_is(SlotState::kPaused) && !any_slot_is(SlotState::kReady) && status.units.empty());
+  if (std::exchange(content_, content) || content) {
     last_folding_ = mono_now();
+  }
+  if (content) {
     return std::nullopt;
   }
   if (mono_now() < last_folding_ + *rules_.no_work_wait) {
@@ -171,7 +176,9 @@ void Batch::end(Ending ending, const std::string& why) {
 void Batch::take_no_more_work() {
   const engine::Status status = backend_.status();
   for (const engine::SlotStatus& slot : status.slots) {
-    if (slot.state == SlotState::kPaused || !closed_slots_.insert(slot.id).second) {
+    const bool may_be_paused = slot.state == SlotState::kPaused || slot.state == SlotState::kStopping ||
+                               slot.state == SlotState::kDisabled;
+    if (may_be_paused || !closed_slots_.insert(slot.id).second) {
       continue;
     }
     if (std::ranges::any_of(status.units, [&](const engine::UnitStatus& unit) {

@@ -54,6 +54,8 @@ class Batch {
   Stage stage_ = Stage::kWorking;
   MonoTime started_ = mono_now();
   MonoTime last_folding_ = started_;
+  /// At the last look, something was folding or everything was paused.
+  bool content_ = false;
   /// How the last dealing with a server failed, unless another has begun or succeeded since.
   std::optional<engine::Failure> failure_;
   MonoTime hand_back_deadline_;

@@ -127,6 +127,8 @@ void Notifier::send_status() {
 /// It runs on the loop's thread, so a loop that hangs starves the watchdog.
 void Notifier::feed_watchdog() {
   send("WATCHDOG=1");
+  // A part can change the status without a step of the engine.
+  refresh();
   watchdog_timer_.set(mono_now() + watchdog_interval_);
 }
 
