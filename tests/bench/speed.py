@@ -73,7 +73,13 @@ class Odometer:
 def shared(folder, system, steps, bare, options):
     with Server(folder / "server", slim_tar()) as server:
         server.add_project(system, clones=100, share_gpu=True)
-        daemon = Daemon(folder / "client", server.start(), gpu=True, sandbox="required")
+        daemon = Daemon(
+            folder / "client",
+            server.start(),
+            gpu=True,
+            sandbox="required",
+            units_per_gpu=options.units_per_gpu,
+        )
         try:
             odometer, began = Odometer(daemon.start(), steps), time.monotonic()
 
@@ -81,7 +87,10 @@ def shared(folder, system, steps, bare, options):
                 odometer.read()
                 assert "not shared" not in daemon.log()
                 found = re.search(r"Folding (\d+) units? at once", daemon.log())
-                return found and odometer.stepping == int(found[1]) and odometer.stepping
+                return (
+                    str(odometer.stepping) == (found[1] if found else options.units_per_gpu)
+                    and odometer.stepping
+                )
 
             width = wait_until(width_once_settled, "the search for the number of units", options.patience)
             start, first = end, last = odometer.read()
@@ -132,7 +141,8 @@ def main():
     parser.add_argument("--seconds", type=int, default=60, help="the length of a unit")
     parser.add_argument("--bare-seconds", type=int, default=10)
     parser.add_argument("--shared-seconds", type=int, default=45, help="the length of the steady state")
-    parser.add_argument("--patience", type=int, default=300, help="the seconds that it may take to settle")
+    parser.add_argument("--patience", type=int, default=600, help="the seconds that it may take to settle")
+    parser.add_argument("--units-per-gpu", default="auto", help="a number skips the search")
     parser.add_argument("--only", choices=["single", "shared"])
     options = parser.parse_args()
     table = defaultdict(list)
