@@ -1,5 +1,6 @@
 pleat_module(daemon
-  SOURCES banner.cpp daemon.cpp device_watch.cpp file_watch.cpp live_options.cpp purpose.cpp saved_pause.cpp
+  SOURCES banner.cpp daemon.cpp device_watch.cpp file_watch.cpp housekeeping.cpp live_options.cpp purpose.cpp
+          saved_pause.cpp
   USES base config control crypto engine host io runner sandbox store)
 
 foreach(part desktop service sockets web work)

@@ -86,7 +86,8 @@ class Daemon : public control::Backend {
     state_.random = std::uint64_t{entropy()} << 32 | entropy();
     parts_.push_back(make_purpose(services_, *this, purpose));
     if (folds_) {
-      for (const auto make : {make_saved_pause, make_command_sockets, make_desktop, make_web, make_service}) {
+      for (const auto make : {make_saved_pause, make_command_sockets, make_desktop, make_web, make_service,
+                              make_housekeeping}) {
         parts_.push_back(make(services_, *this));
       }
     }

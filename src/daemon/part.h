@@ -27,6 +27,7 @@ class Part {
 
 std::unique_ptr<Part> make_command_sockets(const Services& services, control::Backend& backend);
 std::unique_ptr<Part> make_desktop(const Services& services, control::Backend& backend);
+std::unique_ptr<Part> make_housekeeping(const Services& services, control::Backend& backend);
 std::unique_ptr<Part> make_saved_pause(const Services& services, control::Backend& backend);
 std::unique_ptr<Part> make_service(const Services& services, control::Backend& backend);
 std::unique_ptr<Part> make_web(const Services& services, control::Backend& backend);

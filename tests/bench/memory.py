@@ -25,6 +25,7 @@ from support.v8_server import core_archive
 from support.waiting import wait_until
 
 TARGET_MIB = 40
+IDLE_TARGET_MIB = 16
 MEGABYTE = 10**6
 BLOCK = 512
 
@@ -69,10 +70,12 @@ def context_switches(pid):
 def idle_cost(daemon, seconds):
     # While it still removes the unit's files, each wait for the disk would count.
     wait_until(lambda: not daemon.status()["units"], "the unit's removal")
-    time.sleep(1)
+    busy = daemon.memory_mib("VmRSS")
+    time.sleep(5)
     before = context_switches(daemon.process.pid)
     time.sleep(seconds)
-    return daemon.memory_mib("VmRSS"), (context_switches(daemon.process.pid) - before) / seconds
+    wake_ups = (context_switches(daemon.process.pid) - before) / seconds
+    return busy, daemon.memory_mib("VmRSS"), daemon.memory_mib("RssAnon"), wake_ups
 
 
 def fold_one(megabytes, extensions, idle_seconds):
@@ -124,7 +127,13 @@ def main():
         print(f"{name:12}{down:9.0f}{up:9.0f}{peak:18.1f}{server_peak:18.1f}", flush=True)
         peaks.append(peak)
     if idle:
-        print(f"pleatd, idle afterwards: {idle[0]:.1f} MiB resident, {idle[1]:.2f} wake-ups a second")
+        busy, resident, private, wake_ups = idle
+        print(f"pleatd, just afterwards: {busy:.1f} MiB resident")
+        print(
+            f"pleatd, idle: {resident:.1f} MiB resident, {private:.1f} of it private; {wake_ups:.2f} wake-ups a second"
+        )
+        if resident >= IDLE_TARGET_MIB or wake_ups >= 1:
+            sys.exit(f"the target is to idle under {IDLE_TARGET_MIB} MiB and one wake-up a second")
     if max(peaks) >= TARGET_MIB:
         sys.exit(f"the target is a peak under {TARGET_MIB} MiB")
 

@@ -203,6 +203,7 @@ def test_the_demo_ends_with_a_speed_and_a_trajectory_of_the_protein(tmp_path):
 
     assert done.returncode == 0, done.stdout + done.stderr
     assert float(re.search(r"Folded 1 generation at ([\d.]+) ns/day", done.stdout)[1]) > 0
+    assert re.search(r"Watch it fold at http://127\.0\.0\.1:\d+/\n", done.stdout)
     paths = dict(re.findall(r"(Topology|Trajectory): +(.*)", done.stdout))
     trajectory = mdtraj.load(paths["Trajectory"], top=paths["Topology"])
     assert trajectory.n_frames > 1 and trajectory.topology.select("name CA").size == 35
