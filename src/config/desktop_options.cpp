@@ -41,7 +41,7 @@ int parse_day(std::string_view word) {
 
 minutes parse_time(std::string_view word) {
   const std::size_t colon = word.find(':');
-  if (colon != std::string_view::npos && colon <= 2 && word.size() == colon + 3) {
+  if (colon <= 2 && word.size() == colon + 3) {
     const auto hour = parse_number<unsigned>(word.substr(0, colon));
     const auto minute = parse_number<unsigned>(word.substr(colon + 1));
     if (hour && minute && *minute < 60 && minutes(*hour * 60 + *minute) <= kDay) {

@@ -43,6 +43,9 @@ int hours_per_week(const State& state, const Slot& slot, Now now) {
 }
 
 std::optional<Reason> why_too_long(const State& state, const Slot& slot, const UnitTerms& terms, Now now) {
+  if (!slot.spec) {
+    return std::nullopt;  // The slot went while it was asking, so the offer is withdrawn anyway.
+  }
   std::optional<Seconds> needed = terms.estimate;
   if (const auto known = slot.project_work.find(terms.coordinates.project);
       known != slot.project_work.end() && now.mono - known->second.measured < kProjectMemory) {

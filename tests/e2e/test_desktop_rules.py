@@ -1,4 +1,4 @@
-"""The rules for sharing a desktop, with the real daemon. Where OpenMM is not the point, the core is a script."""
+"""The rules for sharing a desktop, with the real daemon. Most tests use a script as the core."""
 
 import datetime
 import json
@@ -433,7 +433,10 @@ def test_the_hook_gets_its_facts_in_the_environment_and_no_shell(tmp_path, stack
     mock = stack.enter_context(MockServer(tmp_path, archive, payload=lambda n: b"%d" % n, units=2))
     told = tmp_path / "told"
     told.mkdir()
-    script = '"$2" --data-directory "$3" status >/dev/null && { env; echo "$4"; } >"$1/.$$" && mv "$1/.$$" "$1/$PLEAT_EVENT"'
+    script = """
+"$2" --data-directory "$3" status >/dev/null || exit
+{ env; echo "$4"; } >"$1/.$$" && mv "$1/.$$" "$1/$PLEAT_EVENT"
+"""
     put(tmp_path, **{"my hook": f"#!/bin/sh\n{script}"})
     (tmp_path / "my hook").chmod(0o755)
     daemon = make_daemon(mock)

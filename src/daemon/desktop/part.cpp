@@ -15,7 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kProgramInterval = 2s;
+constexpr Duration kProgramInterval = 1500ms;
 constexpr Duration kBatteryInterval = 5s;
 /// For what hardly ever happens: a UPS that is plugged in, or a change of time zone.
 constexpr Duration kSlowInterval = 1min;
