@@ -57,7 +57,7 @@ install(FILES ${packaging}/desktop/pleat.rules DESTINATION share/polkit-1/rules.
 install(FILES config/config.xml DESTINATION share/pleat)
 install(FILES README.md DESTINATION share/doc/pleat)
 install(DIRECTORY docs DESTINATION share/doc/pleat)
-install(DIRECTORY config/ ${packaging}/cluster/ DESTINATION share/doc/pleat/examples USE_SOURCE_PERMISSIONS)
+install(DIRECTORY config/examples/ ${packaging}/cluster/ DESTINATION share/doc/pleat/examples USE_SOURCE_PERMISSIONS)
 
 set(notices ${PROJECT_BINARY_DIR}/manual/third-party-notices.txt)
 add_custom_command(OUTPUT ${notices}

@@ -41,6 +41,7 @@ def test_the_client_package_has_what_a_desktop_needs_and_no_core(packed):
     wanted = ["lib/systemd/system/pleat.service", "usr/lib/systemd/user/pleat.service"]
     wanted += [f"usr/share/{path}" for path in ("man/man1/pleatd.1.gz", "zsh/vendor-completions/_pleatctl")]
     wanted += ["usr/share/polkit-1/rules.d/60-pleat.rules", "usr/share/doc/pleat/third-party-notices.txt.gz"]
+    wanted += [f"usr/share/doc/pleat/examples/{name}" for name in ("laptop.xml", "slurm-array.sh")]
 
     assert [path for path in wanted if not (root / path).exists()] == []
     assert run("desktop-file-validate", *root.rglob("*.desktop")) == ""
