@@ -93,6 +93,14 @@ void write_option(const pugi::xml_node& parent, const Option& option,
   }
 }
 
+/// Saved, the mask would replace the login that it stands for.
+void refuse_masked_login(const Option& option, const std::string& value) {
+  if (masked(option, "a@b") == std::string(kMask) + "@b" &&
+      value.find(std::string(kMask) + "@") != std::string::npos) {
+    throw Error("{} has the mask in place of its login; write the login out, or leave it out", option.name);
+  }
+}
+
 class Rewriter {
  public:
   Rewriter(const Config& config, Reach from, const std::vector<SlotConfig>& automatic)
@@ -134,9 +142,16 @@ class Rewriter {
   void operator()(const DeleteSlot& edit) {
     remove_element(slot_node(edit.id));
     ids_.erase(edit.id);
+    deleted_ = true;
   }
 
   Config finish() {
+    // With no slot declared, the automatic ones would take the place of the one that was just deleted.
+    if (deleted_ && ids_.empty()) {
+      for (const char* name : {"gpu", "smp"}) {
+        set(std::nullopt, {.name = name, .value = "false"});
+      }
+    }
     const std::string text = xml_.to_bytes();
     if (text == unedited_ && after_.overrides == before_.overrides) {
       return before_;
@@ -234,6 +249,7 @@ class Rewriter {
     const std::optional<std::string> value =
         edit.value ? std::optional(trim_pasted(*edit.value)) : std::nullopt;
     if (value) {
+      refuse_masked_login(*option, *value);
       check_value(*option, *value);
     } else if (slot && !automatic_.empty()) {
       return;
@@ -254,6 +270,7 @@ class Rewriter {
   XmlText xml_;
   std::string unedited_;
   std::set<int> ids_;
+  bool deleted_ = false;
 };
 
 }  // namespace

@@ -113,6 +113,9 @@ void LiveOptions::annotate(engine::Status& status) const {
   if (bad_edit_) {
     status.problems.push_back(*bad_edit_);
   }
+  if (!status.reason && status.slots.empty()) {
+    status.problems.push_back({"there is no slot to fold on", "Add a <slot>, or set gpu and smp to true"});
+  }
   if (!deferred_.empty()) {
     status.problems.push_back(
         {"a change to " + join(deferred_, ", ") + " takes effect only at the start", "Restart pleatd"});

@@ -15,6 +15,9 @@ constexpr Duration kKillPatience = 15s;
 /// While the server is short of units their number comes and goes, so a share of the GPU that is within this
 /// factor of the right one is not worth a restart.
 constexpr double kShareTolerance = 1.3;
+/// Nor is one that has been wrong for less than this, as it is whenever a unit ends and the next is asked
+/// for.
+constexpr Duration kSharePatience = 1min;
 
 Duration stall_limit(const State& state, const Run& run) {
   const Duration limit = state.policy.stall_timeout;
@@ -48,18 +51,28 @@ bool has_its_share(const Run& run, const Allocation& allocation) {
 
 /// A core's share is fixed when it starts, so a new one takes a restart. Half of the cores keep the GPU busy
 /// meanwhile.
-bool must_restart(const State& state, const Run& run, const Allocation& allocation) {
+bool must_restart(const Turn& turn, const Run& run, const Allocation& allocation) {
   if (run.task != Task::kFold || has_its_share(run, allocation)) {
+    return false;
+  }
+  // MPS may not work at all, so the next unit finds that out, while this one keeps the GPU busy.
+  if (run.thread_percent == 0 && allocation.width.units == 1 && !run.held) {
     return false;
   }
   if (run.thread_percent == 0 || allocation.thread_percent == 0 || run.held) {
     return true;
   }
-  return is_stepping(&run) && std::ranges::count_if(runs_on(state, state.slots.at(run.slot)), is_stepping) >
-                                  std::ssize(allocation.lanes) / 2;
+  const Slot& slot = turn.state.slots.at(run.slot);
+  if (std::ssize(allocation.lanes) < allocation.width.units &&
+      turn.now.mono < slot.sharing.thread_percent_since + kSharePatience) {
+    return false;
+  }
+  return is_stepping(&run) &&
+         std::ranges::count_if(runs_on(turn.state, slot), is_stepping) > std::ssize(allocation.lanes) / 2;
 }
 
-bool is_wanted(const State& state, const Run& run, const Allocation& allocation) {
+bool is_wanted(const Turn& turn, const Run& run, const Allocation& allocation) {
+  const State& state = turn.state;
   if (run.task == Task::kHandBack) {
     return !state.shutting_down;
   }
@@ -69,7 +82,7 @@ bool is_wanted(const State& state, const Run& run, const Allocation& allocation)
     return !state.shutting_down && unit.delivery != Delivery::kDumped;
   }
   const bool in_turn = std::ranges::count(allocation.lanes, &unit) > 0
-                           ? !must_restart(state, run, allocation)
+                           ? !must_restart(turn, run, allocation)
                            : run.held && !unit.delivery && !unit.expired && !unit.needs_whole_device;
   if (!in_turn || allocation.hindrance) {
     return false;
@@ -87,7 +100,7 @@ void supervise(Turn& turn, RunId id, const Allocation& allocation) {
       run.advanced_at = turn.now.mono;
     }
     const MonoTime stall_time = run.advanced_at + stall_limit(turn.state, run);
-    const bool wanted = is_wanted(turn.state, run, allocation);
+    const bool wanted = is_wanted(turn, run, allocation);
     if (wanted && turn.now.mono < stall_time) {
       turn.wake_by(stall_time);
       return;
@@ -201,6 +214,9 @@ void start_cores(Turn& turn, const Slot& slot, const Allocation& allocation) {
 }
 
 void stop_cores(Turn& turn, Slot& slot, const Allocation& allocation) {
+  if (std::exchange(slot.sharing.thread_percent, allocation.thread_percent) != allocation.thread_percent) {
+    slot.sharing.thread_percent_since = turn.now.mono;
+  }
   int in_place = 0;
   for (const UnitId& unit : slot.units) {
     if (const std::optional<RunId> id = turn.state.units.at(unit).run) {

@@ -6,6 +6,7 @@
 // alone.
 #include <csignal>
 
+#include "pleat/base/log_line.h"
 #include "pleat/coreapi/exit_code.h"
 #include "pleat/engine/names.h"
 
@@ -103,7 +104,9 @@ Reason explain(const Run& run, const CoreExited& exit) {
   }
   if (exit.verdict && !exit.verdict->reason.empty()) {
     const bool disk_full = exit.verdict->outcome == coreapi::Outcome::kDiskFull;
-    return {(disk_full ? "the disk is full: " : "") + exit.verdict->reason, exit.verdict->remedy};
+    // It may follow a label in the log, where it must not pass for the daemon's own words.
+    const std::string said = log::defuse(":" + exit.verdict->reason).substr(1);
+    return {(disk_full ? "the disk is full: " : "") + said, exit.verdict->remedy};
   }
   const std::string how =
       exit.signal != 0 ? fmt::format("was ended by signal {}", exit.signal)
@@ -197,6 +200,11 @@ bool after_sharing(Turn& turn, const Run& run, Unit& unit, const CoreExited& exi
   if (ending == Ending::kHostFault && !run.first_step) {
     cap_width(turn, slot, static_cast<int>(allocate(turn.state, slot, turn.now).lanes.size()) - 1, reason);
   } else {
+    // Alone it got past its last failure, so the fault lies with the sharing.
+    if (!slot.sharing.failed.insert(run.unit).second) {
+      slot.sharing.failed.clear();
+      cap_width(turn, slot, 1, {"cores fail under MPS and not without it", "Set units-per-gpu to 1"});
+    }
     unit.alone_until_step = std::max(run.progress.step, unit.checkpoint_step);
     turn.warn(
         fmt::format("{}{}. The GPU was shared, so this costs the unit nothing; it goes on alone for a while, "
@@ -332,7 +340,11 @@ void on_event(Turn& turn, const CoreProgressed& event) {
       if (unit.checkpoint_step > unit.alone_until_step) {
         unit.alone_until_step.reset();
       }
-      unit.backoff = turn.state.slots.at(run.slot).fault = {};
+      Slot& slot = turn.state.slots.at(run.slot);
+      unit.backoff = slot.fault = {};
+      if (run.thread_percent > 0 && run.first_step && next.checkpoint_step > run.first_step->second) {
+        slot.sharing.failed.clear();
+      }
       run.disturbed = run.disturbed && !run.first_step;
     }
     unit.total_steps = next.total_steps;

@@ -6,6 +6,7 @@
 
 #include "deadlines.h"
 #include "turn.h"
+#include "width.h"
 
 namespace pleat::engine {
 namespace {
@@ -123,9 +124,7 @@ void on_event(Turn& turn, const Downloaded& event) {
   Slot& slot = turn.state.slots.at(unit.slot);
   slot.fetch = {};
   slot.refused = false;
-  if (slot.sharing.cap && turn.now.mono >= slot.sharing.cap->until) {
-    slot.sharing.cap.reset();
-  }
+  lift_old_limits(slot, turn.now.mono);
   slot.download_time = turn.now.mono - unit.job_started;
 }
 

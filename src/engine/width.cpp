@@ -19,6 +19,8 @@ constexpr double kGainToKeep = 1.02;
 /// Of stepping, for each unit.
 constexpr Seconds kWindow = 8s;
 constexpr Duration kCapLifetime = 1h;
+constexpr Duration kLatenessLifetime = 6h;
+constexpr const char* kLate = "with more, units would be late";
 /// The part of the time until a unit's timeout that it may plan to use.
 constexpr double kTimeMargin = 0.8;
 
@@ -94,7 +96,7 @@ std::optional<std::string> bar_to_another(const Turn& turn, const Slot& slot, co
     return "the machine has no memory for more";
   }
   if (!is_in_time(turn, slot, search.samples, static_cast<double>(wider) / search.width)) {
-    return "with more, units would be late";
+    return kLate;
   }
   return std::nullopt;
 }
@@ -102,13 +104,16 @@ std::optional<std::string> bar_to_another(const Turn& turn, const Slot& slot, co
 void settle(Turn& turn, const Slot& slot, WidthSearch& search, int width, const std::string& why) {
   search.width = width;
   search.settled = true;
+  if (why == kLate) {
+    search.stale_at = turn.now.mono + kLatenessLifetime;
+  }
   turn.info(fmt::format("{}Folding {} at once: {}", label(slot.id),
                         width == 1 ? "1 unit" : fmt::format("{} units", width), why));
 }
 
 void judge(Turn& turn, const Slot& slot, WidthSearch& search) {
   if (search.width > 1 && !is_in_time(turn, slot, search.samples, kTimeMargin)) {
-    settle(turn, slot, search, search.width - 1, "with more, units would be late");
+    settle(turn, slot, search, search.width - 1, kLate);
     return;
   }
   if (search.settled) {
@@ -194,6 +199,14 @@ void cap_width(Turn& turn, Slot& slot, int units, const Reason& reason) {
   const bool asked_for = slot.spec && slot.spec->sharing.units;
   turn.act(Log{asked_for ? log::Level::kWarning : log::Level::kInfo,
                label(slot.id) + to_string(*why_narrower(slot))});
+}
+
+void lift_old_limits(Slot& slot, MonoTime now) {
+  if (slot.sharing.cap && now >= slot.sharing.cap->until) {
+    slot.sharing.cap.reset();
+  }
+  std::erase_if(slot.sharing.searches,
+                [&](const auto& entry) { return now >= entry.second.stale_at.value_or(MonoTime::max()); });
 }
 
 std::optional<Reason> why_narrower(const Slot& slot) {

@@ -21,6 +21,8 @@ void measure_width(Turn& turn, Slot& slot, const Unit& oldest, const Run& run, s
                    Duration time);
 /// A core could not open the device beside the others, so the slot makes do with that many.
 void cap_width(Turn& turn, Slot& slot, int units, const Reason& reason);
+/// Lets the slot try for more units again, if what stopped it was long ago.
+void lift_old_limits(Slot& slot, MonoTime now);
 /// Why the slot folds fewer units than it was asked to, or than it might.
 std::optional<Reason> why_narrower(const Slot& slot);
 

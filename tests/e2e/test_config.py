@@ -352,3 +352,13 @@ def test_the_lifeline_stops_the_daemon_and_dump_gives_its_unit_up(mock, make_dae
     assert "there is no unit '7'" in once(daemon, "--dump", "7").stderr
     assert once(daemon, "--dump", "00").returncode == 0
     assert [upload.status for upload in mock.uploads] == ["dumped"]
+
+
+def test_deleting_the_last_slot_leaves_none_and_the_status_says_so(make_daemon):
+    daemon = make_daemon().start()
+    daemon.wait_for_reason("no project is configured")
+
+    send = [PLEATD, f"--data-directory={daemon.folder}", "--send-command=slot-delete 0"]
+    subprocess.run(send, check=True)
+
+    assert daemon.status()["slots"] == [] and "there is no slot to fold on" in problems(daemon)

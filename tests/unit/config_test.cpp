@@ -276,6 +276,21 @@ TEST(Edits, OfAnAutomaticSlotDeclareThemAll) {
   EXPECT_ERROR(edited("<config/>", {DeleteSlot{1}}, Reach::kLocal, automatic), "there is no slot 1");
 }
 
+TEST(Edits, ThatDeleteTheLastSlotLetNoAutomaticOneTakeItsPlace) {
+  const std::string text = "<config><slot id='0' type='CPU'/></config>";
+  const Values none_made{{"gpu", "false"}, {"smp", "false"}};
+
+  EXPECT_EQ(edited(text, {DeleteSlot{0}}).values, none_made);
+  EXPECT_EQ(edited("<config/>", {DeleteSlot{0}}, Reach::kNetwork, {{0, SlotType::kCpu}}).values, none_made);
+  EXPECT_EQ(edited(text, {DeleteSlot{0}, AddSlot{SlotType::kGpu}}).values, Values());
+}
+
+TEST(Edits, NeverSaveTheMaskAsALogin) {
+  EXPECT_ERROR(edited("<config><proxy v='a:b@host:1'/></config>",
+                      {SetOption{.name = "proxy", .value = "*****@host:2"}}),
+               "write the login out");
+}
+
 TEST(Edits, FromTheNetworkChooseNoCodeAndMayEchoWhatWasShown) {
   const std::string text = "<config><password v='pw'/><sandbox v='off'/><proxy v='a:b@host:1'/></config>";
 

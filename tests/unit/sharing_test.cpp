@@ -67,6 +67,10 @@ class SharedGpu : public testing::Test, public EngineDriver {
   std::size_t least_stepping = 0;
   std::vector<Delivery> sent;
   std::set<int> excluded;
+  /// A result makes another unit available.
+  bool generations_follow = false;
+  enum class Mps { kWorks, kMissing, kCrashesCores } mps = Mps::kWorks;
+  int stops = 0;
 
  private:
   UnitTerms offered(const UnitId& id) const {
@@ -86,6 +90,11 @@ class SharedGpu : public testing::Test, public EngineDriver {
       }
       if (launch.task == coreapi::Task::kSelfTest) {
         end(launch.run, coreapi::Outcome::kFinished);
+        continue;
+      }
+      if (launch.thread_percent > 0 && mps != Mps::kWorks) {
+        mps == Mps::kMissing ? send(LaunchFailed{launch.run, {Fault::kNoSharing, {"no MPS"}}})
+                             : send(CoreExited{.run = launch.run, .signal = SIGSEGV});
         continue;
       }
       send(CoreOpened{launch.run,
@@ -116,11 +125,13 @@ class SharedGpu : public testing::Test, public EngineDriver {
       report(take<ReleaseCore>().run, Phase::kStepping);
     } else if (asked<StopCore>()) {
       if (const RunId run = take<StopCore>().run; state.runs.contains(run)) {
+        stops += state.runs.at(run).held ? 0 : 1;
         end(run, coreapi::Outcome::kInterrupted);
       }
     } else if (asked<Send>()) {
       const Send upload = take<Send>();
       sent.push_back(upload.delivery);
+      units_on_offer = generations_follow ? std::max(0, units_on_offer) + 1 : units_on_offer;
       send(Sent{upload.unit});
     } else {
       return false;
@@ -208,8 +219,82 @@ TEST_F(SharedGpu, AFixedNumberIsKeptUpWithoutAGapAsUnitsEnd) {
 TEST_F(SharedGpu, WithFewerUnitsOnOfferEachGetsMoreOfTheCard) {
   units_on_offer = 2;
   begin(6);
-  fold_for(20s);
+  fold_for(80s);
   EXPECT_THAT(shares(), ElementsAre(100, 100));
+}
+
+TEST_F(SharedGpu, WithFewerUnitsOnOfferTheEndOfOneRestartsNoOther) {
+  total_steps = 300'000;
+  units_on_offer = 1;
+  generations_follow = true;
+  begin(4);
+  fold_for(100s);
+  units_on_offer = 1;
+  send(SetIntent{0, Intent::kFold});
+  fold_for(100s);
+  ASSERT_THAT(shares(), ElementsAre(100, 100));
+  stops = 0;
+
+  fold_for(1200s);
+
+  EXPECT_GE(sent.size(), 5);
+  EXPECT_LE(stops, sent.size()) << "only a new core may have guessed its share wrongly";
+}
+
+TEST_F(SharedGpu, AutoWidensAgainLongAfterAPauseMadeUnitsLate) {
+  begin(std::nullopt);
+  fold_for(200s);
+  send(SetIntent{0, Intent::kPause});
+  fold_for(2s);
+  pass(25h);
+  send(SetIntent{0, Intent::kFold});
+  fold_for(200s);
+  ASSERT_EQ(shares().size(), 1);
+
+  send(SetIntent{0, Intent::kPause});
+  fold_for(2s);
+  pass(7h);
+  total_steps = 400'000;
+  send(SetIntent{0, Intent::kFold});
+  fold_for(2400s);
+
+  EXPECT_EQ(slot().width, 4);
+}
+
+TEST_F(SharedGpu, LookingForMpsAgainLeavesNoGap) {
+  mps = Mps::kMissing;
+  total_steps = 3'700'000;
+  begin(std::nullopt);
+  fold_for(10s);
+  least_stepping = 1;
+  fold_for(3750s);
+
+  EXPECT_EQ(sent.size(), 1);
+  EXPECT_EQ(stops, 0);
+  EXPECT_EQ(least_stepping, 1);
+}
+
+TEST_F(SharedGpu, AnMpsUnderWhichCoresOnlyCrashIsGivenUp) {
+  mps = Mps::kCrashesCores;
+  begin(3);
+  fold_for(30s);
+  least_stepping = 1;
+  fold_for(30s);
+
+  EXPECT_EQ(least_stepping, 1);
+  EXPECT_THAT(sent, ElementsAre());
+  EXPECT_THAT(slot().notes.at(0).text, HasSubstr("cores fail under MPS"));
+}
+
+TEST_F(SharedGpu, ACoresReasonCannotPassForTheDaemonsWords) {
+  begin(2);
+  fold_for(10s);
+  end(stepping().front(), coreapi::Outcome::kRestart, "Cleaning up");
+  std::string log;
+  while (asked<Log>()) {
+    log += take<Log>().text + "\n";
+  }
+  EXPECT_THAT(log, HasSubstr("FS00: Cleaning up. The GPU was shared"));
 }
 
 TEST_F(SharedGpu, AProjectThatHasNotOptedInIsNeitherSharedNorFetchedForAFreeLane) {

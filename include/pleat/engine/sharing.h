@@ -30,6 +30,8 @@ struct WidthSearch {
 
   int width = 1;
   bool settled = false;
+  /// Set if deadlines ended it, as they may after a mere pause. The first unit after this starts it again.
+  std::optional<MonoTime> stale_at;
   /// By project: what its units did while all `width` were stepping, and the same with one unit fewer.
   std::map<int, Sample> samples;
   std::map<int, Sample> narrower;
@@ -50,6 +52,11 @@ struct Sharing {
   std::optional<Cap> cap;
   /// Since when the slot has had its full number of units stepping.
   std::optional<MonoTime> full_since;
+  /// The part of the GPU that each core should have, and since when.
+  int thread_percent = 0;
+  MonoTime thread_percent_since;
+  /// Units that have failed under MPS since the last checkpoint that was made under it.
+  std::set<std::string> failed;
   /// The request under way is for a unit to fold beside others.
   bool asking_beside = false;
   /// Those that were offered for that, and do not allow it.

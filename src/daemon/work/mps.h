@@ -18,6 +18,7 @@ class Mps {
   Mps(io::EventLoop& loop, const std::string& control, const std::string& gpu_uuid);
   ~Mps();
 
+  const std::string& gpu_uuid() const { return gpu_uuid_; }
   /// Where its clients find it.
   fs::path sockets() const { return folder_->path() / "sockets"; }
   /// The command that takes a stuck client off the card, after which it is safe to kill.

@@ -29,7 +29,7 @@ fs::path Supervisor::scratch_of(engine::RunId run) const {
 /// the card.
 std::shared_ptr<Mps> Supervisor::mps_for(const engine::PlannedSlot& slot) const {
   for (const auto& [run, entry] : entries_) {
-    if (entry.mps && entry.action.slot == slot.spec.id) {
+    if (entry.mps && entry.mps->gpu_uuid() == slot.gpu.value().uuid) {
       return entry.mps;
     }
   }
