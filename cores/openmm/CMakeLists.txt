@@ -25,6 +25,7 @@ function(pleat_core_program name prefix)
     snapshot.cpp start.cpp state_tester.cpp stepping.cpp topology.cpp tracked_file.cpp trial.cpp tuning.cpp
     unit.cpp viewer.cpp worker.cpp xml_outline.cpp)
   target_precompile_headers(${name} REUSE_FROM pleat_headers)
+  pleat_batch(${name})
   # Last in the search, because the environment has its own headers for OpenSSL and others.
   target_compile_options(${name} PRIVATE "SHELL:-idirafter ${prefix}/include")
   # OpenMM needs symbols that the compiler's own libstdc++ may lack.

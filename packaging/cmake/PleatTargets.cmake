@@ -16,6 +16,15 @@ if(PLEAT_SANITIZE STREQUAL thread)
   set_property(TARGET Boost::headers APPEND PROPERTY INTERFACE_COMPILE_DEFINITIONS BOOST_ASIO_DISABLE_FENCED_BLOCK)
 endif()
 
+# Compiles a target's C++ files several at a time, which shares the cost of their templates and so halves the time of
+# the build and of clang-tidy. Private names must therefore differ within a target.
+option(PLEAT_UNITY_BUILD "Compile several files at a time" ON)
+function(pleat_batch target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PLEAT_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 16)
+  # g++ takes a file in a batch for a header, in which a member of a private type would be a mistake.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endfunction()
+
 # pleat_precompile(NAME HEADER...) makes a target whose precompiled headers others reuse.
 function(pleat_precompile name)
   file(CONFIGURE OUTPUT ${name}.cpp CONTENT "")
@@ -35,6 +44,7 @@ function(pleat_module name)
   target_include_directories(pleat_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(pleat_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LINKS})
   target_precompile_headers(pleat_${name} REUSE_FROM pleat_headers)
+  pleat_batch(pleat_${name})
 endfunction()
 
 # pleat_program(NAME SOURCES ... [USES modules...] [LINKS libraries...]) makes a program in build/bin.
@@ -44,6 +54,7 @@ function(pleat_program name)
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_USES} ${ARG_LINKS})
   target_precompile_headers(${name} REUSE_FROM pleat_headers)
+  pleat_batch(${name})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endfunction()
 
@@ -55,5 +66,6 @@ function(pleat_test name)
   target_compile_options(${name}_test PRIVATE -O0)
   target_link_libraries(${name}_test PRIVATE ${ARG_USES} ${ARG_LINKS} pleat_test_support GTest::gmock_main)
   target_precompile_headers(${name}_test REUSE_FROM pleat_test_headers)
+  pleat_batch(${name}_test)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300 ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()

@@ -5,7 +5,6 @@
 namespace pleat::engine {
 namespace {
 
-constexpr Duration kWeek = std::chrono::weeks(1);
 constexpr WallTime kAMonday{std::chrono::days(4)};
 /// Far enough to find a window that daylight saving takes away for one week.
 constexpr Duration kSearchLimit = 3 * kWeek;

@@ -10,6 +10,8 @@
 
 namespace pleat::engine {
 
+inline constexpr Duration kWeek = std::chrono::weeks(1);
+
 class Calendar {
  public:
   /// Keeps references to both.

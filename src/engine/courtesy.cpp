@@ -11,7 +11,7 @@ namespace {
 using Seconds = std::chrono::duration<double>;
 
 /// The wall clock can jump, and the monotonic one stands still in a sleep.
-constexpr Duration kWallClockWatch = 1min;
+constexpr Duration kRuleClockWatch = 1min;
 constexpr Duration kReadingLifetime = 10s;
 /// How long the share of open time remembers, and how much open time it assumes at the start.
 constexpr Seconds kShareMemory = std::chrono::days(7);
@@ -137,7 +137,7 @@ void wake_for_rules(Turn& turn, const Slot& slot) {
   for (const std::optional<WallTime>& time :
        {slot.paused_until, calendar_of(turn.state, slot).next_change(turn.now.wall)}) {
     if (time) {
-      turn.wake_by(turn.now.mono + std::min(*time - turn.now.wall, kWallClockWatch));
+      turn.wake_by(turn.now.mono + std::min(*time - turn.now.wall, kRuleClockWatch));
     }
   }
   if (rules.watches_presence()) {

@@ -13,7 +13,6 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-constexpr Duration kWeek = std::chrono::weeks(1);
 /// Beyond this a deadline is no constraint, and not worth counting out.
 constexpr Duration kHorizon = std::chrono::years(1);
 /// A machine that was only busy must not avoid a project for ever.

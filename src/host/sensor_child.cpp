@@ -16,7 +16,7 @@ namespace pleat::host {
 namespace {
 
 constexpr std::string_view kSensorsFlag = "--read-sensors";
-constexpr std::string_view kMark = "pleat-reading";
+constexpr std::string_view kReadingMark = "pleat-reading";
 constexpr int kFirstCardArgument = 3;
 constexpr int kArgumentsPerCard = 5;
 constexpr std::size_t kFields = 7;
@@ -44,7 +44,7 @@ io::ProcessSpec sensor_process(const std::vector<SensedCard>& cards, const fs::p
 
 std::optional<std::pair<int, SensorReading>> decode_reading(std::string_view line) {
   const std::vector<std::string> fields = split(line, "\t");
-  if (fields.size() != kFields || fields[0] != kMark) {
+  if (fields.size() != kFields || fields[0] != kReadingMark) {
     return std::nullopt;
   }
   return std::pair(parse_number<int>(fields[1]).value_or(-1),
@@ -69,7 +69,7 @@ std::optional<int> run_sensors_if_asked(int argc, char** argv) {
     for (auto& [key, sensors] : cards) {
       const SensorReading reading = sensors.read(mono_now());
       // A driver may have left a line of its own unfinished.
-      fmt::print("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\n", kMark, key, field(reading.temperature_c),
+      fmt::print("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\n", kReadingMark, key, field(reading.temperature_c),
                  field(reading.power_w), field(reading.others_percent), field(reading.why_no_temperature),
                  field(reading.why_others_hidden));
     }

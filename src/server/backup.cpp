@@ -13,7 +13,7 @@ namespace {
 /// A backup is a server's folder but for its database's place, so that nobody serves it by mistake and the
 /// next backup overwrites nothing that is in use.
 constexpr const char* kBackupDatabase = "backup.db";
-constexpr std::chrono::seconds kProgressPeriod{2};
+constexpr std::chrono::seconds kCopyReportPeriod{2};
 
 class PayloadCopier {
  public:
@@ -48,7 +48,7 @@ class PayloadCopier {
 
   void summarize() {
     report_(fmt::format("Payloads: {} copied, {} already there", copied_, present_));
-    next_report_ = mono_now() + kProgressPeriod;
+    next_report_ = mono_now() + kCopyReportPeriod;
   }
 
  private:
@@ -57,7 +57,7 @@ class PayloadCopier {
   const Report& report_;
   std::int64_t copied_ = 0;
   std::int64_t present_ = 0;
-  MonoTime next_report_ = mono_now() + kProgressPeriod;
+  MonoTime next_report_ = mono_now() + kCopyReportPeriod;
 };
 
 void copy_state(Database& database, const PayloadStore& store, const std::string& location,

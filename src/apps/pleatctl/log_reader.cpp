@@ -8,14 +8,14 @@
 namespace pleat {
 namespace {
 
-constexpr std::size_t kMaxLineBytes = 16 << 10;
+constexpr std::size_t kMaxLogLineBytes = 16 << 10;
 constexpr std::size_t kMaxMessageBytes = 1 << 20;
 
 }  // namespace
 
 LogReader::LogReader(const control::DaemonAddress& address, std::string_view how,
                      std::function<void(std::string_view)> on_line)
-    : address_(address), connection_(address, Duration()), lines_(kMaxLineBytes, std::move(on_line)) {
+    : address_(address), connection_(address, Duration()), lines_(kMaxLogLineBytes, std::move(on_line)) {
   connection_.send(fmt::format("log-updates {}", how));
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMaxLineBytes = 4096;
+constexpr std::size_t kMaxReadingBytes = 4096;
 constexpr Duration kLongestSilence = 30s;
 constexpr Duration kRestartDelay = 10s;
 
@@ -36,7 +36,7 @@ void SensorWatch::start() {
     io::ProcessSpec spec = host::sensor_process(cards_, services_.settings()->sysfs_root);
     spec.descriptors[STDOUT_FILENO] = pipe.write.get();
     child_ = std::make_shared<io::Process>(spec);
-    lines_.emplace(kMaxLineBytes, [this](std::string_view line) { hear(line); });
+    lines_.emplace(kMaxReadingBytes, [this](std::string_view line) { hear(line); });
     output_.emplace(
         services_.loop, std::move(pipe.read), [this](std::string_view bytes) { lines_->write(bytes); },
         [this] { fail("its driver crashed when it was asked"); });
