@@ -11,13 +11,13 @@ find_package(SQLiteCpp REQUIRED)
 
 # Defines pleat::NAME. Programs link the shared library, so that fixes arrive through the distribution. A program with
 # the property PLEAT_SELF_CONTAINED (the core, which runs on hosts that we do not control) links the static one.
-# So does one with PLEAT_PORTABLE (the tarball's), except that it shares libcrypto with the host's libssl and libcurl.
+# So does one with PLEAT_PORTABLE (the tarball's), except that it shares libcrypto and zlib with the host's libssl and libcurl.
 function(pleat_find_library name)
   find_library(PLEAT_${name}_SHARED lib${name}.so REQUIRED)
   find_library(PLEAT_${name}_STATIC lib${name}.a REQUIRED)
   add_library(pleat::${name} INTERFACE IMPORTED)
   set(static "$<BOOL:$<TARGET_PROPERTY:PLEAT_SELF_CONTAINED>>")
-  if(NOT name STREQUAL crypto)
+  if(NOT name MATCHES "^(crypto|z)$")
     set(static "$<OR:${static},$<BOOL:$<TARGET_PROPERTY:PLEAT_PORTABLE>>>")
   endif()
   target_link_libraries(pleat::${name} INTERFACE "$<IF:${static},${PLEAT_${name}_STATIC},${PLEAT_${name}_SHARED}>")

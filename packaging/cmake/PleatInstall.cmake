@@ -31,7 +31,8 @@ function(pleat_install_program name component)
   # The tarball's copy is the same objects with libarchive linked in, since the shared one drags in 30 MB of ICU.
   add_executable(${name}-portable EXCLUDE_FROM_ALL $<TARGET_OBJECTS:${name}>)
   target_link_libraries(${name}-portable PRIVATE $<TARGET_PROPERTY:${name},LINK_LIBRARIES>)
-  target_link_options(${name}-portable PRIVATE LINKER:--exclude-libs,ALL)
+  # Parts of libarchive that are dropped name libraries that libcurl needs too, which ld would otherwise insist on.
+  target_link_options(${name}-portable PRIVATE LINKER:--exclude-libs,ALL,--allow-shlib-undefined)
   set_target_properties(${name}-portable PROPERTIES
     PLEAT_PORTABLE ON LINKER_LANGUAGE CXX OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/portable)
   add_dependencies(package-inputs ${name}-manual ${name}-portable)

@@ -27,7 +27,7 @@ using Groups = std::map<std::string, Group>;
 /// In the order of engine::Outcome. A duplicate was delivered and earned nothing.
 constexpr EnumNames<engine::Outcome, 8> kResults{
     {"credited", "rejected", "rejected", "expired", "failed", "dumped", "dumped", "aborted"}};
-constexpr EnumNames<log::Level, 4> kLevels{{"I3", "I1", "W ", "E "}};
+constexpr EnumNames<log::Level, 4> kV8Levels{{"I3", "I1", "W ", "E "}};
 constexpr std::array<std::pair<const char*, bool GroupConfig::*>, 7> kGroupFlags{{
     {"on_idle", &GroupConfig::on_idle},
     {"on_battery", &GroupConfig::on_battery},
@@ -319,7 +319,7 @@ class V8Session : public StreamSession {
     if (colon < 2 || colon == std::string::npos || text.starts_with('*') || line.text.size() == text.size()) {
       return text;
     }
-    return fmt::format("{}:{}:{}{}{}", text.substr(colon - 2, 8), kLevels.of(line.level),
+    return fmt::format("{}:{}:{}{}{}", text.substr(colon - 2, 8), kV8Levels.of(line.level),
                        line.unit ? fmt::format("WU{}:", *line.unit) : "",
                        line.slot ? fmt::format("FS{:02}:", *line.slot) : "", line.text);
   }
