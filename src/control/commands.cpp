@@ -46,19 +46,35 @@ void give_up(Backend& backend, const std::string& unit, engine::Delivery deliver
   backend.submit(engine::GiveUp{found->record.terms.id, delivery});
 }
 
+namespace {
+
+bool changes_password(const config::Edit& edit) {
+  const auto* set = std::get_if<config::SetOption>(&edit);
+  return set != nullptr && set->value != config::kMask &&
+         config::find_option(set->name) == config::find_option("password");
+}
+
+}  // namespace
+
 void edit_options(Backend& backend, const std::vector<config::Edit>& edits, Rights rights) {
   if (rights < Rights::kOperator) {
     throw Error("changing options needs the password");
   }
   const config::Config& config = backend.options().config();
   // Whoever could replace the password could then give it, and read the secrets.
-  const bool replaces_password = std::ranges::any_of(edits, [](const config::Edit& edit) {
-    const auto* set = std::get_if<config::SetOption>(&edit);
-    return set != nullptr && set->value != config::kMask &&
-           config::find_option(set->name) == config::find_option("password");
+  const config::Lookup option(config.values);
+  const bool has_secrets = !option.text("passkey").empty() || !option.text("proxy-pass").empty() ||
+                           option.text("proxy").find('@') != std::string::npos;
+  const bool unproven = std::ranges::any_of(edits, changes_password) && rights < Rights::kAuthenticated;
+  const bool sets_password = std::ranges::any_of(edits, [](const config::Edit& edit) {
+    return changes_password(edit) && !std::get<config::SetOption>(edit).value.value_or("").empty();
   });
-  if (replaces_password && rights < Rights::kAuthenticated &&
-      !config::Lookup(config.values).text("password").empty()) {
+  if (unproven && sets_password && option.text("password").empty() && has_secrets) {
+    throw Error(
+        "the first password would show the passkey and the proxy's login, so set it with pleatctl or in "
+        "config.xml");
+  }
+  if (unproven && !option.text("password").empty()) {
     throw Error("changing the password needs the present one; give it first, or edit config.xml");
   }
   if (!edits.empty()) {

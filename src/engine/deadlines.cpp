@@ -17,8 +17,6 @@ using Seconds = std::chrono::duration<double>;
 constexpr Duration kHorizon = std::chrono::years(1);
 /// A machine that was only busy must not avoid a project for ever.
 constexpr Duration kProjectMemory = 24h;
-/// A server without hand-back gets no checkpoint, so the work is lost and the case must be twice as clear.
-constexpr double kDumpMargin = 2;
 
 Duration rounded(Seconds time) {
   return std::chrono::duration_cast<Duration>(std::min<Seconds>(time, std::chrono::years(100)));
@@ -90,8 +88,10 @@ void give_up_if_hopeless(Turn& turn, Unit& unit) {
   const Slot& slot = turn.state.slots.at(unit.slot);
   const Run* run = run_of(turn.state, unit);
   // Once the deadline seems to have passed the clock may be wrong, so the server has the last word.
-  if (unit.phase != Phase::kReady || unit.delivery || unit.best_steps_per_s <= 0 || !slot.spec ||
-      turn.now.wall >= unit.terms.deadline) {
+  // And a unit whose checkpoint cannot travel is kept, since a changed setting must never discard work.
+  const bool can_travel = unit.terms.extended && unit.core && unit.core->native;
+  if (!can_travel || unit.phase != Phase::kReady || unit.delivery || unit.best_steps_per_s <= 0 ||
+      !slot.spec || turn.now.wall >= unit.terms.deadline) {
     unit.hopeless_since.reset();
     return;
   }
@@ -101,7 +101,7 @@ void give_up_if_hopeless(Turn& turn, Unit& unit) {
   const Seconds allowed = scheduled_time(turn.state, slot, unit.terms.deadline, turn.now);
   // Whoever mistypes a schedule has this long to mend it.
   const Duration grace = part_of_life(unit, 20, 1h);
-  if (needed <= allowed * (unit.terms.extended ? 1 : kDumpMargin)) {
+  if (needed <= allowed) {
     unit.hopeless_since.reset();
     turn.wake_by(turn.now.mono + grace);
     return;
@@ -110,7 +110,7 @@ void give_up_if_hopeless(Turn& turn, Unit& unit) {
   turn.wake_by(*unit.hopeless_since + grace);
   if (turn.now.mono >= *unit.hopeless_since + grace) {
     unit.hopeless_since.reset();
-    unit.delivery = unit.terms.extended ? Delivery::kHandedBack : Delivery::kDumped;
+    unit.delivery = Delivery::kHandedBack;
     unit.failure = fmt::format("it needs {} more, and this slot has {} before its deadline",
                                format_duration(rounded(needed)), format_duration(rounded(allowed)));
     turn.warn(fmt::format("{}Handing the unit back, since {}. Allow more hours or a higher usage",

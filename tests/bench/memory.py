@@ -129,9 +129,7 @@ def main():
     if idle:
         busy, resident, private, wake_ups = idle
         print(f"pleatd, just afterwards: {busy:.1f} MiB resident")
-        print(
-            f"pleatd, idle: {resident:.1f} MiB resident, {private:.1f} of it private; {wake_ups:.2f} wake-ups a second"
-        )
+        print(f"pleatd, idle: {resident:.1f} MiB, {private:.1f} private; {wake_ups:.2f} wake-ups a second")
         if resident >= IDLE_TARGET_MIB or wake_ups >= 1:
             sys.exit(f"the target is to idle under {IDLE_TARGET_MIB} MiB and one wake-up a second")
     if max(peaks) >= TARGET_MIB:

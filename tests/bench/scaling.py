@@ -46,7 +46,8 @@ def add_history(daemon, units):
     daemon.start().status()
     daemon.stop()
     with contextlib.closing(sqlite3.connect(daemon.folder / "pleat.db")) as database, database:
-        columns = "id, assigned, closed, outcome, credit, project, run, clone, gen, slot, platform, ns_per_day, failure"
+        columns = "id, assigned, closed, outcome, credit, project, run, clone, gen, slot, platform, "
+        columns += "ns_per_day, failure"
         when = "2026-01-01T00:00:00Z"
         rows = (
             (f"{n:043}", when, when, "credited", 1000, 1, 0, 0, n, 0, "CUDA", 100, "") for n in range(units)
@@ -86,15 +87,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=int, default=20)
     options = parser.parse_args()
-    print(
-        "| Slots | History | Processor, ms a second for each slot | One status, ms | Start-up, s | MiB |\n|---|---|---|---|---|---|"
-    )
+    print("| Slots | History | Processor, ms a second for each slot | One status, ms | Start-up, s | MiB |")
+    print("|---" * 6 + "|")
     cost = {}
     for slots, history in [(1, 0), (8, 0), (64, 0), (64, 100_000)]:
         with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
             each, status, start_up, memory = measure(Path(folder), slots, history, options.seconds)
         print(
-            f"| {slots} | {history:,} | {each * 1000:.2f} | {status * 1000:.1f} | {start_up:.2f} | {memory:.1f} |",
+            f"| {slots} | {history:,} | {each * 1000:.2f} | "
+            f"{status * 1000:.1f} | {start_up:.2f} | {memory:.1f} |",
             flush=True,
         )
         cost[slots, history] = each

@@ -57,7 +57,7 @@ def one_at_a_time(folder, system, steps, bare, options):
 
 
 class Odometer:
-    """The steps that a daemon has made, over all of its units. A unit that is gone has made all of its own."""
+    """The steps of all of a daemon's units. One that is gone has made all of its own."""
 
     def __init__(self, daemon, steps):
         self.daemon, self.steps, self.reached, self.stepping = daemon, steps, {}, 0

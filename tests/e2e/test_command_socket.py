@@ -94,6 +94,13 @@ def test_secrets_are_shown_only_on_control_sock_or_after_auth(start, connect):
     assert client.ask("options passkey password", "options") == {"passkey": PASSKEY, "password": "sesame"}
 
 
+def test_a_first_password_over_tcp_is_no_way_to_the_passkey(start, connect):
+    daemon = start(f"<passkey v='{PASSKEY}'/>")
+
+    assert "set it with pleatctl" in connect(daemon).ask("option password mine", "error")
+    daemon.ctl("set", "password", "mine")
+
+
 def test_auth_with_no_password_set_reveals_nothing(start, connect):
     client = connect(start(passkey=PASSKEY))
 

@@ -414,20 +414,30 @@ TEST_F(Guest, APausedUnitGoesBackOnlyWhenResumingAtOnceWouldBeTooLate) {
   EXPECT_EQ(history_.at(0).outcome, Outcome::kHandedBack);
 }
 
-TEST_F(Guest, APlainServersUnitIsDumpedOnlyInAClearCaseAndNeverForAJumpOfTheClock) {
+TEST_F(Guest, NoSettingDiscardsAUnitWhoseServerTakesNoCheckpoint) {
   extended_ = false;
   total_steps_ = 60 * 3600;
   deadline_ = 48h;
   configure({});
   pass(3h);
+  configure({{"gpu-usage", "10"}});
+  pass(6h);
+  EXPECT_TRUE(history_.empty());
+}
+
+TEST_F(Guest, AJumpOfTheClockHandsNothingBackButALowerUsageDoes) {
+  total_steps_ = 40 * 3600;
+  deadline_ = 48h;
+  configure({});
+  pass(1h);
   engine_.now.wall += 9000h;
   pass(3h);
   engine_.now.wall -= 9000h;
   EXPECT_TRUE(history_.empty());
 
   configure({{"gpu-usage", "50"}});
-  pass(2h);
-  EXPECT_EQ(history_.at(0).outcome, Outcome::kDumped);
+  pass(3h);
+  EXPECT_EQ(history_.at(0).outcome, Outcome::kHandedBack);
   EXPECT_EQ(downloads_, 1) << "its own measurement declines the next";
 }
 
