@@ -315,7 +315,10 @@ Issued issue(Site& site, const Exchange& exchange, const DispatchLimits& limits,
     require_room(site, exchange.request().client_id, limits, now);
     claim = claim_unit(site, project_of(*catalog, assignment, now), exchange, now);
   }
-  if (!claim && !(claim = earlier_claim(site, exchange, now))) {
+  if (!claim) {
+    claim = earlier_claim(site, exchange, now);
+  }
+  if (!claim) {
     throw Unavailable("the unit changed while it was being packed", kAskAgain);
   }
   const Unit& unit = claim->unit;

@@ -64,9 +64,8 @@ void pack_folder(const fs::path& folder, const fs::path& tar) {
       names.push_back(entry.path().lexically_relative(folder));
     }
   }
-  std::ranges::sort(names);
-  std::ranges::stable_partition(names,
-                                [](const std::string& name) { return name == unitfile::kFinalStateFile; });
+  std::ranges::sort(
+      names, {}, [](const std::string& name) { return std::pair(name != unitfile::kFinalStateFile, name); });
   OutputFile output(tar);
   archive::TarWriter writer(output);
   for (const std::string& name : names) {

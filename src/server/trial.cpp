@@ -39,7 +39,7 @@ std::string last_lines(const fs::path& folder, const io::Captured& captured) {
   const fs::path log = folder / coreapi::kLogFile;
   std::vector<std::string> lines =
       split((fs::exists(log) ? read_file(log) : captured.output) + captured.errors, "\r\n");
-  lines.erase(lines.begin(), lines.end() - std::min(lines.size(), kLinesShown));
+  lines.erase(lines.begin(), lines.end() - static_cast<std::ptrdiff_t>(std::min(lines.size(), kLinesShown)));
   std::string text;
   for (const std::string& line : lines) {
     text += "\n  " + printable(line);

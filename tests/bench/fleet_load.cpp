@@ -147,6 +147,7 @@ void measure_signatures(const PrivateKey& server, const PrivateKey& client, doub
   std::mutex mutex;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(std::thread::hardware_concurrency());
     for (unsigned i = 0; i < std::thread::hardware_concurrency(); ++i) {
       threads.emplace_back([&] {
         while (seconds_since(start) < seconds) {

@@ -70,12 +70,11 @@ def context_switches(pid):
 def idle_cost(daemon, seconds):
     # While it still removes the unit's files, each wait for the disk would count.
     wait_until(lambda: not daemon.status()["units"], "the unit's removal")
-    busy = daemon.memory_mib("VmRSS")
     time.sleep(5)
     before = context_switches(daemon.process.pid)
     time.sleep(seconds)
     wake_ups = (context_switches(daemon.process.pid) - before) / seconds
-    return busy, daemon.memory_mib("VmRSS"), daemon.memory_mib("RssAnon"), wake_ups
+    return daemon.memory_mib("VmRSS"), daemon.memory_mib("RssAnon"), wake_ups
 
 
 def fold_one(megabytes, extensions, idle_seconds):
@@ -127,8 +126,7 @@ def main():
         print(f"{name:12}{down:9.0f}{up:9.0f}{peak:18.1f}{server_peak:18.1f}", flush=True)
         peaks.append(peak)
     if idle:
-        busy, resident, private, wake_ups = idle
-        print(f"pleatd, just afterwards: {busy:.1f} MiB resident")
+        resident, private, wake_ups = idle
         print(f"pleatd, idle: {resident:.1f} MiB, {private:.1f} private; {wake_ups:.2f} wake-ups a second")
         if resident >= IDLE_TARGET_MIB or wake_ups >= 1:
             sys.exit(f"the target is to idle under {IDLE_TARGET_MIB} MiB and one wake-up a second")

@@ -137,7 +137,7 @@ class Card {
   double chip_ = 0;
   double cooler_ = 0;
   MonoTime now_;
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): the test must be repeatable.
   std::uniform_real_distribution<double> noise_{-0.7, 0.7};
 };
 
