@@ -28,12 +28,14 @@ static struct Readings readings(void) {
   snprintf(path, sizeof path, "%s.conf", self.dli_fname);
   FILE* file = fopen(path, "r");
   if (file != NULL) {
+    // NOLINTBEGIN(bugprone-unchecked-string-to-number-conversion): the test wrote the file.
     if (fscanf(file, "%63s %d %d", now.uuid, &now.degrees, &now.milliwatts) == 3) {
       while (now.count < kMaxProcesses &&
              fscanf(file, "%u %u", &now.samples[now.count].pid, &now.samples[now.count].compute) == 2) {
         ++now.count;
       }
     }
+    // NOLINTEND(bugprone-unchecked-string-to-number-conversion)
     fclose(file);
   }
   return now;
@@ -44,6 +46,7 @@ static int give(int value, unsigned* out) {
   return value < 0 ? kNotSupported : kSuccess;
 }
 
+// NOLINTBEGIN(readability-identifier-naming)
 const char* nvmlErrorString(int code) {
   return code == kNoDriver ? "Driver Not Loaded" : "Not Found";
 }
@@ -72,3 +75,4 @@ int nvmlDeviceGetProcessUtilization(void* card, struct Sample* samples, unsigned
   *count = now.count;
   return now.count > 0 ? kSuccess : kNotFound;
 }
+// NOLINTEND(readability-identifier-naming)
