@@ -63,15 +63,16 @@ void edit_options(Backend& backend, const std::vector<config::Edit>& edits, Righ
   const config::Config& config = backend.options().config();
   // Whoever could replace the password could then give it, and read the secrets.
   const config::Lookup option(config.values);
-  const bool has_secrets = !option.text("passkey").empty() || !option.text("proxy-pass").empty() ||
-                           option.text("proxy").find('@') != std::string::npos;
+  const bool has_secrets =
+      !option.text("passkey").empty() || !option.text("proxy-pass").empty() ||
+      (option.text("proxy") + option.text("assignment-servers")).find('@') != std::string::npos;
   const bool unproven = std::ranges::any_of(edits, changes_password) && rights < Rights::kAuthenticated;
   const bool sets_password = std::ranges::any_of(edits, [](const config::Edit& edit) {
     return changes_password(edit) && !std::get<config::SetOption>(edit).value.value_or("").empty();
   });
   if (unproven && sets_password && option.text("password").empty() && has_secrets) {
     throw Error(
-        "the first password would show the passkey and the proxy's login, so set it with pleatctl or in "
+        "the first password would show the passkey and any login, so set it with pleatctl or in "
         "config.xml");
   }
   if (unproven && !option.text("password").empty()) {

@@ -112,7 +112,10 @@ void count_open_time(Turn& turn, Slot& slot) {
     const Seconds passed = turn.now.mono - last->first;
     const double kept = std::max(0.0, 1 - passed / kShareMemory);
     conduct.scheduled_s = conduct.scheduled_s * kept + passed.count();
-    conduct.open_s = conduct.open_s * kept + (last->second ? passed.count() : 0);
+    // Time under active-usage or the thermostat counts for as much as it gets done.
+    const double worth =
+        last->second ? 1.0 * usage_percent(turn.state, slot, turn.now) / slot.spec->rules.usage_percent : 0;
+    conduct.open_s = conduct.open_s * kept + worth * passed.count();
   }
   if (!is_stopped_by_user(slot) && calendar_of(turn.state, slot).is_open(turn.now.wall)) {
     conduct.counted = {turn.now.mono, !interruption(turn.state, slot, turn.now)};
@@ -127,6 +130,8 @@ void throttle(Turn& turn, RunId id, int usage) {
   // The speed so far no longer says when the unit will end, unless this is only the thermostat's trim.
   if (run.first_step && std::abs(usage - run.usage_percent) * 4 > run.usage_percent) {
     run.first_step = {run.stepped_at, run.progress.step};
+    // Nor may silence at the old usage count as a stall at the new one.
+    run.advanced_at = turn.now.mono;
   }
   run.usage_percent = usage;
   turn.act(ThrottleCore{id, usage});

@@ -90,7 +90,11 @@ void on_event(Turn& turn, const SensorsRead& event) {
   if (rules.yield_percent) {
     weigh_other_programs(conduct, *rules.yield_percent, turn.now.mono);
   }
-  // Without a reading the thermostat stays where it was, which is the safer guess.
+  // Without a reading the thermostat stays where it was, which is the safer guess. But a resting card may
+  // stop answering, and would then be waited for without end.
+  if (!reading.temperature_c && conduct.thermostat.overheated()) {
+    conduct.thermostat = {};
+  }
   if (rules.max_temperature_c && reading.temperature_c) {
     conduct.thermostat.observe(*reading.temperature_c, *rules.max_temperature_c,
                                usage_ceiling(turn.state, slot, turn.now), turn.now.mono);

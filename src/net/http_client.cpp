@@ -238,16 +238,24 @@ std::size_t RateLimit::piece(std::size_t most) const {
 }
 
 void RateLimit::pass(std::size_t bytes, const std::stop_token& stop) {
-  using Clock = std::chrono::steady_clock;
+  const auto now = std::chrono::steady_clock::now();
+  if (const auto turn = reserve(bytes, now); turn > now) {
+    std::unique_lock lock(mutex_);
+    std::condition_variable_any().wait_until(lock, stop, turn, [] { return false; });
+  }
+}
+
+std::chrono::steady_clock::time_point RateLimit::reserve(std::size_t bytes,
+                                                         std::chrono::steady_clock::time_point now) {
   const std::uint64_t rate = rate_;
   if (rate == 0) {
-    return;
+    return now;
   }
-  std::unique_lock lock(mutex_);
+  const std::lock_guard lock(mutex_);
   // A little unused time is kept, or every late wake-up would lower the rate.
-  const Clock::time_point turn = std::max(free_at_, Clock::now() - Duration(1000 / kPiecesPerSecond));
+  const auto turn = std::max(free_at_, now - Duration(1000 / kPiecesPerSecond));
   free_at_ = turn + std::chrono::nanoseconds(bytes * std::nano::den / rate);
-  std::condition_variable_any().wait_until(lock, stop, turn, [] { return false; });
+  return turn;
 }
 
 Traffic traffic() {

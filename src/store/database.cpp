@@ -229,11 +229,16 @@ std::uint64_t Database::closed_count() const {
 }
 
 std::vector<ClosedUnit> Database::history(std::size_t limit) const {
-  SQLite::Statement row(*db_, "SELECT * FROM history ORDER BY rowid DESC LIMIT ?");
-  row.bind(1, static_cast<std::int64_t>(std::min<std::size_t>(limit, INT64_MAX)));
   std::vector<ClosedUnit> units;
-  while (row.executeStep()) {
-    units.push_back(read_closed(row));
+  try {
+    SQLite::Statement row(*db_, "SELECT * FROM history ORDER BY rowid DESC LIMIT ?");
+    row.bind(1, static_cast<std::int64_t>(std::min<std::size_t>(limit, INT64_MAX)));
+    while (row.executeStep()) {
+      units.push_back(read_closed(row));
+    }
+  } catch (const SQLite::Exception& error) {
+    log::warning("Cannot read the history in {}: {}. No work is at risk; check the disk", path_.string(),
+                 error.what());
   }
   return units;
 }

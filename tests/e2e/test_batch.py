@@ -151,6 +151,10 @@ def test_a_unit_passes_from_job_to_job_and_outlasts_an_absent_server(tmp_path, s
     assert_whole(lab, LONG)
 
 
+def test_a_job_that_may_not_ask_for_work_ends(make_mock, make_daemon):
+    assert make_daemon(make_mock(), fold_anon=False, **IMPATIENT).start().wait() == 4
+
+
 def test_the_slurm_script_succeeds_when_no_work_is_left_and_takes_no_gpu_unasked(make_mock, make_daemon):
     mock = make_mock(units=2)
     job = make_daemon(mock, gpu=True, no_work_wait="1s")

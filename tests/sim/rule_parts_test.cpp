@@ -7,6 +7,7 @@
 #include "pleat/base/error.h"
 #include "pleat/config/options.h"
 #include "pleat/engine/thermostat.h"
+#include "pleat/net/http_client.h"
 
 #include "../../src/engine/calendar.h"
 
@@ -29,6 +30,23 @@ const host::TimeZone kBerlin{{{WallTime::min(), 1h}, {at("03-29T01:00"), 2h}, {a
 
 Duration week_of(std::string_view schedule) {
   return Calendar(config::parse_schedule(schedule), kUtc).open_time(at("01-07T12:34"), at("01-14T12:34"));
+}
+
+TEST(Bandwidth, HoldsItsRateSavesNoneUpAndFollowsAChange) {
+  net::RateLimit limit;
+  std::chrono::steady_clock::time_point now(std::chrono::hours(1));
+  const auto seconds_for_a_megabyte = [&](std::uint64_t rate) {
+    limit.set(rate);
+    const auto start = now += std::chrono::hours(1);
+    for (int piece = 0; piece < 1000; ++piece) {
+      now = std::max(now, limit.reserve(1000, now));
+    }
+    return std::chrono::duration<double>(now - start).count();
+  };
+
+  EXPECT_NEAR(seconds_for_a_megabyte(10'000), 100, 0.5);
+  EXPECT_NEAR(seconds_for_a_megabyte(50'000), 20, 0.5);
+  EXPECT_EQ(seconds_for_a_megabyte(0), 0);
 }
 
 TEST(Grammar, ABadValueGetsAnExample) {

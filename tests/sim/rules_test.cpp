@@ -441,6 +441,25 @@ TEST_F(Guest, AJumpOfTheClockHandsNothingBackButALowerUsageDoes) {
   EXPECT_EQ(downloads_, 1) << "its own measurement declines the next";
 }
 
+TEST_F(Guest, HoursAtALowerUsageCountForLess) {
+  configure({{"active-usage", "20"}});
+  pass(12h);
+  send(GiveUp{unit_.terms.id});
+
+  EXPECT_NEAR(request_.hours_per_week, 168 * (12 + 0.2 * 12) / 24, 3);
+}
+
+TEST_F(Guest, AnOverheatedCardThatStopsAnsweringIsNotWaitedForWithoutEnd) {
+  reading_.temperature_c = 95;
+  configure({{"max-temperature", "70"}});
+  pass(20min, 2s);
+  ASSERT_FALSE(core_);
+
+  reading_.temperature_c.reset();
+  pass(1min, 2s);
+  EXPECT_TRUE(core_);
+}
+
 TEST_F(Guest, HoursThatGamesTookAreExpectedToGoAgain) {
   estimate_ = 40h;
   deadline_ = 48h;

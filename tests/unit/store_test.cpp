@@ -29,6 +29,12 @@ class Store : public testing::Test {
                    33.5};
 };
 
+TEST_F(Store, AHistoryThatCannotBeReadIsNoReasonToStop) {
+  const Database database(path_);
+  SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec("DROP TABLE history");
+  EXPECT_TRUE(database.history(10).empty());
+}
+
 TEST_F(Store, GivesBackWhatWasCommitted) {
   Database(path_).commit(
       {unit_, SlotRecord{1, "gpu:01:00:00", Intent::kPause, "hash", WallTime(Duration(1234))},

@@ -34,6 +34,8 @@ class RateLimit {
   std::size_t piece(std::size_t most) const;
   /// Waits until the bytes that were moved before these have had their time.
   void pass(std::size_t bytes, const std::stop_token& stop);
+  /// Books the bytes, and returns when that wait ends.
+  std::chrono::steady_clock::time_point reserve(std::size_t bytes, std::chrono::steady_clock::time_point now);
 
  private:
   std::atomic<std::uint64_t> rate_ = 0;

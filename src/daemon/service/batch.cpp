@@ -160,7 +160,7 @@ std::optional<Ending> Batch::lack_of_work(const engine::Status& status) {
   if (all_broken) {
     return Ending::kCannotFold;
   }
-  if (services_.settings()->assignment_servers.empty()) {
+  if (engine::to_policy(*services_.settings()).cannot_fetch) {
     return Ending::kNoServer;
   }
   return failure_ ? std::optional(ending_for(failure_->fault)) : std::nullopt;
