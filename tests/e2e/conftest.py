@@ -1,8 +1,10 @@
 import contextlib
 
 import pytest
+from support import made_up
 from support.daemon import Daemon, slim_tar
 from support.server import Server
+from support.v8_server import core_archive
 
 
 @pytest.fixture
@@ -23,3 +25,16 @@ def make_daemon(tmp_path, stack):
         return stack.enter_context(Daemon(tmp_path / name, server, **options))
 
     return make
+
+
+@pytest.fixture(scope="module")
+def core(tmp_path_factory):
+    """An archive that the server can publish, of a core that does nothing."""
+    path = tmp_path_factory.mktemp("core") / "core.tar"
+    path.write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, compression=""))
+    return path
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    return made_up.write_inputs(tmp_path / "inputs")

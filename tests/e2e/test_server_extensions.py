@@ -14,22 +14,10 @@ from support.made_up import packed_state, result, unit_files
 from support.paths import is_sanitized
 from support.proxy import LOST_REPLY, Fault, Proxy
 from support.server import BACKENDS, Server
-from support.v8_server import core_archive, flip
+from support.v8_server import flip
 from support.waiting import wait_until
 
 LOST = (OSError, http.client.HTTPException)
-
-
-@pytest.fixture(scope="module")
-def core(tmp_path_factory):
-    path = tmp_path_factory.mktemp("core") / "core.tar"
-    path.write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, compression=""))
-    return path
-
-
-@pytest.fixture
-def inputs(tmp_path):
-    return made_up.write_inputs(tmp_path / "inputs")
 
 
 @pytest.fixture(params=BACKENDS)

@@ -12,11 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from bench import fleet as benchmark
-from support import made_up, services, v8
+from support import services, v8
 from support.made_up import packed_state, result, unit_files
 from support.proxy import Proxy
 from support.server import BACKENDS, Server, run
-from support.v8_server import core_archive, flip
+from support.v8_server import flip
 from support.waiting import PATIENCE_S
 
 STATE = "checkpointState.xml.bz2"
@@ -56,18 +56,6 @@ CREATE INDEX failures_latest ON failures (project, time);
 PRAGMA user_version = 1;
 PRAGMA journal_mode = WAL;
 """
-
-
-@pytest.fixture(scope="module")
-def core(tmp_path_factory):
-    path = tmp_path_factory.mktemp("core") / "core.tar"
-    path.write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, compression=""))
-    return path
-
-
-@pytest.fixture
-def inputs(tmp_path):
-    return made_up.write_inputs(tmp_path / "inputs")
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import made_up, v8
+from support import v8
 from support.made_up import packed_state, result, unit_description, unit_files, xtc
 from support.server import BACKENDS, Server
 from support.v8_server import core_archive, flip
@@ -27,11 +27,6 @@ def core(tmp_path_factory):
 def server(tmp_path, core, request):
     with Server(tmp_path / "site", core, backend=request.param) as server:
         yield server.start()
-
-
-@pytest.fixture
-def inputs(tmp_path):
-    return made_up.write_inputs(tmp_path / "inputs")
 
 
 @pytest.fixture
