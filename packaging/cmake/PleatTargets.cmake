@@ -16,8 +16,8 @@ if(PLEAT_SANITIZE STREQUAL thread)
   set_property(TARGET Boost::headers APPEND PROPERTY INTERFACE_COMPILE_DEFINITIONS BOOST_ASIO_DISABLE_FENCED_BLOCK)
 endif()
 
-# Compiles a target's C++ files several at a time, which shares the cost of their templates and so halves the time of
-# the build and of clang-tidy. Private names must therefore differ within a target.
+# Compiles a target's C++ files several at a time, so that the build and clang-tidy read their headers and templates
+# once. Private names must therefore differ within a target.
 option(PLEAT_UNITY_BUILD "Compile several files at a time" ON)
 function(pleat_batch target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${PLEAT_UNITY_BUILD} UNITY_BUILD_BATCH_SIZE 16)
