@@ -82,7 +82,9 @@ Unit open_unit(const Session& session) {
   const bool local = !launch.inputs.empty();
   Unit unit = local ? Unit{.inputs = blaming_unit([&] { return unitfile::find_inputs(launch.inputs); })}
                     : unpack(session);
-  if (!local) {
+  if (local) {
+    unit.description.velocity_temperature = launch.velocity_temperature;
+  } else {
     const unitfile::Coordinates& at = unit.description.coordinates;
     session.journal.say("Project: {} (Run {}, Clone {}, Gen {})", at.project, at.run, at.clone, at.gen);
   }

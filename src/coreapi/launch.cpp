@@ -43,7 +43,8 @@ class ArgumentMap {
         "dir",           "suffix",        "version",      "lifeline",     "np",
         "checkpoint",    "inputs",        "platform",     "steps",        "gpu",
         "gpu-uuid",      "gpu-pci",       "gpu-platform", "gpu-vendor",   "opencl-platform",
-        "opencl-device", "cuda-platform", "cuda-device",  "hip-platform", "hip-device"};
+        "opencl-device", "cuda-platform", "cuda-device",  "hip-platform", "hip-device",
+        "temperature"};
     for (auto word = words.begin(); word != words.end(); ++word) {
       const std::size_t start = word->find_first_not_of('-');
       if (start == 0 || start == std::string::npos) {
@@ -129,6 +130,9 @@ std::vector<std::string> to_arguments(const Launch& launch) {
   if (launch.steps) {
     list.add("-steps", *launch.steps);
   }
+  if (launch.velocity_temperature) {
+    list.add("-temperature", *launch.velocity_temperature);
+  }
   if (launch.hold) {
     list.words.emplace_back("-hold");
   }
@@ -159,7 +163,8 @@ Launch parse_arguments(const std::vector<std::string>& arguments) {
       .blocking_sync = given.has("blocking-sync"),
       .inputs = given.text("inputs"),
       .platform = given.text("platform"),
-      .steps = given.number<std::int64_t>("steps")};
+      .steps = given.number<std::int64_t>("steps"),
+      .velocity_temperature = given.number<double>("temperature")};
   if (launch.directory.empty()) {
     throw Error("-dir is missing; a core is meant to be started by pleatd or by 'pleatctl run'");
   }

@@ -73,6 +73,8 @@ struct Launch {
   std::string platform;
   /// -steps N: replaces numSteps of a local unit.
   std::optional<std::int64_t> steps;
+  /// -temperature KELVIN: a local unit draws fresh velocities, as a clone's first generation does.
+  std::optional<double> velocity_temperature;
 
   bool operator==(const Launch&) const = default;
 };
