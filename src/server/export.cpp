@@ -1,5 +1,5 @@
 // A clone's files only ever grow. parts.csv is written last and says how long they were, so an export that
-// was cut short, or whose files were changed, is mended by the next.
+// was killed, or whose files were cut short, is mended by the next.
 #include <algorithm>
 
 #include <fcntl.h>
@@ -9,8 +9,10 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/lines.h"
 #include "pleat/base/text.h"
+#include "pleat/server/dispatch.h"
 #include "pleat/server/projects.h"
 
+#include "export_folder.h"
 #include "pdb.h"
 #include "result_check.h"
 #include "xtc.h"
@@ -18,25 +20,18 @@
 namespace pleat::server {
 namespace {
 
-constexpr const char* kGlobalsFile = "globals.csv";
-constexpr const char* kPartsFile = "parts.csv";
-constexpr std::string_view kPartsHeader =
-    "gen,result,first_frame,frames,xtc_bytes,globals_bytes,finished,core,platform,precision,ns_per_day,"
-    "device,user,"
-    "team\n";
 constexpr std::chrono::seconds kProgressPeriod{2};
 
-/// Quoted, and kept from being taken for a formula by a spreadsheet.
-std::string csv_field(std::string_view text) {
-  std::string field = text.find_first_of("=+-@") == 0 ? "\"'" : "\"";
-  for (const char letter : text) {
-    field.append(letter == '"' ? 2 : 1, letter);
+void require_stored_result(const Site& site, const Unit& unit) {
+  if (!site.store.has(unit.result_key)) {
+    throw Error("the result of {} is missing. Put {} back from a backup", describe(unit),
+                site.store.where(unit.result_key));
   }
-  return field + '"';
 }
 
-std::string result_name(const Unit& unit) {
-  return fs::path(unit.result_key).filename();
+Fetched fetch_stored_result(const Site& site, const Unit& unit) {
+  require_stored_result(site, unit);
+  return site.store.fetch(unit.result_key);
 }
 
 std::uint64_t size_or_zero(const fs::path& file) {
@@ -74,41 +69,35 @@ class CloneExport {
   }
 
  private:
-  /// Keeps the generations of an earlier export that are of this clone and still whole.
+  /// Keeps the generations of an earlier export that are still whole.
   void resume() {
-    std::uint64_t xtc_bytes = 0;
-    std::uint64_t globals_bytes = 0;
-    const std::string text =
-        fs::exists(folder_ / kPartsFile) ? read_file(folder_ / kPartsFile, limits::kGiB) : "";
+    const std::vector<PartExtent> listed = read_parts(folder_, units_);
     const std::uint64_t xtc_size = size_or_zero(xtc_path_);
     const std::uint64_t globals_size = size_or_zero(folder_ / kGlobalsFile);
-    for (const std::string& line :
-         split(text.starts_with(kPartsHeader) ? text.substr(kPartsHeader.size()) : "", "\n")) {
-      const std::vector<std::string> fields = split(line, ",");
-      const auto number = [&](std::size_t at) {
-        return parse_number<std::uint64_t>(fields[at]).value_or(UINT64_MAX);
-      };
-      if (done_ == units_.size() || fields.size() < 6 || fields[1] != result_name(units_[done_]) ||
-          number(4) > xtc_size || number(5) > globals_size) {
+    PartExtent last;
+    for (const PartExtent& part : listed) {
+      if (part.xtc_bytes > xtc_size || part.globals_bytes > globals_size) {
         break;
       }
-      frames_ += number(3);
-      xtc_bytes = number(4);
-      globals_bytes = number(5);
-      parts_ += line + "\n";
-      ++done_;
+      frames_ += part.frames;
+      parts_ += parts_row(units_[done_++], part);
+      last = part;
     }
-    if (parts_ != text) {
+    // What is left of these is about to be cut off, which is safe only if they can be written again.
+    for (std::size_t gen = done_; gen < listed.size(); ++gen) {
+      require_stored_result(site_, units_[gen]);
+    }
+    if (!fs::exists(folder_ / kPartsFile) || parts_ != read_file(folder_ / kPartsFile, limits::kGiB)) {
       // Before the other files change, or the old list would vouch for new bytes.
       save();
     }
     if (settings_.xtc_interval > 0 && settings_.xtc_interval <= settings_.steps) {
-      reopen(xtc_, xtc_path_, xtc_bytes);
+      reopen(xtc_, xtc_path_, last.xtc_bytes);
     }
     if (settings_.globals_interval > 0) {
-      reopen(globals_, folder_ / kGlobalsFile, globals_bytes);
+      reopen(globals_, folder_ / kGlobalsFile, last.globals_bytes);
     }
-    if (xtc_bytes > 0) {
+    if (last.xtc_bytes > 0) {
       InputFile earlier(xtc_path_);
       FunctionSink nowhere([](std::string_view) {});
       atoms_ = copy_xtc_frame(earlier, nowhere, 0, xtc_path_.string()).value().atoms;
@@ -122,7 +111,7 @@ class CloneExport {
   }
 
   void append(const Unit& unit) {
-    const Fetched result = site_.store.fetch(unit.result_key);
+    const Fetched result = fetch_stored_result(site_, unit);
     const std::uint64_t first_frame = frames_;
     if (xtc_) {
       append_frames(result.path / unitfile::kXtcFile, unit);
@@ -130,12 +119,8 @@ class CloneExport {
     if (globals_ && fs::is_regular_file(result.path / settings_.globals_file)) {
       append_globals(result.path / settings_.globals_file, unit);
     }
-    const Provenance& made = unit.made;
-    parts_ += fmt::format("{},{},{},{},{},{},{},{},{},{},{:.6g},{},{},{}\n", unit.gen, result_name(unit),
-                          first_frame, frames_ - first_frame, xtc_ ? xtc_->size() : 0,
-                          globals_ ? globals_->size() : 0, format_iso(made.time), csv_field(made.core),
-                          csv_field(made.platform), csv_field(made.precision), made.ns_per_day,
-                          csv_field(made.device), csv_field(made.donor), made.team);
+    parts_ += parts_row(
+        unit, {first_frame, frames_ - first_frame, xtc_ ? xtc_->size() : 0, globals_ ? globals_->size() : 0});
     ++done_;
   }
 
@@ -186,7 +171,7 @@ class CloneExport {
   fs::path xtc_path_;
   std::optional<OutputFile> xtc_;
   std::optional<OutputFile> globals_;
-  std::string parts_{kPartsHeader};
+  std::string parts_ = parts_header();
   std::size_t done_ = 0;
   std::uint64_t frames_ = 0;
   std::uint32_t atoms_ = 0;
@@ -200,8 +185,7 @@ void export_topology(const Site& site, const Run& run, const Unit& sample, const
     return;
   }
   const std::string pdb = read_file(source, kMaxPdbBytes);
-  const std::vector<std::int64_t> chosen =
-      read_xtc_atoms(site.store.fetch(sample.result_key).path, run.atoms);
+  const std::vector<std::int64_t> chosen = read_xtc_atoms(fetch_stored_result(site, sample).path, run.atoms);
   const std::int64_t atoms = count_pdb_atoms(pdb);
   if (atoms != run.atoms && atoms != std::ssize(chosen)) {
     report(fmt::format(
@@ -213,11 +197,9 @@ void export_topology(const Site& site, const Run& run, const Unit& sample, const
   report(fmt::format("{}: {} atoms", path.string(), chosen.size()));
 }
 
-/// Returns whether any generation is finished.
-bool export_run(Site& site, const Project& project, const RunFacts& facts, const fs::path& folder,
+void export_run(Site& site, const Project& project, const RunFacts& facts, const fs::path& folder,
                 const Report& report) {
   const int run = facts.run.run;
-  UniqueFd one_export_at_a_time;
   std::optional<Unit> sample;
   for (int clone = 0; clone < project.clones; ++clone) {
     std::vector<Unit> units = site.database.done_units(project.id, run, clone);
@@ -225,9 +207,7 @@ bool export_run(Site& site, const Project& project, const RunFacts& facts, const
       continue;
     }
     if (!sample) {
-      sample = units.front();
-      make_directories(folder);
-      one_export_at_a_time = open_locked(folder, O_RDONLY, LOCK_EX);
+      sample = units.back();
     }
     const Report counted = [&](const std::string& line) {
       report(
@@ -240,21 +220,38 @@ bool export_run(Site& site, const Project& project, const RunFacts& facts, const
   } else if (sample) {
     export_topology(site, facts.run, *sample, folder / kTopologyFile, report);
   }
-  return sample.has_value();
 }
 
 }  // namespace
 
 void export_project(Site& site, std::int64_t project_id, const fs::path& out, const Report& report) {
   const Project project = site.project(project_id);
-  bool wrote = false;
-  for (int run = 0; run < project.runs; ++run) {
-    wrote |=
-        export_run(site, project, *site.run_facts(project.id, run), out / fmt::format("run{}", run), report);
+  if (fs::exists(out) && !fs::is_directory(out)) {
+    throw Error("{} is a file. Give a folder with --out", out.string());
   }
-  if (!wrote) {
+  const bool any_done = site.database.count_units(project.id, wall_now()).done > 0;
+  if (any_done) {
+    make_directories(out);
+  }
+  const UniqueFd one_export_at_a_time = fs::exists(out) ? open_locked(out, O_RDONLY, LOCK_EX) : UniqueFd();
+  require_own_export(site, project, out);
+  if (!any_done) {
     report(fmt::format("Project {} has no frames yet, so nothing was written", project.id));
+    return;
   }
+  label_export(project, out);
+  for (int run = 0; run < project.runs; ++run) {
+    export_run(site, project, *site.run_facts(project.id, run), out / fmt::format("run{}", run), report);
+  }
+}
+
+void copy_unit_files(Site& site, const Unit& unit, const fs::path& out) {
+  if (unit.state != UnitState::kDone) {
+    throw Error("{} is {}, so it has no files", describe(unit), kUnitStateNames.of(unit.state));
+  }
+  const Fetched result = fetch_stored_result(site, unit);
+  make_directories(out);
+  fs::copy(result.path, out, fs::copy_options::recursive | fs::copy_options::overwrite_existing);
 }
 
 }  // namespace pleat::server

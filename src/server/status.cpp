@@ -85,7 +85,8 @@ Unit unit_at(Site& site, std::int64_t project, int run, int clone, int gen) {
 void write_failure_logs(Site& site, const std::vector<Failure>& failures, Sink& output) {
   for (const Failure& failure : failures) {
     output.write(fmt::format("=== {}\n", failure_line(failure)));
-    const Fetched folder = failure.evidence_key.empty() ? Fetched() : site.store.fetch(failure.evidence_key);
+    const bool kept = !failure.evidence_key.empty() && site.store.has(failure.evidence_key);
+    const Fetched folder = kept ? site.store.fetch(failure.evidence_key) : Fetched();
     bool any = false;
     for (const char* name : {coreapi::kLogFile, unitfile::kScienceLogFile}) {
       if (!folder.path.empty() && fs::is_regular_file(folder.path / name)) {
@@ -95,15 +96,6 @@ void write_failure_logs(Site& site, const std::vector<Failure>& failures, Sink& 
     }
     output.write(any ? "" : "There are no readable logs\n");
   }
-}
-
-void copy_unit_files(Site& site, const Unit& unit, const fs::path& out) {
-  if (unit.state != UnitState::kDone) {
-    throw Error("{} is {}, so it has no files", describe(unit), kUnitStateNames.of(unit.state));
-  }
-  make_directories(out);
-  fs::copy(site.store.fetch(unit.result_key).path, out,
-           fs::copy_options::recursive | fs::copy_options::overwrite_existing);
 }
 
 std::string status_text(Site& site, WallTime now) {
@@ -128,8 +120,8 @@ std::string status_text(Site& site, WallTime now) {
   }
   for (const Project& project : catalog->projects) {
     if (const std::string failures = failures_text(site, project.id, kFailuresShown); !failures.empty()) {
-      text += fmt::format("\nLatest failures of project {0} (pleat-server logs --project {0}):\n{1}",
-                          project.id, failures);
+      text += fmt::format("\nLatest failures of project {0} (pleat-server logs {1} --project {0}):\n{2}",
+                          project.id, site.folder.string(), failures);
     }
   }
   return text + hosts_text(site, now);

@@ -1,0 +1,36 @@
+// What an export's folder says of itself, and whether a project's export may go on in it.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "pleat/server/site.h"
+
+namespace pleat::server {
+
+inline constexpr const char* kGlobalsFile = "globals.csv";
+inline constexpr const char* kPartsFile = "parts.csv";
+
+/// Where one generation lies in its clone's files.
+struct PartExtent {
+  std::uint64_t first_frame = 0;
+  std::uint64_t frames = 0;
+  /// The files' lengths at its end.
+  std::uint64_t xtc_bytes = 0;
+  std::uint64_t globals_bytes = 0;
+};
+
+std::string parts_header();
+std::string parts_row(const Unit& unit, const PartExtent& extent);
+
+/// The generations that the clone's parts.csv lists, if it has one. Throws unless they are the first of
+/// `done`.
+std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vector<Unit>& done);
+
+/// Throws if an export of the project to `out` would replace anything that the server cannot write again.
+void require_own_export(Site& site, const Project& project, const fs::path& out);
+/// Records whose export `out` is.
+void label_export(const Project& project, const fs::path& out);
+
+}  // namespace pleat::server
