@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cmath>
+#include <tuple>
 
 #include "pleat/archive/compression.h"
 #include "pleat/base/encoding.h"
@@ -10,6 +12,7 @@
 #include "pleat/server/projects.h"
 #include "pleat/unitfile/inputs.h"
 
+#include "matching.h"
 #include "openmm_xml.h"
 #include "pdb.h"
 #include "trial.h"
@@ -30,6 +33,7 @@ struct CheckedRun {
   std::int64_t atoms = 0;
   double temperature = 0;
   std::int64_t steps = 0;
+  Precision precision = Precision::kSingle;
 };
 
 /// Orders RUN2 before RUN10.
@@ -59,18 +63,31 @@ std::vector<fs::path> visible_entries(const fs::path& folder) {
   return entries;
 }
 
-std::vector<fs::path> run_folders(const fs::path& inputs) {
-  std::vector<fs::path> folders;
-  for (const fs::path& entry : fs::is_directory(inputs) ? visible_entries(inputs) : std::vector<fs::path>()) {
-    const std::string name(archive::without_compression_suffix(entry.filename().string()));
-    if (name == "core.xml" || name == "system.xml" || name == "integrator.xml" || name == "state.xml") {
-      return {inputs};
-    }
-    if (fs::is_directory(entry)) {
-      folders.push_back(entry);
-    }
+bool holds_an_input(const fs::path& folder) {
+  std::error_code unreadable;
+  return std::ranges::any_of(
+      fs::directory_iterator(folder, unreadable), [](const fs::directory_entry& entry) {
+        const std::string name(archive::without_compression_suffix(entry.path().filename().string()));
+        return name == "core.xml" || name == "system.xml" || name == "integrator.xml" || name == "state.xml";
+      });
+}
+
+std::vector<fs::path> run_folders(const fs::path& inputs, const Report& report) {
+  std::vector<fs::path> folders =
+      fs::is_directory(inputs) ? visible_entries(inputs) : std::vector<fs::path>();
+  std::erase_if(folders, [](const fs::path& entry) { return !fs::is_directory(entry); });
+  if (!folders.empty() && !holds_an_input(inputs)) {
+    return folders;
   }
-  return folders.empty() ? std::vector{inputs} : folders;
+  std::erase_if(folders, [](const fs::path& folder) { return !holds_an_input(folder); });
+  if (!folders.empty()) {
+    report(fmt::format(
+        "Warning: {} has XML files of its own, so it is the only run, and {}{} left out. For several runs, "
+        "keep the XML files only in the runs' folders",
+        inputs.string(), folders.front().string(),
+        folders.size() == 1 ? " is" : fmt::format(" and {} more are", folders.size() - 1)));
+  }
+  return {inputs};
 }
 
 /// The first PDB file with all the system's atoms, else the first: it may hold just the trajectory's.
@@ -109,13 +126,16 @@ void check_selections(const unitfile::Settings& settings, const fs::path& file, 
 
 /// Each generation counts its steps from 0.
 void warn_of_uneven_frames(const unitfile::Settings& settings, const fs::path& file, const Report& report) {
-  for (const auto& [name, interval] :
-       {std::pair("xtcFreq", settings.xtc_interval), std::pair("trrFreq", settings.trr_interval)}) {
+  for (const auto& [name, interval, record] :
+       {std::tuple("xtcFreq", settings.xtc_interval, "frame"),
+        std::tuple("trrFreq", settings.trr_interval, "frame"),
+        std::tuple("globalVarFreq", settings.globals_interval, "row")}) {
     if (interval > 0 && settings.steps % interval != 0) {
       report(fmt::format("Warning: {}: {} ({} steps) does not divide numSteps ({}), so {}", file.string(),
                          name, interval, settings.steps,
-                         interval > settings.steps ? "no frame is recorded"
-                                                   : "frames are unevenly spaced where generations join"));
+                         interval > settings.steps
+                             ? fmt::format("no {} is recorded after a generation's start", record)
+                             : fmt::format("{}s are unevenly spaced where generations join", record)));
     }
   }
 }
@@ -137,8 +157,8 @@ CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Rep
     report("Warning: " + warning);
   }
   warn_of_uneven_frames(settings, inputs.core, report);
-  if (const Precision needed = wanted.project.needs.precision;
-      kPrecisionNames.parse(settings.precision) < needed) {
+  const Precision precision = kPrecisionNames.parse(settings.precision);
+  if (const Precision needed = wanted.project.needs.precision; precision < needed) {
     throw Error("{0} has the precision {1}, but the project is to need {2}. Add <precision v='{2}'/> to it",
                 inputs.core.string(), settings.precision, kPrecisionNames.of(needed));
   }
@@ -172,8 +192,9 @@ CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Rep
   if (stated == 0.0 && state.velocities == 0) {
     throw Error("{} has no velocities to keep. Leave out --keep-velocities", inputs.state.string());
   }
-  return {inputs, find_pdb({folder, wanted.inputs}, atoms, report), atoms, stated.value_or(own),
-          settings.steps};
+  return {inputs,         find_pdb({folder, wanted.inputs}, atoms, report),
+          atoms,          stated.value_or(own),
+          settings.steps, precision};
 }
 
 void store_input(const fs::path& source, const fs::path& folder) {
@@ -218,19 +239,76 @@ void require_few_enough(const Project& project) {
   }
 }
 
+/// `used` is the highest precision of the runs.
+void warn_of_requirements(const Requirements& needs, Precision used, const Report& report) {
+  const std::optional<std::string> no_cpus = platform_misfit(needs, "CPU");
+  if (used == Precision::kDouble && !no_cpus) {
+    report(
+        "Warning: core.xml asks for double precision, but CPUs may get this project, and they compute in "
+        "mixed. --precision double keeps them out");
+  }
+  if (no_cpus && std::ranges::all_of(std::array{"CUDA", "HIP", "OpenCL"}, [&](const char* platform) {
+        return platform_misfit(needs, platform).has_value();
+      })) {
+    report(fmt::format("Warning: no client can get this project: --platforms allows only CPUs, but it {}",
+                       *no_cpus));
+  }
+}
+
+/// CPUs would run a double unit as mixed without a word. Mixed needs no such default: a card without it
+/// refuses the unit, and the requirement would also shut out Intel's cards that have it.
+void settle_precision(Requirements& needs, const std::vector<CheckedRun>& runs, bool given,
+                      const Report& report) {
+  const Precision used = std::ranges::max_element(runs, {}, &CheckedRun::precision)->precision;
+  if (used == Precision::kDouble && !given && std::ranges::count(needs.platforms, "CPU") == 0) {
+    needs.precision = used;
+    report("Only NVIDIA and AMD cards will get this project, since core.xml asks for double precision");
+  }
+  warn_of_requirements(needs, used, report);
+}
+
+/// add_project()'s checks of the requirements, for those that have changed.
+void check_new_requirements(Site& site, const Project& before, const Requirements& needs,
+                            const Report& report) {
+  const Requirements& old = before.needs;
+  if (needs.precision == old.precision && needs.platforms == old.platforms &&
+      needs.gpu_memory_mib == old.gpu_memory_mib) {
+    return;
+  }
+  Precision used = Precision::kSingle;
+  for (int run = 0; run < before.runs; ++run) {
+    const Precision precision = kPrecisionNames.parse(site.run_facts(before.id, run)->settings.precision);
+    if (needs.precision > old.precision && precision < needs.precision) {
+      throw Error(
+          "run {0}'s core.xml has the precision {1}, but the project is to need {2}. Add <precision "
+          "v='{2}'/> "
+          "to it, and add the inputs again under another --id",
+          run, kPrecisionNames.of(precision), kPrecisionNames.of(needs.precision));
+    }
+    used = std::max(used, precision);
+  }
+  warn_of_requirements(needs, used, report);
+}
+
 /// The trial is of the stored files, which are the very ones that will be sent.
 void try_runs(Site& site, Project& project, const std::vector<CheckedRun>& runs, const fs::path& stored,
               const TrialOptions& options, const Report& report) {
   std::optional<Trial> trial = Trial::prepare(site, project, options, report);
   double slowest = 0;
+  bool all_timed = trial.has_value();
   for (std::size_t i = 0; trial && i < runs.size(); ++i) {
     const std::string name = fmt::format("run {} ({})", i, runs[i].inputs.core.parent_path().string());
-    slowest = std::max(slowest, trial->run(stored / fmt::format("run{}", i), name, runs[i].steps, report));
+    const double seconds =
+        trial->run({stored / fmt::format("run{}", i), name, runs[i].steps, runs[i].temperature}, report);
+    slowest = std::max(slowest, seconds);
+    all_timed = all_timed && seconds > 0;
   }
-  if (slowest == 0) {
+  if (!all_timed) {
     if (options.use_suggestions) {
       throw Error(
-          "--suggested needs a trial, and there was none. Give --credit, --timeout and --deadline instead");
+          "--suggested needs a trial on a device that the project allows, and there was none. Run it on such "
+          "a "
+          "machine, or give --credit, --timeout and --deadline instead");
     }
     return;
   }
@@ -254,7 +332,7 @@ void add_project(Site& site, const NewProject& wanted, const Report& report) {
   Project project = wanted.project;
   project.salt = crypto::random_bytes(16);
   require_free_id(site, project.id);
-  const std::vector<fs::path> folders = run_folders(wanted.inputs);
+  const std::vector<fs::path> folders = run_folders(wanted.inputs, report);
   project.runs = static_cast<int>(folders.size());
   require_few_enough(project);
 
@@ -277,6 +355,7 @@ void add_project(Site& site, const NewProject& wanted, const Report& report) {
   project.largest_run = static_cast<int>(
       std::ranges::max_element(all, {}, [](const CheckedRun& run) { return run.atoms * run.steps; }) -
       all.begin());
+  settle_precision(project.needs, all, wanted.precision_given, report);
   try_runs(site, project, all, scratch / "inputs", wanted.trial, report);
   try {
     for (const Run& run : runs) {
@@ -299,8 +378,13 @@ void add_project(Site& site, const NewProject& wanted, const Report& report) {
                      project.total_units(), runs.size(), project.clones, project.gens));
 }
 
-Project change_project(Site& site, std::int64_t id, const std::function<void(Project&)>& change) {
-  Project after = site.project(id);
+Project change_project(Site& site, std::int64_t id, const std::function<void(Project&)>& change,
+                       const Report& report) {
+  // Outside the transaction, since it may have to fetch every run's inputs.
+  const Project seen = site.project(id);
+  Project after = seen;
+  change(after);
+  check_new_requirements(site, seen, after.needs, report);
   site.database.transaction([&] {
     const Project before = site.database.project(id, Read::kForUpdate).value();
     after = before;

@@ -6,6 +6,7 @@
 #include <sys/file.h>
 
 #include "pleat/base/error.h"
+#include "pleat/base/text.h"
 
 namespace pleat::server {
 namespace {
@@ -14,6 +15,19 @@ namespace {
 /// next backup overwrites nothing that is in use.
 constexpr const char* kBackupDatabase = "backup.db";
 constexpr std::chrono::seconds kCopyReportPeriod{2};
+
+/// Unlike fs::copy(), does not pass on a backup's write protection.
+void copy_writable(const fs::path& from, const fs::path& to) {
+  if (!fs::is_directory(from)) {
+    fs::copy_file(from, to);
+    fs::permissions(to, fs::perms::owner_write, fs::perm_options::add);
+    return;
+  }
+  fs::create_directory(to);
+  for (const fs::directory_entry& entry : fs::directory_iterator(from)) {
+    copy_writable(entry.path(), to / entry.path().filename());
+  }
+}
 
 class PayloadCopier {
  public:
@@ -30,7 +44,9 @@ class PayloadCopier {
       return true;
     }
     try {
-      to_.put_copy(key, from_.fetch(key).path);
+      const Scratch scratch = to_.scratch();
+      copy_writable(from_.fetch(key).path, scratch / "copy");
+      to_.put(key, scratch / "copy");
     } catch (const std::exception&) {
       if (from_.has(key)) {
         throw;
@@ -79,7 +95,43 @@ void copy_keys(const fs::path& from, const fs::path& to) {
   }
 }
 
+/// The keys in `folder` that can be kept offline, but for those that `other` has too.
+std::string signing_keys_in(const fs::path& folder, const fs::path& other = {}) {
+  std::vector<std::string> files;
+  for (const char* name : {"keys/root.key", "keys/core.pem"}) {
+    if (fs::exists(folder / name) && (other.empty() || !fs::exists(other / name))) {
+      files.push_back(folder / name);
+    }
+  }
+  return join(files, " and ");
+}
+
+/// Opening a database or a store writes to it, so a restore opens a copy of the one and links to the other.
+void mirror_backup(const fs::path& backup, const fs::path& mirror) {
+  make_directories(mirror / "payloads");
+  for (const char* suffix : {"", "-wal"}) {
+    if (const std::string name = std::string(kBackupDatabase) + suffix; fs::exists(backup / name)) {
+      copy_writable(backup / name, mirror / name);
+    }
+  }
+  if (!fs::exists(backup / "payloads")) {
+    return;
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(fs::absolute(backup / "payloads"))) {
+    if (const fs::path name = entry.path().filename();
+        name != "scratch" && name != "locks" && name != "cache") {
+      fs::create_symlink(entry.path(), mirror / "payloads" / name);
+    }
+  }
+}
+
 }  // namespace
+
+bool lies_within(const fs::path& path, const fs::path& folder) {
+  const fs::path way =
+      fs::weakly_canonical(fs::absolute(path)).lexically_relative(fs::weakly_canonical(fs::absolute(folder)));
+  return !way.empty() && *way.begin() != "..";
+}
 
 void back_up(Site& site, const fs::path& out, const Report& report) {
   if (!fs::exists(out / "root.pem")) {
@@ -97,6 +149,12 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
   copy_state(site.database, site.store, out / kBackupDatabase, target, "", report);
   report(fmt::format("Backed up to {}. It holds secret keys{}", out.string(),
                      fs::exists(out / "keys/root.key") ? "" : ", but not those that are kept offline"));
+  if (const std::string left = signing_keys_in(out, site.folder); !left.empty()) {
+    report(fmt::format(
+        "Warning: an earlier backup left {}, which the server no longer has and a restore would bring back. "
+        "To keep such a key offline, check that you have it elsewhere and delete it there",
+        left));
+  }
 }
 
 void restore(const fs::path& backup, const fs::path& folder, const Backends& backends, const Report& report) {
@@ -104,11 +162,25 @@ void restore(const fs::path& backup, const fs::path& folder, const Backends& bac
     throw Error("{} is not a finished backup: it has no {}", backup.string(), kBackupDatabase);
   }
   require_no_site(folder);
-  Database database(backup / kBackupDatabase);
-  copy_state(database, PayloadStore(backup / "payloads"), backends.location(folder),
-             PayloadStore(folder / "payloads", backends.store), backends.store, report);
+  if (lies_within(folder, backup)) {
+    throw Error("{} is inside the backup, which must stay as it is. Choose another folder", folder.string());
+  }
+  const PayloadStore target(folder / "payloads", backends.store);
+  const Scratch scratch = target.scratch();
+  const fs::path mirror = scratch / "backup";
+  mirror_backup(backup, mirror);
+  Database database(mirror / kBackupDatabase);
+  copy_state(database, PayloadStore(mirror / "payloads"), backends.location(folder), target, backends.store,
+             report);
   copy_keys(backup, folder);
   backends.save(folder);
+  if (const std::string keys = signing_keys_in(folder); !keys.empty()) {
+    report(
+        fmt::format("The backup brought {}, which serving does not need. If you keep such a key offline, "
+                    "take it off this "
+                    "machine again",
+                    keys));
+  }
   report(fmt::format("Restored to {0}. Start it with: pleat-server serve {0}", folder.string()));
 }
 

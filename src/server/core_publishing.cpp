@@ -164,16 +164,29 @@ CoreRecord copy_and_verify(const Keyring& keyring, const fs::path& source, const
 
 }  // namespace
 
-CoreRecord publish_core(Site& site, const fs::path& source, CoreState state) {
+CoreRecord publish_core(Site& site, const fs::path& source, CoreState state, const Report& report) {
   require_archive(source);
   const Scratch scratch = site.store.scratch();
   const bool is_signed = fs::exists(source.string() + ".sig") && fs::exists(source.string() + ".crt");
   CoreRecord core = is_signed && !site.keyring.has_core_key()
                         ? copy_and_verify(site.keyring, source, scratch / "core")
                         : repack_and_sign(site.keyring, source, scratch / "core");
-  core.state = state;
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  const auto earlier = std::ranges::find(catalog->cores, core.key, &CoreRecord::key);
+  const bool known = earlier != catalog->cores.end();
+  // Demoting it could leave every other client without a core.
+  core.state = known && earlier->state == CoreState::kReleased ? CoreState::kReleased : state;
   site.store.put(core.key, scratch / "core");
   site.database.transaction([&] { site.database.add_core(core); });
+  if (core.state != state) {
+    report(fmt::format(
+        "This archive is released already, and stays so. To keep it to beta clients, first run: pleat-server "
+        "withdraw-core {} {}",
+        site.folder.string(), core.version));
+  } else if (known && earlier->state != state) {
+    report(fmt::format("This archive was {}, and is now {}", kCoreStateNames.of(earlier->state),
+                       kCoreStateNames.of(state)));
+  }
   return core;
 }
 
@@ -199,9 +212,15 @@ std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, C
     throw Error("no core has the version '{}'. List them with: pleat-server status {}", printable(version),
                 site.folder.string());
   }
+  // A withdrawn build beside others of its version is one that they were published to replace.
+  const bool replaced =
+      std::ranges::any_of(cores, [](const CoreRecord& core) { return core.state != CoreState::kWithdrawn; });
   site.database.transaction([&] {
-    for (const CoreRecord& core : cores) {
-      site.database.set_core_state(core.key, state);
+    for (CoreRecord& core : cores) {
+      if (core.state != CoreState::kWithdrawn || !replaced) {
+        site.database.set_core_state(core.key, state);
+        core.state = state;
+      }
     }
   });
   return cores;

@@ -1,10 +1,12 @@
 #include "pleat/server/keyring.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
+#include "pleat/base/log.h"
 #include "pleat/crypto/hash.h"
 
 namespace pleat::server {
@@ -65,6 +67,29 @@ std::string make_server_keys(const Certificate& root, const PrivateKey& root_key
   return as_key.pem() + as.pem() + ws_key.pem() + ws.pem();
 }
 
+ServerKeys parse_server_keys(std::string_view text, const fs::path& file, const crypto::TrustRoot& root) {
+  const std::vector<std::string> pem = pem_blocks(text, 4, file);
+  const std::string what = file.string();
+  const Certificate as = Certificate::from_pem(pem[1], what);
+  const Certificate ws = Certificate::from_pem(pem[3], what);
+  try {
+    root.verify_pem(pem[3], pem[1],
+                    {what, {"WS"}, std::max(ws.not_before(), root.certificate().not_before())});
+  } catch (const Error&) {
+    // Its remedy is one for a client.
+    throw Error("{} is damaged or another project's: this folder's root.pem did not issue it", what);
+  }
+  ServerKeys keys{{PrivateKey::from_pem(pem[0], what), pem[1], ""},
+                  {PrivateKey::from_pem(pem[2], what), pem[3], pem[1]},
+                  ws.not_before(),
+                  ws.not_after()};
+  if (keys.assignment.key.public_key().id() != as.public_key().id() ||
+      keys.work.key.public_key().id() != ws.public_key().id()) {
+    throw Error("{} is damaged: its keys are not those of its certificates", what);
+  }
+  return keys;
+}
+
 }  // namespace
 
 void Keyring::create(const fs::path& site, const fs::path& offline, const KeyTerms& terms, WallTime now) {
@@ -81,10 +106,11 @@ void Keyring::create(const fs::path& site, const fs::path& offline, const KeyTer
     make_directories(folder / "keys");
     fs::permissions(folder / "keys", fs::perms::owner_all);
     write_file_atomically(folder / "root.pem", root.pem());
+    // The offline folder's copy tells a renewal there what the terms were.
+    write_file_atomically(folder / "keys" / kServersFile, servers, kPrivate);
   }
   write_file_atomically(offline / "keys" / kRootKeyFile, root_key.pem(), kPrivate);
   write_file_atomically(offline / "keys" / kCoreFile, core_key.pem() + core.pem(), kPrivate);
-  write_file_atomically(site / "keys" / kServersFile, servers, kPrivate);
 }
 
 Keyring::Keyring(const fs::path& site)
@@ -93,21 +119,32 @@ Keyring::Keyring(const fs::path& site)
 
 std::shared_ptr<const ServerKeys> Keyring::server_keys() {
   const fs::path file = folder_ / kServersFile;
-  std::string text = read_file(file);
-  const std::lock_guard lock(mutex_);
-  if (!loaded_ || text != loaded_text_) {
-    const std::vector<std::string> pem = pem_blocks(text, 4, file);
-    const std::string what = file.string();
-    const Certificate ws = Certificate::from_pem(pem[3], what);
-    root_.verify_pem(pem[3], pem[1],
-                     {what, {"WS"}, std::max(ws.not_before(), root_.certificate().not_before())});
-    loaded_ = std::make_shared<ServerKeys>(ServerKeys{{PrivateKey::from_pem(pem[0], what), pem[1], ""},
-                                                      {PrivateKey::from_pem(pem[2], what), pem[3], pem[1]},
-                                                      ws.not_before(),
-                                                      ws.not_after()});
-    loaded_text_ = std::move(text);
+  try {
+    std::string text = read_file(file);
+    const std::lock_guard lock(mutex_);
+    if (!loaded_ || text != seen_text_) {
+      seen_text_ = std::move(text);
+      auto keys = std::make_shared<const ServerKeys>(parse_server_keys(seen_text_, file, root_));
+      if (const WallTime now = wall_now(); loaded_ && keys->not_after <= now && now < loaded_->not_after) {
+        throw Error("{} expired on {}", file.string(), format_iso(keys->not_after));
+      }
+      loaded_ = std::move(keys);
+      complaint_.clear();
+    }
+    return loaded_;
+  } catch (const Error& error) {
+    constexpr const char* kRemedy =
+        "Put this project's own back, or make a new one with pleat-server renew where the root's key is";
+    const std::lock_guard lock(mutex_);
+    if (!loaded_) {
+      throw Error("{}. {}", error.what(), kRemedy);
+    }
+    if (std::exchange(complaint_, error.what()) != error.what()) {
+      log::error("{}. The keys read earlier stay in use, but the server could not start again. {}",
+                 error.what(), kRemedy);
+    }
+    return loaded_;
   }
-  return loaded_;
 }
 
 bool Keyring::has_core_key() const {
@@ -136,15 +173,24 @@ bool Keyring::renewal_is_due(WallTime now) {
   return now > keys->not_after - std::min<Duration>(kRenewalNotice, lifetime / 3);
 }
 
+KeyTerms Keyring::last_terms() {
+  try {
+    const std::shared_ptr<const ServerKeys> keys = server_keys();
+    const auto lifetime =
+        std::chrono::round<std::chrono::days>(keys->not_after - keys->not_before - kBackdating);
+    return {static_cast<int>(8 * keys->work.key.sign(crypto::sha256("")).size()),
+            std::max(lifetime, std::chrono::days(1))};
+  } catch (const Error&) {
+    // A renewal is the remedy for a lost or damaged file, so it must work without one.
+    return {};
+  }
+}
+
 bool Keyring::renew_alike(WallTime now) {
   if (!fs::exists(folder_ / kRootKeyFile)) {
     return false;
   }
-  const std::shared_ptr<const ServerKeys> keys = server_keys();
-  const auto bits = static_cast<int>(8 * keys->work.key.sign(crypto::sha256("")).size());
-  const auto lifetime =
-      std::chrono::round<std::chrono::days>(keys->not_after - keys->not_before - kBackdating);
-  renew({bits, std::max(lifetime, std::chrono::days(1))}, now);
+  renew(last_terms(), now);
   return true;
 }
 

@@ -51,10 +51,21 @@ std::optional<std::string> cpu_misfit(const Requirements& needs) {
   if (needs.precision == Precision::kDouble) {
     return "needs a GPU for double precision";
   }
+  if (needs.gpu_memory_mib > 0) {
+    return fmt::format("needs a GPU with {} MiB of memory", needs.gpu_memory_mib);
+  }
   return std::nullopt;
 }
 
 }  // namespace
+
+std::optional<std::string> platform_misfit(const Requirements& needs, std::string_view platform) {
+  if (platform == "CPU" || platform == "Reference") {
+    return cpu_misfit(needs);
+  }
+  return allows(needs, platform) ? std::nullopt
+                                 : std::optional("needs the platform " + join(needs.platforms, " or "));
+}
 
 std::uint64_t hash_to_number(std::string_view text) {
   const std::string digest = crypto::sha256(text);

@@ -23,6 +23,9 @@ Duration rest_after(int streak);
 std::vector<const Project*> rank_projects(const std::vector<Project>& projects,
                                           const protocol::Request& request, std::string_view lot);
 
+/// Why no unit would run on that OpenMM platform, as in "needs a GPU for double precision".
+std::optional<std::string> platform_misfit(const Requirements& needs, std::string_view platform);
+
 /// The core and the device for this project, of the devices that meet its requirements.
 std::variant<CoreChoice, coreapi::Misfit> fit_project(const Project& project,
                                                       const std::vector<CoreRecord>& cores,

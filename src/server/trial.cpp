@@ -11,10 +11,10 @@
 #include "pleat/base/text.h"
 #include "pleat/coreapi/exit_code.h"
 #include "pleat/coreapi/launch.h"
-#include "pleat/io/process.h"
 #include "pleat/server/cores.h"
 #include "pleat/unitfile/result.h"
 
+#include "matching.h"
 #include "openmm_xml.h"
 
 namespace pleat::server {
@@ -27,12 +27,72 @@ constexpr std::size_t kLinesShown = 6;
 /// The core counts its own retries; this only bounds a broken one.
 constexpr int kMostLaunches = 20;
 
-/// What a CPU client of this project would get: the newest version, in its smallest variant. That still uses
-/// a GPU if this machine has the toolkit or OpenCL.
-std::optional<CoreRecord> core_to_try(const std::vector<CoreRecord>& cores, const Project& project) {
-  const auto choice = choose_core(cores, {.beta = project.beta, .cpu = {.count = 1}});
-  const auto* found = std::get_if<CoreChoice>(&choice);
-  return found != nullptr ? std::optional(found->core) : std::nullopt;
+/// This machine's GPUs, with only the APIs that the trial may use.
+std::vector<protocol::GpuOffer> gpus_to_try(const Requirements& needs, const TrialOptions& options) {
+  const auto wanted = [&](std::string_view platform) {
+    return options.platform.empty() ? !platform_misfit(needs, platform) : options.platform == platform;
+  };
+  if (!options.find_gpus || !(wanted("CUDA") || wanted("HIP") || wanted("OpenCL"))) {
+    return {};
+  }
+  std::vector<protocol::GpuOffer> gpus = options.find_gpus();
+  for (protocol::GpuOffer& gpu : gpus) {
+    gpu.cuda = wanted("CUDA") ? gpu.cuda : std::nullopt;
+    gpu.hip = wanted("HIP") ? gpu.hip : std::nullopt;
+    gpu.opencl = wanted("OpenCL") ? gpu.opencl : std::nullopt;
+  }
+  std::erase_if(gpus, [](const protocol::GpuOffer& gpu) { return !gpu.cuda && !gpu.hip && !gpu.opencl; });
+  return gpus;
+}
+
+/// Those that the project names, the fastest first; then whatever works, which still shows that a run is
+/// sound.
+std::vector<std::string> platforms_to_try(const Requirements& needs, const CoreChoice& choice) {
+  const coreapi::Manifest manifest = coreapi::decode_manifest(choice.core.manifest, choice.core.key);
+  std::vector<std::string> platforms;
+  for (const std::string_view name : {"CUDA", "HIP", "OpenCL", "CPU"}) {
+    if ((choice.gpu || name == "CPU") && std::ranges::count(needs.platforms, name) > 0 &&
+        std::ranges::count(manifest.platforms, name) > 0) {
+      platforms.emplace_back(name);
+    }
+  }
+  platforms.emplace_back();
+  return platforms;
+}
+
+std::string why_no_core_to_try(const Site& site, const std::vector<CoreRecord>& cores,
+                               const Project& project) {
+  if (const auto beta = std::ranges::find(cores, CoreState::kBeta, &CoreRecord::state);
+      beta != cores.end() && !project.beta) {
+    return fmt::format(
+        "version {1} of the core is only for beta clients. To have the runs tried, give the project --beta, "
+        "or "
+        "first run: pleat-server release-core {0} {1}",
+        site.folder.string(), beta->version);
+  }
+  if (!cores.empty() &&
+      std::ranges::count(cores, CoreState::kWithdrawn, &CoreRecord::state) == std::ssize(cores)) {
+    return "every core is withdrawn. Run publish-core or release-core first to have the runs tried";
+  }
+  return "no core that runs here is published yet. Run publish-core first to have the runs tried";
+}
+
+/// In picoseconds. It is an attribute of the first tag, and the file has been checked.
+std::optional<double> start_time_of(const fs::path& state) {
+  InputFile input(state);
+  archive::Decompressor text(input, archive::compression_of(state.string()), state.string());
+  std::string head(4096, ' ');
+  read_fully(text, head);
+  const std::vector<std::string> words = split(head, " \t\r\n=\"'");
+  const auto name = std::ranges::find(words, "time");
+  return words.end() - name > 1 ? parse_number<double>(name[1]) : std::nullopt;
+}
+
+/// In picoseconds. Measured, since a variable integrator's file does not say.
+double mean_step_of(const unitfile::ResultSummary& summary, const unitfile::Inputs& inputs) {
+  const double covered = summary.time_ps - start_time_of(inputs.state).value_or(summary.time_ps);
+  return covered > 0 && summary.step > 0 ? covered / static_cast<double>(summary.step)
+                                         : scan_step_size(inputs.integrator);
 }
 
 std::string last_lines(const fs::path& folder, const io::Captured& captured) {
@@ -62,17 +122,27 @@ std::optional<Trial> Trial::prepare(Site& site, const Project& project, const Tr
   if (options.steps == 0) {
     return std::nullopt;
   }
-  const std::optional<CoreRecord> core = core_to_try(site.database.catalog()->cores, project);
-  if (!core || core->manifest.empty()) {
-    report(
-        core ? "Not tried: the core has no core.json, so it may not take unsigned inputs"
-             : "Not tried: no core that runs here is published yet. Publish it first to have the runs tried");
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  const auto chosen =
+      choose_core(catalog->cores,
+                  {.beta = project.beta, .cpu = {.count = 1}, .gpus = gpus_to_try(project.needs, options)});
+  const auto* choice = std::get_if<CoreChoice>(&chosen);
+  if (choice == nullptr || choice->core.manifest.empty()) {
+    report("Not tried: " + (choice == nullptr
+                                ? why_no_core_to_try(site, catalog->cores, project)
+                                : "the core has no core.json, so it may not take unsigned inputs"));
     return std::nullopt;
   }
-  report(fmt::format("Trying each run with {}", fs::path(core->key).filename().string()));
+  const CoreRecord* core = &choice->core;
+  report(fmt::format("Trying each run with {}, which a client would get for this machine's {}",
+                     fs::path(core->key).filename().string(), printable(choice->gpu.value_or("CPU"))));
   Trial trial;
   trial.scratch_ = site.store.scratch();
-  trial.options_ = options;
+  trial.steps_ = options.steps;
+  trial.needs_ = project.needs;
+  trial.platforms_ =
+      options.platform.empty() ? platforms_to_try(project.needs, *choice) : std::vector{options.platform};
+  trial.gpu_ = choice->gpu;
   const Fetched archive = site.store.fetch(core->key);
   InputFile packed(archive.path);
   archive::Decompressor plain(packed, archive::compression_of(core->key), core->key);
@@ -83,23 +153,33 @@ std::optional<Trial> Trial::prepare(Site& site, const Project& project, const Tr
   return trial;
 }
 
-double Trial::run(const fs::path& inputs, const std::string& name, std::int64_t unit_steps,
-                  const Report& report) const {
-  const TemporaryDirectory folder(scratch_ / "");
-  const coreapi::Launch launch{.directory = folder.path().filename(),
-                               .lifeline_pid = getpid(),
-                               .inputs = inputs,
-                               .platform = options_.platform,
-                               .steps = std::min(options_.steps, unit_steps)};
+io::Captured Trial::launch(const TrialRun& run, const fs::path& folder) const {
+  coreapi::Launch launch{
+      .directory = folder.filename(),
+      .lifeline_pid = getpid(),
+      .inputs = run.inputs,
+      .steps = std::min(steps_, run.unit_steps),
+      .velocity_temperature = run.temperature > 0 ? std::optional(run.temperature) : std::nullopt};
   io::Captured captured;
-  for (int launches = 0; launches < kMostLaunches; ++launches) {
+  auto platform = platforms_.begin();
+  for (int launches = 0; launches < kMostLaunches && platform != platforms_.end(); ++launches) {
+    launch.platform = *platform;
     captured = io::run_captured(
         {.program = program_, .arguments = to_arguments(launch), .working_directory = scratch_ / ""},
         kPatience);
-    if (!captured.status || captured.status->code != coreapi::kCoreRestart) {
+    if (captured.status && captured.status->code == coreapi::kGpuUnavailableError) {
+      ++platform;
+    } else if (!captured.status || captured.status->code != coreapi::kCoreRestart) {
       break;
     }
   }
+  return captured;
+}
+
+double Trial::run(const TrialRun& run, const Report& report) const {
+  const TemporaryDirectory folder(scratch_ / "");
+  const io::Captured captured = launch(run, folder.path());
+  const std::string& name = run.name;
   const std::optional<unitfile::ResultSummary> summary = summary_in(folder.path());
   if (summary && summary->status == unitfile::ResultStatus::kFailed) {
     throw Error("{} fails at step {} of its trial: {}", name, summary->step, summary->reason);
@@ -117,13 +197,21 @@ double Trial::run(const fs::path& inputs, const std::string& name, std::int64_t 
         last_lines(folder.path(), captured));
   }
   const double unit_ns =
-      static_cast<double>(unit_steps) * scan_step_size(unitfile::find_inputs(inputs).integrator) / 1000;
+      static_cast<double>(run.unit_steps) * mean_step_of(*summary, unitfile::find_inputs(run.inputs)) / 1000;
   const double seconds = summary->ns_per_day > 0 ? std::min(unit_ns / summary->ns_per_day * 86400, 1e9) : 0;
   report(fmt::format(
       "Tried {}: {} steps on {}{} at {:.3g} ns/day, so a unit of {:g} ns takes about {}", name, summary->step,
       summary->platform, summary->device.empty() ? "" : " (" + summary->device + ")", summary->ns_per_day,
       unit_ns,
       format_duration(std::chrono::ceil<std::chrono::seconds>(std::chrono::duration<double>(seconds)))));
+  if (gpu_ && summary->platform == "CPU") {
+    report(fmt::format("Warning: the core could not use the {}. pleatctl doctor says why", printable(*gpu_)));
+  }
+  if (const std::optional<std::string> misfit = platform_misfit(needs_, summary->platform)) {
+    report(fmt::format("Warning: {} was tried on {}, but the project {}, so the speed is not its volunteers'",
+                       name, summary->platform, *misfit));
+    return 0;
+  }
   return seconds;
 }
 

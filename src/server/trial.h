@@ -4,27 +4,45 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "pleat/io/process.h"
 #include "pleat/server/projects.h"
 
 namespace pleat::server {
 
+struct TrialRun {
+  /// The stored files.
+  fs::path inputs;
+  /// For messages.
+  std::string name;
+  std::int64_t unit_steps = 0;
+  /// In kelvin; 0 keeps the state's velocities.
+  double temperature = 0;
+};
+
 class Trial {
  public:
-  /// Unpacks the core that the project's clients would get. Nothing, with the reason reported, if there is
+  /// Unpacks the core that a client on this machine would get. Nothing, with the reason reported, if there is
   /// none that can be tried.
   static std::optional<Trial> prepare(Site& site, const Project& project, const TrialOptions& options,
                                       const Report& report);
 
-  /// Returns the seconds that `unit_steps` steps would take here; 0 if the core does not say. Throws with the
-  /// cause if the run fails.
-  double run(const fs::path& inputs, const std::string& name, std::int64_t unit_steps,
-             const Report& report) const;
+  /// Returns the seconds that a unit would take here; 0 if the core does not say, or ran on a platform that
+  /// the project's units will not. Throws with the cause if the run fails.
+  double run(const TrialRun& run, const Report& report) const;
 
  private:
+  io::Captured launch(const TrialRun& run, const fs::path& folder) const;
+
   Scratch scratch_;
   fs::path program_;
-  TrialOptions options_;
+  std::int64_t steps_ = 0;
+  Requirements needs_;
+  /// The first that the core can open is used. An empty name leaves the choice to the core.
+  std::vector<std::string> platforms_;
+  /// The card that the variant was chosen for, if any.
+  std::optional<std::string> gpu_;
 };
 
 struct Suggestion {

@@ -56,6 +56,17 @@ def test_an_interval_that_does_not_divide_the_unit_is_pointed_out(server, tmp_pa
     assert words in said if words else "Warning" not in said
 
 
+def test_uneven_globals_and_runs_that_are_left_out_are_pointed_out(server, tmp_path):
+    inputs = write_inputs(tmp_path / "inputs", core=core_xml('<globalVarFreq v="30"/>'))
+    write_inputs(inputs / "RUN1")
+    (inputs / "notes").mkdir()
+
+    said = server.add_project(inputs).stdout
+
+    assert "globalVarFreq (30 steps) does not divide numSteps (100), so rows are unevenly spaced" in said
+    assert f"it is the only run, and {inputs}/RUN1 is left out" in said
+
+
 def test_mistakes_are_explained(server, tmp_path):
     site = server.folder
     for arguments, code, cause in [
@@ -68,6 +79,9 @@ def test_mistakes_are_explained(server, tmp_path):
         (("add-project", site, tmp_path, "--id=1", "--timeout=9", "--deadline=5"), 2, "shorter than"),
         (("add-project", site, tmp_path, "--id=1", "--temperature=nan"), 2, "in kelvin"),
         (("add-project", site, tmp_path / "absent", "--id=1"), 1, "is not a folder"),
+        (("edit-project", site, "--project=1"), 2, "give an option to change"),
+        (("edit-project", site, "--project=1", "--titel=x"), 2, "did you mean --title"),
+        (("edit-project", site, "--project=1", "--clones=4"), 2, "pleat-server extend"),
         (("serve", site, "--listen", "127.0.0.1"), 2, "not an address and port"),
         (("serve", site, "--tls-cert", "x"), 2, "go together"),
         (

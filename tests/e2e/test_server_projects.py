@@ -5,6 +5,8 @@ import html.parser
 import itertools
 import os
 import re
+import socket
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -120,12 +122,15 @@ def test_weights_causes_beta_and_keys_decide_who_gets_which_project(server, clie
 
     server.run("edit-project", "--project", 3, "--no-beta", "--credit", 7)
     assert assigned(client)["credit"] == 7 and "share_gpu" not in assigned(client)
+    server.run("edit-project", "--project", 1, "--no-share-gpu")
+    assert "share_gpu" not in assigned(client, project={"cause": "cancer"})
 
 
 def test_requirements_are_met_or_explained(server, client, inputs, tmp_path):
     refused = server.run("add-project", inputs, "--id=1", "--precision=double", check=False)
     assert "core.xml has the precision single" in refused.stderr
-    server.add_project(inputs)
+    double = write_inputs(tmp_path / "double", core=core_xml('<precision v="double"/>'))
+    assert "CPUs may get this project" in server.add_project(double, precision="single").stdout
     for option, misfit, cause, fit in [
         ("--platforms=cuda,hip", gpu(apis=["opencl"]), "needs the platform CUDA or HIP", gpu()),
         ("--platforms=CUDA", {}, "needs the platform CUDA", gpu()),
@@ -133,12 +138,27 @@ def test_requirements_are_met_or_explained(server, client, inputs, tmp_path):
         ("--precision=mixed", gpu("intel", ["opencl"]), "NVIDIA or AMD card for mixed", {}),
         ("--precision=double", {}, "GPU for double precision", gpu("amd", ["hip"])),
         ("--min-gpu-memory=4096", gpu(memory=2 << 30), "this card has 2048 MiB", gpu(memory=4 << 30)),
+        ("--min-gpu-memory=4096", {}, "needs a GPU with 4096 MiB", gpu(memory=4 << 30)),
         ("--min-memory=20000", {}, "this machine has 16384 MiB", {"os": {"memory": 1 << 35}}),
     ]:
-        server.run("edit-project", "--project=1", "--platforms=", "--precision=single", option)
+        server.run(
+            "edit-project", "--project=1", "--platforms=", "--precision=single", "--min-gpu-memory=0", option
+        )
         with pytest.raises(v8.Refused, match=f"503 project 1 .*{cause}"):
             client.assign(**misfit)
         assert assigned(client, **fit)["project"] == 1
+
+
+def test_the_precision_that_a_project_needs_follows_its_core_xml(server, client, tmp_path):
+    for id, name in enumerate(("double", "mixed"), 1):
+        inputs = write_inputs(tmp_path / name, core=core_xml(f'<precision v="{name}"/>'))
+        server.add_project(inputs, id=id, key=2 - id)
+
+    assert assigned(client, project={"key": 1})["project"] == 2
+    assert assigned(client, project={"key": 1}, **gpu())["project"] == 1
+    refused = server.run("edit-project", "--project=2", "--precision=double", check=False)
+    assert "run 0's core.xml has the precision mixed" in refused.stderr
+    assert "no client can get" in server.run("edit-project", "--project=1", "--platforms=CPU").stdout
 
 
 def test_a_slot_gets_what_it_can_finish_at_its_measured_speed_and_hours(server, client, inputs):
@@ -173,6 +193,8 @@ def test_a_unit_is_blamed_only_by_different_hosts_and_its_logs_can_be_read(serve
     assert "on other (host " in latest and "the core's log\n" in latest and r"NaN at step 5\x1b[2J" in latest
     assert server.run("logs", "--project", 1, "--clone", 0).stdout.count("=== ") == 3
     assert server.run("failures", "--project", 1).stdout.count("forces blew up") == 4
+    assert server.run("failures", "--project", 1, "--last", 2).stdout.count(", gen 0, on ") == 2
+    assert f"(pleat-server logs {server.folder} --project 1)" in server.run("status").stdout
     server.run("retry", "--project", 1)
     finish(client)
 
@@ -274,6 +296,7 @@ def test_the_status_page_and_metrics_show_progress_and_keep_names_as_text(server
     name = "<script>alert(1)</script>&amp;"
     server.add_project(inputs, gens=4, title="<i>Villin</i>", timeout=1, deadline=1000, credit=100)
     server.add_project(inputs, id=2, key=987654321987, title="Unannounced")
+    server.run("pause", "--project=2")
     points = [
         finish(client, {"user": user, "team": 7}, ns_per_day=0)["credit"] for user in (name, name, "Ada")
     ]
@@ -301,9 +324,29 @@ def test_the_status_page_and_metrics_show_progress_and_keep_names_as_text(server
     assert metrics['pleat_units{project="1",state="done"}'] == 3
     assert metrics['pleat_requests_total{route="assign",status="200"}'] == 6
     assert metrics['pleat_request_seconds_bucket{route="assign",le="+Inf"}'] == 6
+    assert [metrics[f'pleat_project_active{{project="{id}"}}'] for id in (1, 2)] == [1, 0]
+    assert metrics["pleat_hosts"] == 1
+    assert 1824 < (metrics["pleat_certificate_expiry_timestamp_seconds"] - time.time()) / 86400 <= 1825
     assert client.fetch("POST", "/", "").status == 404
     finish(client)
     wait_until(lambda: b"4 of 4 units done" in client.fetch("GET", "/").body)
+
+
+def test_serve_can_do_without_the_page_and_with_few_connections(tmp_path):
+    with Server(tmp_path / "site") as server:
+        server.serve_options += ["--no-status-page", "--trust-proxy", "--max-connections=1"]
+        server.start()
+        assert [v8.fetch("GET", server.url + path).status for path in ("/", "/metrics")] == [404, 200]
+
+        address = ("127.0.0.1", server.port)
+        with socket.create_connection(address) as first, socket.create_connection(address, 0.3) as second:
+            first.sendall(b"GET /root.pem")
+            second.sendall(b"GET /root.pem HTTP/1.0\r\n\r\n")
+            with pytest.raises(TimeoutError):
+                second.recv(1)
+            first.close()
+            second.settimeout(60)
+            assert second.recv(12) == b"HTTP/1.1 200"
 
 
 def test_replays_hoarding_and_floods_are_refused(server, client, inputs):

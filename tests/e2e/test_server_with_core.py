@@ -114,6 +114,31 @@ def test_a_trial_refuses_what_the_core_cannot_run_and_prices_what_it_can(tmp_pat
     assert f"--credit {terms['credit']} --timeout {terms['timeout']} --deadline {terms['deadline']}" in said
 
 
+def test_a_trial_draws_the_clones_velocities_and_measures_a_variable_step(tmp_path):
+    system, integrator, state = systems.KINDS["langevin"]()
+    context = systems.reference_context(system)
+    context.setPositions(state.getPositions())
+    context.setVelocitiesToTemperature(1e9, 1)
+    context.setTime(5000)
+    wild = context.getState(positions=True, velocities=True)
+    variable = openmm.VariableLangevinIntegrator(300, 1, 1e-3)
+
+    with Server(tmp_path / "site", slim_tar()) as server:
+
+        def add(integrator, *options):
+            inputs = systems.write_unit(tmp_path / "inputs", system, integrator, wild, 1000)
+            return server.run(
+                "add-project", inputs, "--id=1", "--trial-platform=reference", *options, check=False
+            )
+
+        for option in ("--keep-velocities", "--temperature=100000"):
+            assert "of its trial" in add(integrator, option).stderr
+        added = add(variable, "--suggested")
+
+    assert added.returncode == 0, added.stderr
+    assert 1e-4 < float(re.search(r"a unit of (\S+) ns", added.stdout)[1]) < 1e-2
+
+
 def test_the_tutorial_leads_from_a_pdb_file_to_an_analysis(tmp_path, stack):
     """Only the port and the key size are changed, and the daemon gets the options that keep tests apart."""
     shutil.copy(Path(openmm.app.__file__).parent / "data/test.pdb", tmp_path / "protein.pdb")

@@ -13,11 +13,12 @@
 namespace pleat::server {
 
 /// Checks the archive, repacks it with the project's root beside the executable, and signs it. Without the
-/// core's key, an archive from sign_core() is verified instead.
-CoreRecord publish_core(Site& site, const fs::path& archive, CoreState state);
+/// core's key, an archive from sign_core() is verified instead. One that is released already stays so.
+CoreRecord publish_core(Site& site, const fs::path& archive, CoreState state, const Report& report);
 /// The same but for publishing: writes the archive, its .crt and its .sig in `out`, and returns the first.
 fs::path sign_core(const Keyring& keyring, const fs::path& archive, const fs::path& out);
-/// Changes every variant of that version, and returns them.
+/// Changes that version's archives, and returns them as they are then. Withdrawn ones come back only if the
+/// version has no others.
 std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, CoreState state);
 
 struct CoreChoice {

@@ -31,7 +31,8 @@ class Keyring {
   explicit Keyring(const fs::path& site);
 
   const crypto::TrustRoot& root() const { return root_; }
-  /// The keys as they are now: a running server picks up a renewal.
+  /// The keys as they are now: a running server picks up a renewal. If the file turns bad, that is
+  /// logged once and the last good keys are returned.
   std::shared_ptr<const ServerKeys> server_keys();
   bool has_core_key() const;
   /// Needs keys/core.pem, which serving does not.
@@ -40,6 +41,8 @@ class Keyring {
   void renew(const KeyTerms& terms, WallTime now) const;
   /// Whether the certificates are in their last 30 days, or the last third of a shorter life.
   bool renewal_is_due(WallTime now);
+  /// Those of keys/servers.pem, or the usual ones if it cannot be read.
+  KeyTerms last_terms();
   /// Renews on the same terms as last time. False if keys/root.key is not here.
   bool renew_alike(WallTime now);
 
@@ -47,7 +50,9 @@ class Keyring {
   fs::path folder_;
   crypto::TrustRoot root_;
   std::mutex mutex_;
-  std::string loaded_text_;
+  /// The file as it was last read, good or not, and what was last logged about it.
+  std::string seen_text_;
+  std::string complaint_;
   std::shared_ptr<const ServerKeys> loaded_;
 };
 

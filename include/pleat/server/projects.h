@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "pleat/server/site.h"
 
@@ -17,6 +18,8 @@ struct TrialOptions {
   std::string platform;
   /// Take the credit, the timeout and the deadline from the measured cost.
   bool use_suggestions = false;
+  /// This machine's GPUs, the preferred first; their ids are shown. Without it the variant for CPUs is tried.
+  std::function<std::vector<protocol::GpuOffer>()> find_gpus;
 };
 
 struct NewProject {
@@ -26,6 +29,8 @@ struct NewProject {
   fs::path inputs;
   /// In kelvin; 0 keeps the state's velocities. By default it is read from the inputs.
   std::optional<double> temperature;
+  /// If not, a core.xml that asks for double precision makes the project need it.
+  bool precision_given = false;
   TrialOptions trial;
 };
 
@@ -33,8 +38,9 @@ struct NewProject {
 void add_project(Site& site, const NewProject& wanted, const Report& report);
 
 /// Applies `change` to the project, which may gain clones and generations but not lose any. Returns it as it
-/// is then.
-Project change_project(Site& site, std::int64_t id, const std::function<void(Project&)>& change);
+/// is then. `change` is called more than once, each time on a fresh copy.
+Project change_project(Site& site, std::int64_t id, const std::function<void(Project&)>& change,
+                       const Report& report);
 
 std::string status_text(Site& site, WallTime now);
 std::string status_json(Site& site, WallTime now);
@@ -50,7 +56,7 @@ void copy_unit_files(Site& site, const Unit& unit, const fs::path& out);
 
 /// Joins each clone's finished generations into OUT/runR/cloneC.xtc and OUT/runR/cloneC/globals.csv, and
 /// lists them in OUT/runR/cloneC/parts.csv; with OUT/runR/topology.pdb if the run had a PDB file. Adds only
-/// what an earlier export to `out` lacks.
+/// what an earlier export to `out` lacks, and throws rather than replace what the server cannot write again.
 void export_project(Site& site, std::int64_t project, const fs::path& out, const Report& report);
 
 }  // namespace pleat::server

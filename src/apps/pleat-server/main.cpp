@@ -5,6 +5,7 @@
 
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
+#include "pleat/host/probe.h"
 #include "pleat/server/backup.h"
 #include "pleat/server/cores.h"
 
@@ -51,19 +52,32 @@ std::vector<std::string> checked_urls(const std::string& list) {
   return urls;
 }
 
-KeyTerms key_terms(Arguments& arguments) {
-  const KeyTerms usual;
-  return {static_cast<int>(arguments.integer_option("--key-bits", 2048, 8192).value_or(usual.bits)),
-          std::chrono::days(arguments.integer_option("--days", 1, 36500).value_or(usual.lifetime.count()))};
-}
+struct KeyOptions {
+  explicit KeyOptions(Arguments& arguments)
+      : bits(arguments.integer_option("--key-bits", 2048, 8192)),
+        days(arguments.integer_option("--days", 1, 36500)) {}
+
+  KeyTerms over(const KeyTerms& usual) const {
+    return {static_cast<int>(bits.value_or(usual.bits)),
+            std::chrono::days(days.value_or(usual.lifetime.count()))};
+  }
+
+  std::optional<std::int64_t> bits;
+  std::optional<std::int64_t> days;
+};
 
 void init(Arguments& arguments) {
   const Addresses addresses{checked_url(arguments.required_option("--url")),
                             checked_urls(arguments.option("--collection-servers").value_or(""))};
-  const KeyTerms terms = key_terms(arguments);
+  const KeyTerms terms = KeyOptions(arguments).over({});
   const fs::path offline = arguments.option("--offline-keys").value_or("");
   const auto [backends, folder] = Place(arguments);
   arguments.finish();
+  if (!offline.empty() && lies_within(offline, folder)) {
+    throw UsageError(
+        "--offline-keys {} would leave the keys in the server's folder. Choose a folder outside {}",
+        offline.string(), folder.string());
+  }
   Site::create(folder, addresses, backends, terms, offline, wall_now());
   fmt::print(
       "Made a server for {1} in {0}\n"
@@ -102,9 +116,9 @@ void publish(Arguments& arguments) {
   const fs::path archive = arguments.required_word("ARCHIVE");
   arguments.finish();
   Site site(place.folder, place.backends);
-  const CoreRecord core = publish_core(site, archive, state);
+  const CoreRecord core = publish_core(site, archive, state, print_line);
   fmt::print("Published core 0x{:02x}, version {}, {}at {}/{}\n", core.type, core.version,
-             state == CoreState::kBeta ? "for beta clients, " : "", site.addresses().url, core.key);
+             core.state == CoreState::kBeta ? "for beta clients, " : "", site.addresses().url, core.key);
 }
 
 void sign(Arguments& arguments) {
@@ -123,16 +137,16 @@ void change_core(Arguments& arguments) {
   arguments.finish();
   Site site(place.folder, place.backends);
   for (const CoreRecord& core : set_core_state(site, version, State)) {
-    fmt::print("/{} is {}\n", core.key, kCoreStateNames.of(State));
+    fmt::print("/{} {} {}\n", core.key, core.state == State ? "is" : "stays", kCoreStateNames.of(core.state));
   }
 }
 
 void renew(Arguments& arguments) {
-  const KeyTerms terms = key_terms(arguments);
+  const KeyOptions options(arguments);
   const fs::path folder = folder_with_keys(Place(arguments));
   arguments.finish();
   Keyring keyring(folder);
-  keyring.renew(terms, wall_now());
+  keyring.renew(options.over(keyring.last_terms()), wall_now());
   fmt::print(
       "The servers have new keys, valid until {}. A running server uses them at once; copy {} to any that "
       "has "
@@ -205,11 +219,14 @@ constexpr std::array<Command, 11> kServerCommands{{
 )",
      publish},
     {"sign-core", "KEYS ARCHIVE --out DIR", "Sign a core in the folder of the offline keys", "", sign},
-    {"release-core", "DIR VERSION", "Offer a beta or withdrawn core to every client", "",
+    {"release-core", "DIR VERSION", "Offer a beta or withdrawn core to every client", R"(
+A withdrawn archive comes back only if the version has no others.
+)",
      change_core<CoreState::kReleased>},
     {"withdraw-core", "DIR VERSION", "Give out no more units with a core", "",
      change_core<CoreState::kWithdrawn>},
-    {"renew", "DIR [--days N] [--key-bits N]", "Give the servers new keys and certificates", "", renew},
+    {"renew", "DIR [--days N] [--key-bits N]",
+     "Give the servers new keys and certificates, by default on the same terms", "", renew},
     {"configure", "DIR [--url URL] [--collection-servers 'URL ...']", "Change the server's addresses", "",
      configure},
     {"backup", "DIR --out DIR", "Make a backup, or bring one up to date, while serving", "", backup},
@@ -272,5 +289,8 @@ int run(Arguments arguments) {
 }  // namespace pleat::server
 
 int main(int argc, char** argv) {
+  if (const std::optional<int> code = pleat::host::run_probe_if_asked(argc, argv)) {
+    return *code;
+  }
   return pleat::run_program("pleat-server", [&] { return pleat::server::run({argc, argv}); });
 }

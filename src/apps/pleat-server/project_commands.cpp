@@ -6,6 +6,7 @@
 #include "pleat/server/projects.h"
 
 #include "command_line.h"
+#include "local_gpus.h"
 
 namespace pleat::server {
 namespace {
@@ -118,7 +119,7 @@ class ProjectOptions {
 };
 
 TrialOptions trial_options(Arguments& arguments) {
-  TrialOptions trial;
+  TrialOptions trial{.find_gpus = local_gpus};
   trial.steps = arguments.integer_option("--trial-steps", 1, kMostInt).value_or(trial.steps);
   if (arguments.flag("--no-trial")) {
     trial.steps = 0;
@@ -134,6 +135,7 @@ void add(Arguments& arguments) {
   using std::chrono::seconds;
   NewProject wanted{.project = {.id = required_number(arguments, "--id"), .credit = -1, .max_failures = 3},
                     .temperature = velocity_temperature(arguments),
+                    .precision_given = Arguments(arguments).option("--precision").has_value(),
                     .trial = trial_options(arguments)};
   Project& project = wanted.project;
   ProjectOptions options(arguments, project);
@@ -163,14 +165,20 @@ void add(Arguments& arguments) {
   add_project(site, wanted, print_line);
 }
 
-/// `take` reads the options into the project: once to check them, and again when the project is locked.
+/// `take` reads the options into the project: once to check them, and again for each copy of the project.
 void change(Arguments& arguments, const std::function<void(Arguments&, Project&)>& take) {
   const std::int64_t id = required_number(arguments, "--project");
-  Arguments again = arguments;
+  const Arguments given = arguments;
   Project unused;
   take(arguments, unused);
   Site site = open_site(arguments);
-  const Project project = change_project(site, id, [&](Project& locked) { take(again, locked); });
+  const Project project = change_project(
+      site, id,
+      [&](Project& copy) {
+        Arguments again = given;
+        take(again, copy);
+      },
+      print_line);
   fmt::print("Project {} is {}: {} units (runs: {}, clones: {}, generations: {})\n", id,
              kProjectStateNames.of(project.state), project.total_units(), project.runs, project.clones,
              project.gens);
@@ -190,6 +198,19 @@ void extend(Arguments& arguments) {
 }
 
 void edit(Arguments& arguments) {
+  Arguments look = arguments;
+  if (look.option("--clones") || look.option("--gens")) {
+    throw UsageError("edit-project does not change --clones or --gens. Use pleat-server extend");
+  }
+  Project unused;
+  ProjectOptions(look, unused).take_terms();
+  if (look.rest() == arguments.rest()) {
+    // A misspelt option is the likelier mistake, and has its own message.
+    required_number(look, "--project");
+    const Place place(look);
+    look.finish();
+    throw UsageError("give an option to change, such as --title. pleat-server add-project --help lists them");
+  }
   change(arguments,
          [](Arguments& options, Project& project) { ProjectOptions(options, project).take_terms(); });
 }
@@ -282,9 +303,9 @@ These can be changed later, with edit-project:
   --credit POINTS        The base credit of a unit (1000)
   --max-failures N       Different hosts that must fail a unit before it is given up (3)
   --platforms 'NAME ...' Only for devices with one of CUDA, HIP, OpenCL and CPU (any)
-  --precision NAME       Only for devices that have mixed or double precision (single)
+  --precision NAME       Only for devices that have mixed or double precision (double if core.xml is, else single)
   --min-memory MIB       Only for machines with this much memory
-  --min-gpu-memory MIB   Only for cards with this much memory
+  --min-gpu-memory MIB   Only for cards with this much memory, and not for CPUs
   --beta                 Only for beta clients
   --key NUMBER           Only for clients with this project-key
   --share-gpu            Let a client run several of these units on one GPU
