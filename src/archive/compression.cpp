@@ -140,8 +140,7 @@ Decompressor::Decompressor(Source& input, Compression compression, std::string w
       compression_(compression),
       what_(std::move(what)),
       limit_(limit),
-      codec_(make_codec(compression, Direction::kExpand)),
-      block_(kBlockBytes, '\0') {}
+      codec_(make_codec(compression, Direction::kExpand)) {}
 
 Decompressor::~Decompressor() = default;
 
@@ -158,7 +157,7 @@ std::size_t Decompressor::expand(std::span<char> buffer) {
   std::span<char> room = buffer;
   while (!room.empty() && room.size() == buffer.size()) {
     if (unread_.empty()) {
-      unread_ = std::span(block_).first(input_.read(block_));
+      unread_ = block_.room().first(input_.read(block_.room()));
     }
     const bool ended = unread_.empty();
     if (!codec_) {

@@ -69,10 +69,16 @@ std::string confined_path(const char* raw, const std::string& what) {
 
 }  // namespace
 
+Member Member::of_file(std::string path, const fs::path& file) {
+  InputFile input(file);
+  const bool executable = input.is_executable();
+  return {std::move(path), Content(std::move(input)), executable};
+}
+
 struct TarReader::State {
   Source& input;
   Handle handle;
-  std::string block = std::string(64 << 10, '\0');
+  Block block{};
   std::uint64_t entries = 0;
   std::uint64_t bytes = 0;
   /// Whether each path so far, parents included, is a folder.
@@ -116,8 +122,8 @@ TarReader::TarReader(Source& input, std::string what)
     : state_(new State{input, Handle(archive_read_new(), std::move(what))}) {
   const auto read_block = [](::archive*, void* data, const void** block) {
     auto& state = *static_cast<State*>(data);
-    *block = state.block.data();
-    return state.handle.shield([&] { return state.input.read(state.block); });
+    *block = state.block.room().data();
+    return state.handle.shield([&] { return state.input.read(state.block.room()); });
   };
   Handle& handle = state_->handle;
   handle.check(archive_read_support_format_tar(handle.get()));
@@ -139,6 +145,19 @@ std::optional<TarEntry> TarReader::next() {
 
 std::size_t TarReader::read(std::span<char> buffer) {
   return state_->handle.check(archive_read_data(state_->handle.get(), buffer.data(), buffer.size()));
+}
+
+std::vector<Member> TarReader::rest_in(const Content& tar) {
+  std::vector<Member> members;
+  while (std::optional<TarEntry> entry = next()) {
+    const auto offset = static_cast<std::uint64_t>(archive_filter_bytes(state_->handle.get(), 0));
+    // This is what notices that the archive ends inside the file.
+    state_->handle.check(archive_read_data_skip(state_->handle.get()));
+    if (!entry->directory) {
+      members.push_back({std::move(entry->path), tar.part(offset, entry->size), entry->executable});
+    }
+  }
+  return members;
 }
 
 struct TarWriter::State {
@@ -185,16 +204,17 @@ void TarWriter::add(const TarEntry& entry, Source& contents) {
   }
 }
 
+void TarWriter::add(const Member& member) {
+  ContentReader contents(member.content);
+  add({.path = member.path, .size = member.content.size(), .executable = member.executable}, contents);
+}
+
 void TarWriter::add_bytes(const std::string& path, std::string bytes) {
-  const TarEntry entry{.path = path, .size = bytes.size()};
-  StringSource contents(std::move(bytes));
-  add(entry, contents);
+  add({path, Content(std::move(bytes))});
 }
 
 void TarWriter::add_file(const std::string& path, const fs::path& file) {
-  InputFile contents(file);
-  const bool executable = (fs::status(file).permissions() & fs::perms::owner_exec) != fs::perms::none;
-  add({.path = path, .size = contents.size(), .executable = executable}, contents);
+  add(Member::of_file(path, file));
 }
 
 void TarWriter::finish() {

@@ -107,8 +107,11 @@ std::size_t Base64Encoder::read(std::span<char> buffer) {
 }
 
 void Base64Decoder::write(std::string_view text) {
-  std::string bytes;
-  bytes.reserve(text.size());
+  std::string bytes(text.size(), '\0');
+  char* out = bytes.data();
+  // Locals, since a write through `out` might change any member for all that the compiler knows.
+  auto bits = bits_;
+  auto bit_count = bit_count_;
   for (const unsigned char letter : text) {
     const std::uint8_t digit = kDigits[letter];
     if (digit == kInvalid || (digit < kInvalid && padded_)) {
@@ -118,14 +121,16 @@ void Base64Decoder::write(std::string_view text) {
       padded_ = padded_ || digit == kPadding;
       continue;
     }
-    bits_ = bits_ << 6 | digit;
-    bit_count_ += 6;
-    if (bit_count_ >= 8) {
-      bit_count_ -= 8;
-      bytes += static_cast<char>(bits_ >> bit_count_);
+    bits = bits << 6 | digit;
+    bit_count += 6;
+    if (bit_count >= 8) {
+      bit_count -= 8;
+      *out++ = static_cast<char>(bits >> bit_count);
     }
   }
-  bytes_.write(bytes);
+  bits_ = bits;
+  bit_count_ = bit_count;
+  bytes_.write({bytes.data(), out});
 }
 
 void Base64Decoder::finish() const {

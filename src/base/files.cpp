@@ -79,6 +79,15 @@ std::size_t InputFile::read(std::span<char> buffer) {
   return count;
 }
 
+std::size_t InputFile::read_at(std::uint64_t offset, std::span<char> buffer) const {
+  const ssize_t count =
+      TEMP_FAILURE_RETRY(pread(fd_.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset)));
+  if (count < 0) {
+    throw_errno("cannot read {}", path_.string());
+  }
+  return count;
+}
+
 void InputFile::seek(std::uint64_t offset) {
   if (lseek(fd_.get(), static_cast<off_t>(offset), SEEK_SET) < 0) {
     throw_errno("cannot seek in {}", path_.string());
@@ -87,6 +96,10 @@ void InputFile::seek(std::uint64_t offset) {
 
 std::uint64_t InputFile::size() const {
   return status_of(fd_, path_).st_size;
+}
+
+bool InputFile::is_executable() const {
+  return (status_of(fd_, path_).st_mode & S_IXUSR) != 0;
 }
 
 OutputFile::OutputFile(fs::path path, int mode)

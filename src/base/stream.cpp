@@ -1,7 +1,5 @@
 #include "pleat/base/stream.h"
 
-#include <vector>
-
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
@@ -14,11 +12,10 @@ std::size_t StringSource::read(std::span<char> buffer) {
 }
 
 std::uint64_t copy_stream(Source& source, Sink& sink) {
-  std::vector<char> buffer(64 << 10);
+  const Block block;
   std::uint64_t total = 0;
-  while (const std::size_t count = source.read(buffer)) {
-    sink.write({buffer.data(), count});
-    total += count;
+  for (std::string_view bytes; !(bytes = block.fill_from(source)).empty(); total += bytes.size()) {
+    sink.write(bytes);
   }
   return total;
 }

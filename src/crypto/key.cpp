@@ -1,5 +1,7 @@
 #include "pleat/crypto/key.h"
 
+#include <mutex>
+
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/pem.h>
@@ -13,14 +15,28 @@
 namespace pleat::crypto {
 namespace {
 
-auto signature_context(EVP_PKEY* key, int (*start)(EVP_PKEY_CTX*)) {
-  auto context = own(EVP_PKEY_CTX_new(key, nullptr), EVP_PKEY_CTX_free);
-  require(context && start(context.get()) == 1 &&
-              EVP_PKEY_CTX_set_rsa_padding(context.get(), RSA_PKCS1_PADDING) == 1 &&
-              EVP_PKEY_CTX_set_signature_md(context.get(), EVP_sha256()) == 1,
-          "prepare a signature");
-  return context;
-}
+/// Setting a context up costs as much as checking a signature, so each key does it once and uses copies.
+class SignatureContext {
+ public:
+  auto copy(EVP_PKEY* key, int (*start)(EVP_PKEY_CTX*)) {
+    const std::lock_guard lock(mutex_);
+    if (!model_) {
+      auto context = own(EVP_PKEY_CTX_new(key, nullptr), EVP_PKEY_CTX_free);
+      require(context && start(context.get()) == 1 &&
+                  EVP_PKEY_CTX_set_rsa_padding(context.get(), RSA_PKCS1_PADDING) == 1 &&
+                  EVP_PKEY_CTX_set_signature_md(context.get(), sha256_method()) == 1,
+              "prepare a signature");
+      model_ = std::move(context);
+    }
+    auto context = own(EVP_PKEY_CTX_dup(model_.get()), EVP_PKEY_CTX_free);
+    require(context != nullptr, "prepare a signature");
+    return context;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::unique_ptr<EVP_PKEY_CTX, void (*)(EVP_PKEY_CTX*)> model_{nullptr, EVP_PKEY_CTX_free};
+};
 
 /// Null unless the text is one RSA key in the usual form. OpenSSL 3's general decoder takes longer than
 /// checking several signatures, and a server reads a key in every request.
@@ -47,7 +63,13 @@ EVP_PKEY* read_usual_rsa_key(std::string_view pem) {
 
 }  // namespace
 
-PublicKey::PublicKey(EVP_PKEY* owned, std::string_view what) : key_(owned, EVP_PKEY_free) {
+struct PublicKey::Prepared {
+  SignatureContext checking;
+  SignatureContext signing;
+};
+
+PublicKey::PublicKey(EVP_PKEY* owned, std::string_view what)
+    : key_(owned, EVP_PKEY_free), prepared_(std::make_shared<Prepared>()) {
   if (owned == nullptr) {
     throw Error("{} is not a readable key in PEM form", what);
   }
@@ -76,7 +98,7 @@ std::string PublicKey::id() const {
 }
 
 bool PublicKey::verifies(std::string_view digest, std::string_view signature) const {
-  const auto context = signature_context(key_.get(), EVP_PKEY_verify_init);
+  const auto context = prepared_->checking.copy(key_.get(), EVP_PKEY_verify_init);
   const int result =
       EVP_PKEY_verify(context.get(), bytes_of(signature), signature.size(), bytes_of(digest), digest.size());
   ERR_clear_error();
@@ -100,7 +122,7 @@ std::string PrivateKey::pem() const {
 }
 
 std::string PrivateKey::sign(std::string_view digest) const {
-  const auto context = signature_context(pair_.key_.get(), EVP_PKEY_sign_init);
+  const auto context = pair_.prepared_->signing.copy(pair_.key_.get(), EVP_PKEY_sign_init);
   std::size_t size = EVP_PKEY_get_size(pair_.key_.get());
   std::string signature(size, '\0');
   require(EVP_PKEY_sign(context.get(), buffer_of(signature), &size, bytes_of(digest), digest.size()) == 1,

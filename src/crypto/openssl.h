@@ -7,6 +7,7 @@
 
 #include <openssl/bio.h>
 #include <openssl/err.h>
+#include <openssl/evp.h>
 
 #include "pleat/base/error.h"
 
@@ -24,6 +25,12 @@ inline void require(bool succeeded, std::string_view action) {
     ERR_clear_error();
     throw Error("OpenSSL cannot {}: {}", action, reason != nullptr ? reason : "no reason given");
   }
+}
+
+/// With EVP_sha256(), OpenSSL would search its providers at each use.
+inline const EVP_MD* sha256_method() {
+  static const EVP_MD* const method = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+  return method;
 }
 
 inline const unsigned char* bytes_of(std::string_view text) {

@@ -138,6 +138,8 @@ class Call {
     }
     // A v8 server does not answer "Expect: 100-continue", and libcurl would wait a second for it.
     headers_.reset(curl_slist_append(nullptr, "Expect:"));
+    // No connection is used twice, so the server need not keep a thread waiting for more.
+    std::ignore = curl_slist_append(headers_.get(), "Connection: close");
     for (const std::string& header : request_.headers) {
       std::ignore = curl_slist_append(headers_.get(), header.c_str());
     }

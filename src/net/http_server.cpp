@@ -90,6 +90,8 @@ class RequestReader : public Source {
   }
 
   bool wants_body() const { return parser_.get().method() != http::verb::head; }
+  /// The peer has said that it will send nothing more, and all that it sent has been read.
+  bool was_last() const { return parser_.is_done() && !parser_.keep_alive() && unread_.empty(); }
   bool may_keep_alive() const {
     return parser_.is_done() && parser_.get().version() == 11 && parser_.keep_alive();
   }
@@ -125,7 +127,8 @@ void send_reply(ServerSocket& socket, ServerReply reply, bool with_body, Duratio
   reply.headers["Date"] = format_time(wall_now(), "%a, %d %b %Y %H:%M:%S GMT");
   // The head goes out with the first block, so that a small reply is one packet.
   std::string unsent = reply_head(reply.status, reply.headers);
-  std::vector<char> block(std::min<std::uint64_t>(kBlockBytes, reply.size));
+  const Block buffer;
+  const std::span<char> block = buffer.room();
   for (std::uint64_t left = with_body ? reply.size : 0; left > 0;) {
     const std::size_t count = reply.body->read({block.data(), std::min<std::uint64_t>(left, block.size())});
     if (count == 0) {
@@ -166,8 +169,13 @@ void converse(ServerSocket& socket, const ServerOptions& options, const HttpServ
       reply->headers["Connection"] = "close";
     }
     send_reply(socket, *std::move(reply), reader.wants_body(), options.stall_timeout);
+    if (!keep_alive) {
+      socket.end_output();
+      if (!reader.was_last()) {
+        socket.drain();
+      }
+    }
   }
-  socket.close_gracefully();
 }
 
 struct ByteRange {
@@ -234,7 +242,11 @@ ServerReply::ServerReply(int status, std::string content_type, std::unique_ptr<S
     : status(status), headers{{"Content-Type", std::move(content_type)}}, body(std::move(body)), size(size) {}
 
 ServerReply file_reply(const ServerRequest& request, std::unique_ptr<InputFile> file) {
-  const std::uint64_t size = file->size();
+  return content_reply(request, Content(std::move(*file)));
+}
+
+ServerReply content_reply(const ServerRequest& request, const Content& content) {
+  const std::uint64_t size = content.size();
   const std::optional<ByteRange> range = parse_range(request.header("range"), size);
   if (range && range->first >= size) {
     ServerReply reply(416, kPlainText, "");
@@ -242,8 +254,8 @@ ServerReply file_reply(const ServerRequest& request, std::unique_ptr<InputFile> 
     return reply;
   }
   const ByteRange part = range.value_or(ByteRange{0, size});
-  file->seek(part.first);
-  ServerReply reply(range ? 206 : 200, "application/octet-stream", std::move(file), part.end - part.first);
+  auto body = std::make_unique<ContentReader>(content.part(part.first, part.end - part.first));
+  ServerReply reply(range ? 206 : 200, "application/octet-stream", std::move(body), part.end - part.first);
   reply.headers["Accept-Ranges"] = "bytes";
   if (range) {
     reply.headers["Content-Range"] = fmt::format("bytes {}-{}/{}", part.first, part.end - 1, size);

@@ -15,6 +15,7 @@ namespace pleat::net {
 namespace {
 
 constexpr std::chrono::seconds kLinger{2};
+constexpr unsigned kCallsBetweenLooks = 8;
 constexpr std::size_t kLargestSend = 1 << 20;
 
 void set_option(const UniqueFd& socket, int level, int name, int value) {
@@ -107,11 +108,15 @@ ServerSocket::ServerSocket(UniqueFd socket, const TlsContext& tls, int stop_fd)
   }
 }
 
-void ServerSocket::wait_for(short events, MonoTime deadline) const {
+void ServerSocket::wait_for(short events, MonoTime deadline) {
   std::array<pollfd, 2> watched{{{socket_.get(), events, 0}, {stop_fd_, POLLIN, 0}}};
   const Duration left = deadline - mono_now();
   if (left <= Duration::zero()) {
     throw ConnectionLost("the connection timed out");
+  }
+  // A transfer that never has to wait must still notice the stop.
+  if (events == 0 && ++calls_ % kCallsBetweenLooks != 0) {
+    return;
   }
   poll(watched.data(), watched.size(), events == 0 ? 0 : static_cast<int>(left.count()));
   if (watched[1].revents != 0) {
@@ -163,12 +168,15 @@ void ServerSocket::send(std::string_view bytes, Duration stall_timeout) {
   }
 }
 
-void ServerSocket::close_gracefully() {
+void ServerSocket::end_output() {
   if (tls_) {
     SSL_shutdown(tls_.get());
     tls_.reset();
   }
   shutdown(socket_.get(), SHUT_WR);
+}
+
+void ServerSocket::drain() {
   const MonoTime deadline = mono_now() + kLinger;
   std::array<char, 16 << 10> ignored{};
   try {

@@ -19,25 +19,27 @@ TlsContext load_tls(const fs::path& certificate, const fs::path& key);
 /// Failures throw ConnectionLost.
 class ServerSocket {
  public:
-  /// `socket` does not block. Once `stop_fd` is readable, every call fails. `tls` may be null.
+  /// `socket` does not block. Once `stop_fd` is readable, calls soon fail. `tls` may be null.
   ServerSocket(UniqueFd socket, const TlsContext& tls, int stop_fd);
 
   std::string peer() const { return peer_of(socket_); }
   /// At least one byte.
   std::size_t receive(std::span<char> buffer, MonoTime deadline);
   void send(std::string_view bytes, Duration stall_timeout);
-  /// Ends our side, then reads on for a moment: closing with unread input would reset the connection, and the
-  /// peer might never see the reply.
-  void close_gracefully();
+  void end_output();
+  /// Reads on for a moment: closing with unread input would reset the connection, and the peer might never
+  /// see the reply.
+  void drain();
 
  private:
-  void wait_for(short events, MonoTime deadline) const;
+  void wait_for(short events, MonoTime deadline);
   /// What to wait for after a call that moved nothing.
   short events_after(long result, short plain_events) const;
 
   UniqueFd socket_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> tls_;
   int stop_fd_;
+  unsigned calls_ = 0;
 };
 
 }  // namespace pleat::net

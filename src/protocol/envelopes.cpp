@@ -1,6 +1,7 @@
 #include "envelopes.h"
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 
 #include "pleat/base/encoding.h"
@@ -13,10 +14,16 @@ namespace {
 
 constexpr int kFormat = 1;
 
-/// 0xe2 starts the line and paragraph separators.
-constexpr auto may_need_escape = [](unsigned char byte) {
-  return byte < 0x20 || byte == '"' || byte == '\\' || byte == 0x7f || byte == 0xe2;
-};
+/// By byte. 0xe2 starts the line and paragraph separators.
+constexpr std::array<bool, 256> kMayNeedEscape = [] {
+  std::array<bool, 256> table{};
+  for (std::size_t byte = 0; byte < table.size(); ++byte) {
+    table[byte] = byte < 0x20 || byte == '"' || byte == '\\' || byte == 0x7f || byte == 0xe2;
+  }
+  return table;
+}();
+
+constexpr auto may_need_escape = [](unsigned char byte) { return kMayNeedEscape[byte]; };
 
 void write_string(std::string& out, std::string_view text) {
   constexpr std::string_view kSpecial = "\"\\\b\f\n\r\t";
@@ -58,6 +65,10 @@ void write_value(std::string& out, const Json& value, std::size_t level) {
     write_string(out, value.get_ref<const std::string&>());
     return;
   }
+  if (value.is_number_unsigned()) {
+    out += std::to_string(value.get<std::uint64_t>());
+    return;
+  }
   if (!value.is_structured()) {
     out += value.is_number_float() ? fraction_text(value.get<double>()) : dump_json(value);
     return;
@@ -96,11 +107,43 @@ Json as_object(const Envelopes& envelopes) {
   return object;
 }
 
+/// Drops the spacing from a signed text, which is quicker than writing the value again.
+void append_compact(std::string& out, std::string_view text) {
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      const std::size_t start = i;
+      for (++i; text[i] != '"'; i += text[i] == '\\' ? 2 : 1) {
+      }
+      out += text.substr(start, i + 1 - start);
+    } else if (text[i] != ' ' && text[i] != '\n') {
+      out += text[i];
+    }
+  }
+}
+
+std::string message_of(const Envelopes& envelopes) {
+  const bool bare = envelopes.all.size() == 1;
+  std::string text;
+  for (std::size_t i = 0; i < envelopes.all.size(); ++i) {
+    if (!bare) {
+      text.append(i == 0 ? "{\"" : ",\"").append(name_of(i)).append("\":");
+    }
+    append_compact(text, envelopes.all[i]->text);
+  }
+  return text.append(bare ? "" : "}");
+}
+
 }  // namespace
 
 std::string signed_text_of(const Json& value) {
   std::string text;
   write_value(text, value, 0);
+  return text;
+}
+
+std::string compact_text_of(const Json& value) {
+  std::string text;
+  append_compact(text, signed_text_of(value));
   return text;
 }
 
@@ -122,7 +165,12 @@ const Envelopes& Envelopes::of(const Exchange& exchange) {
 Envelopes Envelopes::in(Json message) {
   Envelopes envelopes;
   const bool bare = message.contains("pub-key");
-  envelopes.put(Envelope::kRequest, bare ? message : member(message, name_of(0)));
+  if (bare) {
+    envelopes.put(Envelope::kRequest, message);
+  } else {
+    member(message, name_of(0));
+    envelopes.put(Envelope::kRequest, std::move(message.at(name_of(0))));
+  }
   for (std::size_t i = 1; i < kEnvelopeNames.names.size() && message.contains(name_of(i)); ++i) {
     envelopes.put(static_cast<Envelope>(i), std::move(message.at(name_of(i))));
   }
@@ -167,27 +215,44 @@ std::string Envelopes::digest(Envelope envelope, const Json& own) const {
 
 Exchange Envelopes::decode() const {
   Exchange exchange;
+  for (std::size_t i = 0; i < all.size(); ++i) {
+    decode_into(exchange, static_cast<Envelope>(i));
+  }
+  return attach_to(std::move(exchange));
+}
+
+Exchange Envelopes::decode_last(Exchange shorter) const {
+  decode_into(shorter, static_cast<Envelope>(all.size() - 1));
+  return attach_to(std::move(shorter));
+}
+
+/// Also drops the views of later envelopes.
+void Envelopes::decode_into(Exchange& exchange, Envelope envelope) const {
+  const Json& value = at(envelope);
+  if (envelope == Envelope::kRequest) {
+    exchange.unit_id_ = to_base64_url(crypto::sha256(base64_member(value, "signature")));
+    exchange.request_ = decode_request(member(value, "data"));
+  }
+  if (envelope <= Envelope::kAssignment) {
+    exchange.assignment_ = envelope == Envelope::kAssignment
+                               ? std::optional(decode_assignment(member(value, "data")))
+                               : std::nullopt;
+  }
+  if (envelope <= Envelope::kWork) {
+    exchange.work_ =
+        envelope == Envelope::kWork ? std::optional(decode_work(member(value, "data"))) : std::nullopt;
+  }
+  exchange.results_ = envelope == Envelope::kResults ? std::optional(decode_results(value)) : std::nullopt;
+}
+
+Exchange Envelopes::attach_to(Exchange exchange) const {
   exchange.wire_ = std::make_shared<Exchange::Wire>();
   exchange.wire_->envelopes = *this;
-  exchange.unit_id_ = to_base64_url(crypto::sha256(base64_member(at(Envelope::kRequest), "signature")));
-  exchange.request_ = decode_request(member(at(Envelope::kRequest), "data"));
-  if (all.size() > 1) {
-    exchange.assignment_ = decode_assignment(member(at(Envelope::kAssignment), "data"));
-  }
-  if (all.size() > 2) {
-    exchange.work_ = decode_work(member(at(Envelope::kWork), "data"));
-  }
-  if (all.size() > 3) {
-    exchange.results_ = decode_results(at(Envelope::kResults));
-  }
   return exchange;
 }
 
 const std::string& Exchange::message() const {
-  std::call_once(wire_->written, [&] {
-    const Envelopes& envelopes = wire_->envelopes;
-    wire_->message = dump_json(assignment_ ? as_object(envelopes) : envelopes.at(Envelope::kRequest));
-  });
+  std::call_once(wire_->written, [&] { wire_->message = message_of(wire_->envelopes); });
   return wire_->message;
 }
 

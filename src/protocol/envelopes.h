@@ -11,6 +11,8 @@ namespace pleat::protocol {
 
 /// S(x)
 std::string signed_text_of(const Json& value);
+/// S(x) without its spacing.
+std::string compact_text_of(const Json& value);
 
 /// In the order in which they join an exchange.
 enum class Envelope { kRequest, kAssignment, kWork, kResults };
@@ -37,8 +39,14 @@ struct Envelopes {
   /// The same for an envelope that is about to be put.
   std::string digest(Envelope envelope, const Json& own) const;
   Exchange decode() const;
+  /// The same for envelopes that are those of `shorter` up to the last one.
+  Exchange decode_last(Exchange shorter) const;
 
   std::vector<std::shared_ptr<const Sealed>> all;
+
+ private:
+  void decode_into(Exchange& exchange, Envelope envelope) const;
+  Exchange attach_to(Exchange exchange) const;
 };
 
 /// Parses `text` and returns `read(json)`; an Error from `read` gains the name `what`.

@@ -12,6 +12,11 @@ namespace {
 constexpr std::string_view kPayloadHead = R"(,"data":")";
 constexpr std::string_view kPayloadTail = R"("})";
 
+/// How much of a string's text comes before its end or an escape.
+std::size_t plain_length(std::string_view bytes) {
+  return std::ranges::find_if(bytes, [](char c) { return c == '"' || c == '\\'; }) - bytes.begin();
+}
+
 }  // namespace
 
 PayloadSplitter::PayloadSplitter(Sink& payload, std::string what)
@@ -35,16 +40,10 @@ void PayloadSplitter::write(std::string_view bytes) {
         take_token(letter);
         break;
       case Place::kString:
-        keep(letter);
-        if (letter == '\\') {
-          place_ = Place::kStringEscape;
-        } else if (letter == '"') {
-          place_ = Place::kBetweenTokens;
-          string_is_data_ = std::string_view(rest_).substr(string_start_) == R"("data")";
-        }
+        taken = take_string(bytes);
         break;
       case Place::kStringEscape:
-        keep(letter);
+        keep({&letter, 1});
         place_ = Place::kString;
         break;
       case Place::kPayload:
@@ -58,16 +57,16 @@ void PayloadSplitter::write(std::string_view bytes) {
   }
 }
 
-void PayloadSplitter::keep(char letter) {
-  if (rest_.size() == limits::kMessageBytes) {
+void PayloadSplitter::keep(std::string_view bytes) {
+  if (rest_.size() + bytes.size() > limits::kMessageBytes) {
     throw Error("{} is larger than the limit of {}", what_, format_size(limits::kMessageBytes));
   }
-  rest_ += letter;
+  rest_ += bytes;
 }
 
 // This only finds the payload. The parser that reads the rest judges the grammar.
 void PayloadSplitter::take_token(char letter) {
-  keep(letter);
+  keep({&letter, 1});
   if (letter == ' ' || letter == '\t' || letter == '\r' || letter == '\n') {
     return;
   }
@@ -88,16 +87,26 @@ void PayloadSplitter::take_token(char letter) {
   string_is_data_ = false;
 }
 
+std::size_t PayloadSplitter::take_string(std::string_view bytes) {
+  const std::size_t end = plain_length(bytes);
+  keep(bytes.substr(0, end + 1));
+  if (end == bytes.size()) {
+    return end;
+  }
+  place_ = bytes[end] == '"' ? Place::kBetweenTokens : Place::kStringEscape;
+  string_is_data_ = std::string_view(rest_).substr(string_start_) == R"("data")";
+  return end + 1;
+}
+
 std::size_t PayloadSplitter::take_payload(std::string_view bytes) {
-  const std::size_t end =
-      std::ranges::find_if(bytes, [](char c) { return c == '"' || c == '\\'; }) - bytes.begin();
+  const std::size_t end = plain_length(bytes);
   decoder_.write(bytes.substr(0, end));
   if (end == bytes.size()) {
     return end;
   }
   if (bytes[end] == '"') {
     decoder_.finish();
-    keep('"');
+    keep("\"");
     place_ = Place::kBetweenTokens;
   } else {
     escape_.clear();

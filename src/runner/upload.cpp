@@ -152,11 +152,22 @@ class Upload {
     return link_.call(std::move(request));
   }
 
+  /// In the answer to a PUT. Whatever else that holds, the next offer says how things stand.
+  std::optional<protocol::Receipt> receipt_in(const net::ClientReply& reply) const {
+    try {
+      const auto answer = protocol::read_upload_reply(exchange_, reply.body, link_.root, wall_now());
+      const auto* receipt = std::get_if<protocol::Receipt>(&answer);
+      return receipt != nullptr ? std::optional(*receipt) : std::nullopt;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
   /// Sends what the server lacks, again and again for as long as each try gets further.
   Sent resumably(const std::string& server, net::ClientReply reply) const {
     std::optional<std::uint64_t> reached;
     engine::Failure failure{Fault::kNetwork, {server + " did not keep what was sent"}};
-    for (; is_answer(reply); reply = offer(server)) {
+    while (is_answer(reply)) {
       const auto answer = protocol::read_upload_reply(exchange_, reply.body, link_.root, wall_now());
       if (const auto* receipt = std::get_if<protocol::Receipt>(&answer)) {
         return conclude(*receipt);
@@ -171,14 +182,19 @@ class Upload {
       try {
         reply = send_body({.method = "PUT",
                            .url = server + protocol::unit_result_path(ticket_.id(), offset),
-                           .headers = {"Content-Type: application/octet-stream"}},
+                           .headers = {"Content-Type: application/octet-stream",
+                                       fmt::format("{}: 1", protocol::kReceiptHeader)}},
                           *file, offset, size_);
         if (!is_answer(reply)) {
           break;
         }
+        if (const auto early = receipt_in(reply)) {
+          return conclude(*early);
+        }
       } catch (const net::NetworkError& error) {
         failure = to_failure(error);
       }
+      reply = offer(server);
     }
     return give_up_or_throw(reply, server);
   }

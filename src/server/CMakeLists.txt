@@ -4,10 +4,9 @@ pleat_module(server
   SOURCES add_project.cpp backup.cpp bucket.cpp collect.cpp core_choice.cpp core_publishing.cpp dispatch.cpp
           export_folder.cpp
           export.cpp flood.cpp keyring.cpp matching.cpp openmm_xml.cpp payload_store.cpp pdb.cpp public_status.cpp
-          result_check.cpp service.cpp site.cpp status.cpp transfers.cpp trial.cpp xtc.cpp
-          database/pool.cpp database/postgres.cpp database/queries.cpp database/schema.cpp database/sqlite.cpp
-          database/tables.cpp
+          result_check.cpp service.cpp settlement.cpp shelf.cpp site.cpp status.cpp
+          transfers.cpp trial.cpp xtc.cpp
+          database/attempts.cpp database/catalog.cpp database/hosts.cpp database/pool.cpp database/postgres.cpp
+          database/schema.cpp database/sqlite.cpp database/tables.cpp database/units.cpp
   USES archive base coreapi crypto io net protocol unitfile
   LINKS CURL::libcurl EXPAT::EXPAT PostgreSQL::PostgreSQL SQLiteCpp)
-# The time goes into the libraries below, so optimising harder would only slow the build.
-target_compile_options(pleat_server PRIVATE -O1)

@@ -7,6 +7,7 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
+#include "pleat/server/dispatch.h"
 
 namespace pleat::server {
 namespace {
@@ -125,6 +126,24 @@ void mirror_backup(const fs::path& backup, const fs::path& mirror) {
   }
 }
 
+/// The backup may be the only record of work that a server has lost since, by a restore from an older one.
+void require_nothing_newer(Site& site, const fs::path& backup) {
+  const Scratch scratch = site.store.scratch();
+  mirror_backup(backup, scratch / "backup");
+  Database earlier(scratch / "backup" / kBackupDatabase);
+  const std::shared_ptr<const Catalog> catalog = earlier.catalog();
+  for (const Project& project : catalog->projects) {
+    const std::optional<Unit> last = earlier.latest_done(project.id);
+    if (last &&
+        site.database.find_unit(project.id, last->run, last->clone, last->gen).value_or(Unit()).result_key !=
+            last->result_key) {
+      throw Error(
+          "{} holds a result of {} that this server lacks. Nothing was changed. Choose another folder",
+          backup.string(), describe(*last));
+    }
+  }
+}
+
 }  // namespace
 
 bool lies_within(const fs::path& path, const fs::path& folder) {
@@ -142,6 +161,9 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
   }
   make_directories(out);
   const UniqueFd one_at_a_time = open_locked(out, O_RDONLY, LOCK_EX);
+  if (fs::exists(out / kBackupDatabase)) {
+    require_nothing_newer(site, out);
+  }
   write_file_atomically(out / "root.pem", read_file(site.folder / "root.pem"));
   copy_keys(site.folder, out);
   const PayloadStore target(out / "payloads");

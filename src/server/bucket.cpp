@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
+#include <exception>
 #include <thread>
 
 #include <curl/curl.h>
@@ -41,6 +42,30 @@ std::string element_of(const std::string& xml, const std::string& name) {
   const std::size_t text = start + name.size() + 2;
   return printable(xml.substr(text, xml.find('<', text) - text), 200);
 }
+
+/// Keeps an exception from libcurl's C frames.
+struct Upload {
+  const Content& content;
+  ContentReader bytes{content};
+  std::exception_ptr failure;
+
+  static std::size_t give(char* data, std::size_t size, std::size_t count, void* self) {
+    auto& upload = *static_cast<Upload*>(self);
+    try {
+      return upload.bytes.read({data, size * count});
+    } catch (...) {
+      upload.failure = std::current_exception();
+      return CURL_READFUNC_ABORT;
+    }
+  }
+
+  /// libcurl starts again by itself when a connection that it kept turns out to be dead.
+  static int rewind(void* self, curl_off_t offset, int origin) {
+    auto& upload = *static_cast<Upload*>(self);
+    upload.bytes = ContentReader(upload.content);
+    return offset == 0 && origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
+  }
+};
 
 }  // namespace
 
@@ -82,8 +107,8 @@ struct Bucket::Call {
   std::string method;
   /// Empty for the bucket itself.
   std::string key;
-  /// The body of a PUT; may be empty.
-  fs::path file;
+  /// The body of a PUT.
+  Content content;
   std::string range;
 
   CURLcode code = CURLE_OK;
@@ -156,11 +181,9 @@ void Bucket::try_once(Call& call) {
   idle_.pop_back();
   lock.unlock();
 
-  std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
-      curl_slist_append(nullptr,
-                        ("x-amz-content-sha256: " +
-                         to_hex(call.file.empty() ? crypto::sha256("") : crypto::sha256_file(call.file)))
-                            .c_str()),
+  ContentReader hashed(call.content);
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
+      curl_slist_append(nullptr, ("x-amz-content-sha256: " + to_hex(crypto::sha256(hashed))).c_str()),
       curl_slist_free_all);
   if (!session_token_.empty()) {
     std::ignore = curl_slist_append(headers.get(), ("x-amz-security-token: " + session_token_).c_str());
@@ -180,7 +203,6 @@ void Bucket::try_once(Call& call) {
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
   curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
   curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(easy, CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
   if (const std::string authorities = variable("SSL_CERT_FILE"); !authorities.empty()) {
     curl_easy_setopt(easy, CURLOPT_CAINFO, authorities.c_str());
   }
@@ -190,18 +212,20 @@ void Bucket::try_once(Call& call) {
       easy, CURLOPT_WRITEFUNCTION, +[](char* data, std::size_t, std::size_t size, void* body) {
         return static_cast<std::string*>(body)->append(data, size).size() <= kMostRangeBytes ? size : 0;
       });
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(nullptr, std::fclose);
+  Upload upload{call.content};
   if (call.method == "PUT") {
-    file.reset(std::fopen(call.file.empty() ? "/dev/null" : call.file.c_str(), "rbe"));
-    if (!file) {
-      throw_errno("cannot open {}", call.file.string());
-    }
     curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
-    curl_easy_setopt(easy, CURLOPT_READDATA, file.get());
-    curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE,
-                     static_cast<curl_off_t>(call.file.empty() ? 0 : fs::file_size(call.file)));
+    curl_easy_setopt(easy, CURLOPT_READFUNCTION, &Upload::give);
+    curl_easy_setopt(easy, CURLOPT_READDATA, &upload);
+    curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, &Upload::rewind);
+    curl_easy_setopt(easy, CURLOPT_SEEKDATA, &upload);
+    curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(call.content.size()));
+    curl_easy_setopt(easy, CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
   }
   call.code = curl_easy_perform(easy);
+  if (upload.failure) {
+    std::rethrow_exception(upload.failure);
+  }
   curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &call.status);
   if (curl_header* range = nullptr;
       curl_easy_header(easy, "Content-Range", 0, CURLH_HEADER, -1, &range) == CURLHE_OK) {
@@ -243,8 +267,8 @@ void Bucket::prepare() {
   }
 }
 
-void Bucket::put(const std::string& key, const fs::path& file) {
-  Call call{"PUT", key, file};
+void Bucket::put(const std::string& key, const Content& content) {
+  Call call{"PUT", key, content};
   perform(call);
 }
 

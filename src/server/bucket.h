@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "pleat/base/files.h"
+#include "pleat/base/content.h"
 
 namespace pleat::server {
 
@@ -33,7 +33,7 @@ class Bucket {
 
   /// Creates the bucket if there is none.
   void prepare();
-  void put(const std::string& key, const fs::path& file);
+  void put(const std::string& key, const Content& content);
   /// Reads in ranges that grow, so that the start of a large object is cheap. A read throws ENOENT if there
   /// is no such object.
   std::unique_ptr<Source> open(const std::string& key);

@@ -20,9 +20,8 @@ using protocol::Exchange;
 
 /// Long enough to fetch and test a large core on a slow line.
 constexpr std::chrono::hours kAssignmentLifetime{24};
-/// If the server dies while it builds a payload and the client never asks again, the unit waits only this
-/// long.
-constexpr std::chrono::seconds kBuildLease{600};
+/// A claim that is still not packed after this long was left by a server that died.
+constexpr std::chrono::minutes kLongestPacking{10};
 constexpr const char* kAskAgain = "Ask for a new assignment";
 constexpr const char* kReplayed = "this request has already had its unit, so it is a replay";
 
@@ -42,22 +41,16 @@ void require_rested(const std::optional<Host>& host, WallTime now) {
   }
 }
 
-void require_room(Site& site, const std::string& client_id, const DispatchLimits& limits, WallTime now) {
-  if (limits.units_per_host > 0 && site.database.count_held(client_id, now) >= limits.units_per_host) {
+void require_room(const Caller& caller, const DispatchLimits& limits) {
+  if (limits.units_per_host > 0 && caller.held >= limits.units_per_host) {
     throw Unavailable(
         fmt::format("this host already has the {} units that one may hold", limits.units_per_host),
         "Return or dump some of them");
   }
 }
 
-std::optional<Unit> next_unit_for(Site& site, const Project& project, const std::optional<Host>& host,
-                                  WallTime now, Read read) {
-  if (!host) {
-    return site.database.next_unit(project.id, now, read);
-  }
-  std::optional<Unit> fresh = site.database.next_unit(project.id, now, read, Avoid{host->client_id, 1});
-  return fresh ? fresh
-               : site.database.next_unit(project.id, now, read, Avoid{host->client_id, project.max_failures});
+std::optional<Avoid> avoiding(const std::optional<Host>& host, int times) {
+  return host ? std::optional(Avoid{host->client_id, times}) : std::nullopt;
 }
 
 struct Match {
@@ -105,8 +98,8 @@ Match choose_project(Site& site, const Catalog& catalog, const Exchange& exchang
   std::optional<Match> slow;
   std::optional<Misfit> misfit;
   for (const Project* project : rank_projects(catalog.projects, request, exchange.unit_id())) {
-    if (!next_unit_for(site, *project, host, now, Read::kPlain)) {
-      if (host && !misfit && site.database.next_unit(project->id, now)) {
+    if (!site.database.has_unit(project->id, now, avoiding(host, project->max_failures))) {
+      if (host && !misfit && site.database.has_unit(project->id, now)) {
         misfit = {fmt::format("the units left in project {} have failed on this host, and wait for another",
                               project->id),
                   "Wait, or ask the project to run pleat-server retry"};
@@ -149,13 +142,12 @@ const Project& project_of(const Catalog& catalog, const protocol::Assignment& as
   return *project;
 }
 
-struct Claim {
-  Attempt attempt;
-  Unit unit;
-};
+/// Undoes the transaction.
+struct AlreadyClaimed : std::exception {};
 
 /// Nothing if another server has just claimed a unit for the same request.
-std::optional<Claim> claim_unit(Site& site, const Project& project, const Exchange& exchange, WallTime now) {
+std::optional<Holding> claim_unit(Site& site, const Project& project, const Exchange& exchange,
+                                  const std::optional<Host>& host, WallTime now) {
   const protocol::Assignment& assignment = exchange.assignment().value();
   const protocol::Request& request = exchange.request();
   Attempt attempt{
@@ -169,10 +161,13 @@ std::optional<Claim> claim_unit(Site& site, const Project& project, const Exchan
       .device = device_name(assignment.gpus.empty() ? std::nullopt : std::optional(assignment.gpus.front()),
                             request.cpu.count),
       .usage_percent = request.usage_percent};
-  std::optional<Claim> claim;
+  std::optional<Unit> unit;
   const auto take = [&] {
-    std::optional<Host> host = site.database.host(request.client_id);
-    std::optional<Unit> unit = next_unit_for(site, project, host, now, Read::kForUpdate);
+    unit = site.database.take_unit(project.id, attempt, now + assignment.timeout, avoiding(host, 1));
+    if (!unit && host) {
+      unit = site.database.take_unit(project.id, attempt, now + assignment.timeout,
+                                     avoiding(host, project.max_failures));
+    }
     if (!unit) {
       throw Unavailable(fmt::format("project {} has no work left", project.id), kAskAgain);
     }
@@ -181,27 +176,47 @@ std::optional<Claim> claim_unit(Site& site, const Project& project, const Exchan
     attempt.recipe = {hash_to_number(fmt::format("{} {} {}", project.salt, describe(*unit), unit->failures)),
                       unit->resume_key};
     if (!site.database.add_attempt(attempt)) {
-      return;
+      throw AlreadyClaimed();
     }
     if (host && host->streak >= kFailingStreak) {
-      host = site.database.host(request.client_id, Read::kForUpdate);
-      require_rested(host, now);
-      host->rests_until = now + rest_after(host->streak);
-      site.database.save_host(*host);
+      Host latest = site.database.host(request.client_id, Read::kForUpdate).value();
+      require_rested(latest, now);
+      latest.rests_until = now + rest_after(latest.streak);
+      site.database.save_host(latest);
     }
-    unit->state = UnitState::kRunning;
-    unit->holder = attempt.id;
-    unit->reissue_at = now + kBuildLease;
-    site.database.update_unit(*unit);
-    claim = {attempt, *unit};
   };
-  // Nobody hears of the claim before complete_claim() has made it durable.
-  site.database.transaction(take, Transaction::kQuick);
-  return claim;
+  try {
+    // Nobody hears of the claim before complete_claim() has made it durable.
+    site.database.transaction(take, Transaction::kQuick);
+  } catch (const AlreadyClaimed&) {
+    return std::nullopt;
+  }
+  return Holding{std::move(attempt), *std::move(unit)};
 }
 
-/// Builds the payload and starts the unit's timeout. If that fails, the unit goes back.
-Attempt complete_claim(Site& site, const Claim& claim, const ServerKeys& keys, WallTime reissue_at) {
+/// Seals the claim if it is packed and still stands, and otherwise forgets it and puts its unit back. Returns
+/// the sealed attempt, if there is one then.
+std::optional<Attempt> seal_or_drop(Database& database, const Attempt& claim) {
+  std::optional<Attempt> sealed;
+  database.transaction([&] {
+    std::optional<Holding> found = database.holding(claim.id, Read::kForUpdate);
+    if (found && !found->attempt.sha256.empty()) {
+      sealed = found->attempt;
+    } else if (!claim.sha256.empty() && database.seal_attempt(claim)) {
+      sealed = claim;
+    } else if (found && found->attempt.issued == claim.issued) {
+      if (found->unit.holder == claim.id) {
+        found->unit.state = UnitState::kWaiting;
+        database.update_unit(found->unit);
+      }
+      database.remove_attempt(claim.id);
+    }
+  });
+  return sealed;
+}
+
+/// Builds the payload. If that fails, the unit goes back.
+Attempt complete_claim(Site& site, const Holding& claim, const ServerKeys& keys) {
   Attempt attempt = claim.attempt;
   std::exception_ptr failure;
   try {
@@ -209,26 +224,10 @@ Attempt complete_claim(Site& site, const Claim& claim, const ServerKeys& keys, W
   } catch (...) {
     failure = std::current_exception();
   }
-  std::optional<Attempt> settled;
-  site.database.transaction([&] {
-    settled = site.database.attempt(attempt.id, Read::kForUpdate);
-    if (!settled || !settled->sha256.empty()) {
-      // Another server has answered a repeat of this request.
-      return;
-    }
-    Unit unit = site.database.unit(attempt.unit, Read::kForUpdate);
-    const bool held = unit.holder == attempt.id;
-    // A late upload may have replaced the checkpoint, and removed its files while they were being packed.
-    const bool sound = !failure && held && settled->issued == attempt.issued &&
-                       (attempt.recipe.resume_key.empty() || unit.resume_key == attempt.recipe.resume_key);
-    if (held) {
-      unit.state = sound ? UnitState::kRunning : UnitState::kWaiting;
-      unit.reissue_at = reissue_at;
-      site.database.update_unit(unit);
-    }
-    sound ? site.database.update_attempt(attempt) : site.database.remove_attempt(attempt.id);
-    settled = sound ? std::optional(attempt) : std::nullopt;
-  });
+  // Another server may have answered a repeat of this request. Or a late upload may have replaced the
+  // checkpoint, and removed its files while they were being packed.
+  const std::optional<Attempt> settled =
+      !failure && site.database.seal_attempt(attempt) ? attempt : seal_or_drop(site.database, attempt);
   if (!settled || settled->sha256 != attempt.sha256) {
     discard_download(site, attempt);
   }
@@ -244,16 +243,26 @@ Attempt complete_claim(Site& site, const Claim& claim, const ServerKeys& keys, W
 }
 
 /// The claim that this very request and assignment have made before, if any.
-std::optional<Claim> earlier_claim(Site& site, const Exchange& exchange, WallTime now) {
-  const std::optional<Attempt> earlier = site.database.attempt(exchange.unit_id());
+std::optional<Holding> earlier_claim(Site& site, const Exchange& exchange, WallTime now) {
+  std::optional<Holding> earlier = site.database.holding(exchange.unit_id());
   if (!earlier) {
     return std::nullopt;
   }
-  if (earlier->closed || now > earlier->expires ||
-      earlier->assignment_sha256 != crypto::sha256(exchange.assignment_json())) {
+  const Attempt& attempt = earlier->attempt;
+  if (attempt.closed || now > attempt.expires ||
+      attempt.assignment_sha256 != crypto::sha256(exchange.assignment_json())) {
     throw Unavailable(kReplayed, kAskAgain);
   }
-  return Claim{*earlier, site.database.unit(earlier->unit)};
+  if (attempt.sha256.empty()) {
+    // The client has had nothing to fold yet, so its time starts now.
+    site.database.transaction([&] {
+      if (Unit unit = site.database.unit(attempt.unit, Read::kForUpdate); unit.holder == attempt.id) {
+        unit.reissue_at = now + exchange.assignment()->timeout;
+        site.database.update_unit(unit);
+      }
+    });
+  }
+  return earlier;
 }
 
 }  // namespace
@@ -271,17 +280,16 @@ Exchange assign(Site& site, const Exchange& exchange, const DispatchLimits& limi
   const std::shared_ptr<const ServerKeys> keys = site.keyring.server_keys();
   require_valid_certificates(*keys, now);
   const protocol::Request& request = exchange.request();
-  if (site.database.attempt(exchange.unit_id())) {
+  const Caller caller = site.database.caller(request.client_id, exchange.unit_id(), now);
+  if (caller.has_attempt) {
     throw Unavailable(kReplayed, "Sign a new request");
   }
-  const std::optional<Host> host = site.database.host(request.client_id);
-  require_rested(host, now);
-  require_room(site, request.client_id, limits, now);
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
-  const Match found = choose_project(site, *catalog, exchange, host, now);
+  require_rested(caller.host, now);
+  require_room(caller, limits);
+  const Match found = choose_project(site, *caller.catalog, exchange, caller.host, now);
   const Project& project = *found.project;
   const auto& [core, gpu] = found.choice;
-  const std::string& url = catalog->site.addresses.url;
+  const std::string& url = caller.catalog->site.addresses.url;
   const int cpus = gpu ? std::min(request.cpu.count, 1) : request.cpu.count;
   return protocol::sign_assignment(exchange,
                                    {.time = now,
@@ -309,11 +317,11 @@ Issued issue(Site& site, const Exchange& exchange, const DispatchLimits& limits,
   require_valid_certificates(*keys, now);
   const protocol::Assignment& assignment = exchange.assignment().value();
   const UniqueFd lock = site.store.lock(exchange.unit_id());
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
-  std::optional<Claim> claim = earlier_claim(site, exchange, now);
+  const Caller caller = site.database.caller(exchange.request().client_id, exchange.unit_id(), now);
+  std::optional<Holding> claim = caller.has_attempt ? earlier_claim(site, exchange, now) : std::nullopt;
   if (!claim) {
-    require_room(site, exchange.request().client_id, limits, now);
-    claim = claim_unit(site, project_of(*catalog, assignment, now), exchange, now);
+    require_room(caller, limits);
+    claim = claim_unit(site, project_of(*caller.catalog, assignment, now), exchange, caller.host, now);
   }
   if (!claim) {
     claim = earlier_claim(site, exchange, now);
@@ -322,12 +330,11 @@ Issued issue(Site& site, const Exchange& exchange, const DispatchLimits& limits,
     throw Unavailable("the unit changed while it was being packed", kAskAgain);
   }
   const Unit& unit = claim->unit;
-  const Attempt attempt = claim->attempt.sha256.empty()
-                              ? complete_claim(site, *claim, *keys, now + assignment.timeout)
-                              : claim->attempt;
+  const Attempt attempt =
+      claim->attempt.sha256.empty() ? complete_claim(site, *claim, *keys) : claim->attempt;
   // A repeat after a renewal is signed by a key that may be younger than the attempt.
   protocol::Work work{.time = std::max(attempt.issued, keys->not_before),
-                      .cs_urls = catalog->site.addresses.collection_urls,
+                      .cs_urls = caller.catalog->site.addresses.collection_urls,
                       .run = unit.run,
                       .clone = unit.clone,
                       .gen = unit.gen,
@@ -338,6 +345,12 @@ Issued issue(Site& site, const Exchange& exchange, const DispatchLimits& limits,
     work.cs.push_back(parse_url(url).endpoint.host);
   }
   return {protocol::sign_work(exchange, work, keys->work), attempt};
+}
+
+void drop_abandoned_claims(Site& site, WallTime now) {
+  for (const Attempt& attempt : site.database.unsealed_attempts(now - kLongestPacking)) {
+    seal_or_drop(site.database, attempt);
+  }
 }
 
 }  // namespace pleat::server

@@ -63,6 +63,7 @@ class CloneExport {
     if (done_ > kept) {
       save();
     }
+    save_legs();
     return fmt::format("{}: {}generations 0 to {} ({} new)", (xtc_ ? xtc_path_ : folder_).string(),
                        xtc_ ? fmt::format("{} frames of {} atoms, ", frames_, atoms_) : "", done_ - 1,
                        done_ - kept);
@@ -162,6 +163,13 @@ class CloneExport {
       }
     }
     write_file_atomically(folder_ / kPartsFile, parts_);
+  }
+
+  void save_legs() {
+    const std::vector<Leg> legs = site_.database.legs_in(fs::path(units_.front().result_key).parent_path());
+    if (const std::string text = legs_text(units_, legs, settings_.steps); !text.empty()) {
+      write_file_atomically(folder_ / kLegsFile, text);
+    }
   }
 
   Site& site_;

@@ -33,6 +33,14 @@ std::string result_name(const Unit& unit) {
   return fs::path(unit.result_key).filename();
 }
 
+constexpr const char* kProvenanceColumns = "finished,core,platform,precision,ns_per_day,device,user,team";
+
+std::string provenance_fields(const Provenance& made) {
+  return fmt::format("{},{},{},{},{:.6g},{},{},{}", format_iso(made.time), csv_field(made.core),
+                     csv_field(made.platform), csv_field(made.precision), made.ns_per_day,
+                     csv_field(made.device), csv_field(made.donor), made.team);
+}
+
 /// Tells apart projects of one number, and survives a restore. Hashed, since the salt gives the units' seeds.
 std::string export_identity(const Project& project) {
   return to_hex(crypto::sha256("export " + project.salt).substr(0, 16));
@@ -85,17 +93,36 @@ void require_no_unlisted(const fs::path& file) {
 }  // namespace
 
 std::string parts_header() {
-  return fmt::format("{}finished,core,platform,precision,ns_per_day,device,user,team\n",
-                     kPartsLeadingColumns);
+  return fmt::format("{}{}\n", kPartsLeadingColumns, kProvenanceColumns);
 }
 
 std::string parts_row(const Unit& unit, const PartExtent& extent) {
-  const Provenance& made = unit.made;
-  return fmt::format("{},{},{},{},{},{},{},{},{},{},{:.6g},{},{},{}\n", unit.gen, result_name(unit),
-                     extent.first_frame, extent.frames, extent.xtc_bytes, extent.globals_bytes,
-                     format_iso(made.time), csv_field(made.core), csv_field(made.platform),
-                     csv_field(made.precision), made.ns_per_day, csv_field(made.device),
-                     csv_field(made.donor), made.team);
+  return fmt::format("{},{},{},{},{},{},{}\n", unit.gen, result_name(unit), extent.first_frame, extent.frames,
+                     extent.xtc_bytes, extent.globals_bytes, provenance_fields(unit.made));
+}
+
+std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& legs, std::int64_t unit_steps) {
+  std::map<std::string, const Leg*> by_key;
+  for (const Leg& leg : legs) {
+    by_key[leg.key] = &leg;
+  }
+  std::string text;
+  for (const Unit& unit : done) {
+    std::string rows;
+    const std::int64_t start = unit.gen * unit_steps;
+    // Each is taken out as it is used, so that no damage can make this go round for ever.
+    for (auto node = by_key.extract(unit.result_key); node;) {
+      const Leg& leg = *node.mapped();
+      node = by_key.extract(leg.previous_key);
+      // Format 2 did not record who made a checkpoint, nor at which step.
+      const std::string after =
+          node || leg.previous_key.empty() ? std::to_string(start + (node ? node.mapped()->step : 0)) : "";
+      rows.insert(
+          0, fmt::format("{},{},{},{}\n", unit.gen, after, start + leg.step, provenance_fields(leg.made)));
+    }
+    text += rows;
+  }
+  return text.empty() ? text : fmt::format("gen,after_step,last_step,{}\n{}", kProvenanceColumns, text);
 }
 
 std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vector<Unit>& done) {

@@ -11,6 +11,7 @@ namespace pleat::server {
 
 inline constexpr const char* kGlobalsFile = "globals.csv";
 inline constexpr const char* kPartsFile = "parts.csv";
+inline constexpr const char* kLegsFile = "legs.csv";
 
 /// Where one generation lies in its clone's files.
 struct PartExtent {
@@ -23,6 +24,8 @@ struct PartExtent {
 
 std::string parts_header();
 std::string parts_row(const Unit& unit, const PartExtent& extent);
+/// A row for each client's share of the generations that were handed back; empty if none was.
+std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& legs, std::int64_t unit_steps);
 
 /// The generations that the clone's parts.csv lists, if it has one. Throws unless they are the first of
 /// `done`.

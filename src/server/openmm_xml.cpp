@@ -90,8 +90,13 @@ class Scanner {
 
   void scan(const fs::path& file, const std::string& what) {
     InputFile input(file);
-    archive::Decompressor text(input, archive::compression_of(file.string()), what);
-    std::vector<char> block(256 << 10);
+    scan(input, archive::compression_of(file.string()), what);
+  }
+
+  void scan(Source& input, archive::Compression compression, const std::string& what) {
+    archive::Decompressor text(input, compression, what);
+    const Block buffer;
+    const std::span<char> block = buffer.room();
     std::uint64_t fed = 0;
     for (bool last = false; !last;) {
       const std::size_t count = read_fully(text, block);
@@ -221,12 +226,21 @@ double scan_step_size(const fs::path& integrator) {
 }
 
 StateFacts scan_state(const fs::path& file, const std::string& what, std::span<const double> masses) {
+  InputFile input(file);
+  return scan_state(input, archive::compression_of(file.string()), what, masses);
+}
+
+StateFacts scan_state(Source& input, archive::Compression compression, const std::string& what,
+                      std::span<const double> masses) {
   StateFacts facts;
   int box_vectors = 0;
   bool has_time = false;
   Scanner("State", [&](const Element& element) {
     box_vectors += element.is_item_of("PeriodicBoxVectors") ? 1 : 0;
-    has_time = has_time || (element.is_root() && element.find("time") != nullptr);
+    if (element.is_root() && element.find("time") != nullptr) {
+      has_time = true;
+      facts.time_ps = to_number(element.find("time")).value_or(0);
+    }
     if (element.is_root() && element.find("stepCount") != nullptr) {
       facts.step = parse_number<std::int64_t>(element.find("stepCount"));
     } else if (element.is_item_of("Positions") || element.is_item_of("PeriodicBoxVectors")) {
@@ -245,7 +259,7 @@ StateFacts scan_state(const fs::path& file, const std::string& what, std::span<c
       const std::optional<double> andersen = element.positive("AndersenTemperature");
       facts.system_temperature = andersen ? andersen : element.positive("MonteCarloTemperature");
     }
-  }).scan(file, what);
+  }).scan(input, compression, what);
   if (box_vectors != 3 || !has_time) {
     throw Error("{} lacks the {} that every OpenMM State has", what,
                 has_time ? "three PeriodicBoxVectors" : "time");

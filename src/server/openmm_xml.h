@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "pleat/archive/compression.h"
 #include "pleat/base/files.h"
 
 namespace pleat::server {
@@ -34,6 +35,7 @@ double scan_step_size(const fs::path& integrator);
 struct StateFacts {
   std::int64_t positions = 0;
   std::int64_t velocities = 0;
+  double time_ps = 0;
   /// Old versions of OpenMM do not write it.
   std::optional<std::int64_t> step;
   /// In kJ/mol; 0 unless masses are given.
@@ -43,5 +45,7 @@ struct StateFacts {
   std::optional<double> system_temperature;
 };
 StateFacts scan_state(const fs::path& file, const std::string& what, std::span<const double> masses = {});
+StateFacts scan_state(Source& input, archive::Compression compression, const std::string& what,
+                      std::span<const double> masses = {});
 
 }  // namespace pleat::server

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "pleat/archive/tar.h"
+#include "pleat/base/big_endian.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
 #include "pleat/base/log.h"
@@ -56,22 +57,28 @@ void sync_tree(const fs::path& top) {
   }
 }
 
-/// The final state goes first, since the next generation needs nothing else.
-void pack_folder(const fs::path& folder, const fs::path& tar) {
-  std::vector<std::string> names;
+std::vector<archive::Member> files_in(const fs::path& folder) {
+  std::vector<archive::Member> files;
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
     if (entry.is_regular_file()) {
-      names.push_back(entry.path().lexically_relative(folder));
+      files.push_back(archive::Member::of_file(entry.path().lexically_relative(folder), entry.path()));
     }
   }
-  std::ranges::sort(
-      names, {}, [](const std::string& name) { return std::pair(name != unitfile::kFinalStateFile, name); });
-  OutputFile output(tar);
+  return files;
+}
+
+/// The final state goes first, since the next generation needs nothing else.
+Content as_tar(std::vector<archive::Member> files, const fs::path& spill) {
+  std::ranges::sort(files, {}, [](const archive::Member& file) {
+    return std::pair(file.path != unitfile::kFinalStateFile, std::string_view(file.path));
+  });
+  ContentWriter output(spill);
   archive::TarWriter writer(output);
-  for (const std::string& name : names) {
-    writer.add_file(name, folder / name);
+  for (const archive::Member& file : files) {
+    writer.add(file);
   }
   writer.finish();
+  return output.finish();
 }
 
 }  // namespace
@@ -101,10 +108,8 @@ PayloadStore::~PayloadStore() = default;
 void PayloadStore::prepare() const {
   if (bucket_) {
     bucket_->prepare();
-    const Scratch folder = scratch();
     const std::string key = "uploads/probe-" + to_hex(crypto::random_bytes(4));
-    OutputFile(folder / "probe").write("probe");
-    bucket_->put(key, folder / "probe");
+    bucket_->put(key, Content("probe"));
     bucket_->remove(key);
   }
 }
@@ -125,19 +130,16 @@ void PayloadStore::sweep_scratch() const {
   }
   std::error_code absent;
   for (const fs::directory_entry& entry : fs::directory_iterator(cache_.parent_path(), absent)) {
-    if (entry.path() != cache_) {
-      remove_tree(entry.path());
-    }
+    // Format 2 kept packed units in the cache.
+    remove_tree(entry.path() != cache_ ? entry.path() : cache_ / "units");
   }
 }
 
 void PayloadStore::put(const std::string& key, const fs::path& staged) const {
   if (bucket_ && names_file(key)) {
-    bucket_->put(key, staged);
+    bucket_->put(key, Content(InputFile(staged)));
   } else if (bucket_) {
-    const fs::path tar = staged.string() + ".tar";
-    pack_folder(staged, tar);
-    bucket_->put(object_of(key), tar);
+    put_files(key, files_in(staged));
   } else {
     const fs::path target = locate(key);
     sync_tree(staged);
@@ -149,35 +151,70 @@ void PayloadStore::put(const std::string& key, const fs::path& staged) const {
   }
 }
 
-void PayloadStore::put_copy(const std::string& key, const fs::path& source) const {
+void PayloadStore::put_files(const std::string& key, const std::vector<archive::Member>& files) const {
+  if (bucket_) {
+    bucket_->put(object_of(key), as_tar(files, cache_));
+    return;
+  }
+  if (const fs::path target = locate(key); fs::exists(target)) {
+    // It came in whole, and a verdict may rest on it. Whoever put it there may have died before this.
+    sync_directory(target.parent_path());
+    return;
+  }
   const Scratch folder = scratch();
-  fs::copy(source, folder / "copy", fs::copy_options::recursive);
-  put(key, folder / "copy");
+  const fs::path staged = folder / "files";
+  fs::create_directory(staged);
+  for (const archive::Member& file : files) {
+    const fs::path path = staged / file.path;
+    if (path.parent_path() != staged) {
+      fs::create_directories(path.parent_path());
+    }
+    ContentReader bytes(file.content);
+    OutputFile output(path, file.executable ? 0755 : 0644);
+    copy_stream(bytes, output);
+  }
+  put(key, staged);
 }
 
 bool PayloadStore::has(const std::string& key) const {
   return bucket_ ? bucket_->has(object_of(key)) : fs::exists(locate(key));
 }
 
-void PayloadStore::download(const std::string& key, const fs::path& target, std::string_view only) const {
+void PayloadStore::download(const std::string& key, const fs::path& target) const {
   const std::unique_ptr<Source> object = bucket_->open(object_of(key));
   if (names_file(key)) {
     OutputFile file(target);
     copy_stream(*object, file);
   } else {
     archive::TarReader reader(*object, where(key));
-    archive::extract_unsynced(reader, target, only);
+    archive::extract_unsynced(reader, target);
   }
 }
 
-Fetched PayloadStore::fetch(const std::string& key, std::string_view only) const {
+Fetched PayloadStore::fetch(const std::string& key) const {
   if (!bucket_) {
     return {locate(key), {}};
   }
   Scratch folder = scratch();
   const fs::path path = folder / (names_file(key) ? "file" : "");
-  download(key, path, only);
+  download(key, path);
   return {path, std::move(folder)};
+}
+
+Content PayloadStore::fetch_file(const std::string& key, std::string_view name) const {
+  if (!bucket_) {
+    return Content(InputFile(locate(key) / name));
+  }
+  const std::unique_ptr<Source> object = bucket_->open(object_of(key));
+  archive::TarReader reader(*object, where(key));
+  while (const std::optional<archive::TarEntry> entry = reader.next()) {
+    if (entry->path == name) {
+      ContentWriter file(cache_);
+      copy_stream(reader, file);
+      return file.finish();
+    }
+  }
+  throw SystemError(ENOENT, fmt::format("cannot read {} in {}", name, where(key)));
 }
 
 fs::path PayloadStore::fetch_and_keep(const std::string& key) const {
@@ -189,7 +226,7 @@ fs::path PayloadStore::fetch_and_keep(const std::string& key) const {
                     O_RDWR | O_CREAT, LOCK_EX);
     if (!fs::exists(path)) {
       const Scratch folder = scratch();
-      download(key, folder / "copy", {});
+      download(key, folder / "copy");
       fs::create_directories(path.parent_path());
       fs::rename(folder / "copy", path);
     }
@@ -213,9 +250,16 @@ void PayloadStore::discard(const std::string& key) const {
 }
 
 UniqueFd PayloadStore::lock(const std::string& name) const {
-  // Names share 4096 files, so that none ever needs removing.
-  return open_locked(root_ / kLockFolder / to_hex(crypto::sha256(name)).substr(0, 3), O_RDWR | O_CREAT,
-                     LOCK_EX);
+  // Each name has a byte of one file, which stays empty.
+  UniqueFd file(open((root_ / kLockFolder / "names").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644));
+  const struct flock range {
+    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = read_big_endian(crypto::sha256(name), 0) / 2,
+    .l_len = 1
+  };
+  if (!file || TEMP_FAILURE_RETRY(fcntl(file.get(), F_OFD_SETLKW, &range)) != 0) {
+    throw_errno("cannot take a lock in {}", (root_ / kLockFolder).string());
+  }
+  return file;
 }
 
 }  // namespace pleat::server

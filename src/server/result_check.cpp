@@ -12,11 +12,30 @@
 namespace pleat::server {
 namespace {
 
-fs::path required_file(const fs::path& folder, const std::string& name) {
-  if (!fs::is_regular_file(folder / name)) {
-    throw Error("the result has no {}", name);
+const archive::Member* find_file(const unitfile::OpenedResult& result, const std::string& name) {
+  const auto found = std::ranges::find(result.files, name, &archive::Member::path);
+  return found != result.files.end() ? &*found : nullptr;
+}
+
+ContentReader required_file(const unitfile::OpenedResult& result, const std::string& name) {
+  if (const archive::Member* file = find_file(result, name)) {
+    return ContentReader(file->content);
   }
-  return folder / name;
+  throw Error("the result has no {}", name);
+}
+
+std::vector<std::int64_t> xtc_atoms_in(Source& file, std::int64_t atoms) {
+  constexpr std::uint64_t kBytesPerLine = 12;
+  archive::Decompressor text(file, archive::Compression::kBzip2, unitfile::kXtcAtomsFile);
+  std::vector<std::int64_t> indices;
+  for (const std::string& line : split(read_all(text, atoms * kBytesPerLine, unitfile::kXtcAtomsFile))) {
+    const std::int64_t index = parse_number<std::int64_t>(line).value_or(-1);
+    if (index <= (indices.empty() ? -1 : indices.back()) || index >= atoms) {
+      throw Error("{} is not an ascending list of the system's atoms", unitfile::kXtcAtomsFile);
+    }
+    indices.push_back(index);
+  }
+  return indices;
 }
 
 void check_identity(const unitfile::ResultSummary& summary, unitfile::ResultStatus status,
@@ -31,8 +50,10 @@ void check_identity(const unitfile::ResultSummary& summary, unitfile::ResultStat
   }
 }
 
-void check_state(const fs::path& folder, const std::string& name, std::int64_t step, std::int64_t atoms) {
-  const StateFacts state = scan_state(required_file(folder, name), name);
+void check_state(const unitfile::OpenedResult& result, const std::string& name, std::int64_t step,
+                 std::int64_t atoms) {
+  ContentReader file = required_file(result, name);
+  const StateFacts state = scan_state(file, archive::compression_of(name), name);
   if (state.positions != atoms || state.velocities != atoms) {
     throw Error("{} has {} positions and {} velocities, but the system has {} atoms", name, state.positions,
                 state.velocities, atoms);
@@ -59,13 +80,13 @@ void check_selection(const std::vector<std::int64_t>& chosen, const unitfile::At
 }
 
 /// The frames up to `step`, each in its place. Returns how many atoms they hold; nothing if none is due.
-std::optional<std::size_t> check_frames(const fs::path& folder, const std::string& name, std::int64_t step,
-                                        std::int64_t interval) {
+std::optional<std::size_t> check_frames(const unitfile::OpenedResult& result, const std::string& name,
+                                        std::int64_t step, std::int64_t interval) {
   const std::int64_t due = interval > 0 ? step / interval : 0;
-  if (due == 0 && !fs::exists(folder / name)) {
+  if (due == 0 && find_file(result, name) == nullptr) {
     return std::nullopt;
   }
-  InputFile file(required_file(folder, name));
+  ContentReader file = required_file(result, name);
   FunctionSink nowhere([](std::string_view) {});
   std::optional<XtcFrame> last;
   std::int64_t frames = 0;
@@ -89,17 +110,33 @@ std::optional<std::size_t> check_frames(const fs::path& folder, const std::strin
 
 }  // namespace
 
-void check_finished(const unitfile::ResultSummary& summary, const fs::path& folder,
-                    const Expectation& expected) {
+void check_names(const unitfile::OpenedResult& result) {
+  // What a plain tar, and so a bucket, can hold.
+  constexpr std::size_t kLongestName = 100;
+  // Each takes a descriptor when the result is packed again.
+  constexpr std::size_t kMostFiles = 200;
+  if (result.files.size() > kMostFiles) {
+    throw Error("the result holds more than the limit of {} files", kMostFiles);
+  }
+  for (const archive::Member& file : result.files) {
+    if (file.path.size() > kLongestName) {
+      throw Error("the result holds a file whose name is too long: over {} bytes", kLongestName);
+    }
+  }
+}
+
+void check_finished(const unitfile::OpenedResult& result, const Expectation& expected) {
+  const unitfile::ResultSummary& summary = result.summary;
   const unitfile::Settings& settings = expected.settings;
   check_identity(summary, unitfile::ResultStatus::kFinished, expected);
   if (summary.step != settings.steps) {
     throw Error("the result ends at step {} instead of {}", summary.step, settings.steps);
   }
-  check_state(folder, unitfile::kFinalStateFile, settings.steps, expected.atoms);
+  check_state(result, unitfile::kFinalStateFile, settings.steps, expected.atoms);
   if (const auto frame_atoms =
-          check_frames(folder, unitfile::kXtcFile, settings.steps, settings.xtc_interval)) {
-    const std::vector<std::int64_t> chosen = read_xtc_atoms(folder, expected.atoms);
+          check_frames(result, unitfile::kXtcFile, settings.steps, settings.xtc_interval)) {
+    ContentReader list = required_file(result, unitfile::kXtcAtomsFile);
+    const std::vector<std::int64_t> chosen = xtc_atoms_in(list, expected.atoms);
     check_selection(chosen, settings.xtc_atoms, expected.atoms);
     if (*frame_atoms != chosen.size()) {
       throw Error("{} has {} atoms instead of {}", unitfile::kXtcFile, *frame_atoms, chosen.size());
@@ -107,33 +144,23 @@ void check_finished(const unitfile::ResultSummary& summary, const fs::path& fold
   }
 }
 
-void check_handed_back(const unitfile::ResultSummary& summary, const fs::path& folder,
-                       const Expectation& expected) {
+void check_handed_back(const unitfile::OpenedResult& result, const Expectation& expected) {
+  const unitfile::ResultSummary& summary = result.summary;
   check_identity(summary, unitfile::ResultStatus::kHandedBack, expected);
   if (summary.step < 0 || summary.step >= expected.settings.steps) {
     throw Error("the checkpoint is at step {}, which is not inside a unit of {} steps", summary.step,
                 expected.settings.steps);
   }
   if (summary.step > 0) {
-    check_state(folder, unitfile::kResumeStateFile, summary.step, expected.atoms);
-    check_frames(folder, fmt::format("{}/{}", unitfile::kResumeFolder, unitfile::kXtcFile), summary.step,
+    check_state(result, unitfile::kResumeStateFile, summary.step, expected.atoms);
+    check_frames(result, fmt::format("{}/{}", unitfile::kResumeFolder, unitfile::kXtcFile), summary.step,
                  expected.settings.xtc_interval);
   }
 }
 
 std::vector<std::int64_t> read_xtc_atoms(const fs::path& folder, std::int64_t atoms) {
-  constexpr std::uint64_t kBytesPerLine = 12;
-  InputFile file(required_file(folder, unitfile::kXtcAtomsFile));
-  archive::Decompressor text(file, archive::Compression::kBzip2, unitfile::kXtcAtomsFile);
-  std::vector<std::int64_t> indices;
-  for (const std::string& line : split(read_all(text, atoms * kBytesPerLine, unitfile::kXtcAtomsFile))) {
-    const std::int64_t index = parse_number<std::int64_t>(line).value_or(-1);
-    if (index <= (indices.empty() ? -1 : indices.back()) || index >= atoms) {
-      throw Error("{} is not an ascending list of the system's atoms", unitfile::kXtcAtomsFile);
-    }
-    indices.push_back(index);
-  }
-  return indices;
+  InputFile file(folder / unitfile::kXtcAtomsFile);
+  return xtc_atoms_in(file, atoms);
 }
 
 }  // namespace pleat::server

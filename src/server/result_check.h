@@ -15,11 +15,11 @@ struct Expectation {
   unitfile::Settings settings;
 };
 
-// `folder` holds the unpacked result. A SystemError is this machine's fault; any other Error is the result's.
-void check_finished(const unitfile::ResultSummary& summary, const fs::path& folder,
-                    const Expectation& expected);
-void check_handed_back(const unitfile::ResultSummary& summary, const fs::path& folder,
-                       const Expectation& expected);
+// A SystemError is this machine's fault; any other Error is the result's.
+/// For every result, even a failed one.
+void check_names(const unitfile::OpenedResult& result);
+void check_finished(const unitfile::OpenedResult& result, const Expectation& expected);
+void check_handed_back(const unitfile::OpenedResult& result, const Expectation& expected);
 
 /// Which of the system's `atoms` the result's trajectory holds: ascending indices.
 std::vector<std::int64_t> read_xtc_atoms(const fs::path& folder, std::int64_t atoms);

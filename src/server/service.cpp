@@ -85,12 +85,12 @@ ServerReply post_assign(Site& site, ServerRequest& request, const DispatchLimits
   if (has_extensions(request)) {
     return {200, kJson, issued.exchange.message()};
   }
-  std::unique_ptr<InputFile> payload = open_download(site, issued.attempt);
+  const std::optional<Content> payload = open_download(site, issued.attempt);
   if (!payload) {
     throw Unavailable("the unit has changed since it was packed", "Ask for a new assignment");
   }
-  auto body = std::make_unique<protocol::PayloadMessage>(issued.exchange.message(), std::move(payload),
-                                                         issued.attempt.size);
+  auto body = std::make_unique<protocol::PayloadMessage>(
+      issued.exchange.message(), std::make_unique<ContentReader>(*payload), issued.attempt.size);
   const std::uint64_t size = body->size();
   return {200, kJson, std::move(body), size};
 }
@@ -114,31 +114,10 @@ ServerReply verdict_reply(Site& site, const ServerRequest& request, ResultStatus
   return {200, kJson, protocol::plain_upload_reply(word, receipt.credit)};
 }
 
-/// Most messages have no payload, so its file is made only when needed.
-class PayloadFile : public Sink {
- public:
-  explicit PayloadFile(const PayloadStore& store) : store_(store) {}
-
-  void write(std::string_view bytes) override { file().write(bytes); }
-
-  OutputFile& file() {
-    if (!file_) {
-      scratch_ = store_.scratch();
-      file_.emplace(scratch_ / "payload");
-    }
-    return *file_;
-  }
-
- private:
-  const PayloadStore& store_;
-  Scratch scratch_;
-  std::optional<OutputFile> file_;
-};
-
 ServerReply post_results(Site& site, ServerRequest& request) {
   require_length_within(request, 2 * limits::kPayloadBytes);
-  PayloadFile payload(site.store);
-  protocol::PayloadSplitter splitter(payload, "the message");
+  ContentWriter received(site.store.cache());
+  protocol::PayloadSplitter splitter(received, "the message");
   reading_message([&] {
     copy_stream(request.body, splitter);
     splitter.finish();
@@ -158,12 +137,13 @@ ServerReply post_results(Site& site, ServerRequest& request) {
     }
     return signed_receipt(site, std::get<protocol::Receipt>(outcome));
   }
-  if (status != ResultStatus::kDumped &&
-      crypto::sha256_file(payload.file().path()) != exchange.results()->sha256) {
+  const Content payload = received.finish();
+  if (ContentReader bytes(payload);
+      status != ResultStatus::kDumped && crypto::sha256(bytes) != exchange.results()->sha256) {
     throw Unavailable("the result was damaged on its way: its SHA-256 is not the signed one",
                       "Send it again");
   }
-  return verdict_reply(site, request, status, collect(site, exchange, payload.file().path(), wall_now()));
+  return verdict_reply(site, request, status, collect(site, exchange, payload, wall_now()));
 }
 
 ServerReply post_unit(Site& site, ServerRequest& request) {
@@ -174,9 +154,16 @@ ServerReply post_unit(Site& site, ServerRequest& request) {
   return signed_receipt(site, inquire(site, exchange, wall_now()));
 }
 
-Attempt attempt_named(Site& site, const std::string& id) {
-  if (std::optional<Attempt> attempt = from_base64(id) ? site.database.attempt(id) : std::nullopt) {
-    return *std::move(attempt);
+/// Empty for what cannot be one.
+std::string unit_id_in(const ServerRequest& request) {
+  const std::string id = split(request.path, "/").at(2);
+  return from_base64(id) ? id : "";
+}
+
+template <typename Record>
+Record known(std::optional<Record> record) {
+  if (record) {
+    return *std::move(record);
   }
   throw Refused(404, "the server has no record of this unit");
 }
@@ -185,14 +172,14 @@ ServerReply get_unit_data(Site& site, const ServerRequest& request, const Attemp
   if (attempt.closed || wall_now() > attempt.expires) {
     throw Refused(410, "the unit has been returned or has expired");
   }
-  std::unique_ptr<InputFile> payload = open_download(site, attempt);
+  const std::optional<Content> payload = open_download(site, attempt);
   if (!payload) {
     throw Refused(410, "the unit has changed since it was packed");
   }
-  return net::file_reply(request, std::move(payload));
+  return net::content_reply(request, *payload);
 }
 
-ServerReply put_unit_result(Site& site, ServerRequest& request, const Attempt& attempt) {
+ServerReply put_unit_result(Site& site, ServerRequest& request, const Holding& holding) {
   constexpr std::string_view kOffset = "offset=";
   const auto offset = request.query.starts_with(kOffset)
                           ? parse_number<std::uint64_t>(request.query.substr(kOffset.size()))
@@ -200,7 +187,11 @@ ServerReply put_unit_result(Site& site, ServerRequest& request, const Attempt& a
   if (!offset) {
     throw Refused(400, "the URL lacks ?offset=N");
   }
-  const auto held = collect_bytes(site, attempt, *offset, request.body);
+  const bool wants_receipt = request.header(protocol::kReceiptHeader) == "1";
+  const auto [held, receipt] = collect_bytes(site, holding, *offset, request.body, wants_receipt);
+  if (wants_receipt && receipt) {
+    return signed_receipt(site, *receipt);
+  }
   if (!held) {
     return refusal(409, "the server expects no bytes at this offset", "Offer the result again");
   }
@@ -287,9 +278,9 @@ struct Service::State {
       case Route::kUnit:
         return post_unit(site, request);
       case Route::kUpload:
-        return put_unit_result(site, request, attempt_named(site, split(request.path, "/")[2]));
+        return put_unit_result(site, request, known(site.database.holding(unit_id_in(request))));
       case Route::kDownload:
-        return get_unit_data(site, request, attempt_named(site, split(request.path, "/")[2]));
+        return get_unit_data(site, request, known(site.database.attempt(unit_id_in(request))));
       case Route::kMetrics:
         return {200, "text/plain; version=0.0.4", project_metrics(*overview.get()) + metrics.text()};
       case Route::kPage:

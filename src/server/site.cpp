@@ -137,7 +137,12 @@ Site::Site(const fs::path& path, const Backends& given)
       backends(Backends::of(folder, given)),
       database(backends.location(folder)),
       keyring(folder),
-      store(folder / "payloads", agree_on_store(backends, database.catalog()->site, keyring)) {}
+      store(folder / "payloads", agree_on_store(backends, database.catalog()->site, keyring)) {
+  // Format 1 did not record it. Only a folder that names the database itself is sure to belong to it.
+  if (given.database.empty() && database.catalog()->site.root.empty()) {
+    database.transaction([&] { database.set_root(keyring.root().certificate().fingerprint()); });
+  }
+}
 
 Project Site::project(std::int64_t id) {
   if (std::optional<Project> found = database.project(id)) {
@@ -155,7 +160,7 @@ std::shared_ptr<const RunFacts> Site::run_facts(std::int64_t project, int run) {
   const Run record = database.run(project, run);
   const unitfile::Inputs inputs = unitfile::find_inputs(store.fetch_and_keep(record.inputs_key));
   auto facts = std::make_shared<const RunFacts>(
-      RunFacts{record, unitfile::read_settings(inputs), scan_step_size(inputs.integrator)});
+      RunFacts{record, inputs, unitfile::read_settings(inputs), scan_step_size(inputs.integrator)});
   lock.lock();
   if (runs_.size() >= kRunsRemembered) {
     runs_.clear();

@@ -21,30 +21,34 @@ namespace {
 constexpr const char* kUploads = "uploads";
 /// Only format 1 wrote here.
 constexpr const char* kOldDownloads = "downloads";
-constexpr const char* kDownloads = "units";
 /// The most of an upload that is sent again because its server was killed and another took over.
 constexpr std::uint64_t kPartBytes = 32 << 20;
-constexpr std::chrono::hours kDownloadCacheLife{1};
-
-fs::path download_file(const Site& site, const Attempt& attempt) {
-  return site.store.cache() / kDownloads / attempt.id;
-}
 
 void remove_quietly(const fs::path& file) {
   std::error_code ignored;
   fs::remove(file, ignored);
 }
 
-/// Writes the unit to the cache, unless it has a hash already and comes out with another.
-bool pack(Site& site, const Unit& unit, Attempt& attempt,
-          const std::function<unitfile::Seal(std::string_view)>& seal) {
-  const std::shared_ptr<const RunFacts> facts = site.run_facts(unit.project, unit.run);
-  unitfile::Inputs inputs = unitfile::find_inputs(site.store.fetch_and_keep(facts->run.inputs_key));
-  Fetched start;
-  if (!unit.start_key.empty()) {
-    start = site.store.fetch(unit.start_key, unitfile::kFinalStateFile);
-    inputs.state = start.path / unitfile::kFinalStateFile;
+/// With the hash, since another server may have sealed the attempt with other bytes.
+std::string shelf_name(const Attempt& attempt) {
+  return attempt.id + attempt.sha256;
+}
+
+/// Nothing for the first generation.
+std::optional<Content> take_start_state(Site& site, const Unit& unit) {
+  if (unit.start_key.empty()) {
+    return std::nullopt;
   }
+  const std::optional<Content> shelved = site.shelf.find(unit.start_key);
+  site.shelf.drop(unit.start_key);
+  return shelved ? *shelved : site.store.fetch_file(unit.start_key, unitfile::kFinalStateFile);
+}
+
+/// Nothing if the attempt has a hash already, and the unit comes out with another.
+std::optional<Content> pack(Site& site, const Unit& unit, Attempt& attempt,
+                            const std::function<unitfile::Seal(std::string_view)>& seal) {
+  const std::shared_ptr<const RunFacts> facts = site.run_facts(unit.project, unit.run);
+  site.store.fetch_and_keep(facts->run.inputs_key);
   const Fetched resume =
       attempt.recipe.resume_key.empty() ? Fetched() : site.store.fetch(attempt.recipe.resume_key);
   const double temperature = facts->run.temperature;
@@ -52,29 +56,26 @@ bool pack(Site& site, const Unit& unit, Attempt& attempt,
       coordinates_of(unit), attempt.issued, attempt.recipe.seed,
       unit.gen == 0 && temperature > 0 ? std::optional(temperature) : std::nullopt};
 
-  const fs::path target = download_file(site, attempt);
-  fs::create_directories(target.parent_path());
-  OutputFile file(target.string() + "." + to_hex(crypto::random_bytes(4)));
+  const std::vector<archive::Member> files =
+      unitfile::unit_files(facts->inputs, take_start_state(site, unit),
+                           resume.path.empty() ? fs::path() : resume.path / unitfile::kResumeFolder);
+
+  ContentWriter output(site.store.cache());
   crypto::Sha256 hash;
   FunctionSink both([&](std::string_view bytes) {
     hash.write(bytes);
-    file.write(bytes);
+    output.write(bytes);
   });
-  try {
-    unitfile::write_unit(both, description, inputs, seal,
-                         resume.path.empty() ? fs::path() : resume.path / unitfile::kResumeFolder);
-  } catch (...) {
-    remove_quietly(file.path());
-    throw;
+  unitfile::write_unit(both, description, files, seal);
+  const std::string digest = hash.digest();
+  if (!attempt.sha256.empty() && attempt.sha256 != digest) {
+    return std::nullopt;
   }
-  if (!attempt.sha256.empty() && attempt.sha256 != hash.digest()) {
-    remove_quietly(file.path());
-    return false;
-  }
-  attempt.sha256 = hash.digest();
-  attempt.size = file.size();
-  fs::rename(file.path(), target);
-  return true;
+  const Content packed = output.finish();
+  attempt.sha256 = digest;
+  attempt.size = packed.size();
+  site.shelf.put(shelf_name(attempt), packed);
+  return packed;
 }
 
 std::string part_key(const UploadPart& part) {
@@ -103,14 +104,14 @@ class Spool {
 
   /// `bytes` belong at `position`, which is within the file. Stops at `end`, and returns where it stopped.
   std::uint64_t extend(std::uint64_t position, Source& bytes, std::uint64_t end) {
-    std::vector<char> block(std::min<std::uint64_t>(64 << 10, end));
+    const Block block;
     while (position < end) {
       const std::size_t count =
-          bytes.read({block.data(), std::min<std::uint64_t>(block.size(), end - position)});
+          bytes.read(block.room().first(std::min<std::uint64_t>(Block::kBytes, end - position)));
       if (count == 0) {
         break;
       }
-      append_new_part(position, {block.data(), count});
+      append_new_part(position, {block.room().data(), count});
       position += count;
     }
     return position;
@@ -199,23 +200,24 @@ void pack_download(Site& site, const Unit& unit, const ServerKeys& keys, Attempt
   });
 }
 
-std::unique_ptr<InputFile> open_download(Site& site, const Attempt& attempt) {
-  const bool old = attempt.recipe.signature.empty();
-  const fs::path file = old ? site.store.locate(kOldDownloads) / attempt.id : download_file(site, attempt);
-  if (!fs::exists(file) || fs::file_size(file) != attempt.size) {
-    const Unit unit = site.database.unit(attempt.unit);
-    if (old || (!attempt.recipe.resume_key.empty() && attempt.recipe.resume_key != unit.resume_key)) {
-      return nullptr;
-    }
-    const Certificates signer = site.database.certificates(attempt.recipe.signer);
-    Attempt again = attempt;
-    if (!pack(site, unit, again, [&](std::string_view) {
-          return unitfile::Seal{attempt.recipe.signature, signer.certificate, signer.intermediate};
-        })) {
-      return nullptr;
-    }
+std::optional<Content> open_download(Site& site, const Attempt& attempt) {
+  if (std::optional<Content> shelved = site.shelf.find(shelf_name(attempt))) {
+    return shelved;
   }
-  return std::make_unique<InputFile>(file);
+  if (attempt.recipe.signature.empty()) {
+    const fs::path old = site.store.locate(kOldDownloads) / attempt.id;
+    std::error_code absent;
+    return fs::file_size(old, absent) == attempt.size ? std::optional(Content(InputFile(old))) : std::nullopt;
+  }
+  const Unit unit = site.database.unit(attempt.unit);
+  if (!attempt.recipe.resume_key.empty() && attempt.recipe.resume_key != unit.resume_key) {
+    return std::nullopt;
+  }
+  const Certificates signer = site.database.certificates(attempt.recipe.signer);
+  Attempt again = attempt;
+  return pack(site, unit, again, [&](std::string_view) {
+    return unitfile::Seal{attempt.recipe.signature, signer.certificate, signer.intermediate};
+  });
 }
 
 fs::path upload_file(const Site& site, const Attempt& attempt) {
@@ -266,9 +268,13 @@ std::optional<std::uint64_t> extend_upload(Site& site, const Attempt& attempt, s
   return spool.held();
 }
 
-void discard_upload(Site& site, const Attempt& attempt) {
+bool came_at_once(const Attempt& attempt, std::uint64_t offset) {
+  return offset == 0 && attempt.offer.size <= kPartBytes;
+}
+
+void discard_upload(Site& site, const Attempt& attempt, bool with_parts) {
   remove_quietly(upload_file(site, attempt));
-  if (site.store.in_bucket()) {
+  if (with_parts && site.store.in_bucket()) {
     for (const UploadPart& part : site.database.upload_parts(attempt.id)) {
       if (part.round <= attempt.offer.round) {
         discard_part(site, part);
@@ -277,9 +283,22 @@ void discard_upload(Site& site, const Attempt& attempt) {
   }
 }
 
-void discard_download(const Site& site, const Attempt& attempt) {
-  remove_quietly(download_file(site, attempt));
-  remove_quietly(site.store.locate(kOldDownloads) / attempt.id);
+void discard_download(Site& site, const Attempt& attempt) {
+  site.shelf.drop(shelf_name(attempt));
+  if (attempt.recipe.signature.empty()) {
+    remove_quietly(site.store.locate(kOldDownloads) / attempt.id);
+  }
+}
+
+void shelve_final_state(Site& site, const std::string& key, const std::vector<archive::Member>& files) {
+  const auto state = std::ranges::find(files, unitfile::kFinalStateFile, &archive::Member::path);
+  if (site.store.in_bucket() && state != files.end()) {
+    // A copy, or the whole upload would stay on the disk.
+    ContentReader bytes(state->content);
+    ContentWriter copy(site.store.cache());
+    copy_stream(bytes, copy);
+    site.shelf.put(key, copy.finish());
+  }
 }
 
 void sweep(Site& site, WallTime now) {
@@ -289,9 +308,7 @@ void sweep(Site& site, WallTime now) {
   sweep_folder(site, site.store.locate(kUploads), now, [&](const fs::path& file, const Attempt& attempt) {
     return file != upload_file(site, attempt);
   });
-  sweep_folder(site, site.store.cache() / kDownloads, now, [&](const fs::path&, const Attempt& attempt) {
-    return now > attempt.issued + kDownloadCacheLife;
-  });
+  site.shelf.clear();
   for (const UploadPart& part : site.database.stale_upload_parts(now)) {
     discard_part(site, part);
   }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 
 #include "pleat/server/site.h"
@@ -12,9 +11,11 @@ namespace pleat::server {
 
 /// Packs and signs the unit, and fills in the attempt's recipe, hash and size.
 void pack_download(Site& site, const Unit& unit, const ServerKeys& keys, Attempt& attempt);
-/// Packs it again if this server does not have it. Null if the checkpoint that it held has been replaced.
-std::unique_ptr<InputFile> open_download(Site& site, const Attempt& attempt);
-void discard_download(const Site& site, const Attempt& attempt);
+/// Packs it again if this server does not have it. Nothing if the checkpoint that it held has been replaced.
+std::optional<Content> open_download(Site& site, const Attempt& attempt);
+void discard_download(Site& site, const Attempt& attempt);
+/// Spares the bucket a request, if this server also packs the next generation.
+void shelve_final_state(Site& site, const std::string& key, const std::vector<archive::Member>& files);
 
 /// This server's copy of the upload.
 fs::path upload_file(const Site& site, const Attempt& attempt);
@@ -26,6 +27,9 @@ std::uint64_t open_upload(Site& site, const Attempt& attempt);
 /// holds; nothing if it was not offered or holds fewer than `offset`.
 std::optional<std::uint64_t> extend_upload(Site& site, const Attempt& attempt, std::uint64_t offset,
                                            Source& bytes);
-void discard_upload(Site& site, const Attempt& attempt);
+/// For an upload that was completed from `offset`: that left no parts in the bucket.
+bool came_at_once(const Attempt& attempt, std::uint64_t offset);
+/// Any parts that it leaves go at the next sweep after the verdict.
+void discard_upload(Site& site, const Attempt& attempt, bool with_parts = true);
 
 }  // namespace pleat::server

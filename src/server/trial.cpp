@@ -77,20 +77,9 @@ std::string why_no_core_to_try(const Site& site, const std::vector<CoreRecord>& 
   return "no core that runs here is published yet. Run publish-core first to have the runs tried";
 }
 
-/// In picoseconds. It is an attribute of the first tag, and the file has been checked.
-std::optional<double> start_time_of(const fs::path& state) {
-  InputFile input(state);
-  archive::Decompressor text(input, archive::compression_of(state.string()), state.string());
-  std::string head(4096, ' ');
-  read_fully(text, head);
-  const std::vector<std::string> words = split(head, " \t\r\n=\"'");
-  const auto name = std::ranges::find(words, "time");
-  return words.end() - name > 1 ? parse_number<double>(name[1]) : std::nullopt;
-}
-
 /// In picoseconds. Measured, since a variable integrator's file does not say.
 double mean_step_of(const unitfile::ResultSummary& summary, const unitfile::Inputs& inputs) {
-  const double covered = summary.time_ps - start_time_of(inputs.state).value_or(summary.time_ps);
+  const double covered = summary.time_ps - scan_state(inputs.state, inputs.state.string()).time_ps;
   return covered > 0 && summary.step > 0 ? covered / static_cast<double>(summary.step)
                                          : scan_step_size(inputs.integrator);
 }

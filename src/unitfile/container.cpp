@@ -9,7 +9,6 @@
 namespace pleat::unitfile {
 namespace {
 
-constexpr std::size_t kHeaderBytes = 512;
 constexpr std::uint64_t kTarBlock = 512;
 constexpr std::uint32_t kHeaderVersion = 1;
 
@@ -28,14 +27,11 @@ std::uint64_t size_in_tar(std::uint64_t bytes) {
 
 }  // namespace
 
-void write_container(Sink& output, const Coordinates& coordinates, const std::vector<TextMember>& texts,
-                     const std::vector<PackedFile>& files) {
+void write_container(Sink& output, const Coordinates& coordinates,
+                     const std::vector<archive::Member>& members) {
   std::uint64_t size = 2 * kTarBlock;
-  for (const TextMember& member : texts) {
-    size += size_in_tar(member.text.size());
-  }
-  for (const PackedFile& file : files) {
-    size += size_in_tar(InputFile(file.source).size());
+  for (const archive::Member& member : members) {
+    size += size_in_tar(member.content.size());
   }
   if (kHeaderBytes + size > limits::kPayloadBytes) {
     throw Error("the files take {}, more than the limit of {} for a unit or a result", format_size(size),
@@ -53,11 +49,8 @@ void write_container(Sink& output, const Coordinates& coordinates, const std::ve
   output.write(header);
 
   archive::TarWriter tar(output);
-  for (const TextMember& member : texts) {
-    tar.add_bytes(member.name, member.text);
-  }
-  for (const PackedFile& file : files) {
-    tar.add_file(file.name, file.source);
+  for (const archive::Member& member : members) {
+    tar.add(member);
   }
   tar.finish();
 }

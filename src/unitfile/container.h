@@ -10,13 +10,10 @@
 
 namespace pleat::unitfile {
 
-struct TextMember {
-  std::string name;
-  std::string text;
-};
+inline constexpr std::size_t kHeaderBytes = 512;
 
-void write_container(Sink& output, const Coordinates& coordinates, const std::vector<TextMember>& texts,
-                     const std::vector<PackedFile>& files);
+void write_container(Sink& output, const Coordinates& coordinates,
+                     const std::vector<archive::Member>& members);
 
 /// Consumes the header, checks its version and core type, and returns the coordinates that it claims.
 Coordinates read_header(Source& input, std::string_view what);

@@ -26,7 +26,17 @@ ResultSummary read_result(Source& input, ReadRest read_rest) {
 }  // namespace
 
 void write_result(Sink& output, const ResultSummary& summary, const std::vector<PackedFile>& files) {
-  write_container(output, summary.coordinates, {{kSummaryFile, encode(summary)}}, files);
+  OpenedResult result{summary};
+  for (const PackedFile& file : files) {
+    result.files.push_back(archive::Member::of_file(file.name, file.source));
+  }
+  write_result(output, result);
+}
+
+void write_result(Sink& output, const OpenedResult& result) {
+  std::vector<archive::Member> members{{kSummaryFile, Content(encode(result.summary))}};
+  members.insert(members.end(), result.files.begin(), result.files.end());
+  write_container(output, result.summary.coordinates, members);
 }
 
 ResultSummary read_result_summary(Source& input) {
@@ -36,6 +46,15 @@ ResultSummary read_result_summary(Source& input) {
 ResultSummary unpack_result(Source& input, const fs::path& destination) {
   return read_result(input,
                      [&](archive::TarReader& reader) { archive::extract_unsynced(reader, destination); });
+}
+
+OpenedResult open_result(const Content& result) {
+  ContentReader input(result);
+  OpenedResult opened;
+  opened.summary = read_result(input, [&](archive::TarReader& reader) {
+    opened.files = reader.rest_in(result.part(kHeaderBytes, result.size() - kHeaderBytes));
+  });
+  return opened;
 }
 
 }  // namespace pleat::unitfile

@@ -20,29 +20,12 @@ constexpr const char* kCertificateFile = "unit.crt";
 /// Empty if the root itself issued the certificate.
 constexpr const char* kIntermediateFile = "intermediate.crt";
 
-PackedFile under_standard_name(std::string name, const fs::path& file) {
-  const archive::Compression compression = archive::compression_of(file.string());
+archive::Member under_standard_name(std::string name, const fs::path& file) {
+  const archive::Compression compression = archive::compression_of(file.native());
   if (compression != archive::Compression::kNone) {
     name += compression == archive::Compression::kBzip2 ? ".bz2" : ".gz";
   }
-  return {std::move(name), file};
-}
-
-std::vector<PackedFile> files_of(const Inputs& inputs, const fs::path& resume) {
-  std::vector<PackedFile> files;
-  if (!resume.empty()) {
-    for (const fs::directory_entry& entry : fs::directory_iterator(resume)) {
-      if (entry.is_regular_file()) {
-        files.push_back({(kResumeFolder / entry.path().filename()).string(), entry.path()});
-      }
-    }
-    std::ranges::sort(files, {}, &PackedFile::name);
-  }
-  files.insert(files.begin(), {under_standard_name("core.xml", inputs.core),
-                               under_standard_name("system.xml", inputs.system),
-                               under_standard_name("integrator.xml", inputs.integrator),
-                               under_standard_name("state.xml", inputs.state)});
-  return files;
+  return archive::Member::of_file(std::move(name), file);
 }
 
 SignedContents read_verified_contents(archive::TarReader& reader, const crypto::TrustRoot& root) {
@@ -92,19 +75,43 @@ void write_unit(Sink& output, const UnitDescription& description, const Inputs& 
 
 void write_unit(Sink& output, const UnitDescription& description, const Inputs& inputs,
                 const std::function<Seal(std::string_view digest)>& sign, const fs::path& resume) {
-  const std::vector<PackedFile> files = files_of(inputs, resume);
-  SignedContents contents{description};
-  for (const PackedFile& file : files) {
-    contents.hashes[file.name] = to_hex(crypto::sha256_file(file.source));
+  write_unit(output, description, unit_files(inputs, std::nullopt, resume), sign);
+}
+
+std::vector<archive::Member> unit_files(const Inputs& inputs, const std::optional<Content>& final_state,
+                                        const fs::path& resume) {
+  std::vector<archive::Member> files;
+  if (!resume.empty()) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(resume)) {
+      if (entry.is_regular_file()) {
+        files.push_back(archive::Member::of_file(kResumeFolder / entry.path().filename(), entry.path()));
+      }
+    }
+    std::ranges::sort(files, {}, &archive::Member::path);
   }
-  const std::string text = encode(contents);
-  const Seal seal = sign(crypto::sha256(text));
-  write_container(output, description.coordinates,
-                  {{kDescriptionFile, text},
-                   {kSignatureFile, seal.signature},
-                   {kCertificateFile, seal.certificate},
-                   {kIntermediateFile, seal.intermediate}},
-                  files);
+  files.insert(files.begin(), {under_standard_name("core.xml", inputs.core),
+                               under_standard_name("system.xml", inputs.system),
+                               under_standard_name("integrator.xml", inputs.integrator),
+                               final_state ? archive::Member{"state.xml.bz2", *final_state}
+                                           : under_standard_name("state.xml", inputs.state)});
+  return files;
+}
+
+void write_unit(Sink& output, const UnitDescription& description, const std::vector<archive::Member>& files,
+                const std::function<Seal(std::string_view digest)>& sign) {
+  SignedContents contents{description};
+  for (const archive::Member& file : files) {
+    ContentReader bytes(file.content);
+    contents.hashes[file.path] = to_hex(crypto::sha256(bytes));
+  }
+  std::string text = encode(contents);
+  Seal seal = sign(crypto::sha256(text));
+  std::vector<archive::Member> members{{kDescriptionFile, Content(std::move(text))},
+                                       {kSignatureFile, Content(std::move(seal.signature))},
+                                       {kCertificateFile, Content(std::move(seal.certificate))},
+                                       {kIntermediateFile, Content(std::move(seal.intermediate))}};
+  members.insert(members.end(), files.begin(), files.end());
+  write_container(output, description.coordinates, members);
 }
 
 UnitDescription unpack_unit(Source& input, const crypto::TrustRoot& root, const fs::path& destination) {

@@ -9,4 +9,3 @@ set_target_properties(bare_loop PROPERTIES SKIP_BUILD_RPATH ON)
 
 # The simulated clients of fleet.py.
 pleat_program(fleet_load SOURCES fleet_load.cpp USES protocol unitfile)
-target_compile_options(fleet_load PRIVATE -O1)

@@ -4,12 +4,15 @@ Run it from tests/ as `python -m bench.fleet`. docs/fleet.md explains the figure
 """
 
 import argparse
+import bz2
 import contextlib
+import dataclasses
 import itertools
 import json
 import math
 import os
-import sqlite3
+import random
+import re
 import subprocess
 import tempfile
 from collections import Counter
@@ -23,6 +26,23 @@ from support.server import BACKENDS, Server, run
 from support.v8_server import core_archive
 
 EXPONENT = 65537
+LIVE = 1000
+# About fifty frames of XTC.
+TRAJECTORY_BYTES_PER_ATOM = 200
+
+
+@dataclasses.dataclass
+class Plan:
+    clients: int = 1000
+    units: tuple = (1000, 1_000_000)
+    backends: tuple = tuple(BACKENDS)
+    rounds: int = 3
+    cycles: int = 1
+    servers: int = 1
+    atoms: int = made_up.ATOMS
+    key_bits: int = 3072
+    client_key_bits: int = 4096
+    baseline_s: float = 3
 
 
 def client_keys(count, bits):
@@ -48,12 +68,17 @@ def client_keys(count, bits):
 
 
 def history(units, postgres):
-    """Statements that finish the project's first `units` units, each with its attempt and its receipt."""
+    """Statements that leave 1,000 units at the head of the queue, so that every lab does the same work.
+
+    Half of the others wait at a later generation. Half are finished, each with its attempt and its receipt.
+    """
     name = "md5(id::text) || 'history'" if postgres else "hex(randomblob(21))"
     digest = "sha256(id::text::bytea)" if postgres else "randomblob(32)"
     return [
         "UPDATE units SET state = 'done', result_key = 'results/1/run0/clone' || clone || '/gen0-ok',"
-        f" done_at = id, donor = 'history', core = '1.0.0', platform = 'CUDA' WHERE id <= {units}",
+        " done_at = id, donor = 'history', core = '1.0.0', platform = 'CUDA'"
+        f" WHERE id <= {(units - LIVE) // 2}",
+        f"UPDATE units SET gen = 900 WHERE state = 'waiting' AND id <= {units - LIVE}",
         "INSERT INTO attempts (id, unit, assignment_sha256, client_id, donor, team, issued, expires,"
         " sha256, size, upload_sha256, upload_size, closed)"
         f" SELECT {name}, id, {digest}, {digest}, donor, 0, id, id, {digest}, 1, {digest}, 1, 1"
@@ -71,45 +96,75 @@ def cpu_seconds(pid):
     return 0
 
 
-class Lab:
-    """One server whose database holds `units` units. Of those past the first 1,000, half are finished."""
+def large_state(atoms, step):
+    """Its numbers are as long, and as hard to compress, as OpenMM's."""
+    chance = random.Random(1)
+    return re.sub(
+        r'"(0|0\.0|0\.5|1|\.25)"(?=/| [yz])', lambda _: f'"{chance.random()}"', made_up.state_xml(atoms, step)
+    )
 
-    def __init__(self, stack, folder, template, backend, units, postgres):
+
+def write_work(folder, atoms):
+    """Returns the inputs, and the files of a result that differ from made_up's."""
+    if atoms == made_up.ATOMS:
+        return made_up.write_inputs(folder), {}
+    core = f'<config><numSteps v="{made_up.STEPS}"/><xtcFreq v="0"/></config>'
+    made_up.write_inputs(folder, core=core, system=made_up.system_xml(atoms), state=large_state(atoms, 0))
+    return folder, {
+        "checkpointState.xml.bz2": bz2.compress(large_state(atoms, made_up.STEPS).encode()),
+        "positions.xtc": None,
+        "records.trr": random.Random(1).randbytes(TRAJECTORY_BYTES_PER_ATOM * atoms),
+    }
+
+
+class Lab:
+    """A project whose database holds `units` units, and its servers."""
+
+    def __init__(self, stack, top, plan, backend, units, postgres):
+        folder = top / f"{backend}-{units}"
         self.backend, self.units, self.totals, self.p99_s = backend, units, Counter(), 0
-        self.server = server = stack.enter_context(Server(folder / "site", template=template))
-        options = []
+        self.server = server = stack.enter_context(Server(folder / "site", template=top / "template"))
+        self.servers = [server]
+        self._pids = {}
         if backend == "fleet":
             server.database, server.store = postgres.new_database(), services.s3().new_store()
-            options = ["--database", server.database, "--store", server.store]
-            server.run("move", *options)
-        server.add_project(made_up.write_inputs(folder / "inputs"), clones=units, gens=1000)
-        statements = history(max(0, units - 1000) // 2, bool(options))
-        if options:
-            postgres.sql(server.database, *statements, "VACUUM ANALYZE", "CHECKPOINT")
+            server.run("move", "--database", server.database, "--store", server.store)
+            for number in range(1, plan.servers):
+                self.servers.append(stack.enter_context(Server(folder / str(number), peer_of=server)))
+            self._pids = {"postgres": [postgres.process.pid], "s3": [services.s3().process.pid]}
+        inputs, files = write_work(folder / "inputs", plan.atoms)
+        server.add_project(inputs, clones=units, gens=1000)
+        if backend == "fleet":
+            postgres.sql(server.database, *history(units, True), "VACUUM ANALYZE", "CHECKPOINT")
         else:
-            with contextlib.closing(
-                sqlite3.connect(server.folder / "server.db", autocommit=True)
-            ) as database:
-                database.executescript(";".join(["PRAGMA cache_size = -500000", *statements]))
-        server.start()
-        self._pids = {"server": server.process.pid}
-        if options:
-            self._pids |= {"postgres": postgres.process.pid, "s3": services.s3().process.pid}
+            server.sql("PRAGMA cache_size = -500000", *history(units, False))
+        self._pids = {"server": [each.start().process.pid for each in self.servers], **self._pids}
         client = v8.ExtendedClient(server.url, server.root)
         message, unit = client.download()
         self._result = folder / "result"
-        self._result.write_bytes(made_up.result(unit))
+        self._result.write_bytes(made_up.result(unit, files=files))
         client.upload(message, self._result.read_bytes())
 
-    def measure(self, keys, cycles, baseline_s):
-        before = {name: cpu_seconds(pid) for name, pid in self._pids.items()}
-        options = {"port": self.server.port, "site": self.server.folder, "result": self._result}
-        options |= {"cycles": cycles, "baseline": baseline_s}
+    def measure(self, keys, plan):
+        options = {"ports": " ".join(str(each.port) for each in self.servers), "site": self.server.folder}
+        options |= {"result": self._result, "cycles": plan.cycles, "baseline": plan.baseline_s}
         command = [BUILD / "bin/fleet_load", *(f"--{name}={value}" for name, value in options.items()), *keys]
-        figures = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+        try:
+            with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:
+                before, after = (self._cpu_at(moment, load) for moment in (b"start\n", b"end\n"))
+                figures = json.load(load.stdout)
+        finally:
+            for each in self.servers:
+                each.forget_log(keep="ERROR")
         self.p99_s = max(self.p99_s, figures.pop("p99_s"))
         self.totals.update(figures)
-        self.totals.update({name: cpu_seconds(pid) - before[name] for name, pid in self._pids.items()})
+        self.totals.update({name: after[name] - before[name] for name in self._pids})
+
+    def _cpu_at(self, moment, load):
+        assert load.stdout.readline() == moment, "a client failed"
+        seconds = {name: sum(map(cpu_seconds, pids)) for name, pids in self._pids.items()}
+        load.stdin.write(b"\n")
+        return seconds
 
     def figures(self):
         total = self.totals
@@ -123,49 +178,50 @@ class Lab:
         return {
             "backend": self.backend,
             "units": self.units,
+            "result_bytes": self._result.stat().st_size,
             "cycles_per_s": rate,
             "p99_ms": 1000 * self.p99_s,
             "signatures_alone_per_s": ceiling,
             "share_by_wall": rate / ceiling,
             "share_by_cpu": sum(signing_ms.values()) / sum(cpu_ms.values()),
+            "servers_share": signing_ms["server"] / sum(cpu_ms[name] for name in self._pids),
             "cpu_ms": cpu_ms,
             "signing_ms": signing_ms,
         }
 
 
-def measure(
-    clients, sizes, backends=BACKENDS, rounds=1, cycles=1, bits=(3072, 4096), baseline_s=2.0, postgres=None
-):
-    """The labs take turns, so that a change in the machine's load falls on all alike."""
-    keys = client_keys(clients, bits[1])
+def measure(plan, postgres=None):
+    """The labs take turns, so that a change in the machine's speed falls on all alike."""
+    keys = client_keys(plan.clients, plan.client_key_bits)
     with contextlib.ExitStack() as stack:
         top = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pleat-bench-")))
-        if "fleet" in backends and not postgres:
+        if "fleet" in plan.backends and not postgres:
             postgres = services.Postgres(durable=True)
-        run("init", top / "template", "--url", "http://127.0.0.1:1", "--key-bits", bits[0])
+        run("init", top / "template", "--url", "http://127.0.0.1:1", "--key-bits", plan.key_bits)
         (top / "core.tar").write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, compression=""))
         run("publish-core", top / "template", top / "core.tar")
-        labs = []
-        for backend, units in itertools.product(backends, sizes):
-            labs.append(Lab(stack, top / f"{backend}-{units}", top / "template", backend, units, postgres))
+        labs = [
+            Lab(stack, top, plan, *pair, postgres) for pair in itertools.product(plan.backends, plan.units)
+        ]
         os.sync()
-        for _, lab in itertools.product(range(rounds), labs):
-            lab.measure(keys, cycles, baseline_s)
+        for _, lab in itertools.product(range(plan.rounds), labs):
+            lab.measure(keys, plan)
         for lab in labs:
             assert lab.server.status()["done"] >= lab.totals["cycles"]
-            lab.server.forget_log()
         return [lab.figures() for lab in labs]
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--clients", type=int, default=1000)
-    parser.add_argument("--units", type=int, nargs="+", default=[1000, 1_000_000])
-    parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cycles", type=int, default=1, help="of each client in a round")
-    options = parser.parse_args()
-    rows = measure(options.clients, options.units, options.backends, options.rounds, options.cycles)
+    parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
+    parser.add_argument("--clients", type=int)
+    parser.add_argument("--units", type=int, nargs="+", help="in the database")
+    parser.add_argument("--backends", nargs="+", choices=BACKENDS)
+    parser.add_argument("--rounds", type=int)
+    parser.add_argument("--cycles", type=int, help="of each client in a round, after one to warm up")
+    parser.add_argument("--servers", type=int, help="on PostgreSQL and S3")
+    parser.add_argument("--atoms", type=int, help="makes units and results as large as a real system's")
+    parser.add_argument("--key-bits", type=int, help="of the server's keys")
+    rows = measure(Plan(**vars(parser.parse_args())))
     for row in rows:
         first = next(other for other in rows if other["backend"] == row["backend"])
         parts, signing = (
@@ -180,7 +236,9 @@ def main():
             f"  Against {first['units']:,} units:"
             f" {row['cycles_per_s'] / first['cycles_per_s']:.0%} by wall time,"
             f" {row['share_by_cpu'] / first['share_by_cpu']:.0%} by CPU time\n"
-            f"  CPU ms a cycle: {parts}; of which signatures: {signing}"
+            f"  CPU ms a cycle: {parts}; of which signatures: {signing}\n"
+            f"  Without the clients, signatures are {row['servers_share']:.0%} of the CPU time."
+            f" A result has {row['result_bytes']:,} bytes"
         )
 
 

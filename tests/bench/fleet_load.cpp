@@ -1,9 +1,10 @@
 // Simulated clients for bench/fleet.py. Each has a thread and a key, and does what pleatd does for a unit but
-// fold it: six requests, each on a new connection, with every signature made and checked by the daemon's own
+// fold it: five requests, each on a new connection, with every signature made and checked by the daemon's own
 // code. Before and after, the same signatures are made and checked with nothing else around them.
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdio>
 #include <ctime>
 #include <latch>
 #include <thread>
@@ -12,6 +13,7 @@
 #include <sys/socket.h>
 
 #include "pleat/base/arguments.h"
+#include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/crypto/hash.h"
 #include "pleat/protocol/client.h"
@@ -21,6 +23,7 @@ namespace pleat {
 namespace {
 
 using crypto::PrivateKey;
+using crypto::PublicKey;
 using Clock = std::chrono::steady_clock;
 
 double seconds_since(Clock::time_point start) {
@@ -34,11 +37,11 @@ double cpu_seconds(clockid_t clock) {
 }
 
 struct Setting {
-  std::uint16_t port;
+  /// A client's requests go to each in turn, as behind a load balancer.
+  std::vector<std::uint16_t> ports;
   crypto::TrustRoot root;
   /// A finished result but for its coordinates.
-  unitfile::ResultSummary summary;
-  std::vector<unitfile::PackedFile> files;
+  unitfile::OpenedResult result;
 };
 
 class Client {
@@ -64,10 +67,12 @@ class Client {
     }
     const std::string result = result_of(exchange.assignment()->project, work);
     exchange = sign_results(exchange, {ResultStatus::kOk, crypto::sha256(result)}, key_);
-    const std::string offer = upload_offer(exchange, result.size());
-    const auto offset = read_upload_reply(exchange, call("POST", kResultsPath, offer), root, wall_now());
-    call("PUT", unit_result_path(exchange.unit_id(), std::get<UploadOffset>(offset).bytes), result);
-    const auto answer = read_upload_reply(exchange, call("POST", kResultsPath, offer), root, wall_now());
+    const auto upload = [&](const char* method, const std::string& path, const std::string& body) {
+      return read_upload_reply(exchange, call(method, path, body), root, wall_now());
+    };
+    const auto offset = upload("POST", kResultsPath, upload_offer(exchange, result.size()));
+    const auto answer =
+        upload("PUT", unit_result_path(exchange.unit_id(), std::get<UploadOffset>(offset).bytes), result);
     if (std::get<Receipt>(answer).verdict != Verdict::kAccepted) {
       throw Error("a result was not accepted: {}", std::get<Receipt>(answer).reason);
     }
@@ -79,12 +84,13 @@ class Client {
 
  private:
   std::string result_of(std::int64_t project, const protocol::Work& work) const {
-    unitfile::ResultSummary summary = setting_.summary;
-    summary.coordinates = {static_cast<std::uint32_t>(project), static_cast<std::uint32_t>(work.run),
-                           static_cast<std::uint32_t>(work.clone), static_cast<std::uint32_t>(work.gen)};
+    unitfile::OpenedResult result = setting_.result;
+    result.summary.coordinates = {static_cast<std::uint32_t>(project), static_cast<std::uint32_t>(work.run),
+                                  static_cast<std::uint32_t>(work.clone),
+                                  static_cast<std::uint32_t>(work.gen)};
     std::string bytes;
     FunctionSink sink([&](std::string_view piece) { bytes += piece; });
-    unitfile::write_result(sink, summary, setting_.files);
+    unitfile::write_result(sink, result);
     return bytes;
   }
 
@@ -92,11 +98,12 @@ class Client {
   std::string call(const char* method, const std::string& path, const std::string& body) {
     const Clock::time_point start = Clock::now();
     const std::string request = fmt::format(
-        "{} {} HTTP/1.1\r\nHost: localhost\r\nPleat-Extensions: 1\r\nX-Forwarded-For: client{}\r\n"
-        "Connection: close\r\nContent-Length: {}\r\n\r\n{}",
+        "{} {} HTTP/1.1\r\nHost: localhost\r\nPleat-Extensions: 1\r\nPleat-Receipt: 1\r\n"
+        "X-Forwarded-For: client{}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}",
         method, path, number_, body.size(), body);
     const UniqueFd connection(socket(AF_INET, SOCK_STREAM, 0));
-    const sockaddr_in address{AF_INET, htons(setting_.port), {htonl(INADDR_LOOPBACK)}};
+    const sockaddr_in address{
+        AF_INET, htons(setting_.ports[turn_++ % setting_.ports.size()]), {htonl(INADDR_LOOPBACK)}};
     if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
         send(connection.get(), request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) {
       throw_errno("cannot reach the server");
@@ -116,6 +123,7 @@ class Client {
   const Setting& setting_;
   PrivateKey key_;
   std::size_t number_;
+  std::size_t turn_ = number_;
 };
 
 struct SignatureCost {
@@ -125,19 +133,20 @@ struct SignatureCost {
   double client_cpu_s = 0;
 };
 
-void sign_and_check(const PrivateKey& key, int signatures, const PrivateKey& other,
-                    const std::string& others_signature, int checks) {
-  const std::string digest = crypto::sha256("");
-  for (int i = 0; i < signatures; ++i) {
-    key.sign(digest);
-  }
-  for (int i = 0; i < checks; ++i) {
-    other.public_key().verifies(digest, others_signature);
+void sign(const PrivateKey& key, int times) {
+  for (int i = 0; i < times; ++i) {
+    key.sign(crypto::sha256(""));
   }
 }
 
-/// In a cycle the server signs the assignment, the unit's file, the wu and the receipt, and checks six
-/// signatures of the client's and five of its own. The client signs the request and the results, and checks
+void check(const PublicKey& key, const std::string& signature, int times) {
+  for (int i = 0; i < times; ++i) {
+    key.verifies(crypto::sha256(""), signature);
+  }
+}
+
+/// In a cycle the server signs the assignment, the unit's file, the wu and the receipt, and checks four
+/// signatures of the client's and three of its own. The client signs the request and the results, and checks
 /// three.
 void measure_signatures(const PrivateKey& server, const PrivateKey& client, double seconds,
                         SignatureCost& total) {
@@ -152,10 +161,12 @@ void measure_signatures(const PrivateKey& server, const PrivateKey& client, doub
       threads.emplace_back([&] {
         while (seconds_since(start) < seconds) {
           const double before = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
-          sign_and_check(server, 4, client, by_client, 6);
-          sign_and_check(server, 0, server, by_server, 5);
+          check(client.public_key(), by_client, 4);
+          check(server.public_key(), by_server, 3);
+          sign(server, 4);
           const double between = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
-          sign_and_check(client, 2, server, by_server, 3);
+          check(server.public_key(), by_server, 3);
+          sign(client, 2);
           const std::lock_guard lock(mutex);
           total.cycles += 1;
           total.server_cpu_s += between - before;
@@ -167,51 +178,70 @@ void measure_signatures(const PrivateKey& server, const PrivateKey& client, doub
   total.wall_s += seconds_since(start);
 }
 
-/// Returns the wall time and this process's CPU time.
-std::pair<double, double> run_clients(std::vector<Client>& clients, std::int64_t cycles) {
-  std::latch go(1);
-  std::atomic<bool> failed = false;
-  std::vector<std::jthread> threads;
-  threads.reserve(clients.size());
-  for (Client& client : clients) {
-    // OpenSSL prepares a key when it is first used.
-    client.key().sign(crypto::sha256(""));
-    threads.emplace_back([&] {
-      go.wait();
-      try {
-        for (std::int64_t i = 0; i < cycles; ++i) {
-          client.cycle();
-        }
-      } catch (const std::exception& error) {
-        if (!failed.exchange(true)) {
-          fmt::print(stderr, "{}\n", error.what());
-        }
+/// Each client keeps its thread, since OpenSSL prepares a key for each thread that uses it.
+class Crowd {
+ public:
+  /// Every client makes one cycle, which is not counted, before this returns.
+  Crowd(std::vector<Client>& clients, std::int64_t cycles) : ready_(std::ssize(clients)) {
+    threads_.reserve(clients.size());
+    for (Client& client : clients) {
+      threads_.emplace_back([this, &client, cycles] {
+        fold(client, 1);
+        client.latencies.clear();
+        ready_.count_down();
+        go_.wait();
+        fold(client, cycles);
+      });
+    }
+    ready_.wait();
+  }
+
+  void run() {
+    go_.count_down();
+    threads_.clear();
+    if (failed_) {
+      throw Error("a client failed");
+    }
+  }
+
+ private:
+  void fold(Client& client, std::int64_t cycles) {
+    try {
+      for (std::int64_t i = 0; i < cycles && !failed_; ++i) {
+        client.cycle();
       }
-    });
+    } catch (const std::exception& error) {
+      if (!failed_.exchange(true)) {
+        fmt::print(stderr, "{}\n", error.what());
+      }
+    }
   }
-  const Clock::time_point start = Clock::now();
-  const double cpu = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
-  go.count_down();
-  threads.clear();
-  if (failed) {
-    throw Error("a client failed");
-  }
-  return {seconds_since(start), cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu};
+
+  std::latch ready_;
+  std::latch go_{1};
+  std::atomic<bool> failed_ = false;
+  std::vector<std::jthread> threads_;
+};
+
+/// Lets fleet.py read the other processes' CPU times.
+void pause_at(const char* moment) {
+  fmt::print("{}\n", moment);
+  std::fflush(stdout);
+  std::getchar();
 }
 
 int run(Arguments arguments) {
-  const auto port = static_cast<std::uint16_t>(arguments.integer_option("--port", 1, 65535).value());
+  std::vector<std::uint16_t> ports;
+  for (const std::string& port : split(arguments.required_option("--ports"))) {
+    ports.push_back(parse_number<std::uint16_t>(port).value());
+  }
   const std::int64_t cycles = arguments.integer_option("--cycles", 1, 1000).value();
   const double baseline_s = parse_number<double>(arguments.required_option("--baseline")).value();
   const fs::path site = arguments.required_option("--site");
-  InputFile sample(arguments.required_option("--result"));
-  const TemporaryDirectory unpacked;
-  Setting setting{port,
-                  crypto::TrustRoot(crypto::Certificate::from_pem(read_file(site / "root.pem"), "the root")),
-                  unitfile::unpack_result(sample, unpacked.path())};
-  for (const fs::directory_entry& entry : fs::directory_iterator(unpacked.path())) {
-    setting.files.push_back({entry.path().filename(), entry.path()});
-  }
+  const Setting setting{
+      ports, crypto::TrustRoot(crypto::Certificate::from_pem(read_file(site / "root.pem"), "the root")),
+      unitfile::open_result(
+          Content(read_file(arguments.required_option("--result"), limits::kPayloadBytes)))};
   std::vector<Client> clients;
   while (const std::optional<std::string> key = arguments.word()) {
     clients.emplace_back(setting, PrivateKey::from_pem(read_file(*key), *key), clients.size());
@@ -219,9 +249,16 @@ int run(Arguments arguments) {
   const PrivateKey server_key =
       PrivateKey::from_pem(read_file(site / "keys/servers.pem"), "the server's key");
 
+  Crowd crowd(clients, cycles);
   SignatureCost cost;
   measure_signatures(server_key, clients.at(0).key(), baseline_s, cost);
-  const auto [wall_s, cpu_s] = run_clients(clients, cycles);
+  pause_at("start");
+  const Clock::time_point start = Clock::now();
+  const double cpu_before = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
+  crowd.run();
+  const double wall_s = seconds_since(start);
+  const double cpu_s = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
+  pause_at("end");
   measure_signatures(server_key, clients.at(0).key(), baseline_s, cost);
 
   std::vector<double> latencies;

@@ -61,6 +61,8 @@ def test_transfers_that_are_cut_again_and_again_resend_almost_nothing(lab, proxy
         assert len(cut) >= 4
         if pattern == RESULT:
             assert proxy.uploaded(pattern) == int(last.line.split("offset=")[1]) + last.uploaded
+            # The last one brings the receipt, so no offer follows it.
+            assert len(proxy.matching("POST /api/results")) == len(calls)
         else:
             assert [call.status for call in calls] == [200] + [206] * len(cut)
     assert proxy.downloaded(CORE) < 1.01 * slim_tar().stat().st_size

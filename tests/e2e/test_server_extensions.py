@@ -1,6 +1,7 @@
 """Resumable transfers, receipts and hand-back, and what survives a kill or a full disk."""
 
 import contextlib
+import csv
 import http.client
 import random
 import resource
@@ -80,7 +81,7 @@ def test_an_upload_cut_again_and_again_sends_each_byte_once(server, client):
     assert (receipt["verdict"], receipt["credit"] >= 1000) == ("accepted", True)
     assert client.offer(message, payload) == receipt
     assert server.status()["done"] == 1
-    assert not server.stored("uploads/") and not list(server.folder.glob("payloads/cache/*/units/*"))
+    assert not server.stored("uploads/")
 
 
 def test_a_stale_connection_cannot_spoil_an_upload(server, client):
@@ -111,6 +112,69 @@ def test_damaged_bytes_are_asked_for_again(server, client):
 
     assert client.offer(message, payload) == 0
     assert client.upload(message, payload)["verdict"] == "accepted"
+
+
+def test_the_last_put_is_answered_with_the_receipt_if_that_is_asked_for(server, client):
+    message, unit = client.download()
+    payload = result(unit)
+    client.offer(message, payload)
+    assert client.put(message, 0, flip(payload), receipt=True).json() == {"offset": len(payload)}
+    assert client.offer(message, payload) == 0
+    assert client.put(message, 0, payload[:9], receipt=True).json() == {"offset": 9}
+
+    receipt = client.receipt(message, client.put(message, 9, payload[9:], receipt=True).json())
+
+    assert (receipt["verdict"], receipt["sha256"]) == ("accepted", v8.sha256_b64(payload))
+    assert server.restart().status()["done"] == 1
+    assert client.offer(message, payload) == receipt
+    assert not server.stored("uploads/")
+
+
+def test_files_that_were_stored_just_before_a_crash_serve_the_repeat(server, client):
+    message, unit = client.download()
+    client.upload(message, result(unit))
+    stored = server.stored("results/")
+    folders = {path: path.stat().st_ino for path in server.folder.glob("payloads/results/*/*/*/*")}
+    server.kill()
+    server.sql(
+        "DELETE FROM receipts",
+        "DELETE FROM units WHERE gen = 1",
+        "UPDATE attempts SET closed = 0",
+        "UPDATE units SET state = 'waiting', result_key = ''",
+    )
+    server.start()
+
+    assert client.upload(message, result(unit))["verdict"] == "accepted"
+
+    assert server.stored("results/") == stored
+    assert all(path.stat().st_ino == inode for path, inode in folders.items())
+    assert client.download()[0]["wu"]["data"]["gen"] == 1
+
+
+def test_a_result_that_could_not_be_packed_again_is_rejected(server, client):
+    message, unit = client.download()
+    assert "too long" in client.upload(message, result(unit, files={"n" * 101: b""}))["reason"]
+    message, unit = client.download()
+    many = dict.fromkeys(map(str, range(200)), b"")
+    assert "limit of 200 files" in client.upload(message, result(unit, files=many))["reason"]
+    message, unit = client.download()
+    assert client.upload(message, result(unit, files={"n" * 100: b""}))["verdict"] == "accepted"
+
+
+def test_a_unit_that_a_dead_server_was_packing_is_sent_on_a_repeat_or_else_put_back(server, client, inputs):
+    server.run("extend", "--project", 1, "--clones", 2)
+    repeated, abandoned = client.assign(), client.assign()
+    clones = [client.claim(assigned)["wu"]["data"]["clone"] for assigned in (repeated, abandoned)]
+    server.sql("UPDATE attempts SET sha256 = substr(sha256, 1, 0)")
+    server.restart()
+    assert server.status()["running"] == 2
+
+    assert client.download(repeated)[0]["wu"]["data"]["clone"] == clones[0]
+    server.sql("UPDATE attempts SET issued = issued - 3600000")
+    server.restart()
+
+    wait_until(lambda: server.status() == {"waiting": 1, "running": 1, "done": 0, "failed": 0})
+    assert client.download()[0]["wu"]["data"]["clone"] == clones[1]
 
 
 def test_rejections_are_signed_and_repeatable(server, client):
@@ -147,6 +211,26 @@ def test_a_handed_back_unit_goes_on_from_its_checkpoint(server, client):
     assert len({name.split("/")[4] for name in server.stored("results/")}) == 1
 
 
+def test_the_export_says_who_made_each_stretch_of_a_unit_that_was_handed_back(server, client, tmp_path):
+    message, unit = client.download()
+    client.upload(message, result(unit))
+    for name, step, platform in [("ann", 30, "OpenCL"), ("bob", 20, "HIP"), ("cy", 60, "CPU")]:
+        other = v8.ExtendedClient(server.url, server.root, name)
+        message, unit = other.download()
+        other.upload(message, result(unit, "handed-back", step, platform=platform), "returned")
+    message, unit = client.download()
+    client.upload(message, result(unit, platform="CUDA"))
+
+    server.export(tmp_path / "out")
+
+    rows = csv.DictReader((tmp_path / "out/run0/clone0/legs.csv").read_text().splitlines())
+    assert [[row[key] for key in ("gen", "after_step", "last_step", "platform", "user")] for row in rows] == [
+        ["1", "100", "130", "OpenCL", "ann"],
+        ["1", "130", "160", "CPU", "cy"],
+        ["1", "160", "200", "CUDA", "client"],
+    ]
+
+
 def test_a_hand_back_after_the_last_step_finishes_the_unit(server, client):
     # No core can go on from the last step, and a finished result is checked as strictly as any other.
     for spoil in [{"status": "handed-back"}, {"files": {"positions.xtc": None}}]:
@@ -174,7 +258,7 @@ def test_the_server_says_whether_a_unit_is_still_wanted(server, client, inputs):
 
 
 def test_the_files_of_expired_units_and_dead_processes_are_swept(server, client, inputs):
-    kept, _ = client.download()
+    kept, kept_unit = client.download()
     server.add_project(inputs, id=2, deadline=1)
     brief, _ = client.download()
     if client.offer(brief, b"some bytes") == 0:
@@ -184,10 +268,9 @@ def test_the_files_of_expired_units_and_dead_processes_are_swept(server, client,
 
     server.restart()
 
-    cached = "payloads/cache/*/units/*"
-    wait_until(lambda: [path.name for path in server.folder.glob(cached)] == [v8.unit_id(kept)])
-    assert not (server.folder / "payloads/scratch/left-over").exists()
+    wait_until(lambda: not (server.folder / "payloads/scratch/left-over").exists())
     wait_until(lambda: not server.stored("uploads/"))
+    assert client.fetch("GET", f"/api/units/{v8.unit_id(kept)}/data").body == kept_unit
 
 
 def test_a_full_disk_is_never_a_verdict(server, client):

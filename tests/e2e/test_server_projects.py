@@ -104,6 +104,38 @@ def test_a_project_is_paused_resumed_extended_and_retired(server, client, inputs
     assert "[3/3]" in server.export(server.folder / "out").stdout
 
 
+def test_a_host_gets_its_own_late_unit_only_when_there_is_no_other(server, client, inputs):
+    def next_clone(asker):
+        return asker.download()[0]["wu"]["data"]["clone"]
+
+    server.add_project(inputs, clones=3)
+    assert next_clone(client) == 0
+    server.sql("UPDATE units SET reissue_at = 1 WHERE clone = 0")
+    assert next_clone(client) == 1
+    assert next_clone(client_of(server, "other")) == 0
+    server.sql("UPDATE units SET reissue_at = 1 WHERE clone = 1")
+    assert [next_clone(client), next_clone(client)] == [2, 1]
+
+
+@pytest.mark.parametrize("proof", ["agreement", "retirement", "withdrawal"])
+def test_a_host_stops_resting_once_the_fault_is_shown_to_be_the_projects(server, client, inputs, proof):
+    server.publish(write_core(server.folder, "2.0"))
+    server.add_project(inputs, clones=3, max_failures=2)
+    assert [fail(client) for _ in range(3)] == [0, 1, 2]
+    server.add_project(inputs, id=2)
+    with pytest.raises(v8.Refused, match="failed 3 units in a row"):
+        client.assign()
+
+    if proof == "agreement":
+        other = client_of(server, "other")
+        message, unit = other.download(other.assign(project={"exclude": [2]}))
+        other.upload(message, result(unit, "failed"), "failed")
+    else:
+        server.run(*(["retire", "--project", 1] if proof == "retirement" else ["withdraw-core", "2.0"]))
+
+    finish(client, {"project": {"exclude": [1]}})
+
+
 def test_weights_causes_beta_and_keys_decide_who_gets_which_project(server, client, inputs):
     server.add_project(
         inputs, id=1, title="Villin", description="A small\nprotein", cause="Cancer", share_gpu=True

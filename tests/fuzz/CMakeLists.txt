@@ -30,8 +30,8 @@ set(formats
   archive/compression archive/tar crypto/certificate crypto/hash crypto/key protocol/messages protocol/payload
   server/openmm_xml server/pdb server/xtc unitfile/container unitfile/result unitfile/settings unitfile/unit)
 set(local
-  base/clock base/encoding base/error base/files base/format_library base/lines base/stream base/text base/version
-  coreapi/launch gpuapi/identity host/hardware host/power_supply host/probe_child host/system
+  base/clock base/content base/encoding base/error base/files base/format_library base/lines base/stream base/text
+  base/version coreapi/launch gpuapi/identity host/hardware host/power_supply host/probe_child host/system
   ../cores/openmm/xml_outline)
 set(commands
   config/config config/control_options config/desktop_options config/lookup config/option_file config/options

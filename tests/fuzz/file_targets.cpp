@@ -154,7 +154,15 @@ void fuzz_containers(std::string_view input) {
             "only what was signed is taken");
   }
   StringSource result(bytes);
-  attempt([&] { return unitfile::unpack_result(result, scratch_path("unpacked")); });
+  const fs::path unpacked = scratch_path("unpacked");
+  const bool whole = attempt([&] { return unitfile::unpack_result(result, unpacked); }).has_value();
+  if (const auto opened = attempt([&] { return unitfile::open_result(Content(bytes)); }); opened && whole) {
+    for (const archive::Member& file : opened->files) {
+      ContentReader part(file.content);
+      require(read_all(part, bytes.size(), "a file") == read_file(unpacked / file.path),
+              "a file is the same in place and unpacked");
+    }
+  }
 }
 
 Seeds container_seeds() {

@@ -1,11 +1,13 @@
 """A real pleat-server on a free loopback port."""
 
 import atexit
+import contextlib
 import functools
 import io
 import json
 import select
 import shutil
+import sqlite3
 import subprocess
 import tarfile
 import tempfile
@@ -123,6 +125,13 @@ class Server:
                 files[name] = path.read_bytes()
         return {name: content for name, content in files.items() if name.startswith(prefix)}
 
+    def sql(self, *statements):
+        if self.database:
+            services.postgres().sql(self.database, *statements)
+        else:
+            with contextlib.closing(sqlite3.connect(self.folder / "server.db", PATIENCE_S)) as database:
+                database.executescript(";".join(statements))
+
     def publish(self, archive, *options):
         return self.run("publish-core", archive, *options)
 
@@ -171,8 +180,9 @@ class Server:
     def log(self):
         return self._log.read_text() if self._log.exists() else ""
 
-    def forget_log(self):
-        self._log.unlink()
+    def forget_log(self, keep):
+        """But for the lines that hold that word."""
+        self._log.write_text("".join(line for line in self.log().splitlines(True) if keep in line))
 
     def peak_memory_mib(self):
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()

@@ -124,6 +124,15 @@ class Postgres(Service):
         assert done.returncode == 0, done.stderr
         return done.stdout.strip()
 
+    @contextlib.contextmanager
+    def holding(self, url, query):
+        """Keeps a transaction open after `query`, which gives one row, and with it its locks."""
+        command = [self._bin / "psql", "-XAtq", "-v", "ON_ERROR_STOP=1", url]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as psql:
+            psql.stdin.write(f"BEGIN; {query};\n".encode())
+            assert psql.stdout.readline()
+            yield
+
     def new_database(self):
         name = f"lab{next(_numbers)}"
         self.sql(self.url("postgres"), f"CREATE DATABASE {name} STRATEGY file_copy")

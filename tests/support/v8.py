@@ -272,8 +272,9 @@ class ExtendedClient(Client):
         )
         return reply["offset"] if "offset" in reply else self.receipt(message, reply)
 
-    def put(self, message, offset, data):
-        return self.fetch("PUT", f"/api/units/{unit_id(message)}/result?offset={offset}", data)
+    def put(self, message, offset, data, receipt=False):
+        headers = {"Pleat-Receipt": "1"} if receipt else {}
+        return self.fetch("PUT", f"/api/units/{unit_id(message)}/result?offset={offset}", data, **headers)
 
     def upload(self, message, payload, status="ok"):
         while isinstance(answer := self.offer(message, payload, status), int):

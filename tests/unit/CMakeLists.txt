@@ -9,7 +9,7 @@ pleat_test(engine SOURCES engine_test.cpp sharing_test.cpp slot_plan_test.cpp US
 pleat_test(host SOURCES host_test.cpp host_sensing_test.cpp USES host)
 pleat_test(io SOURCES io_test.cpp USES io)
 pleat_test(protocol SOURCES protocol_test.cpp USES protocol)
-pleat_test(server SOURCES server_policy_test.cpp server_test.cpp USES server)
+pleat_test(server SOURCES server_policy_test.cpp server_traffic_test.cpp server_test.cpp USES server)
 pleat_test(store SOURCES store_test.cpp USES store LINKS SQLiteCpp SQLite::SQLite3)
 pleat_test(unitfile SOURCES unitfile_test.cpp USES unitfile)
 pleat_test(web SOURCES web_test.cpp USES web)

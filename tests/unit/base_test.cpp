@@ -72,6 +72,16 @@ TEST(Clock, ReadsOnlyRealTimesInTheOneForm) {
   EXPECT_EQ(format_duration(2h + 24min + 5s), "2h 24m");
 }
 
+TEST(Json, IsReadAsTheLibraryItselfReadsIt) {
+  for (const char* text : {"7", "[]", "{}", R"([[1,[]],{"a":{}},null,-2,0.5,true,"\u00e9"])",
+                           R"({"z":1,"a":{"b":[{"c":2}],"d":3},"z":{"y":4},"m":18446744073709551615})"}) {
+    EXPECT_EQ(parse_json(text, "it").dump(), Json::parse(text).dump());
+  }
+  for (const char* text : {"", "{", "[1] 2", R"({"a"})", "1e999", "\"\xff\""}) {
+    EXPECT_ERROR(parse_json(text, "it"), "not valid JSON");
+  }
+}
+
 TEST(Json, RefusesInputPastTheLimits) {
   std::string wide = "[0";
   for (int i = 0; i < 30'000; ++i) {

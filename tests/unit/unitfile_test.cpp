@@ -167,6 +167,14 @@ TEST_F(Files, SurviveAResultsRoundTrip) {
   EXPECT_EQ(unpack_result(source, at("out")), summary);
   EXPECT_EQ(read_file(at("out") / kResumeStateFile), "contents of state.xml.bz2");
 
+  const OpenedResult opened = open_result(Content(bytes));
+  EXPECT_EQ(opened.summary, summary);
+  ASSERT_EQ(opened.files.size(), 1);
+  ContentReader in_place(opened.files[0].content);
+  EXPECT_EQ(read_all(in_place, 100, opened.files[0].path), "contents of state.xml.bz2");
+  EXPECT_ERROR(open_result(Content(bytes.substr(0, bytes.find("contents of") + 5))),
+               "not a sound tar archive");
+
   StringSource newer(bytes.replace(bytes.find("\"format\": 1"), 11, "\"format\": 2"));
   EXPECT_ERROR(unpack_result(newer, at("newer")), "upgrade Pleat");
 }

@@ -39,7 +39,7 @@ class Decompressor : public Source {
   std::uint64_t produced_ = 0;
   /// Null between two streams.
   std::unique_ptr<Codec> codec_;
-  std::string block_;
+  Block block_;
   std::span<char> unread_;
 };
 

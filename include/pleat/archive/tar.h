@@ -8,8 +8,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "pleat/base/stream.h"
+#include "pleat/base/content.h"
 
 namespace pleat::archive {
 
@@ -18,6 +19,15 @@ struct TarEntry {
   std::string path;
   std::uint64_t size = 0;
   bool directory = false;
+  bool executable = false;
+};
+
+/// A file of an archive, or for one.
+struct Member {
+  static Member of_file(std::string path, const std::filesystem::path& file);
+
+  std::string path;
+  Content content;
   bool executable = false;
 };
 
@@ -32,6 +42,8 @@ class TarReader : public Source {
   /// limits.
   std::optional<TarEntry> next();
   std::size_t read(std::span<char> buffer) override;
+  /// The remaining files, as parts of `tar`, which holds the bytes that this reads.
+  std::vector<Member> rest_in(const Content& tar);
 
  private:
   struct State;
@@ -46,6 +58,7 @@ class TarWriter {
 
   /// Throws unless `contents` yields exactly `entry.size` bytes.
   void add(const TarEntry& entry, Source& contents);
+  void add(const Member& member);
   void add_bytes(const std::string& path, std::string bytes);
   void add_file(const std::string& path, const std::filesystem::path& file);
   void finish();

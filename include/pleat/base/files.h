@@ -38,8 +38,11 @@ class InputFile : public Source {
   explicit InputFile(fs::path path, Links links = Links::kFollow);
 
   std::size_t read(std::span<char> buffer) override;
+  /// Leaves the position alone.
+  std::size_t read_at(std::uint64_t offset, std::span<char> buffer) const;
   void seek(std::uint64_t offset);
   std::uint64_t size() const;
+  bool is_executable() const;
   const fs::path& path() const { return path_; }
 
  private:

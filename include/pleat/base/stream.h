@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,6 +41,20 @@ class FunctionSink : public Sink {
 
  private:
   std::function<void(std::string_view)> consume_;
+};
+
+/// Room for a stream's next bytes. It is not cleared, which would cost more than a small stream does.
+class Block {
+ public:
+  static constexpr std::size_t kBytes = 64 << 10;
+
+  std::span<char> room() const { return {bytes_.get(), kBytes}; }
+  /// The view lasts until the next call, and is empty only at the end.
+  std::string_view fill_from(Source& source) const { return {bytes_.get(), source.read(room())}; }
+
+ private:
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays)
+  std::unique_ptr<char[]> bytes_ = std::make_unique_for_overwrite<char[]>(kBytes);
 };
 
 /// Moves everything from `source` to `sink` and returns the number of bytes.

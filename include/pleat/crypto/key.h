@@ -26,7 +26,10 @@ class PublicKey {
   friend class Certificate;
   PublicKey(evp_pkey_st* owned, std::string_view what);
 
+  struct Prepared;
+
   std::shared_ptr<evp_pkey_st> key_;
+  std::shared_ptr<Prepared> prepared_;
 };
 
 class PrivateKey {

@@ -9,8 +9,8 @@
 #include <string_view>
 
 #include "pleat/base/clock.h"
+#include "pleat/base/content.h"
 #include "pleat/base/error.h"
-#include "pleat/base/files.h"
 #include "pleat/net/request_head.h"
 
 namespace pleat::net {
@@ -42,6 +42,7 @@ struct ServerReply {
 
 /// The file, or the part of it that the request's Range asks for.
 ServerReply file_reply(const ServerRequest& request, std::unique_ptr<InputFile> file);
+ServerReply content_reply(const ServerRequest& request, const Content& content);
 
 struct ServerOptions {
   /// A name, an IPv4 or IPv6 address, or empty for every address.

@@ -16,6 +16,8 @@ namespace pleat::protocol {
 /// Requests and replies that carry this header with this value may use Pleat's extensions.
 inline constexpr const char* kExtensionsHeader = "Pleat-Extensions";
 inline constexpr const char* kExtensionsVersion = "1";
+/// On a PUT, with the value "1": if that completes the upload, the answer may be the receipt.
+inline constexpr const char* kReceiptHeader = "Pleat-Receipt";
 
 inline constexpr const char* kAssignPath = "/api/assign";
 inline constexpr const char* kResultsPath = "/api/results";

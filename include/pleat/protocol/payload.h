@@ -27,8 +27,9 @@ class PayloadSplitter : public Sink {
  private:
   enum class Place { kBetweenTokens, kString, kStringEscape, kPayload, kPayloadEscape };
 
-  void keep(char letter);
+  void keep(std::string_view bytes);
   void take_token(char letter);
+  std::size_t take_string(std::string_view bytes);
   std::size_t take_payload(std::string_view bytes);
   void take_payload_escape(char letter);
 

@@ -46,6 +46,16 @@ struct Avoid {
   int times = 1;
 };
 
+/// All that decides whether a request may have a unit.
+struct Caller {
+  std::shared_ptr<const Catalog> catalog;
+  /// The request has claimed one already.
+  bool has_attempt = false;
+  /// How many of the host's attempts are open.
+  std::int64_t held = 0;
+  std::optional<Host> host;
+};
+
 bool is_postgres_url(std::string_view location);
 
 /// A `location` is a PostgreSQL URL or the path of an SQLite file. A change is durable when its call, or the
@@ -72,15 +82,18 @@ class Database {
   std::shared_ptr<const Catalog> catalog();
   void set_addresses(const Addresses& addresses);
   void set_store(const std::string& store);
+  void set_root(const std::string& root);
   void add_core(const CoreRecord& core);
+  /// A withdrawal also ends every host's streak.
   void set_core_state(const std::string& key, CoreState state);
   /// Also adds the first generation of every clone.
   void add_project(const Project& project, const std::vector<Run>& runs);
   std::optional<Project> project(std::int64_t id, Read read = Read::kPlain);
-  /// Also adds the units that more clones or generations call for.
+  /// Also adds the units that more clones or generations call for. Retiring ends the streaks of the hosts
+  /// that failed its units.
   void update_project(const Project& before, const Project& after);
-  /// Inside a transaction: nobody extends the project until its end.
-  int lock_gens(std::int64_t project);
+  /// Inside a transaction. If it has not, nobody extends the project until the transaction's end.
+  bool has_gen(std::int64_t project, int gen);
   Run run(std::int64_t project, int run);
 
   // Units.
@@ -93,6 +106,14 @@ class Database {
   /// passes over those that another transaction has.
   std::optional<Unit> next_unit(std::int64_t project, WallTime now, Read read = Read::kPlain,
                                 const std::optional<Avoid>& avoid = {});
+  bool has_unit(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid = {});
+  /// Makes the next unit the taker's until that time. One that the same host is still folding comes last.
+  std::optional<Unit> take_unit(std::int64_t project, const Attempt& taker, WallTime until,
+                                const std::optional<Avoid>& avoid = {});
+  void add_leg(const Leg& leg);
+  /// Those whose keys lie in that folder, which is one clone's.
+  std::vector<Leg> legs_in(const std::string& folder);
+  std::optional<Unit> latest_done(std::int64_t project);
   /// In order of generation.
   std::vector<Unit> done_units(std::int64_t project, int run, int clone);
   /// A unit past its timeout counts as waiting.
@@ -106,9 +127,18 @@ class Database {
 
   /// False if its id is taken.
   bool add_attempt(const Attempt& attempt);
+  /// Records the download that was packed. False, with no change, if one is recorded, if the attempt has lost
+  /// its unit or its checkpoint, or if another transaction has locked it.
+  bool seal_attempt(const Attempt& attempt);
+  std::vector<Attempt> unsealed_attempts(WallTime issued_before);
+  void close_attempt(const std::string& id);
   void update_attempt(const Attempt& attempt);
   void remove_attempt(const std::string& id);
   std::optional<Attempt> attempt(const std::string& id, Read read = Read::kPlain);
+  std::optional<Holding> holding(const std::string& attempt, Read read = Read::kPlain);
+  /// False, with no change, unless the attempt is open, in time, not locked and without an offer, and its
+  /// unit is not done.
+  bool set_first_offer(const std::string& attempt, const Offer& offer, WallTime now);
   /// Does nothing if the attempt has reached a later round.
   void set_offer(const std::string& attempt, const Offer& offer);
   void add_certificates(const Certificates& certificates);
@@ -138,8 +168,8 @@ class Database {
   void save_host(const Host& host);
   /// The longest streak first.
   std::vector<Host> failing_hosts(int least_streak, int limit);
-  /// How many of its attempts are open.
-  std::int64_t count_held(const std::string& client_id, WallTime now);
+  void end_streak(const std::string& client_id);
+  Caller caller(const std::string& client_id, const std::string& attempt, WallTime now);
 
   /// Adds the units and the credit to any that it has.
   void add_contribution(const Contribution& contribution);
@@ -150,7 +180,9 @@ class Database {
 
  private:
   struct Cache;
+  std::shared_ptr<const Catalog> catalog_at(std::int64_t revision);
   void note_change();
+  void forgive_hosts(std::int64_t project);
   void add_clones(std::int64_t project, int first, int end);
 
   std::unique_ptr<sql::Pool> pool_;

@@ -39,6 +39,9 @@ struct Issued {
 /// Commits a unit to the client and builds its payload. A repeat gets the same one, from any server.
 Issued issue(Site& site, const protocol::Exchange& assigned, const DispatchLimits& limits, WallTime now);
 
+/// Puts back the units that a server was packing when it died, and that were not asked for again.
+void drop_abandoned_claims(Site& site, WallTime now);
+
 /// Removes the files of ended attempts and of processes that died.
 void sweep(Site& site, WallTime now);
 

@@ -8,7 +8,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "pleat/archive/tar.h"
 #include "pleat/base/files.h"
 
 namespace pleat::server {
@@ -50,12 +52,14 @@ class PayloadStore {
 
   /// Stores a file or folder from a Scratch, durably, in place of any other. It may be moved away.
   void put(const std::string& key, const fs::path& staged) const;
-  /// The same for one that must stay where it is.
-  void put_copy(const std::string& key, const fs::path& source) const;
+  /// Stores a folder of these files, durably. The key must depend on their bytes, since one that is there may
+  /// stay.
+  void put_files(const std::string& key, const std::vector<archive::Member>& files) const;
   bool has(const std::string& key) const;
-  /// If the folder's file `only` is given, the others may be missing. What is not there at all may throw
-  /// ENOENT here or when it is read.
-  Fetched fetch(const std::string& key, std::string_view only = {}) const;
+  /// What is not there may throw ENOENT here or when it is read.
+  Fetched fetch(const std::string& key) const;
+  /// One file of a folder.
+  Content fetch_file(const std::string& key, std::string_view name) const;
   /// For what is read again and again: a copy from a bucket stays in the cache.
   fs::path fetch_and_keep(const std::string& key) const;
   /// A path or a URL, for people.
@@ -72,7 +76,7 @@ class PayloadStore {
   [[nodiscard]] UniqueFd lock(const std::string& name) const;
 
  private:
-  void download(const std::string& key, const fs::path& target, std::string_view only) const;
+  void download(const std::string& key, const fs::path& target) const;
 
   fs::path root_;
   fs::path cache_;

@@ -24,7 +24,7 @@ struct SiteRecord {
   /// Grows with every change to the addresses, the cores or the projects.
   std::int64_t revision = 0;
   Addresses addresses;
-  /// The fingerprint of root.pem; empty if the database is older than this column.
+  /// The fingerprint of root.pem; empty from format 1 until the server's own folder opens it.
   std::string root;
   /// The URL of the bucket that holds the payloads; empty for the folder.
   std::string store;
@@ -188,6 +188,22 @@ struct Attempt {
   Offer offer;
   /// It has had a verdict, so no later upload can count against the unit again.
   bool closed = false;
+};
+
+struct Holding {
+  Attempt attempt;
+  Unit unit;
+};
+
+/// One client's stretch of a unit that was handed back on its way.
+struct Leg {
+  /// Of the hand-back or the result that it ended with.
+  std::string key;
+  /// Of the hand-back that it began with; empty if it began at step 0.
+  std::string previous_key;
+  /// The last one.
+  std::int64_t step = 0;
+  Provenance made;
 };
 
 /// Bytes of an unfinished upload that lie in the bucket, for whichever server gets the next ones.

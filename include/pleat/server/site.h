@@ -12,6 +12,8 @@
 #include "pleat/server/database.h"
 #include "pleat/server/keyring.h"
 #include "pleat/server/payload_store.h"
+#include "pleat/server/shelf.h"
+#include "pleat/unitfile/inputs.h"
 #include "pleat/unitfile/settings.h"
 
 namespace pleat::server {
@@ -39,6 +41,8 @@ struct Backends {
 /// What never changes about a run.
 struct RunFacts {
   Run run;
+  /// Where PayloadStore::fetch_and_keep() puts them.
+  unitfile::Inputs inputs;
   unitfile::Settings settings;
   /// 0 if the integrator does not say.
   double step_ps = 0;
@@ -77,6 +81,8 @@ class Site {
   Database database;
   Keyring keyring;
   const PayloadStore store;
+  /// Packed units by attempt, and with a bucket the latest final states by key.
+  Shelf shelf;
 };
 
 /// Throws if the folder holds any of a server's own files.

@@ -50,6 +50,11 @@ struct ResultSummary {
   bool operator==(const ResultSummary&) const = default;
 };
 
+struct OpenedResult {
+  ResultSummary summary;
+  std::vector<archive::Member> files;
+};
+
 struct PackedFile {
   /// Its path in the tar.
   std::string name;
@@ -57,6 +62,7 @@ struct PackedFile {
 };
 
 void write_result(Sink& output, const ResultSummary& summary, const std::vector<PackedFile>& files);
+void write_result(Sink& output, const OpenedResult& result);
 
 /// Reads only as far as result.json.
 ResultSummary read_result_summary(Source& input);
@@ -65,5 +71,8 @@ ResultSummary read_result_summary(Source& input);
 /// summary is only the core's claim; its text is made printable. A SystemError is the machine's fault; any
 /// other Error is the result's.
 ResultSummary unpack_result(Source& input, const fs::path& destination);
+
+/// As unpack_result(), but the files stay where they are.
+OpenedResult open_result(const Content& result);
 
 }  // namespace pleat::unitfile

@@ -6,7 +6,9 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "pleat/archive/tar.h"
 #include "pleat/base/clock.h"
 #include "pleat/base/files.h"
 #include "pleat/crypto/certificate.h"
@@ -63,6 +65,13 @@ struct Seal {
 
 void write_unit(Sink& output, const UnitDescription& description, const Inputs& inputs,
                 const std::function<Seal(std::string_view digest)>& sign, const fs::path& resume = {});
+
+/// What write_unit() packs. `final_state`, if given, is the generation before's, and replaces the inputs'
+/// state.
+std::vector<archive::Member> unit_files(const Inputs& inputs, const std::optional<Content>& final_state,
+                                        const fs::path& resume);
+void write_unit(Sink& output, const UnitDescription& description, const std::vector<archive::Member>& files,
+                const std::function<Seal(std::string_view digest)>& sign);
 
 /// Checks chain and signature before it writes anything, then each file's hash. `destination` should be new,
 /// and is not to be used if this throws. A SystemError is the machine's fault; any other Error is the unit's.

@@ -14,7 +14,8 @@
 namespace pleat::server {
 namespace {
 
-constexpr timespec kHousekeepingPeriod{.tv_sec = 3600};
+constexpr timespec kRound{.tv_sec = 300};
+constexpr int kRoundsPerHousekeeping = 12;
 
 Endpoint default_endpoint(const Url& url) {
   const std::string& host = url.endpoint.host;
@@ -46,7 +47,15 @@ void keep_certificates(Site& site) {
   }
 }
 
-void keep_house(Site& site) {
+void keep_house(Site& site, int round) {
+  try {
+    drop_abandoned_claims(site, wall_now());
+  } catch (const std::exception& error) {
+    log::error("Cannot look for units that were never sent: {}", error.what());
+  }
+  if (round % kRoundsPerHousekeeping != 0) {
+    return;
+  }
   try {
     keep_certificates(site);
   } catch (const std::exception& error) {
@@ -119,9 +128,10 @@ void serve(Arguments& arguments) {
   fmt::print("Listening on {}\n",
              Url{tls, {endpoint.host.empty() ? url.endpoint.host : endpoint.host, http.port()}}.text());
   std::fflush(stdout);
+  int round = 0;
   do {
-    keep_house(site);
-  } while (sigtimedwait(&stop, nullptr, &kHousekeepingPeriod) < 0);
+    keep_house(site, round++);
+  } while (sigtimedwait(&stop, nullptr, &kRound) < 0);
   log::info("Stopping");
 }
 

@@ -1,10 +1,12 @@
 // libpq in pipeline mode: a transaction's BEGIN and its writes travel with its next query or its COMMIT.
 #include <array>
+#include <bit>
+#include <unordered_map>
 #include <utility>
 
 #include <libpq-fe.h>
 
-#include "pleat/base/encoding.h"
+#include "pleat/base/big_endian.h"
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
@@ -25,7 +27,7 @@ constexpr int kMostQueued = 500;
 constexpr const char* kSessionSettings =
     "SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off;"
     "SET plan_cache_mode = force_generic_plan; SET client_min_messages = error;"
-    "SET default_transaction_isolation = 'read committed'; SET bytea_output = hex;"
+    "SET default_transaction_isolation = 'read committed';"
     "SET idle_in_transaction_session_timeout = '60s';"
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = "
     "'off'";
@@ -50,17 +52,25 @@ Oid type_of(const Value& value) {
   return kTypes.at(static_cast<std::size_t>(value.kind));
 }
 
-Value value_of(std::string_view text, Oid type) {
-  switch (type) {
-    case kBytea:
-      return blob(from_hex(text.substr(2)).value());
-    case kText:
-      return std::string(text);
-    case kFloat8:
-      return parse_number<double>(text).value_or(0);
-    default:
-      return parse_number<std::int64_t>(text).value_or(0);
+// In binary form, numbers are big-endian, and text and bytes are as they are.
+std::string bytes_of_number(const Value& value) {
+  const auto bits = value.kind == Value::Kind::kReal ? std::bit_cast<std::uint64_t>(value.real)
+                                                     : static_cast<std::uint64_t>(value.integer);
+  std::string bytes(sizeof bits, '\0');
+  write_big_endian(bytes, 0, static_cast<std::uint32_t>(bits >> 32));
+  write_big_endian(bytes, sizeof bits / 2, static_cast<std::uint32_t>(bits));
+  return bytes;
+}
+
+Value value_of(std::string_view bytes, Oid type) {
+  if (type == kBytea || type == kText) {
+    return {std::string(bytes), type == kText ? Value::Kind::kText : Value::Kind::kBlob};
   }
+  if (bytes.size() != sizeof(std::uint64_t)) {
+    return static_cast<int>(read_big_endian(bytes, 0));
+  }
+  const std::uint64_t bits = std::uint64_t{read_big_endian(bytes, 0)} << 32 | read_big_endian(bytes, 4);
+  return type == kFloat8 ? Value(std::bit_cast<double>(bits)) : Value(bits);
 }
 
 std::vector<Row> rows_of(const PGresult* result) {
@@ -68,7 +78,8 @@ std::vector<Row> rows_of(const PGresult* result) {
   for (int row = 0; row < std::ssize(rows); ++row) {
     rows[row].reserve(PQnfields(result));
     for (int column = 0; column < PQnfields(result); ++column) {
-      rows[row].push_back(value_of(PQgetvalue(result, row, column), PQftype(result, column)));
+      const std::string_view bytes(PQgetvalue(result, row, column), PQgetlength(result, row, column));
+      rows[row].push_back(value_of(bytes, PQftype(result, column)));
     }
   }
   return rows;
@@ -102,7 +113,20 @@ class Postgres : public Connection {
 
   std::vector<Row> query(const std::string& statement, const Row& parameters) override {
     send(statement, parameters);
-    return finish();
+    return rows_of(finish().back().get());
+  }
+
+  /// All that is sent before a wait is one transaction.
+  void query_all(const std::vector<Query*>& queries) override {
+    std::vector<int> places;
+    for (const Query* one : queries) {
+      send(one->statement, one->parameters);
+      places.push_back(queued_ - 1);
+    }
+    const std::vector<Result> results = finish();
+    for (std::size_t i = 0; i < queries.size(); ++i) {
+      queries[i]->rows = rows_of(results[places[i]].get());
+    }
   }
 
   void execute(const std::string& statement, const Row& parameters) override {
@@ -151,6 +175,7 @@ class Postgres : public Connection {
   }
 
   bool is_broken() const override { return broken_; }
+  bool is_postgres() const override { return true; }
 
   std::int64_t format() override {
     return query("SELECT 1 WHERE to_regclass('site') IS NOT NULL", {}).empty()
@@ -195,46 +220,44 @@ class Postgres : public Connection {
       fail("an earlier statement went wrong");
     }
     const std::string& name = prepare(statement, parameters);
-    std::vector<std::string> numbers;
-    numbers.reserve(parameters.size());
-    std::vector<const char*> values;
-    std::vector<int> lengths;
-    std::vector<int> binary;
-    for (const Value& value : parameters) {
+    const std::size_t count = parameters.size();
+    std::vector<std::string> numbers(count);
+    std::vector<const char*> values(count);
+    std::vector<int> lengths(count);
+    const std::vector<int> binary(count, 1);
+    for (std::size_t i = 0; i < count; ++i) {
+      const Value& value = parameters[i];
       const bool is_number = value.kind == Value::Kind::kInteger || value.kind == Value::Kind::kReal;
-      if (is_number) {
-        numbers.push_back(value.kind == Value::Kind::kReal ? fmt::format("{}", value.real)
-                                                           : std::to_string(value.integer));
-      }
-      values.push_back(is_number ? numbers.back().c_str() : value.bytes.data());
-      lengths.push_back(static_cast<int>(value.bytes.size()));
-      binary.push_back(is_number ? 0 : 1);
+      numbers[i] = is_number ? bytes_of_number(value) : "";
+      const std::string& bytes = is_number ? numbers[i] : value.bytes;
+      values[i] = bytes.data();
+      lengths[i] = static_cast<int>(bytes.size());
     }
-    require(PQsendQueryPrepared(link_.get(), name.c_str(), static_cast<int>(values.size()), values.data(),
-                                lengths.data(), binary.data(), 0) == 1);
+    require(PQsendQueryPrepared(link_.get(), name.c_str(), static_cast<int>(count), values.data(),
+                                lengths.data(), binary.data(), 1) == 1);
     ++queued_;
   }
 
-  /// Waits for all that was sent, and returns the rows of the last statement.
-  std::vector<Row> finish() {
+  /// Waits for all that was sent.
+  std::vector<Result> finish() {
     require(PQpipelineSync(link_.get()) == 1);
-    Result last(nullptr, PQclear);
+    std::vector<Result> results;
     for (int left = std::exchange(queued_, 0); left > 0; --left) {
-      last.reset(PQgetResult(link_.get()));
-      require(last != nullptr);
-      if (const auto status = PQresultStatus(last.get());
+      const PGresult* result = results.emplace_back(PQgetResult(link_.get()), PQclear).get();
+      require(result != nullptr);
+      if (const auto status = PQresultStatus(result);
           status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK) {
-        fail(PQresultErrorMessage(last.get()));
+        fail(PQresultErrorMessage(result));
       }
       require(Result(PQgetResult(link_.get()), PQclear) == nullptr);
     }
     const Result end(PQgetResult(link_.get()), PQclear);
     require(PQresultStatus(end.get()) == PGRES_PIPELINE_SYNC);
-    return last ? rows_of(last.get()) : std::vector<Row>();
+    return results;
   }
 
   std::unique_ptr<PGconn, void (*)(PGconn*)> link_;
-  std::map<std::string, std::string> prepared_;
+  std::unordered_map<std::string, std::string> prepared_;
   int names_ = 0;
   int queued_ = 0;
   bool in_transaction_ = false;

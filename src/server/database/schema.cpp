@@ -12,7 +12,7 @@ namespace {
 using sql::Connection;
 using sql::Row;
 
-constexpr std::int64_t kFormat = 2;
+constexpr std::int64_t kFormat = 3;
 
 // Digests are raw bytes. Every column is NOT NULL.
 constexpr const char* kTables = R"(
@@ -55,6 +55,12 @@ CREATE TABLE contributions (
   speed {real}, time {int}, PRIMARY KEY (client_id, device, project, donor, team));
 )";
 
+constexpr const char* kTablesSinceFormat3 = R"(
+CREATE TABLE legs (
+  key {text} PRIMARY KEY, previous_key {text}, step {int}, done_at {int}, donor {text}, team {int}, credit {int},
+  core {text}, platform {text}, device {text}, used_precision {text}, ns_per_day {real});
+)";
+
 // What a request reads is found through an index that holds only live rows, so history costs it nothing.
 constexpr const char* kIndexes = R"(
 CREATE INDEX units_waiting ON units (project, gen, id) WHERE state = 'waiting';
@@ -66,8 +72,9 @@ CREATE INDEX failures_by_time ON failures (project, time);
 CREATE INDEX failures_by_unit ON failures (unit);
 )";
 
-constexpr std::array kTableNames{"site",    "cores",        "projects", "runs",     "units", "attempts",
-                                 "signers", "upload_parts", "receipts", "failures", "hosts", "contributions"};
+constexpr std::array kTableNames{"site",     "cores",         "projects",     "runs",     "units",
+                                 "attempts", "signers",       "upload_parts", "receipts", "failures",
+                                 "hosts",    "contributions", "legs"};
 
 constexpr std::array kFormat1Tables{"addresses", "cores",    "projects", "runs",
                                     "units",     "attempts", "receipts", "failures"};
@@ -112,10 +119,11 @@ void run_script(Connection& connection, std::string_view script) {
   }
 }
 
-void create_tables(Connection& connection, bool postgres) {
+void create_tables(Connection& connection, const char* tables) {
+  const bool postgres = connection.is_postgres();
   const std::string blob = postgres ? "BYTEA NOT NULL" : "BLOB NOT NULL";
   run_script(connection,
-             fmt::format(fmt::runtime(kTables), fmt::arg("int", "BIGINT NOT NULL"),
+             fmt::format(fmt::runtime(tables), fmt::arg("int", "BIGINT NOT NULL"),
                          fmt::arg("zero", "BIGINT NOT NULL DEFAULT 0"),
                          fmt::arg("real", "DOUBLE PRECISION NOT NULL"),
                          fmt::arg("text", postgres ? "TEXT COLLATE \"C\" NOT NULL" : "TEXT NOT NULL"),
@@ -129,12 +137,25 @@ void migrate_from_format_1(Connection& connection) {
   for (const char* table : kFormat1Tables) {
     connection.execute(fmt::format("ALTER TABLE {0} RENAME TO old_{0}", table), {});
   }
-  create_tables(connection, false);
+  create_tables(connection, kTables);
   run_script(connection, kFromFormat1);
   for (const char* table : kFormat1Tables) {
     connection.execute(fmt::format("DROP TABLE old_{}", table), {});
   }
   run_script(connection, kIndexes);
+}
+
+void migrate_from_format_2(Connection& connection) {
+  create_tables(connection, kTablesSinceFormat3);
+  connection.execute("UPDATE site SET format = 3", {});
+  if (!connection.is_postgres()) {
+    connection.execute("PRAGMA user_version = 3", {});
+  }
+}
+
+void create_current_tables(Connection& connection) {
+  create_tables(connection, kTables);
+  create_tables(connection, kTablesSinceFormat3);
 }
 
 using Filler = std::function<void(Connection&)>;
@@ -147,7 +168,7 @@ void create_postgres(const std::string& url, const Filler& fill) {
   }
   sql::transact(*connection, Transaction::kDurable, [&] {
     connection->execute("SET LOCAL idle_in_transaction_session_timeout = 0", {});
-    create_tables(*connection, true);
+    create_current_tables(*connection);
     fill(*connection);
     run_script(*connection, kIndexes);
     run_script(*connection, R"(
@@ -170,7 +191,7 @@ void create_sqlite(const fs::path& file, const Filler& fill) {
   {
     const std::unique_ptr<Connection> connection = sql::open(draft);
     sql::transact(*connection, Transaction::kDurable, [&] {
-      create_tables(*connection, false);
+      create_current_tables(*connection);
       fill(*connection);
       run_script(*connection, fmt::format("{} PRAGMA user_version = {}", kIndexes, kFormat));
     });
@@ -198,11 +219,17 @@ void copy_table(Connection& from, Connection& to, const char* table) {
 }  // namespace
 
 void sql::require_current_format(Connection& connection) {
-  if (connection.format() == 1) {
+  if (const std::int64_t found = connection.format(); found > 0 && found < kFormat) {
     transact(connection, Transaction::kDurable, [&] {
+      if (connection.is_postgres()) {
+        connection.query("SELECT format FROM site FOR UPDATE", {});
+      }
       // Another process may have got there first.
       if (connection.format() == 1) {
         migrate_from_format_1(connection);
+      }
+      if (connection.format() == 2) {
+        migrate_from_format_2(connection);
       }
     });
   }

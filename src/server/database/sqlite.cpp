@@ -1,3 +1,5 @@
+#include <unordered_map>
+
 #include <SQLiteCpp/Database.h>
 #include <SQLiteCpp/Statement.h>
 
@@ -39,6 +41,15 @@ Value value_of(const SQLite::Column& column) {
   return {column.getString(), kind};
 }
 
+std::string without_locking(std::string statement) {
+  for (const std::string_view clause : {" FOR UPDATE", " SKIP LOCKED", " FOR SHARE"}) {
+    for (std::size_t at = 0; (at = statement.find(clause, at)) != std::string::npos;) {
+      statement.erase(at, clause.size());
+    }
+  }
+  return statement;
+}
+
 class Sqlite : public Connection {
  public:
   explicit Sqlite(const std::string& file) : database_(file, SQLite::OPEN_READWRITE, kBusyTimeoutMs) {
@@ -49,6 +60,14 @@ class Sqlite : public Connection {
     std::vector<Row> rows;
     run(statement, parameters, [&](Row& row) { rows.push_back(std::move(row)); });
     return rows;
+  }
+  void query_all(const std::vector<Query*>& queries) override {
+    const bool reads = queries.front()->statement.starts_with("SELECT");
+    transact(*this, reads ? Transaction::kSnapshot : Transaction::kDurable, [&] {
+      for (Query* one : queries) {
+        one->rows = query(one->statement, one->parameters);
+      }
+    });
   }
   void execute(const std::string& statement, const Row& parameters) override { query(statement, parameters); }
   void stream(const std::string& statement, const RowHandler& handle) override { run(statement, {}, handle); }
@@ -79,6 +98,7 @@ class Sqlite : public Connection {
 
   /// It no longer promises durability.
   bool is_broken() const override { return quick_; }
+  bool is_postgres() const override { return false; }
 
   std::int64_t format() override { return database_.execAndGet("PRAGMA user_version").getInt64(); }
   std::string name() const override { return database_.getFilename(); }
@@ -91,8 +111,7 @@ class Sqlite : public Connection {
   void run(const std::string& text, const Row& parameters, const RowHandler& handle) {
     auto found = prepared_.find(text);
     if (found == prepared_.end()) {
-      const std::size_t end = std::min(text.find(" FOR UPDATE"), text.find(" FOR SHARE"));
-      found = prepared_.try_emplace(text, database_, text.substr(0, end)).first;
+      found = prepared_.try_emplace(text, database_, without_locking(text)).first;
     }
     SQLite::Statement& statement = found->second;
     try {
@@ -115,7 +134,7 @@ class Sqlite : public Connection {
   }
 
   SQLite::Database database_;
-  std::map<std::string, SQLite::Statement> prepared_;
+  std::unordered_map<std::string, SQLite::Statement> prepared_;
   bool quick_ = false;
 };
 

@@ -1,15 +1,33 @@
 #include "tables.h"
 
-#include <algorithm>
-
 #include "pleat/base/text.h"
 
 namespace pleat::server::sql {
 namespace {
 
 constexpr Value::Kind kBlob = Value::Kind::kBlob;
+constexpr std::size_t kMostColumns = 24;
+
+void visit_provenance(Columns& column, Provenance& made) {
+  column("done_at", made.time);
+  column("donor", made.donor);
+  column("team", made.team);
+  column("credit", made.credit);
+  column("core", made.core);
+  column("platform", made.platform);
+  column("device", made.device);
+  column("used_precision", made.precision);
+  column("ns_per_day", made.ns_per_day);
+}
 
 }  // namespace
+
+Columns::Columns(Row* source) : source_(source) {
+  if (source == nullptr) {
+    names_.reserve(kMostColumns);
+    values.reserve(kMostColumns);
+  }
+}
 
 Value* Columns::next(const char* name) {
   if (source_ != nullptr) {
@@ -61,27 +79,18 @@ void Columns::operator()(const char* name, std::vector<std::string>& member) {
   member = split(text);
 }
 
-std::string Columns::select_statement() const {
-  return fmt::format("SELECT {} FROM {} ", join(names_, ", "), table);
+std::string Columns::list() const {
+  return fmt::format("{}.{}", table, join({names_.begin(), names_.end()}, fmt::format(", {}.", table)));
 }
 
 std::string Columns::insert_statement() const {
-  return fmt::format("INSERT INTO {} ({}) VALUES ({}) ", table, join(names_, ", "),
+  return fmt::format("INSERT INTO {} ({}) VALUES ({}) ", table, join({names_.begin(), names_.end()}, ", "),
                      join(std::vector<std::string>(names_.size(), "?"), ", "));
 }
 
 std::string Columns::update_statement() const {
   return fmt::format("UPDATE {} SET {} = ? WHERE {} = ?", table,
                      join({names_.begin() + 1, names_.end()}, " = ?, "), names_.front());
-}
-
-void insert(Pool& pool, const Columns& columns, const std::string& rest) {
-  pool.execute(columns.insert_statement() + rest, columns.values);
-}
-
-void update(Pool& pool, Columns columns) {
-  std::rotate(columns.values.begin(), columns.values.begin() + 1, columns.values.end());
-  pool.execute(columns.update_statement(), columns.values);
 }
 
 void visit(Columns& column, SiteRecord& site) {
@@ -156,15 +165,7 @@ void visit(Columns& column, Unit& unit) {
   column("resume_key", unit.resume_key);
   column("resume_step", unit.resume_step);
   column("result_key", unit.result_key);
-  column("done_at", unit.made.time);
-  column("donor", unit.made.donor);
-  column("team", unit.made.team);
-  column("credit", unit.made.credit);
-  column("core", unit.made.core);
-  column("platform", unit.made.platform);
-  column("device", unit.made.device);
-  column("used_precision", unit.made.precision);
-  column("ns_per_day", unit.made.ns_per_day);
+  visit_provenance(column, unit.made);
 }
 
 void visit(Columns& column, Attempt& attempt) {
@@ -193,6 +194,19 @@ void visit(Columns& column, Attempt& attempt) {
   column("timeout_s", attempt.offer.timeout);
   column("credit", attempt.offer.credit);
   column("closed", attempt.closed);
+}
+
+void visit(Columns& column, Holding& holding) {
+  visit(column, holding.attempt);
+  visit(column, holding.unit);
+}
+
+void visit(Columns& column, Leg& leg) {
+  column.table = "legs";
+  column("key", leg.key);
+  column("previous_key", leg.previous_key);
+  column("step", leg.step);
+  visit_provenance(column, leg.made);
 }
 
 void visit(Columns& column, Certificates& certificates) {

@@ -1,6 +1,7 @@
 // Records as rows. Each record's columns are named once, in a function that serves for reading and writing.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <type_traits>
@@ -16,7 +17,7 @@ namespace pleat::server::sql {
 /// Sees a record's members in order. Given a row it fills them in; without one it collects them.
 class Columns {
  public:
-  explicit Columns(Row* source = nullptr) : source_(source) {}
+  explicit Columns(Row* source = nullptr);
 
   void operator()(const char* name, std::int64_t& member);
   void operator()(const char* name, double& member);
@@ -41,7 +42,8 @@ class Columns {
     member = spellings.parse(text);
   }
 
-  std::string select_statement() const;
+  /// Each with its table's name in front.
+  std::string list() const;
   std::string insert_statement() const;
   /// By the first column, which it expects as the last parameter.
   std::string update_statement() const;
@@ -55,7 +57,7 @@ class Columns {
 
   Row* source_;
   std::size_t position_ = 0;
-  std::vector<std::string> names_;
+  std::vector<const char*> names_;
 };
 
 struct ReceiptRow {
@@ -69,6 +71,8 @@ void visit(Columns& column, Project& project);
 void visit(Columns& column, Run& run);
 void visit(Columns& column, Unit& unit);
 void visit(Columns& column, Attempt& attempt);
+void visit(Columns& column, Holding& holding);
+void visit(Columns& column, Leg& leg);
 void visit(Columns& column, Certificates& certificates);
 void visit(Columns& column, UploadPart& part);
 void visit(Columns& column, ReceiptRow& row);
@@ -83,12 +87,10 @@ Columns columns_of(Record record) {
   return columns;
 }
 
-/// `rest` follows "SELECT ... FROM table ".
 template <typename Record>
-std::vector<Record> select(Pool& pool, const std::string& rest, const Row& parameters = {}) {
-  static const std::string statement = columns_of(Record()).select_statement();
+std::vector<Record> records_in(std::vector<Row> rows) {
   std::vector<Record> records;
-  for (Row& row : pool.query(statement + rest, parameters)) {
+  for (Row& row : rows) {
     Columns columns(&row);
     visit(columns, records.emplace_back());
   }
@@ -96,11 +98,30 @@ std::vector<Record> select(Pool& pool, const std::string& rest, const Row& param
 }
 
 template <typename Record>
+std::optional<Record> first_of(std::vector<Record> records) {
+  return records.empty() ? std::nullopt : std::optional(std::move(records.front()));
+}
+
+/// `rest` follows "SELECT ... FROM table ".
+template <typename Record>
+std::string select_statement(std::string_view rest) {
+  static const std::string statement =
+      fmt::format("SELECT {} FROM {} ", columns_of(Record()).list(), columns_of(Record()).table);
+  return std::string(statement).append(rest);
+}
+
+template <typename Record>
+std::vector<Record> select(Pool& pool, const std::string& rest, const Row& parameters = {}) {
+  return records_in<Record>(pool.query(select_statement<Record>(rest), parameters));
+}
+
+template <typename Record>
 std::optional<Record> find(Pool& pool, const std::string& rest, const Row& parameters,
                            Read read = Read::kPlain) {
-  std::vector<Record> records =
-      select<Record>(pool, rest + (read == Read::kPlain ? "" : " FOR UPDATE"), parameters);
-  return records.empty() ? std::nullopt : std::optional(std::move(records.front()));
+  const std::string statement = select_statement<Record>(rest);
+  return first_of(records_in<Record>(read == Read::kPlain
+                                         ? pool.look_up(statement, parameters)
+                                         : pool.query(statement + " FOR UPDATE", parameters)));
 }
 
 /// For a row that another refers to.
@@ -113,7 +134,23 @@ Record get(Pool& pool, const std::string& rest, const Row& parameters, Read read
 }
 
 /// `rest` follows "INSERT ... VALUES (...) ".
-void insert(Pool& pool, const Columns& columns, const std::string& rest = "");
-void update(Pool& pool, Columns columns);
+template <typename Record>
+std::string insert_statement(std::string_view rest) {
+  static const std::string statement = columns_of(Record()).insert_statement();
+  return std::string(statement).append(rest);
+}
+
+template <typename Record>
+void insert(Pool& pool, Record record, std::string_view rest = "") {
+  pool.execute(insert_statement<Record>(rest), columns_of(std::move(record)).values);
+}
+
+template <typename Record>
+void update(Pool& pool, Record record) {
+  static const std::string statement = columns_of(Record()).update_statement();
+  Row values = columns_of(std::move(record)).values;
+  std::rotate(values.begin(), values.begin() + 1, values.end());
+  pool.execute(statement, values);
+}
 
 }  // namespace pleat::server::sql

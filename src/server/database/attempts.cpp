@@ -1,0 +1,133 @@
+// Attempts, their uploads and their receipts.
+#include "tables.h"
+
+namespace pleat::server {
+namespace {
+
+constexpr const char* kSetOffer =
+    "UPDATE attempts SET upload_status = ?, upload_sha256 = ?, upload_size = ?, upload_round = ?, "
+    "assigned = ?, timeout_s = ?, credit = ?";
+/// A batch must not wait for a lock, since all the server's requests would wait with it.
+constexpr const char* kUnlessLocked =
+    "WHERE id = (SELECT id FROM attempts WHERE id = ? FOR UPDATE SKIP LOCKED)";
+/// "+ 0" keeps PostgreSQL from searching the index of open attempts instead of going by the id.
+constexpr const char* kIsOpenAt = "closed + 0 = 0 AND expires >= ?";
+
+sql::Row offer_parameters(const std::string& attempt, const Offer& offer, sql::Value last) {
+  return {std::string(protocol::kResultStatusNames.of(offer.status)),
+          sql::blob(offer.sha256),
+          offer.size,
+          offer.round,
+          offer.assigned,
+          offer.timeout.count(),
+          offer.credit,
+          attempt,
+          std::move(last)};
+}
+
+}  // namespace
+
+bool Database::add_attempt(const Attempt& attempt) {
+  return !pool_
+              ->query(sql::insert_statement<Attempt>("ON CONFLICT DO NOTHING RETURNING unit"),
+                      sql::columns_of(attempt).values)
+              .empty();
+}
+
+bool Database::seal_attempt(const Attempt& attempt) {
+  static const std::string statement = fmt::format(
+      "UPDATE attempts SET sha256 = ?, size = ?, signature = ?, signer = ? {} AND issued = ? AND "
+      "length(sha256) = 0 AND (SELECT count(*) FROM units WHERE units.id = unit AND holder = attempts.id AND "
+      "attempts.resume_key IN ('', resume_key)) = 1 RETURNING unit",
+      kUnlessLocked);
+  return !pool_
+              ->change(statement,
+                       {sql::blob(attempt.sha256), attempt.size, sql::blob(attempt.recipe.signature),
+                        attempt.recipe.signer, attempt.id, attempt.issued})
+              .empty();
+}
+
+void Database::close_attempt(const std::string& id) {
+  pool_->execute("UPDATE attempts SET closed = 1, signature = ?, signer = '' WHERE id = ?",
+                 {sql::blob(""), id});
+}
+
+void Database::update_attempt(const Attempt& attempt) {
+  sql::update(*pool_, attempt);
+}
+
+void Database::remove_attempt(const std::string& id) {
+  pool_->execute("DELETE FROM attempts WHERE id = ?", {id});
+}
+
+std::optional<Attempt> Database::attempt(const std::string& id, Read read) {
+  return sql::find<Attempt>(*pool_, "WHERE id = ?", {id}, read);
+}
+
+std::optional<Holding> Database::holding(const std::string& attempt, Read read) {
+  static const std::string statement =
+      fmt::format("SELECT {}, {} FROM attempts, units WHERE attempts.id = ? AND units.id = attempts.unit",
+                  sql::columns_of(Attempt()).list(), sql::columns_of(Unit()).list());
+  return sql::first_of(sql::records_in<Holding>(read == Read::kPlain
+                                                    ? pool_->look_up(statement, {attempt})
+                                                    : pool_->query(statement + " FOR UPDATE", {attempt})));
+}
+
+std::vector<Attempt> Database::unsealed_attempts(WallTime issued_before) {
+  return sql::select<Attempt>(*pool_, "WHERE closed = 0 AND length(sha256) = 0 AND issued < ?",
+                              {issued_before});
+}
+
+void Database::set_offer(const std::string& attempt, const Offer& offer) {
+  pool_->execute(fmt::format("{} WHERE id = ? AND upload_round <= ?", kSetOffer),
+                 offer_parameters(attempt, offer, offer.round));
+}
+
+bool Database::set_first_offer(const std::string& attempt, const Offer& offer, WallTime now) {
+  static const std::string statement = fmt::format(
+      "{} {} AND {} AND length(upload_sha256) = 0 AND "
+      "(SELECT state FROM units WHERE units.id = unit) <> 'done' RETURNING unit",
+      kSetOffer, kUnlessLocked, kIsOpenAt);
+  return !pool_->change(statement, offer_parameters(attempt, offer, now)).empty();
+}
+
+void Database::add_certificates(const Certificates& certificates) {
+  sql::insert(*pool_, certificates, "ON CONFLICT DO NOTHING");
+}
+
+Certificates Database::certificates(const std::string& id) {
+  return sql::get<Certificates>(*pool_, "WHERE id = ?", {id});
+}
+
+void Database::add_upload_part(const UploadPart& part) {
+  sql::insert(*pool_, part, "ON CONFLICT DO NOTHING");
+}
+
+void Database::remove_upload_part(const UploadPart& part) {
+  pool_->execute("DELETE FROM upload_parts WHERE attempt = ? AND round = ? AND first_byte = ? AND size = ?",
+                 sql::columns_of(part).values);
+}
+
+std::vector<UploadPart> Database::upload_parts(const std::string& attempt) {
+  return sql::select<UploadPart>(*pool_, "WHERE attempt = ? ORDER BY first_byte", {attempt});
+}
+
+std::vector<UploadPart> Database::stale_upload_parts(WallTime now) {
+  return sql::select<UploadPart>(
+      *pool_, fmt::format("WHERE (SELECT count(*) FROM attempts WHERE id = attempt AND {}) = 0", kIsOpenAt),
+      {now});
+}
+
+void Database::add_receipt(protocol::ResultStatus status, const protocol::Receipt& receipt) {
+  sql::insert(*pool_, sql::ReceiptRow{status, receipt}, "ON CONFLICT DO NOTHING");
+}
+
+std::optional<protocol::Receipt> Database::receipt(const std::string& attempt,
+                                                   const protocol::Results& results) {
+  const auto row = sql::find<sql::ReceiptRow>(
+      *pool_, "WHERE attempt = ? AND status = ? AND sha256 = ?",
+      {attempt, std::string(protocol::kResultStatusNames.of(results.status)), sql::blob(results.sha256)});
+  return row ? std::optional(row->receipt) : std::nullopt;
+}
+
+}  // namespace pleat::server

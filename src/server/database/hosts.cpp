@@ -1,0 +1,107 @@
+// What hosts have failed and contributed.
+#include "tables.h"
+
+namespace pleat::server {
+namespace {
+
+std::vector<Standing> standings(sql::Pool& pool, const char* name, int limit) {
+  std::vector<Standing> all;
+  for (sql::Row& row :
+       pool.query(fmt::format("SELECT {}, CAST(sum(units) AS BIGINT), CAST(sum(credit) AS BIGINT) FROM "
+                              "contributions GROUP BY 1 ORDER BY 3 DESC, 2 DESC, 1 LIMIT ?",
+                              name),
+                  {limit})) {
+    all.push_back({std::move(row[0].bytes), row[1].integer, row[2].integer});
+  }
+  return all;
+}
+
+}  // namespace
+
+void Database::add_failure(const Failure& failure) {
+  sql::insert(*pool_, failure);
+}
+
+std::vector<Failure> Database::failures(std::int64_t project, int limit) {
+  return sql::select<Failure>(*pool_, "WHERE project = ? ORDER BY time DESC LIMIT ?", {project, limit});
+}
+
+std::vector<Failure> Database::failures_of_unit(std::int64_t unit) {
+  return sql::select<Failure>(*pool_, "WHERE unit = ? ORDER BY time DESC", {unit});
+}
+
+std::vector<std::string> Database::accusers(std::int64_t unit) {
+  std::vector<std::string> hosts;
+  for (sql::Row& row :
+       pool_->query("SELECT DISTINCT client_id FROM failures WHERE unit = ? AND forgiven = 0", {unit})) {
+    hosts.push_back(std::move(row[0].bytes));
+  }
+  return hosts;
+}
+
+std::optional<Host> Database::host(const std::string& client_id, Read read) {
+  return sql::find<Host>(*pool_, "WHERE client_id = ?", {sql::blob(client_id)}, read);
+}
+
+void Database::save_host(const Host& host) {
+  sql::insert(*pool_, host,
+              "ON CONFLICT (client_id) DO UPDATE SET donor = excluded.donor, streak = excluded.streak, "
+              "rests_until = excluded.rests_until");
+}
+
+std::vector<Host> Database::failing_hosts(int least_streak, int limit) {
+  return sql::select<Host>(*pool_, "WHERE streak >= ? ORDER BY streak DESC LIMIT ?", {least_streak, limit});
+}
+
+void Database::end_streak(const std::string& client_id) {
+  pool_->execute("UPDATE hosts SET streak = 0, rests_until = 0 WHERE client_id = ? AND streak > 0",
+                 {sql::blob(client_id)});
+}
+
+void Database::forgive_hosts(std::int64_t project) {
+  pool_->execute(
+      "UPDATE hosts SET streak = 0, rests_until = 0 "
+      "WHERE client_id IN (SELECT client_id FROM failures WHERE project = ? AND forgiven = 0)",
+      {project});
+}
+
+Caller Database::caller(const std::string& client_id, const std::string& attempt, WallTime now) {
+  const sql::Row row =
+      pool_
+          ->look_up(
+              "SELECT revision, (SELECT count(*) FROM attempts WHERE id = ?), "
+              "(SELECT count(*) FROM attempts WHERE client_id = ? AND closed = 0 AND expires > ?), "
+              "(SELECT count(*) FROM hosts WHERE client_id = ?) FROM site",
+              {attempt, sql::blob(client_id), now, sql::blob(client_id)})
+          .at(0);
+  return {catalog_at(row[0].integer), row[1].integer > 0, row[2].integer,
+          row[3].integer > 0 ? host(client_id) : std::nullopt};
+}
+
+void Database::add_contribution(const Contribution& contribution) {
+  sql::insert(
+      *pool_, contribution,
+      "ON CONFLICT (client_id, device, project, donor, team) DO UPDATE SET "
+      "units = contributions.units + excluded.units, credit = contributions.credit + excluded.credit, "
+      "speed = excluded.speed, time = excluded.time");
+}
+
+std::vector<Contribution> Database::contributions(const std::string& client_id, const std::string& device) {
+  return sql::records_in<Contribution>(
+      pool_->look_up(sql::select_statement<Contribution>("WHERE client_id = ? AND device = ?"),
+                     {sql::blob(client_id), device}));
+}
+
+std::int64_t Database::count_hosts_since(WallTime time) {
+  return pool_->integer("SELECT count(DISTINCT client_id) FROM contributions WHERE time >= ?", {time});
+}
+
+std::vector<Standing> Database::top_users(int limit) {
+  return standings(*pool_, "donor", limit);
+}
+
+std::vector<Standing> Database::top_teams(int limit) {
+  return standings(*pool_, "CAST(team AS TEXT)", limit);
+}
+
+}  // namespace pleat::server

@@ -1,0 +1,144 @@
+// The queue of units.
+#include "tables.h"
+
+namespace pleat::server {
+namespace {
+
+/// An expression for the id of the first unit in the first of several queues that has one; 0 if none has.
+class Choice {
+ public:
+  Choice(std::int64_t project, Read read, std::optional<Avoid> avoid)
+      : project_(project), read_(read), avoid_(std::move(avoid)) {}
+
+  Choice& waiting() { return add("state = 'waiting'", "gen, id", {}); }
+  Choice& late(WallTime now) { return add("state = 'running' AND reissue_at <= ?", "reissue_at", {now}); }
+  Choice& late_elsewhere(WallTime now, const std::string& client_id) {
+    return add(
+        "state = 'running' AND reissue_at <= ? AND "
+        "(SELECT count(*) FROM attempts WHERE client_id = ? AND closed = 0 AND unit = units.id) = 0",
+        "reissue_at", {now, sql::blob(client_id)});
+  }
+
+  std::string id() const { return fmt::format("coalesce({}0)", queues_); }
+
+  sql::Row parameters;
+
+ private:
+  Choice& add(const char* condition, const char* order, const sql::Row& own) {
+    constexpr const char* kNotFailed =
+        " AND (failures = 0 OR "
+        "(SELECT count(*) FROM failures WHERE unit = units.id AND client_id = ? AND forgiven = 0) < ?)";
+    queues_ +=
+        fmt::format("(SELECT id FROM units WHERE project = ? AND {}{} ORDER BY {} LIMIT 1{}), ", condition,
+                    avoid_ ? kNotFailed : "", order, read_ == Read::kPlain ? "" : " FOR UPDATE SKIP LOCKED");
+    parameters.emplace_back(project_);
+    parameters.insert(parameters.end(), own.begin(), own.end());
+    if (avoid_) {
+      parameters.insert(parameters.end(), {sql::blob(avoid_->client_id), avoid_->times});
+    }
+    return *this;
+  }
+
+  std::int64_t project_;
+  Read read_;
+  std::optional<Avoid> avoid_;
+  std::string queues_;
+};
+
+}  // namespace
+
+void Database::add_unit(const Unit& unit) {
+  pool_->execute("INSERT INTO units (project, run, clone, gen, start_key) VALUES (?, ?, ?, ?, ?)",
+                 {unit.project, unit.run, unit.clone, unit.gen, unit.start_key});
+}
+
+void Database::update_unit(const Unit& unit) {
+  Unit stored = unit;
+  if (unit.state != UnitState::kRunning) {
+    stored.holder.clear();
+    stored.reissue_at = {};
+  }
+  sql::update(*pool_, std::move(stored));
+}
+
+Unit Database::unit(std::int64_t id, Read read) {
+  return sql::get<Unit>(*pool_, "WHERE id = ?", {id}, read);
+}
+
+std::optional<Unit> Database::find_unit(std::int64_t project, int run, int clone, int gen) {
+  return sql::find<Unit>(*pool_, "WHERE project = ? AND run = ? AND clone = ? AND gen = ?",
+                         {project, run, clone, gen});
+}
+
+std::optional<Unit> Database::next_unit(std::int64_t project, WallTime now, Read read,
+                                        const std::optional<Avoid>& avoid) {
+  Choice choice(project, read, avoid);
+  choice.late(now).waiting();
+  return sql::find<Unit>(*pool_, "WHERE id = " + choice.id(), choice.parameters);
+}
+
+bool Database::has_unit(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid) {
+  Choice choice(project, Read::kPlain, avoid);
+  choice.waiting().late(now);
+  return pool_->look_up("SELECT " + choice.id(), choice.parameters).at(0).at(0).integer != 0;
+}
+
+std::optional<Unit> Database::take_unit(std::int64_t project, const Attempt& taker, WallTime until,
+                                        const std::optional<Avoid>& avoid) {
+  static const std::string columns = sql::columns_of(Unit()).list();
+  Choice choice(project, Read::kForUpdate, avoid);
+  choice.parameters = {taker.id, until};
+  choice.late_elsewhere(taker.issued, taker.client_id).waiting().late(taker.issued);
+  return sql::first_of(sql::records_in<Unit>(pool_->query(
+      fmt::format("UPDATE units SET state = 'running', holder = ?, reissue_at = ? WHERE id = {} RETURNING {}",
+                  choice.id(), columns),
+      choice.parameters)));
+}
+
+void Database::add_leg(const Leg& leg) {
+  sql::insert(*pool_, leg, "ON CONFLICT DO NOTHING");
+}
+
+std::vector<Leg> Database::legs_in(const std::string& folder) {
+  // '0' follows '/'.
+  return sql::select<Leg>(*pool_, "WHERE key > ? AND key < ?", {folder + "/", folder + "0"});
+}
+
+std::optional<Unit> Database::latest_done(std::int64_t project) {
+  return sql::find<Unit>(*pool_, "WHERE project = ? AND state = 'done' ORDER BY done_at DESC LIMIT 1",
+                         {project});
+}
+
+std::vector<Unit> Database::done_units(std::int64_t project, int run, int clone) {
+  return sql::select<Unit>(*pool_,
+                           "WHERE project = ? AND run = ? AND clone = ? AND result_key <> '' ORDER BY gen",
+                           {project, run, clone});
+}
+
+UnitCounts Database::count_units(std::int64_t project, WallTime now) {
+  const sql::Row row =
+      pool_
+          ->query(fmt::format("SELECT ({0} 'waiting'), ({0} 'running'), ({0} 'done'), ({0} 'failed'), "
+                              "({0} 'running' AND reissue_at <= ?)",
+                              "SELECT count(*) FROM units WHERE project = ? AND state ="),
+                  {project, project, project, project, project, now})
+          .at(0);
+  const std::int64_t late = row[4].integer;
+  return {row[0].integer + late, row[1].integer - late, row[2].integer, row[3].integer};
+}
+
+std::int64_t Database::count_done_since(std::int64_t project, WallTime time) {
+  return pool_->integer("SELECT count(*) FROM units WHERE project = ? AND state = 'done' AND done_at >= ?",
+                        {project, time});
+}
+
+int Database::revive_units(std::int64_t project) {
+  const std::vector<sql::Row> revived = pool_->query(
+      "UPDATE units SET state = 'waiting', failures = 0 WHERE project = ? AND state = 'failed' RETURNING id",
+      {project});
+  forgive_hosts(project);
+  pool_->execute("UPDATE failures SET forgiven = 1 WHERE project = ? AND forgiven = 0", {project});
+  return static_cast<int>(revived.size());
+}
+
+}  // namespace pleat::server
