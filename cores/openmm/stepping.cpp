@@ -32,6 +32,15 @@ struct Speed {
   double ns_per_day() const { return wall > 0s ? ps / 1000 * (24h / wall) : 0; }
 };
 
+/// Adds the time that `work` takes to `total`.
+template <typename Work>
+auto timed(Seconds& total, const Work& work) {
+  const Clock::time_point began = Clock::now();
+  const auto stop = [began](Seconds* sum) { *sum += Clock::now() - began; };
+  const std::unique_ptr<Seconds, decltype(stop)> watch(&total, stop);
+  return work();
+}
+
 class Stepper {
  public:
   Stepper(const Session& session, const unitfile::Settings& settings, Simulation& simulation,
@@ -67,6 +76,10 @@ class Stepper {
       }
     }
     save(Recorder::Haste::kAtOnce);
+    session_.journal.say(
+        "Stepped for {:.1f} s; stood still {:.2f} s for frames, {:.2f} s for checkpoints, {:.2f} s for the "
+        "disk",
+        average_.wall.count(), on_frames_.count(), on_snapshots_.count(), on_disk_.count());
     return true;
   }
 
@@ -130,11 +143,11 @@ class Stepper {
 
   void record_frame() {
     if (const int types = outputs_.needs(simulation_.step()); types != 0) {
-      Frame frame{simulation_.state(types)};
+      Frame frame{timed(on_frames_, [&] { return simulation_.state(types); })};
       if ((types & OpenMM::State::Parameters) != 0) {
         frame.integrator_globals = simulation_.integrator_globals();
       }
-      recorder_.record(std::move(frame));
+      timed(on_disk_, [&] { recorder_.record(std::move(frame)); });
     }
   }
 
@@ -148,14 +161,13 @@ class Stepper {
     const Seconds since = average_.wall - std::exchange(wall_at_snapshot_, average_.wall);
     const bool affordable = native_bytes_ <= kSmallNativeBytes ||
                             static_cast<double>(native_bytes_) <= since.count() * kNativeBytesPerSecond;
-    Snapshot snapshot =
-        simulation_.snapshot(haste == Recorder::Haste::kAtOnce || affordable ? Simulation::Native::kWith
-                                                                             : Simulation::Native::kWithout);
+    const auto native = haste == Recorder::Haste::kAtOnce || affordable ? Simulation::Native::kWith
+                                                                        : Simulation::Native::kWithout;
+    Snapshot snapshot = timed(on_snapshots_, [&] { return simulation_.snapshot(native); });
     native_bytes_ = std::max(native_bytes_, snapshot.native.size());
     const coreapi::Opened& identity = simulation_.identity();
-    recorder_.save(std::move(snapshot),
-                   {identity.platform, identity.device_name, identity.precision, average_.ns_per_day()},
-                   haste);
+    const Provenance made{identity.platform, identity.device_name, identity.precision, average_.ns_per_day()};
+    timed(on_disk_, [&] { recorder_.save(std::move(snapshot), made, haste); });
   }
 
   const Session& session_;
@@ -172,6 +184,10 @@ class Stepper {
   Speed average_;
   Speed recent_;
   Seconds wall_at_snapshot_{};
+  /// What the device has waited for.
+  Seconds on_frames_{};
+  Seconds on_snapshots_{};
+  Seconds on_disk_{};
 };
 
 }  // namespace

@@ -27,7 +27,7 @@ def watch(daemon):
                     began.setdefault(found[1], time.monotonic())
                 else:
                     spans.append((began.pop(found[1]), time.monotonic()))
-            elif re.search("WARNING|Trial of|Settings", line) and " says: " not in line:
+            elif re.search("WARNING|Trial of|Settings|Stepped for", line) and " says: " not in line:
                 print(line, end="", flush=True)
     assert process.returncode == 0
     return sorted(spans)

@@ -52,6 +52,8 @@ def test_a_signed_unit_gives_core22s_log_and_files(tmp_path, authority, home):
         f"Completed {2 * percent} out of 200 steps ({percent}%)" for percent in range(101)
     ]
     assert {"Digital signatures verified", "Checkpoint completed at step 200"} < set(lines)
+    [account] = [line for line in lines if line.startswith("Stepped for ")]
+    assert re.findall(r"\d\.\d\d s for ([a-z ]+)", account) == ["frames", "checkpoints", "the disk"]
     assert lines[-1] == "Folding@home Core Shutdown: FINISHED_UNIT"
     assert struct.unpack_from("=I80xII", (run.folder / "wuinfo_01.dat").read_bytes()) == (0x50, 100, 100)
 
