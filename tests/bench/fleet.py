@@ -36,8 +36,8 @@ class Plan:
     clients: int = 1000
     units: tuple = (1000, 1_000_000)
     backends: tuple = tuple(BACKENDS)
-    rounds: int = 3
-    cycles: int = 1
+    rounds: int = 2
+    cycles: int = 3
     servers: int = 1
     atoms: int = made_up.ATOMS
     key_bits: int = 3072

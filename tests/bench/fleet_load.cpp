@@ -10,6 +10,7 @@
 #include <thread>
 
 #include <netinet/in.h>
+#include <sched.h>
 #include <sys/socket.h>
 
 #include "pleat/base/arguments.h"
@@ -249,6 +250,9 @@ int run(Arguments arguments) {
   const PrivateKey server_key =
       PrivateKey::from_pem(read_file(site / "keys/servers.pem"), "the server's key");
 
+  // Real clients have machines of their own, and do not interrupt the server or each other.
+  const sched_param none{};
+  sched_setscheduler(0, SCHED_BATCH, &none);
   Crowd crowd(clients, cycles);
   SignatureCost cost;
   measure_signatures(server_key, clients.at(0).key(), baseline_s, cost);

@@ -234,7 +234,7 @@ def test_wrong_back_ends_are_refused_and_leave_nothing(tmp_path, core, stack, mo
 
 
 def test_the_benchmark_runs_on_both_back_ends():
-    plan = benchmark.Plan(6, [1100], rounds=1, servers=2, atoms=50, baseline_s=0.05)
+    plan = benchmark.Plan(6, [1100], rounds=1, cycles=1, servers=2, atoms=50, baseline_s=0.05)
     plan.key_bits = plan.client_key_bits = 2048
 
     rows = benchmark.measure(plan, services.postgres())
