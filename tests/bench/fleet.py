@@ -36,13 +36,13 @@ class Plan:
     clients: int = 1000
     units: tuple = (1000, 1_000_000)
     backends: tuple = tuple(BACKENDS)
-    rounds: int = 2
-    cycles: int = 3
+    rounds: int = 3
+    cycles: int = 2
     servers: int = 1
     atoms: int = made_up.ATOMS
     key_bits: int = 3072
     client_key_bits: int = 4096
-    baseline_s: float = 3
+    baseline_s: float = 5
 
 
 def client_keys(count, bits):
@@ -171,7 +171,7 @@ class Lab:
         cpu_ms = {name: 1000 * total[name] / total["cycles"] for name in [*self._pids, "clients_cpu_s"]}
         cpu_ms["clients"] = cpu_ms.pop("clients_cpu_s")
         signing_ms = {
-            side: 1000 * total[f"signed_{side}_cpu_s"] / total["signed_cycles"]
+            side: 1000 * total[f"signed_{side}_cpu_s"] / total["sampled_cycles"]
             for side in ("server", "client")
         }
         rate, ceiling = total["cycles"] / total["wall_s"], total["signed_cycles"] / total["signed_wall_s"]
@@ -221,7 +221,11 @@ def main():
     parser.add_argument("--servers", type=int, help="on PostgreSQL and S3")
     parser.add_argument("--atoms", type=int, help="makes units and results as large as a real system's")
     parser.add_argument("--key-bits", type=int, help="of the server's keys")
-    rows = measure(Plan(**vars(parser.parse_args())))
+    plan = Plan(**vars(parser.parse_args()))
+    # The clients, PostgreSQL and the store would have machines of their own. Here they take turns with serve,
+    # which has this policy anyway, instead of interrupting it.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    rows = measure(plan)
     for row in rows:
         first = next(other for other in rows if other["backend"] == row["backend"])
         parts, signing = (

@@ -1,16 +1,17 @@
 // Simulated clients for bench/fleet.py. Each has a thread and a key, and does what pleatd does for a unit but
 // fold it: five requests, each on a new connection, with every signature made and checked by the daemon's own
-// code. Before and after, the same signatures are made and checked with nothing else around them.
+// code. Before and after, the same signatures are made and checked with nothing else around them. Their CPU
+// time is sampled during the run, since a shared machine's speed drifts.
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <condition_variable>
 #include <cstdio>
 #include <ctime>
 #include <latch>
 #include <thread>
 
 #include <netinet/in.h>
-#include <sched.h>
 #include <sys/socket.h>
 
 #include "pleat/base/arguments.h"
@@ -127,9 +128,14 @@ class Client {
   std::size_t turn_ = number_;
 };
 
-struct SignatureCost {
+/// Cycles' worth of signatures, and the time that they took.
+struct SignatureRate {
   double cycles = 0;
   double wall_s = 0;
+};
+
+struct SignatureCost {
+  double cycles = 0;
   double server_cpu_s = 0;
   double client_cpu_s = 0;
 };
@@ -149,35 +155,57 @@ void check(const PublicKey& key, const std::string& signature, int times) {
 /// In a cycle the server signs the assignment, the unit's file, the wu and the receipt, and checks four
 /// signatures of the client's and three of its own. The client signs the request and the results, and checks
 /// three.
-void measure_signatures(const PrivateKey& server, const PrivateKey& client, double seconds,
-                        SignatureCost& total) {
-  const std::string by_server = server.sign(crypto::sha256(""));
-  const std::string by_client = client.sign(crypto::sha256(""));
-  const Clock::time_point start = Clock::now();
-  std::mutex mutex;
-  {
-    std::vector<std::jthread> threads;
-    threads.reserve(std::thread::hardware_concurrency());
-    for (unsigned i = 0; i < std::thread::hardware_concurrency(); ++i) {
-      threads.emplace_back([&] {
-        while (seconds_since(start) < seconds) {
-          const double before = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
-          check(client.public_key(), by_client, 4);
-          check(server.public_key(), by_server, 3);
-          sign(server, 4);
-          const double between = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
-          check(server.public_key(), by_server, 3);
-          sign(client, 2);
-          const std::lock_guard lock(mutex);
-          total.cycles += 1;
-          total.server_cpu_s += between - before;
-          total.client_cpu_s += cpu_seconds(CLOCK_THREAD_CPUTIME_ID) - between;
+class Signatures {
+ public:
+  Signatures(PrivateKey server, PrivateKey client) : server_(std::move(server)), client_(std::move(client)) {}
+
+  /// On every core.
+  void measure_rate(double seconds, SignatureRate& total) const {
+    const Clock::time_point start = Clock::now();
+    std::atomic<int> cycles = 0;
+    std::vector<std::jthread> threads(std::thread::hardware_concurrency());
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (SignatureCost ignored; seconds_since(start) < seconds; ++cycles) {
+          make(ignored);
         }
       });
     }
+    threads.clear();
+    total.cycles += cycles;
+    total.wall_s += seconds_since(start);
   }
-  total.wall_s += seconds_since(start);
-}
+
+  /// Takes about a percent of two cores from the run.
+  void sample_cost(const std::stop_token& stop, SignatureCost& total) const {
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any pause;
+    do {
+      make(total);
+      pause.wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
+    } while (!stop.stop_requested());
+  }
+
+ private:
+  void make(SignatureCost& total) const {
+    const double before = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
+    check(client_.public_key(), by_client_, 4);
+    check(server_.public_key(), by_server_, 3);
+    sign(server_, 4);
+    const double between = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
+    check(server_.public_key(), by_server_, 3);
+    sign(client_, 2);
+    total.cycles += 1;
+    total.server_cpu_s += between - before;
+    total.client_cpu_s += cpu_seconds(CLOCK_THREAD_CPUTIME_ID) - between;
+  }
+
+  PrivateKey server_;
+  PrivateKey client_;
+  std::string by_server_ = server_.sign(crypto::sha256(""));
+  std::string by_client_ = client_.sign(crypto::sha256(""));
+};
 
 /// Each client keeps its thread, since OpenSSL prepares a key for each thread that uses it.
 class Crowd {
@@ -247,23 +275,25 @@ int run(Arguments arguments) {
   while (const std::optional<std::string> key = arguments.word()) {
     clients.emplace_back(setting, PrivateKey::from_pem(read_file(*key), *key), clients.size());
   }
-  const PrivateKey server_key =
-      PrivateKey::from_pem(read_file(site / "keys/servers.pem"), "the server's key");
+  const Signatures signatures(PrivateKey::from_pem(read_file(site / "keys/servers.pem"), "the server's key"),
+                              clients.at(0).key());
 
-  // Real clients have machines of their own, and do not interrupt the server or each other.
-  const sched_param none{};
-  sched_setscheduler(0, SCHED_BATCH, &none);
   Crowd crowd(clients, cycles);
-  SignatureCost cost;
-  measure_signatures(server_key, clients.at(0).key(), baseline_s, cost);
+  SignatureRate alone;
+  signatures.measure_rate(baseline_s, alone);
   pause_at("start");
   const Clock::time_point start = Clock::now();
   const double cpu_before = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID);
-  crowd.run();
+  SignatureCost cost;
+  {
+    const std::jthread sampler([&](const std::stop_token& stop) { signatures.sample_cost(stop, cost); });
+    crowd.run();
+  }
   const double wall_s = seconds_since(start);
-  const double cpu_s = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_before;
+  const double cpu_s =
+      cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_before - cost.server_cpu_s - cost.client_cpu_s;
   pause_at("end");
-  measure_signatures(server_key, clients.at(0).key(), baseline_s, cost);
+  signatures.measure_rate(baseline_s, alone);
 
   std::vector<double> latencies;
   for (const Client& client : clients) {
@@ -272,10 +302,10 @@ int run(Arguments arguments) {
   std::ranges::sort(latencies);
   fmt::print(
       R"({{"cycles":{},"wall_s":{},"clients_cpu_s":{},"p99_s":{},"signed_cycles":{},"signed_wall_s":{},)"
-      R"("signed_server_cpu_s":{},"signed_client_cpu_s":{}}})"
+      R"("sampled_cycles":{},"signed_server_cpu_s":{},"signed_client_cpu_s":{}}})"
       "\n",
-      cycles * std::ssize(clients), wall_s, cpu_s, latencies.at(latencies.size() * 99 / 100), cost.cycles,
-      cost.wall_s, cost.server_cpu_s, cost.client_cpu_s);
+      cycles * std::ssize(clients), wall_s, cpu_s, latencies.at(latencies.size() * 99 / 100), alone.cycles,
+      alone.wall_s, cost.cycles, cost.server_cpu_s, cost.client_cpu_s);
   return 0;
 }
 
