@@ -107,13 +107,20 @@ Json as_object(const Envelopes& envelopes) {
   return object;
 }
 
+/// The closing quote, in valid JSON: the first that follows an even number of backslashes.
+std::size_t end_of_string(std::string_view text, std::size_t at) {
+  do {
+    at = text.find('"', at + 1);
+  } while ((at - text.find_last_not_of('\\', at - 1)) % 2 == 0);
+  return at;
+}
+
 /// Drops the spacing from a signed text, which is quicker than writing the value again.
 void append_compact(std::string& out, std::string_view text) {
   for (std::size_t i = 0; i < text.size(); ++i) {
     if (text[i] == '"') {
       const std::size_t start = i;
-      for (++i; text[i] != '"'; i += text[i] == '\\' ? 2 : 1) {
-      }
+      i = end_of_string(text, start);
       out += text.substr(start, i + 1 - start);
     } else if (text[i] != ' ' && text[i] != '\n') {
       out += text[i];

@@ -186,6 +186,29 @@ std::optional<Receipt> judge_upload(Site& site, Delivery delivery) {
   return std::nullopt;
 }
 
+/// Reads the first piece of a source ahead of time.
+class Peeked : public Source {
+ public:
+  explicit Peeked(Source& source) : rest_(source), first_(block_.room().data(), source.read(block_.room())) {}
+
+  /// Until read() is called.
+  std::string_view first() const { return first_; }
+
+  std::size_t read(std::span<char> buffer) override {
+    if (first_.empty()) {
+      return rest_.read(buffer);
+    }
+    const std::size_t count = first_.copy(buffer.data(), buffer.size());
+    first_.remove_prefix(count);
+    return count;
+  }
+
+ private:
+  Source& rest_;
+  Block block_;
+  std::string_view first_;
+};
+
 }  // namespace
 
 Receipt collect(Site& site, const Exchange& exchange, const Content& payload, WallTime now) {
@@ -219,11 +242,21 @@ std::variant<std::uint64_t, Receipt> collect_offer(Site& site, const Exchange& e
 Collected collect_bytes(Site& site, const Holding& holding, std::uint64_t offset, Source& bytes,
                         bool judge_now) {
   const Attempt& attempt = holding.attempt;
-  Collected collected{extend_upload(site, attempt, offset, bytes)};
+  const Offer& offer = attempt.offer;
   // With a bucket the next request may reach another server, which then needs only the verdict, not the
   // bytes.
-  if ((judge_now || site.store.in_bucket()) && collected.held == attempt.offer.size &&
-      attempt.offer.status != ResultStatus::kDumped) {
+  const bool judging = (judge_now || site.store.in_bucket()) && offer.status != ResultStatus::kDumped;
+  Peeked body(bytes);
+  // One that came in a single piece needs no file.
+  if (judging && offset == 0 && body.first().size() == offer.size &&
+      crypto::sha256(body.first()) == offer.sha256) {
+    const UniqueFd lock = site.store.lock(attempt.id);
+    const Delivery delivery{attempt, holding.unit, wall_now(), true};
+    const std::optional<Receipt> refusal = turn_away(site, delivery);
+    return {offer.size, refusal ? *refusal : judge(site, delivery, Content(std::string(body.first())))};
+  }
+  Collected collected{extend_upload(site, attempt, offset, body)};
+  if (judging && collected.held == offer.size) {
     const UniqueFd lock = site.store.lock(attempt.id);
     const Delivery delivery{attempt, holding.unit, wall_now(), came_at_once(attempt, offset)};
     collected.receipt = turn_away(site, delivery);

@@ -176,7 +176,7 @@ class Signatures {
     total.wall_s += seconds_since(start);
   }
 
-  /// Takes about a percent of two cores from the run.
+  /// Once a second, beside the run.
   void sample_cost(const std::stop_token& stop, SignatureCost& total) const {
     std::mutex mutex;
     std::unique_lock lock(mutex);
@@ -289,9 +289,10 @@ int run(Arguments arguments) {
     const std::jthread sampler([&](const std::stop_token& stop) { signatures.sample_cost(stop, cost); });
     crowd.run();
   }
-  const double wall_s = seconds_since(start);
-  const double cpu_s =
-      cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_before - cost.server_cpu_s - cost.client_cpu_s;
+  // The samples are no part of the work.
+  const double sampling_s = cost.server_cpu_s + cost.client_cpu_s;
+  const double wall_s = seconds_since(start) - sampling_s / std::thread::hardware_concurrency();
+  const double cpu_s = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu_before - sampling_s;
   pause_at("end");
   signatures.measure_rate(baseline_s, alone);
 
