@@ -5,12 +5,11 @@
 
 #include <algorithm>
 
-#include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/crypto/hash.h"
 
 #include "matching.h"
-#include "transfers.h"
+#include "sealing.h"
 
 namespace pleat::server {
 namespace {
@@ -20,9 +19,6 @@ using protocol::Exchange;
 
 /// Long enough to fetch and test a large core on a slow line.
 constexpr std::chrono::hours kAssignmentLifetime{24};
-/// A claim that is still not packed after this long was left by a server that died.
-constexpr std::chrono::minutes kLongestPacking{10};
-constexpr const char* kAskAgain = "Ask for a new assignment";
 constexpr const char* kReplayed = "this request has already had its unit, so it is a replay";
 
 void require_valid_certificates(const ServerKeys& keys, WallTime now) {
@@ -194,54 +190,6 @@ std::optional<Holding> claim_unit(Site& site, const Project& project, const Exch
   return Holding{std::move(attempt), *std::move(unit)};
 }
 
-/// Seals the claim if it is packed and still stands, and otherwise forgets it and puts its unit back. Returns
-/// the sealed attempt, if there is one then.
-std::optional<Attempt> seal_or_drop(Database& database, const Attempt& claim) {
-  std::optional<Attempt> sealed;
-  database.transaction([&] {
-    std::optional<Holding> found = database.holding(claim.id, Read::kForUpdate);
-    if (found && !found->attempt.sha256.empty()) {
-      sealed = found->attempt;
-    } else if (!claim.sha256.empty() && database.seal_attempt(claim)) {
-      sealed = claim;
-    } else if (found && found->attempt.issued == claim.issued) {
-      if (found->unit.holder == claim.id) {
-        found->unit.state = UnitState::kWaiting;
-        database.update_unit(found->unit);
-      }
-      database.remove_attempt(claim.id);
-    }
-  });
-  return sealed;
-}
-
-/// Builds the payload. If that fails, the unit goes back.
-Attempt complete_claim(Site& site, const Holding& claim, const ServerKeys& keys) {
-  Attempt attempt = claim.attempt;
-  std::exception_ptr failure;
-  try {
-    pack_download(site, claim.unit, keys, attempt);
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  // Another server may have answered a repeat of this request. Or a late upload may have replaced the
-  // checkpoint, and removed its files while they were being packed.
-  const std::optional<Attempt> settled =
-      !failure && site.database.seal_attempt(attempt) ? attempt : seal_or_drop(site.database, attempt);
-  if (!settled || settled->sha256 != attempt.sha256) {
-    discard_download(site, attempt);
-  }
-  if (!settled && failure) {
-    std::rethrow_exception(failure);
-  }
-  if (!settled || settled->unit != attempt.unit) {
-    throw Unavailable("the unit changed while it was being packed", kAskAgain);
-  }
-  log::info("Sent {} to {}{}", describe(claim.unit), attempt.user,
-            claim.unit.resume_step > 0 ? fmt::format(", to go on from step {}", claim.unit.resume_step) : "");
-  return *settled;
-}
-
 /// The claim that this very request and assignment have made before, if any.
 std::optional<Holding> earlier_claim(Site& site, const Exchange& exchange, WallTime now) {
   std::optional<Holding> earlier = site.database.holding(exchange.unit_id());
@@ -345,12 +293,6 @@ Issued issue(Site& site, const Exchange& exchange, const DispatchLimits& limits,
     work.cs.push_back(parse_url(url).endpoint.host);
   }
   return {protocol::sign_work(exchange, work, keys->work), attempt};
-}
-
-void drop_abandoned_claims(Site& site, WallTime now) {
-  for (const Attempt& attempt : site.database.unsealed_attempts(now - kLongestPacking)) {
-    seal_or_drop(site.database, attempt);
-  }
 }
 
 }  // namespace pleat::server

@@ -113,19 +113,22 @@ class Settlement {
     if (first_time) {
       accusers.push_back(attempt_.client_id);
     }
+    const bool only_agrees = unit_.state == UnitState::kFailed && accusers.size() > 1;
     // Hosts that fail each other's units at the same time must lock their records in one order.
     std::ranges::sort(accusers);
     for (const std::string& client_id : accusers) {
       const Host host = database_.host(client_id, Read::kForUpdate).value_or(Host());
-      if (first_time && client_id == attempt_.client_id) {
+      if (first_time && !only_agrees && client_id == attempt_.client_id) {
         database_.save_host(
             {client_id, attempt_.user, host.streak + 1, receipt_.time + rest_after(host.streak + 1)});
       }
     }
     database_.add_failure({unit_.project, unit_.run, unit_.clone, unit_.gen, receipt_.time, printable(reason),
                            finding_.key, unit_.id, attempt_.client_id, attempt_.user});
-    // Another client's checkpoint may be what failed.
-    set_resume("", 0);
+    if (attempt_.recipe.resume_key == unit_.resume_key) {
+      // Another client's checkpoint may be what failed.
+      set_resume("", 0);
+    }
     release();
     ++unit_.failures;
     if (std::ssize(accusers) >= database_.project(unit_.project).value().max_failures &&

@@ -1,6 +1,6 @@
-// An upload grows in a file of the server that receives it. With a bucket, the bytes of one that stops short
-// are also put there as parts, from which any other server fills its own file. One that arrives whole never
-// is.
+// An upload grows in a file of the server that receives it. With a bucket, its bytes are also put there as
+// parts, from which any other server fills its own file: when it stops short, and now and then if it is
+// large.
 #include "transfers.h"
 
 #include <algorithm>

@@ -211,6 +211,51 @@ def test_a_handed_back_unit_goes_on_from_its_checkpoint(server, client):
     assert len({name.split("/")[4] for name in server.stored("results/")}) == 1
 
 
+def test_a_late_failure_leaves_a_checkpoint_that_it_never_used(server, client):
+    other = v8.ExtendedClient(server.url, server.root, "other")
+    late, unit = client.download()
+    server.sql("UPDATE units SET reissue_at = 1")
+    message, _ = other.download()
+    other.upload(message, result(unit, "handed-back", 60), "returned")
+
+    client.upload(late, result(unit, "failed"), "failed")
+
+    assert "resume/state.xml.bz2" in unit_files(other.download()[1])
+
+
+def test_a_unit_that_cannot_be_packed_holds_up_no_other(server, client):
+    message, unit = client.download()
+    client.upload(message, result(unit))
+    server.run("extend", "--project", 1, "--clones", 2)
+    message, unit = client.download()
+    client.upload(message, result(unit))
+    server.sql("UPDATE units SET start_key = 'lost/' || start_key WHERE clone = 0 AND gen = 1")
+
+    with pytest.raises(v8.Refused, match="503 the server has a fault of its own"):
+        client.download()
+
+    assert client.download()[0]["wu"]["data"]["clone"] == 1
+    assert "Cannot pack project 1 (run 0, clone 0, gen 1), so it is set aside" in server.log()
+    server.sql(
+        "UPDATE units SET start_key = substr(start_key, 6), reissue_at = 1 WHERE clone = 0 AND gen = 1"
+    )
+    message, unit = client.download()
+    assert message["wu"]["data"]["clone"] == 0
+    assert client.upload(message, result(unit))["verdict"] == "accepted"
+
+
+def test_a_unit_whose_checkpoint_is_lost_starts_again(server, client):
+    message, unit = client.download()
+    client.upload(message, result(unit, "handed-back", 60), "returned")
+    server.sql("UPDATE units SET resume_key = 'lost/' || resume_key")
+
+    with pytest.raises(v8.Refused, match="503"):
+        client.download()
+
+    assert "resume/state.xml.bz2" not in unit_files(client.download()[1])
+    assert "cannot be packed, so the unit starts again" in server.log()
+
+
 def test_the_export_says_who_made_each_stretch_of_a_unit_that_was_handed_back(server, client, tmp_path):
     message, unit = client.download()
     client.upload(message, result(unit))

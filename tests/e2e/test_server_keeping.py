@@ -11,15 +11,15 @@ from cryptography import x509
 from support import v8
 from support.made_up import core_xml, result, write_inputs
 from support.paths import PLEAT_SERVER
-from support.server import Server, run
+from support.server import BACKENDS, Server, run
 from support.v8_server import core_archive
 
 INIT = ("--url", "http://127.0.0.1:1", "--key-bits", 2048)
 
 
-@pytest.fixture
-def server(tmp_path, core):
-    with Server(tmp_path / "site", core) as server:
+@pytest.fixture(params=BACKENDS)
+def server(tmp_path, core, request):
+    with Server(tmp_path / "site", core, backend=request.param) as server:
         yield server.start()
 
 
@@ -91,7 +91,7 @@ def test_a_missing_result_is_named_and_costs_the_export_nothing(server, tmp_path
     server.add_project(write_inputs(tmp_path / "in", core=core_xml('<globalVarFreq v="50"/>')))
     fold(server, files={"globals.csv": b"Step,Time\n0,0\n50,0.1\n100,0.2\n"})
     server.export(out)
-    shutil.rmtree(server.folder / "payloads/results")
+    server.lose("results")
     (out / "run0/clone0/globals.csv").unlink()
 
     for error in (

@@ -104,7 +104,7 @@ def test_one_command_moves_a_project_in_mid_flight(tmp_path, core, inputs, stack
     midway.carry_on(server.start(), held=1000)
 
 
-@pytest.mark.parametrize(("source", "target"), [*itertools.product(BACKENDS, BACKENDS)][:3])
+@pytest.mark.parametrize(("source", "target"), [*itertools.product(BACKENDS, BACKENDS)])
 def test_a_backup_made_while_serving_is_restored(tmp_path, core, inputs, stack, source, target):
     server = stack.enter_context(Server(tmp_path / "site", core, backend=source))
     backup = tmp_path / "backup"

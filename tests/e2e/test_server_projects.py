@@ -136,6 +136,20 @@ def test_a_host_stops_resting_once_the_fault_is_shown_to_be_the_projects(server,
     finish(client, {"project": {"exclude": [1]}})
 
 
+def test_a_host_is_not_blamed_for_units_that_others_have_had_given_up(server, client, inputs):
+    server.add_project(inputs, clones=3, max_failures=1)
+    late = [client.download() for _ in range(3)]
+    server.sql("UPDATE units SET reissue_at = 1")
+    other = client_of(server, "other")
+    assert sorted(fail(other) for _ in range(3)) == [0, 1, 2]
+
+    for message, unit in late:
+        client.upload(message, result(unit, "failed"), "failed")
+
+    server.add_project(inputs, id=2)
+    finish(client)
+
+
 def test_weights_causes_beta_and_keys_decide_who_gets_which_project(server, client, inputs):
     server.add_project(
         inputs, id=1, title="Villin", description="A small\nprotein", cause="Cancer", share_gpu=True
@@ -413,12 +427,15 @@ def test_replays_hoarding_and_floods_are_refused(server, client, inputs):
     assert wait_until(lambda: refusal(**{"X-Forwarded-For": next(neighbours)}), pause_s=0).status == 503
 
 
-def test_the_root_and_core_keys_never_touch_the_server(tmp_path, core, inputs):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_the_root_and_core_keys_never_touch_the_server(tmp_path, core, inputs, backend):
     site, vault = tmp_path / "site", tmp_path / "vault"
     with Server(site) as server:
         for path in list(site.iterdir()):
             path.rename(tmp_path / f"template-{path.name}")
         run("init", site, "--url", server.url, "--key-bits", 2048, "--offline-keys", vault)
+        if backend == "fleet":
+            server.move()
         assert [path.name for path in (site / "keys").iterdir()] == ["servers.pem"]
         assert "sign-core" in server.run("publish-core", core, check=False).stderr
 
@@ -446,6 +463,7 @@ def test_the_root_and_core_keys_never_touch_the_server(tmp_path, core, inputs):
     ("has_root_key", "words"), [(True, "Renewed the"), (False, "Run pleat-server renew")]
 )
 def test_certificates_near_their_end_are_renewed_or_warned_of(tmp_path, has_root_key, words):
+    # The store would refuse requests that are signed with this clock.
     with Server(tmp_path / "site") as server:
         before = (server.folder / "keys/servers.pem").read_text()
         if not has_root_key:

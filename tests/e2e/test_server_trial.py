@@ -9,7 +9,7 @@ import pytest
 from support.drivers import Machine, nvidia
 from support.made_up import result
 from support.paths import PLEAT_SERVER
-from support.server import PATIENCE_S, Server
+from support.server import BACKENDS, PATIENCE_S, Server
 from support.v8_server import core_archive
 
 # A variant that bundles CUDA can use it; the others have only the CPU.
@@ -70,9 +70,9 @@ class Bench:
         return (self.folder / "launches").read_text().splitlines()[-1]
 
 
-@pytest.fixture
-def bench(tmp_path, inputs):
-    with Server(tmp_path / "site") as server:
+@pytest.fixture(params=BACKENDS)
+def bench(tmp_path, inputs, request):
+    with Server(tmp_path / "site", backend=request.param) as server:
         yield Bench(tmp_path, server, inputs)
 
 

@@ -128,6 +128,7 @@ def test_dumps_cost_nothing_but_failures_add_up_and_keep_their_logs(server, clie
     assert kept == {b"the core's log\n", b"unreadable"}
     server.run("retry", "--project", 1)
     assert server.status() == counts(waiting=1)
+    assert len({unit_description(each)["seed"] for each in (unit, again, client.download()[1])}) == 3
 
 
 def test_an_unsound_result_is_rejected_and_nothing_is_built_on_it(server, client, inputs):

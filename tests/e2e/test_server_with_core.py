@@ -85,7 +85,8 @@ def test_a_trajectory_is_whole_across_generations_and_a_hand_back(tmp_path, back
     assert times == pytest.approx(steps * systems.STEP_PS)
 
 
-def test_a_trial_refuses_what_the_core_cannot_run_and_prices_what_it_can(tmp_path):
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_trial_refuses_what_the_core_cannot_run_and_prices_what_it_can(tmp_path, backend):
     system, _, state = systems.KINDS["langevin"]()
     systems.write_unit(tmp_path / "runs/RUN0", system, systems.langevin(), state, 100_000_000)
     broken = openmm.XmlSerializer.clone(system)
@@ -93,7 +94,7 @@ def test_a_trial_refuses_what_the_core_cannot_run_and_prices_what_it_can(tmp_pat
     broken.getForces()[-1].addParticle(0)
     trial = ("add-project", tmp_path / "runs", "--id=1", "--trial-platform=reference")
 
-    with Server(tmp_path / "site", slim_tar()) as server:
+    with Server(tmp_path / "site", slim_tar(), backend=backend) as server:
         for parts, cause in [
             ((system, systems.langevin(step_ps=0.5)), "blowing up|NaN"),
             ((broken, systems.langevin()), "undefined"),

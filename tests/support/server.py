@@ -125,6 +125,13 @@ class Server:
                 files[name] = path.read_bytes()
         return {name: content for name, content in files.items() if name.startswith(prefix)}
 
+    def lose(self, folder):
+        """Deletes the payloads in it."""
+        if self.store:
+            services.s3().delete(self.store, folder)
+        else:
+            shutil.rmtree(self.folder / "payloads" / folder)
+
     def sql(self, *statements):
         if self.database:
             services.postgres().sql(self.database, *statements)

@@ -168,6 +168,14 @@ class S3(Service):
         """Each bucket costs SeaweedFS several volumes, so these are prefixes of one."""
         return f"s3://{BUCKET}/lab{next(_numbers)}?endpoint=http://127.0.0.1:{self.port}"
 
+    def delete(self, store, folder):
+        url = f"{self._filer}{self._path_of(store)}/{folder}?recursive=true"
+        urllib.request.urlopen(urllib.request.Request(url, method="DELETE"), timeout=60).close()
+
+    @staticmethod
+    def _path_of(store):
+        return "/buckets/" + store.removeprefix("s3://").partition("?")[0]
+
     def objects(self, store):
         """By key. It asks SeaweedFS's filer, so it shares nothing with the server's S3 client."""
 
@@ -181,7 +189,7 @@ class S3(Service):
                     name = entry["FullPath"]
                     yield from walk(name) if entry["Mode"] >> 31 else [(name, fetch(name))]
 
-        top = "/buckets/" + store.removeprefix("s3://").partition("?")[0]
+        top = self._path_of(store)
         return {name.removeprefix(top + "/"): content for name, content in walk(top)}
 
 

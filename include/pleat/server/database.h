@@ -183,6 +183,7 @@ class Database {
   std::shared_ptr<const Catalog> catalog_at(std::int64_t revision);
   void note_change();
   void forgive_hosts(std::int64_t project);
+  void forgive_all_hosts();
   void add_clones(std::int64_t project, int first, int end);
 
   std::unique_ptr<sql::Pool> pool_;

@@ -76,7 +76,7 @@ void Database::set_core_state(const std::string& key, CoreState state) {
   pool_->execute("UPDATE cores SET state = ? WHERE key = ?", {std::string(kCoreStateNames.of(state)), key});
   if (state == CoreState::kWithdrawn) {
     // Any host's failures may have been this core's.
-    pool_->execute("UPDATE hosts SET streak = 0, rests_until = 0 WHERE streak > 0");
+    forgive_all_hosts();
   }
   note_change();
 }

@@ -16,6 +16,14 @@ std::vector<Standing> standings(sql::Pool& pool, const char* name, int limit) {
   return all;
 }
 
+/// Locks the hosts in the order that a verdict does.
+void end_streaks(sql::Pool& pool, const char* condition, const sql::Row& parameters) {
+  pool.execute(fmt::format("UPDATE hosts SET streak = 0, rests_until = 0 WHERE client_id IN "
+                           "(SELECT client_id FROM hosts WHERE {} ORDER BY client_id FOR UPDATE)",
+                           condition),
+               parameters);
+}
+
 }  // namespace
 
 void Database::add_failure(const Failure& failure) {
@@ -59,10 +67,12 @@ void Database::end_streak(const std::string& client_id) {
 }
 
 void Database::forgive_hosts(std::int64_t project) {
-  pool_->execute(
-      "UPDATE hosts SET streak = 0, rests_until = 0 "
-      "WHERE client_id IN (SELECT client_id FROM failures WHERE project = ? AND forgiven = 0)",
-      {project});
+  end_streaks(*pool_, "client_id IN (SELECT client_id FROM failures WHERE project = ? AND forgiven = 0)",
+              {project});
+}
+
+void Database::forgive_all_hosts() {
+  end_streaks(*pool_, "streak > 0", {});
 }
 
 Caller Database::caller(const std::string& client_id, const std::string& attempt, WallTime now) {

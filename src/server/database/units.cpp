@@ -134,8 +134,7 @@ std::int64_t Database::count_done_since(std::int64_t project, WallTime time) {
 
 int Database::revive_units(std::int64_t project) {
   const std::vector<sql::Row> revived = pool_->query(
-      "UPDATE units SET state = 'waiting', failures = 0 WHERE project = ? AND state = 'failed' RETURNING id",
-      {project});
+      "UPDATE units SET state = 'waiting' WHERE project = ? AND state = 'failed' RETURNING id", {project});
   forgive_hosts(project);
   pool_->execute("UPDATE failures SET forgiven = 1 WHERE project = ? AND forgiven = 0", {project});
   return static_cast<int>(revived.size());
