@@ -233,7 +233,7 @@ def test_excluded_projects_are_not_assigned(server, client, inputs):
 def test_odd_names_are_signed_alike_and_passkeys_are_not_kept(server, client, inputs):
     server.add_project(inputs)
     passkey = "0123456789abcdef" * 2
-    extra = {"f": [1.5, 2.0, 0.1234567, -1e-7], "deep": [{}, []]}
+    extra = {"f": [1.5, 2.0, 0.1234567, -1e-7], "deep": [{}, []], "s": ["", "a \\", '\\" b', " \\\\"]}
 
     message, unit = client.download(client.assign(user='Zoë "Z"/\n\x7f\u2028', passkey=passkey, extra=extra))
     client.upload(message, result(unit))
