@@ -71,7 +71,7 @@ std::optional<Content> pack(Site& site, const Unit& unit, Attempt& attempt,
   if (!attempt.sha256.empty() && attempt.sha256 != digest) {
     return std::nullopt;
   }
-  const Content packed = output.finish();
+  Content packed = output.finish();
   attempt.sha256 = digest;
   attempt.size = packed.size();
   site.shelf.put(shelf_name(attempt), packed);
