@@ -189,7 +189,7 @@ std::optional<Receipt> judge_upload(Site& site, Delivery delivery) {
 /// Reads the first piece of a source ahead of time.
 class Peeked : public Source {
  public:
-  explicit Peeked(Source& source) : rest_(source), first_(block_.room().data(), source.read(block_.room())) {}
+  explicit Peeked(Source& source) : rest_(source), first_(block_.fill_from(source)) {}
 
   /// Until read() is called.
   std::string_view first() const { return first_; }

@@ -132,7 +132,6 @@ class Database {
   bool seal_attempt(const Attempt& attempt);
   std::vector<Attempt> unsealed_attempts(WallTime issued_before);
   void close_attempt(const std::string& id);
-  void update_attempt(const Attempt& attempt);
   void remove_attempt(const std::string& id);
   std::optional<Attempt> attempt(const std::string& id, Read read = Read::kPlain);
   std::optional<Holding> holding(const std::string& attempt, Read read = Read::kPlain);

@@ -52,10 +52,6 @@ void Database::close_attempt(const std::string& id) {
                  {sql::blob(""), id});
 }
 
-void Database::update_attempt(const Attempt& attempt) {
-  sql::update(*pool_, attempt);
-}
-
 void Database::remove_attempt(const std::string& id) {
   pool_->execute("DELETE FROM attempts WHERE id = ?", {id});
 }
