@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Pleat VERSION 0.1.0 LANGUAGES C CXX)
+project(Pleat VERSION 0.2.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -12,6 +12,7 @@ endif()
 option(PLEAT_BUILD_CORE "Build the OpenMM core" ON)
 option(PLEAT_BUILD_TESTS "Build the tests" ON)
 set(PLEAT_OPENMM_PREFIX "$ENV{CONDA_PREFIX}" CACHE PATH "The conda environment that holds OpenMM and xdrfile")
+set(PLEAT_OPENMM_CUDA12_PREFIX "" CACHE PATH "The conda environment that the cuda12 core is built from")
 set(PLEAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 
 list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/packaging/cmake")
@@ -20,6 +21,7 @@ include(PleatTargets)
 
 add_subdirectory(src)
 if(PLEAT_BUILD_CORE)
+  add_subdirectory(cores/fastpath)
   add_subdirectory(cores/openmm)
 endif()
 include(PleatInstall)

@@ -8,7 +8,7 @@ readonly BUILD_PACKAGES=(
   libpq-dev ocl-icd-libopencl1 opencl-c-headers
 )
 readonly TEST_PACKAGES=(
-  chromium e2fsprogs libfaketime libtirpc3 libgmock-dev libgtest-dev librapidcheck-dev openssl
+  chromium e2fsprogs libboost-context1.81-dev libfaketime libtirpc3 libgmock-dev libgtest-dev librapidcheck-dev openssl
   postgresql-15 desktop-file-utils systemd dbus-daemon python3-dbusmock
 )
 readonly PACKAGING_PACKAGES=(debhelper patchelf xz-utils)

@@ -1,8 +1,6 @@
 # The OpenMM core. Each variant is staged as build/cores/pleat-core-VERSION-VARIANT/, which runs in place, and packed
 # beside it. The targets are core-VARIANT-folder and core-VARIANT.
 
-set(PLEAT_OPENMM_CUDA12_PREFIX "" CACHE PATH "The conda environment that the cuda12 core is built from")
-
 # Plain C, so that it starts whatever libstdc++ the host has. A sanitizer would link that library in.
 add_executable(pleat_core_launcher launcher.c)
 target_link_libraries(pleat_core_launcher PRIVATE ${CMAKE_DL_LIBS})
@@ -20,12 +18,14 @@ function(pleat_core_program name prefix)
     endif()
   endforeach()
   add_executable(${name} EXCLUDE_FROM_ALL
-    checkpoint.cpp checkpoint_store.cpp client_link.cpp devices.cpp fault.cpp fold.cpp frame_formats.cpp journal.cpp
-    main.cpp model.cpp opening.cpp outputs.cpp plugins.cpp recorder.cpp results.cpp self_test.cpp simulation.cpp
-    snapshot.cpp start.cpp state_tester.cpp stepping.cpp topology.cpp tracked_file.cpp trial.cpp tuning.cpp
-    unit.cpp viewer.cpp worker.cpp xml_outline.cpp)
+    checkpoint.cpp checkpoint_store.cpp client_link.cpp devices.cpp fast_path.cpp fault.cpp fold.cpp frame_formats.cpp
+    host_pair_table.cpp journal.cpp known_systems.cpp main.cpp model.cpp opening.cpp outputs.cpp plugins.cpp
+    pme_setup.cpp recorder.cpp results.cpp self_test.cpp simulation.cpp snapshot.cpp start.cpp state_tester.cpp
+    stepping.cpp topology.cpp tracked_file.cpp trial.cpp tuning.cpp unit.cpp viewer.cpp worker.cpp xml_outline.cpp)
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cores)
   target_precompile_headers(${name} REUSE_FROM pleat_headers)
   pleat_batch(${name})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 18)
   # Last in the search, because the environment has its own headers for OpenSSL and others.
   target_compile_options(${name} PRIVATE "SHELL:-idirafter ${prefix}/include")
   # OpenMM needs symbols that the compiler's own libstdc++ may lack.
@@ -41,8 +41,8 @@ function(pleat_core_program name prefix)
     PLEAT_SELF_CONTAINED ON BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../lib")
 endfunction()
 
-# pleat_core_variant(VARIANT PROGRAM PREFIX [ALL])
-function(pleat_core_variant variant program prefix)
+# pleat_core_variant(VARIANT PROGRAM FAST_PATH PREFIX [ALL])
+function(pleat_core_variant variant program fast_path prefix)
   set(folder ${PROJECT_BINARY_DIR}/cores/pleat-core-${PROJECT_VERSION}-${variant})
   set(stage ${prefix}/bin/python -I ${CMAKE_CURRENT_SOURCE_DIR}/stage.py)
   if(NOT PLEAT_SANITIZE)
@@ -51,7 +51,8 @@ function(pleat_core_variant variant program prefix)
   add_custom_command(OUTPUT ${folder}/core.json
     COMMAND ${stage} stage ${folder} --prefix ${prefix} --version ${PROJECT_VERSION} --variant ${variant} ${strip}
             --launcher $<TARGET_FILE:pleat_core_launcher> --program $<TARGET_FILE:${program}>
-    DEPENDS stage.py pleat_core_launcher ${program}
+            --fast-path $<TARGET_FILE:${fast_path}>
+    DEPENDS stage.py pleat_core_launcher ${program} ${fast_path}
     COMMENT "Staging the ${variant} core" VERBATIM)
   add_custom_command(OUTPUT ${folder}.tar.bz2
     COMMAND ${stage} pack ${folder}
@@ -63,11 +64,11 @@ function(pleat_core_variant variant program prefix)
 endfunction()
 
 pleat_core_program(pleat_core "${PLEAT_OPENMM_PREFIX}")
-pleat_core_variant(slim pleat_core ${PLEAT_OPENMM_PREFIX} ALL)
-pleat_core_variant(cuda13 pleat_core ${PLEAT_OPENMM_PREFIX})
+pleat_core_variant(slim pleat_core pleat_fast_path ${PLEAT_OPENMM_PREFIX} ALL)
+pleat_core_variant(cuda13 pleat_core pleat_fast_path ${PLEAT_OPENMM_PREFIX})
 if(PLEAT_OPENMM_CUDA12_PREFIX)
   pleat_core_program(pleat_core_cuda12 ${PLEAT_OPENMM_CUDA12_PREFIX})
-  pleat_core_variant(cuda12 pleat_core_cuda12 ${PLEAT_OPENMM_CUDA12_PREFIX})
+  pleat_core_variant(cuda12 pleat_core_cuda12 pleat_fast_path_cuda12 ${PLEAT_OPENMM_CUDA12_PREFIX})
 endif()
 
 set(demo ${PROJECT_BINARY_DIR}/demo/villin)

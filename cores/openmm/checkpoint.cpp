@@ -15,7 +15,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little && sizeof(OpenMM::Vec3) == 3 * sizeof(double));
 
 constexpr std::string_view kMagic = "PLEATCKP";
-constexpr std::uint64_t kFormat = 1;
+/// Format 1 ends after the native checkpoint.
+constexpr std::uint64_t kFormat = 2;
 constexpr std::size_t kDigestBytes = 32;
 
 class Encoder {
@@ -33,8 +34,9 @@ class Encoder {
     }
   }
 
-  void vectors(const std::vector<OpenMM::Vec3>& values) {
-    text({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(OpenMM::Vec3)});
+  template <typename Element>
+  void array(const std::vector<Element>& values) {
+    text({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(Element)});
   }
 
   void node(const OpenMM::SerializationNode& tree) {
@@ -85,11 +87,12 @@ class Decoder {
     return {take(size), size};
   }
 
-  std::vector<OpenMM::Vec3> vectors() {
+  template <typename Element = OpenMM::Vec3>
+  std::vector<Element> array() {
     const std::uint64_t size = count();
     const char* bytes = take(size);
-    std::vector<OpenMM::Vec3> values(size / sizeof(OpenMM::Vec3));
-    std::copy_n(bytes, values.size() * sizeof(OpenMM::Vec3), reinterpret_cast<char*>(values.data()));
+    std::vector<Element> values(size / sizeof(Element));
+    std::copy_n(bytes, values.size() * sizeof(Element), reinterpret_cast<char*>(values.data()));
     return values;
   }
 
@@ -122,10 +125,10 @@ void encode_state(Encoder& out, const OpenMM::State& state) {
   out.real(state.getPotentialEnergy());
   std::vector<OpenMM::Vec3> box(3);
   state.getPeriodicBoxVectors(box[0], box[1], box[2]);
-  out.vectors(box);
-  out.vectors(state.getPositions());
-  out.vectors(state.getVelocities());
-  out.vectors(state.getForces());
+  out.array(box);
+  out.array(state.getPositions());
+  out.array(state.getVelocities());
+  out.array(state.getForces());
   out.count(state.getParameters().size());
   for (const auto& [name, value] : state.getParameters()) {
     out.text(name);
@@ -138,11 +141,11 @@ OpenMM::State decode_state(Decoder& in) {
   OpenMM::State::StateBuilder builder(in.real(), step);
   const double kinetic = in.real();
   builder.setEnergy(kinetic, in.real());
-  const std::vector<OpenMM::Vec3> box = in.vectors();
+  const std::vector<OpenMM::Vec3> box = in.array();
   builder.setPeriodicBoxVectors(box.at(0), box.at(1), box.at(2));
-  builder.setPositions(in.vectors());
-  builder.setVelocities(in.vectors());
-  builder.setForces(in.vectors());
+  builder.setPositions(in.array());
+  builder.setVelocities(in.array());
+  builder.setForces(in.array());
   std::map<std::string, double> parameters;
   for (std::uint64_t left = in.count(); left > 0; --left) {
     const std::string name = in.text();
@@ -185,18 +188,26 @@ void write_checkpoint(Sink& output, const Checkpoint& checkpoint) {
   out.node(snapshot.integrator);
   out.text(snapshot.native_tag);
   out.text(snapshot.native);
+  out.text(checkpoint.provenance.kernels);
+  out.array(snapshot.pme);
+  out.count(snapshot.variables.size());
+  for (const auto& [name, values] : snapshot.variables) {
+    out.text(name);
+    out.array(values);
+  }
   out.finish();
 }
 
 Checkpoint read_checkpoint(const fs::path& path) {
   const std::string bytes = read_file(path, limits::kUnpackedBytes);
   Decoder in(verified_body(bytes));
-  if (const std::uint64_t format = in.count(); format != kFormat) {
-    throw Fault(
-        {{coreapi::Outcome::kHostFault,
-          fmt::format("{} has format {}, and this core reads only format {}", path.string(), format, kFormat),
-          "Run the unit with the newer core that wrote it"},
-         coreapi::kBadCoreFiles});
+  const std::uint64_t format = in.count();
+  if (format < 1 || format > kFormat) {
+    throw Fault({{coreapi::Outcome::kHostFault,
+                  fmt::format("{} has format {}, and this core reads only up to format {}", path.string(),
+                              format, kFormat),
+                  "Run the unit with the newer core that wrote it"},
+                 coreapi::kBadCoreFiles});
   }
   // The elements of a braced list are evaluated in order.
   Checkpoint checkpoint{in.text(), {in.text(), in.text(), in.text(), in.real()}};
@@ -208,6 +219,13 @@ Checkpoint read_checkpoint(const fs::path& path) {
   in.node(snapshot->integrator);
   snapshot->native_tag = in.text();
   snapshot->native = in.text();
+  if (format > 1) {
+    checkpoint.provenance.kernels = in.text();
+    snapshot->pme = in.array<double>();
+    for (std::uint64_t left = in.count(); left > 0; --left) {
+      snapshot->variables.push_back({in.text(), in.array()});
+    }
+  }
   checkpoint.snapshot = snapshot;
   return checkpoint;
 }

@@ -25,6 +25,9 @@ struct Provenance {
   std::string device;
   std::string precision;
   double ns_per_day = 0;
+  std::string kernels = "stock";
+
+  bool is_fast() const { return kernels == "fast"; }
 };
 
 struct Checkpoint {

@@ -195,6 +195,12 @@ void ClientLink::set_checkpoint_step(std::int64_t step) {
   }
 }
 
+void ClientLink::set_fast_path(bool at_work) {
+  const std::lock_guard lock(mutex_);
+  progress_.fast_path = at_work;
+  send_progress();
+}
+
 void ClientLink::report(const coreapi::Opened& opened) {
   const std::lock_guard lock(mutex_);
   send(opened, 0);

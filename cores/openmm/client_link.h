@@ -45,6 +45,7 @@ class ClientLink {
   void count_activity();
   void set_checkpoint_step(std::int64_t step);
   void report(const coreapi::Opened& opened);
+  void set_fast_path(bool at_work);
 
   /// A request for a checkpoint is returned once.
   Orders take_orders();

@@ -9,6 +9,7 @@
 #include "pleat/coreapi/exit_code.h"
 #include "pleat/gpuapi/listing.h"
 
+#include "fastpath/support.h"
 #include "plugins.h"
 
 namespace pleat::core {
@@ -87,6 +88,40 @@ Target host_target(const Session& session, const std::string& platform) {
   return target;
 }
 
+Target gpu_target(const Session& session, const std::string& platform, const std::string& plugin,
+                  const PlatformOptions& options) {
+  const gpuapi::Device device = find_device(session.launch, platform);
+  if (platform == "CUDA" && session.manifest.cuda) {
+    if (const auto misfit = coreapi::cuda_misfit(*session.manifest.cuda, device.compute, device.driver)) {
+      throw Unavailable(misfit->reason, misfit->remedy);
+    }
+  }
+  const bool has_doubles = platform != "OpenCL" || device.double_precision;
+  const std::string precision = !options.precision.empty() ? options.precision
+                                : has_doubles              ? "mixed"
+                                                           : "single";
+  if (precision != "single" && !has_doubles) {
+    throw Unavailable(fmt::format("the unit needs {} precision, and {} has no double-precision arithmetic",
+                                  precision, device.name),
+                      "Exclude this project from the slot, or use another card");
+  }
+  Target target{
+      .platform = &load_platform(session.home, plugin),
+      .properties = {{"DeviceIndex", std::to_string(device.device_index)}, {"Precision", precision}},
+      .identity = {platform, device.name, device.uuid, device.pci, precision},
+      .label = fmt::format("{} and gpu {}", platform, device.device_index),
+      .memory_bytes = device.memory_bytes};
+  if (options.tuning_for) {
+    target.tuning = options.tuning_for(target.identity);
+  }
+  if (platform == "OpenCL") {
+    target.properties["OpenCLPlatformIndex"] = std::to_string(device.platform_index);
+    target.label =
+        fmt::format("OpenCL on platformId {} and gpu {}", device.platform_index, device.device_index);
+  }
+  return target;
+}
+
 }  // namespace
 
 bool is_host_platform(std::string_view name) {
@@ -99,6 +134,9 @@ bool has_blocking_sync(std::string_view name) {
 
 std::map<std::string, std::string> Target::all_properties() const {
   std::map<std::string, std::string> all = properties;
+  if (identity.fast_path) {
+    return all;
+  }
   if (!is_host_platform(identity.platform)) {
     all["DisablePmeStream"] = fmt::format("{}", tuning.disable_pme_stream);
   }
@@ -158,36 +196,17 @@ Target find_target(const Session& session, const std::string& platform, const Pl
   if (is_host_platform(platform)) {
     return host_target(session, platform);
   }
-  const gpuapi::Device device = find_device(session.launch, platform);
-  if (platform == "CUDA" && session.manifest.cuda) {
-    if (const auto misfit = coreapi::cuda_misfit(*session.manifest.cuda, device.compute, device.driver)) {
-      throw Unavailable(misfit->reason, misfit->remedy);
-    }
-  }
-  const bool has_doubles = platform != "OpenCL" || device.double_precision;
-  const std::string precision = !options.precision.empty() ? options.precision
-                                : has_doubles              ? "mixed"
-                                                           : "single";
-  if (precision != "single" && !has_doubles) {
-    throw Unavailable(fmt::format("the unit needs {} precision, and {} has no double-precision arithmetic",
-                                  precision, device.name),
-                      "Exclude this project from the slot, or use another card");
-  }
-  Target target{
-      .platform = &load_platform(session.home, platform),
-      .properties = {{"DeviceIndex", std::to_string(device.device_index)}, {"Precision", precision}},
-      .identity = {platform, device.name, device.uuid, device.pci, precision},
-      .label = fmt::format("{} and gpu {}", platform, device.device_index),
-      .memory_bytes = device.memory_bytes};
-  if (options.tuning_for) {
-    target.tuning = options.tuning_for(target.identity);
-  }
-  if (platform == "OpenCL") {
-    target.properties["OpenCLPlatformIndex"] = std::to_string(device.platform_index);
-    target.label =
-        fmt::format("OpenCL on platformId {} and gpu {}", device.platform_index, device.device_index);
-  }
+  return gpu_target(session, platform, platform, options);
+}
+
+Target find_fast_target(const Session& session, const PlatformOptions& options) {
+  Target target = gpu_target(session, "CUDA", fast::kPlatformName, options);
+  target.identity.fast_path = true;
   return target;
+}
+
+std::string kernels_of(const coreapi::Opened& identity) {
+  return identity.fast_path ? "fast" : "stock";
 }
 
 std::string remedy_for_error(const Session& session, const std::string& platform, std::string_view error) {

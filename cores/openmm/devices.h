@@ -60,6 +60,12 @@ std::vector<std::string> platform_order(const Session& session);
 /// Finds the launch's device through the platform's driver and loads the plugin, or throws Unavailable.
 Target find_target(const Session& session, const std::string& platform, const PlatformOptions& options);
 
+/// The same for CUDA on the fast path.
+Target find_fast_target(const Session& session, const PlatformOptions& options);
+
+/// "fast" or "stock", as checkpoints and results name the kernels.
+std::string kernels_of(const coreapi::Opened& identity);
+
 /// What a volunteer can do about an error from OpenMM on that platform.
 std::string remedy_for_error(const Session& session, const std::string& platform, std::string_view error);
 

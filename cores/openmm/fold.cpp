@@ -12,7 +12,10 @@ using coreapi::Phase;
 class Fold {
  public:
   Fold(const Session& session, Unit& unit)
-      : session_(session), unit_(unit), store_(session.work_folder(), unit.fingerprint, session.journal) {}
+      : session_(session),
+        unit_(unit),
+        store_(session.work_folder(), unit.fingerprint, session.journal),
+        fast_path_(FastPathRecord::of_unit(session)) {}
 
   Ending run() {
     std::optional<Checkpoint> checkpoint = store_.load_tested();
@@ -26,10 +29,11 @@ class Fold {
     model_ = load_model(session_, unit_);
     tester_.emplace(*model_, Tolerances{unit_.settings.force_tolerance, unit_.settings.energy_tolerance});
     if (untested && untested->step() > reached_) {
+      const bool made_fast = untested->provenance.is_fast();
       try {
         checkpoint = promote(std::move(*untested));
       } catch (const BadState& failure) {
-        if (Ending ending = count_failure(failure); ending.verdict.outcome == Outcome::kUnstable) {
+        if (Ending ending = count_failure(failure, made_fast); ending.verdict.outcome == Outcome::kUnstable) {
           return ending;
         }
       }
@@ -67,19 +71,20 @@ class Fold {
     }
     std::unique_ptr<Simulation> simulation;
     try {
-      simulation = start_simulation(session_, unit_, *model_, start, *tester_);
+      simulation = start_simulation(session_, unit_, *model_, start, *tester_, fast_path_);
     } catch (const BadState& failure) {
       if (start.step == 0) {
         throw_bad_unit(failure.what());
       }
-      return count_failure(failure);
+      return count_failure(failure, false);
     }
     start = {};
+    const bool is_fast = simulation->identity().fast_path;
     std::optional<Checkpoint> last;
     try {
       last = step_to_the_end(simulation);
     } catch (const BadState& failure) {
-      return count_failure(failure);
+      return count_failure(failure, is_fast);
     }
     return finish(*last);
   }
@@ -90,13 +95,15 @@ class Fold {
     model_->set_seed(derive_seed(unit_, fmt::format("dynamics {} {}", start.step, failures)));
     if (failures > 0 && start.checkpoint) {
       const Snapshot& saved = *start.checkpoint->snapshot;
-      start.checkpoint->snapshot = std::make_shared<const Snapshot>(Snapshot{saved.state, saved.integrator});
+      start.checkpoint->snapshot = std::make_shared<const Snapshot>(
+          Snapshot{saved.state, saved.integrator, saved.variables, saved.pme});
     }
   }
 
   /// Returns the last checkpoint, tested. If the client stops the core first, the process ends here.
   std::optional<Checkpoint> step_to_the_end(std::unique_ptr<Simulation>& simulation) {
     Outputs outputs(session_, unit_.settings, model_->system(), simulation->molecules(), simulation->step());
+    outputs.begin_stretch(simulation->step(), simulation->identity());
     Recorder recorder(session_, unit_.settings, model_->system(), outputs, store_, *tester_);
     const bool finished = run_steps(session_, unit_, *model_, *simulation, outputs, recorder);
     const std::int64_t step = simulation->step();
@@ -107,6 +114,7 @@ class Fold {
     // the tester's.
     if (!is_host_platform(simulation->identity().platform)) {
       simulation.reset();
+      fast_path_.leave();
     }
     recorder.wait_for_disk();
     if (!finished) {
@@ -125,7 +133,7 @@ class Fold {
     return make_ending(Outcome::kFinished);
   }
 
-  Ending count_failure(const BadState& failure) {
+  Ending count_failure(const BadState& failure, bool on_fast_path) {
     session_.journal.say("An exception occurred at step {}: {}", failure.step(), failure.what());
     store_.discard_untested();
     const std::string reason =
@@ -133,6 +141,9 @@ class Fold {
     if (session_.launch.shared) {
       session_.journal.say("The GPU was shared, so this spends no retry");
       return make_ending(Outcome::kRestart, reason);
+    }
+    if (on_fast_path) {
+      return give_up_fast_path(session_, fast_path_, failure);
     }
     const int failures = store_.add_failure(failure.step());
     if (failures <= unit_.settings.max_retries) {
@@ -149,6 +160,7 @@ class Fold {
   const Session& session_;
   Unit& unit_;
   CheckpointStore store_;
+  FastPathRecord fast_path_;
   std::unique_ptr<Model> model_;
   std::optional<StateTester> tester_;
   /// The step that this launch starts from.

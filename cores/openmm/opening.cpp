@@ -5,6 +5,7 @@
 #include "pleat/base/text.h"
 #include "pleat/coreapi/exit_code.h"
 
+#include "fastpath/support.h"
 #include "plugins.h"
 
 namespace pleat::core {
@@ -25,8 +26,13 @@ struct Failure {
 class Opener {
  public:
   Opener(const Session& session, const Model& model, const PlatformOptions& options, StateTester& tester,
-         const Proof& prove)
-      : session_(session), model_(model), options_(options), tester_(tester), prove_(prove) {}
+         const Proof& prove, const FastPathChoice* fast_path)
+      : session_(session),
+        model_(model),
+        options_(options),
+        tester_(tester),
+        prove_(prove),
+        fast_path_(fast_path) {}
 
   std::unique_ptr<Simulation> open() {
     Journal& journal = session_.journal;
@@ -36,8 +42,10 @@ class Opener {
         journal.say("No GPU can be used, so this runs on the CPU, which is far slower");
       }
       journal.say("Attempting to create {} context:", platform);
-      Attempt attempt =
-          try_platform(platform, [&](Simulation& simulation) { prove_(simulation, Judge::kQuick); });
+      Attempt attempt = platform == "CUDA" && fast_path_ != nullptr ? try_fast_path() : Attempt{};
+      if (!attempt.simulation) {
+        attempt = try_platform(platform, [&](Simulation& simulation) { prove_(simulation, Judge::kQuick); });
+      }
       if (attempt.simulation) {
         announce(attempt);
         return std::move(attempt.simulation);
@@ -58,6 +66,33 @@ class Opener {
     std::string label;
     Failure failure;
   };
+
+  Attempt try_fast_path() {
+    std::optional<std::string> obstacle = fast_path_->obstacle;
+    std::unique_ptr<Simulation> simulation;
+    try {
+      if (!obstacle) {
+        fast::check_kinds(model_.system(), *model_.make_integrator());
+        const Target target = find_fast_target(session_, options_);
+        fast_path_->record.enter(fast_path_->step);
+        simulation = std::make_unique<Simulation>(model_, target);
+        prove_(*simulation, Judge::kQuick);
+        return {std::move(simulation), target.label};
+      }
+    } catch (const BadState& failure) {
+      if (simulation) {
+        throw Fault(give_up_fast_path(session_, fast_path_->record, failure));
+      }
+      obstacle = failure.what();
+    } catch (const fast::Unsupported& error) {
+      obstacle = error.what();
+    } catch (const Unavailable& error) {
+      obstacle = error.what();
+    }
+    fast_path_->record.leave();
+    session_.journal.say("  Not using the fast path: {}", printable(*obstacle, 600));
+    return {};
+  }
 
   Attempt try_platform(const std::string& platform, const std::function<void(Simulation&)>& exercise) {
     Trouble trouble = Trouble::kNoContext;
@@ -92,6 +127,7 @@ class Opener {
     session_.journal.say("  Device: {}{}{}, {} precision", opened.device_name,
                          opened.pci.empty() ? "" : ", PCI " + opened.pci,
                          opened.uuid.empty() ? "" : ", UUID " + opened.uuid, opened.precision);
+    session_.journal.say("  Kernels: {}", opened.fast_path ? "Pleat's fast path" : "OpenMM's own");
     session_.client.report(opened);
   }
 
@@ -144,6 +180,7 @@ class Opener {
   const PlatformOptions& options_;
   StateTester& tester_;
   const Proof& prove_;
+  const FastPathChoice* fast_path_;
   std::vector<Failure> failures_;
 };
 
@@ -151,8 +188,8 @@ class Opener {
 
 std::unique_ptr<Simulation> open_simulation(const Session& session, const Model& model,
                                             const PlatformOptions& options, StateTester& tester,
-                                            const Proof& prove) {
-  return Opener(session, model, options, tester, prove).open();
+                                            const Proof& prove, const FastPathChoice* fast_path) {
+  return Opener(session, model, options, tester, prove, fast_path).open();
 }
 
 }  // namespace pleat::core

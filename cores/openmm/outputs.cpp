@@ -6,6 +6,7 @@
 #include "pleat/archive/compression.h"
 #include "pleat/unitfile/result.h"
 
+#include "devices.h"
 #include "frame_formats.h"
 
 namespace pleat::core {
@@ -36,7 +37,7 @@ std::int64_t next_due(std::int64_t step, std::int64_t interval) {
 }
 
 std::vector<std::string> output_names(const unitfile::Settings& settings) {
-  return {unitfile::kXtcFile, unitfile::kTrrFile, settings.globals_file};
+  return {unitfile::kXtcFile, unitfile::kTrrFile, settings.globals_file, unitfile::kStretchesFile};
 }
 
 Outputs::Outputs(const Session& session, const unitfile::Settings& settings, const OpenMM::System& system,
@@ -46,6 +47,8 @@ Outputs::Outputs(const Session& session, const unitfile::Settings& settings, con
 Outputs::Outputs(const Session& session, const unitfile::Settings& settings, const OpenMM::System& system,
                  const Topology& topology, std::int64_t start_step)
     : settings_(settings),
+      stretches_path_(session.work_folder() / unitfile::kStretchesFile),
+      stretches_(stretches_path_),
       viewer_(session.folder(), topology, system.usesPeriodicBoundaryConditions(), settings, start_step) {
   const fs::path folder = session.work_folder();
   if (settings.xtc_interval > 0) {
@@ -81,6 +84,15 @@ int Outputs::needs(std::int64_t step) const {
   return types;
 }
 
+void Outputs::begin_stretch(std::int64_t step, const coreapi::Opened& identity) {
+  const std::string way =
+      fmt::format(",{},{},{}\n", kernels_of(identity), identity.platform, identity.precision);
+  if (!read_file(stretches_path_).ends_with(way)) {
+    stretches_->write(fmt::format(
+        "{}{}{}", stretches_->empty() ? "after_step,kernels,platform,precision\n" : "", step, way));
+  }
+}
+
 void Outputs::write(const Frame& frame) {
   const State& state = frame.state;
   const std::int64_t step = state.getStepCount();
@@ -102,7 +114,7 @@ void Outputs::write(const Frame& frame) {
 
 std::vector<OutputMark> Outputs::mark() {
   std::vector<OutputMark> marks;
-  for (std::optional<TrackedFile>* file : {&xtc_, &trr_, &globals_}) {
+  for (std::optional<TrackedFile>* file : {&xtc_, &trr_, &globals_, &stretches_}) {
     if (*file) {
       marks.push_back((*file)->mark());
     }

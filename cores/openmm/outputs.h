@@ -35,6 +35,8 @@ class Outputs {
   /// The flags of OpenMM::State that the frame at `step` needs; 0 if nothing is due.
   int needs(std::int64_t step) const;
 
+  /// Notes how the steps after `step` are made, unless those before were made in the same way.
+  void begin_stretch(std::int64_t step, const coreapi::Opened& identity);
   void write(const Frame& frame);
   /// Makes the files durable and says how far they have come.
   std::vector<OutputMark> mark();
@@ -49,6 +51,8 @@ class Outputs {
   std::optional<TrackedFile> xtc_;
   std::optional<TrackedFile> trr_;
   std::optional<TrackedFile> globals_;
+  fs::path stretches_path_;
+  std::optional<TrackedFile> stretches_;
   Viewer viewer_;
 };
 

@@ -46,6 +46,16 @@ std::vector<fs::path> toolkit_roots() {
   return roots;
 }
 
+/// NVRTC opens them by bare name when it first compiles, and only some builds of it look beside themselves.
+void load_nvrtc_builtins(const fs::path& folder) {
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    if (entry.path().filename().string().starts_with("libnvrtc-builtins.so.")) {
+      dlopen(entry.path().c_str(), RTLD_LAZY);
+    }
+  }
+}
+
 /// Opens one library from a toolkit that is not on the loader's path. Adding the toolkit's folder to that
 /// path would also put its OpenCL loader, and in a conda prefix its libstdc++, ahead of the host's.
 bool load_from_toolkit(const std::string& library) {
@@ -57,13 +67,8 @@ bool load_from_toolkit(const std::string& library) {
       if (dlopen((root / folder / library).c_str(), RTLD_LAZY) == nullptr) {
         continue;
       }
-      // NVRTC opens its builtins by bare name when it first compiles.
-      std::error_code ignored;
-      for (const fs::directory_entry& entry : fs::directory_iterator(root / folder, ignored)) {
-        if (library.starts_with("libnvrtc") &&
-            entry.path().filename().string().starts_with("libnvrtc-builtins.so.")) {
-          dlopen(entry.path().c_str(), RTLD_LAZY);
-        }
+      if (library.starts_with("libnvrtc")) {
+        load_nvrtc_builtins(root / folder);
       }
       return true;
     }
@@ -123,6 +128,9 @@ void load_host_plugins(const fs::path& home) {
 
 OpenMM::Platform& load_platform(const fs::path& home, const std::string& name) {
   if (find_platform(name) == nullptr) {
+    if (name.ends_with("CUDA")) {
+      load_nvrtc_builtins(home / "lib");
+    }
     load_plugin(plugin_file(home, name));
     if (find_platform(name) == nullptr) {
       throw Unavailable(fmt::format("OpenMM finds nothing to run {} on", name), "Run 'pleatctl doctor'");

@@ -25,7 +25,7 @@ void test_checkpoint(const Session& session, const unitfile::Settings& settings,
     check_plausible(system, state);
     return;
   }
-  const Deviation deviation = tester.test(state);
+  const Deviation deviation = tester.test(*checkpoint.snapshot);
   session.journal.note(
       "State tests passed at step {}: potential energy {:.10g}, kinetic energy {:.10g}, force RMSE "
       "{:.4g}, energy error {:.4g}",

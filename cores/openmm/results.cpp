@@ -24,7 +24,8 @@ ResultSummary summarize(const Unit& unit, ResultStatus status, const OpenMM::Sta
           .platform = provenance.platform,
           .device = provenance.device,
           .precision = provenance.precision,
-          .ns_per_day = provenance.ns_per_day};
+          .ns_per_day = provenance.ns_per_day,
+          .kernels = provenance.kernels};
 }
 
 /// Those of the files that hold something.

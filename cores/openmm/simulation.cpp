@@ -18,10 +18,11 @@ using OpenMM::State;
 std::string native_tag(const Target& target) {
   const coreapi::Opened& identity = target.identity;
   const auto threads = target.properties.find("Threads");
-  return join(
-      {identity.platform, identity.device_name, identity.uuid, identity.pci, identity.precision,
-       threads == target.properties.end() ? "" : threads->second, OpenMM::Platform::getOpenMMVersion()},
-      "|");
+  return join({identity.platform, identity.device_name, identity.uuid, identity.pci, identity.precision,
+               threads == target.properties.end() ? "" : threads->second,
+               OpenMM::Platform::getOpenMMVersion()},
+              "|") +
+         (identity.fast_path ? "|fast" : "");
 }
 
 class IterationReporter : public OpenMM::MinimizationReporter {
@@ -125,9 +126,11 @@ void Simulation::advance(int steps) {
 }
 
 void Simulation::wait_for_device() {
-  // With a neighbour list, which every periodic system has, each step already waits for the size of that
-  // list.
-  if (!context_->getSystem().usesPeriodicBoundaryConditions()) {
+  // With a neighbour list, which every periodic system has, each of OpenMM's steps already waits for the size
+  // of that list. The fast path waits when it is asked for the box.
+  if (identity().fast_path) {
+    state(0);
+  } else if (!context_->getSystem().usesPeriodicBoundaryConditions()) {
     state(State::Positions);
   }
 }
@@ -171,10 +174,8 @@ Snapshot Simulation::snapshot(Native native) {
   }
   Snapshot snapshot{.state = state(State::Positions | State::Velocities | State::Forces | State::Energy |
                                    State::Parameters)};
-  // A State shows its integrator parameters only to its serialiser.
-  const State variables = state(State::IntegratorParameters);
-  snapshot.integrator = std::move(
-      OpenMM::SerializationNode().createChildNode("State", &variables).getChildNode("IntegratorParameters"));
+  snapshot.pme = guarded([&] { return pme_setup_of(*context_); });
+  copy_integrator(snapshot);
   if (keep_stream) {
     guarded([&] { context_->loadCheckpoint(before); });
   }
@@ -185,6 +186,29 @@ Snapshot Simulation::snapshot(Native native) {
     snapshot.native = native_checkpoint();
   }
   return snapshot;
+}
+
+void Simulation::copy_integrator(Snapshot& snapshot) {
+  const auto* custom = dynamic_cast<const OpenMM::CustomIntegrator*>(integrator_.get());
+  if (custom == nullptr) {
+    // A State shows its integrator parameters only to its serialiser.
+    const State variables = state(State::IntegratorParameters);
+    snapshot.integrator = std::move(OpenMM::SerializationNode()
+                                        .createChildNode("State", &variables)
+                                        .getChildNode("IntegratorParameters"));
+    return;
+  }
+  snapshot.integrator.setName("IntegratorParameters");
+  OpenMM::SerializationNode& globals =
+      snapshot.integrator.setIntProperty("version", 1).createChildNode("GlobalVariables");
+  for (const auto& [name, value] : integrator_globals()) {
+    globals.setDoubleProperty(name, value);
+  }
+  snapshot.integrator.createChildNode("PerDofVariables");
+  for (int i = 0; i < custom->getNumPerDofVariables(); ++i) {
+    PerDofVariable& variable = snapshot.variables.emplace_back(custom->getPerDofVariableName(i));
+    guarded([&] { custom->getPerDofVariable(i, variable.values); });
+  }
 }
 
 std::string Simulation::native_checkpoint() {

@@ -61,6 +61,7 @@ class Simulation {
  private:
   template <typename Call>
   auto guarded(Call call);
+  void copy_integrator(Snapshot& snapshot);
   std::string native_checkpoint();
 
   Target target_;

@@ -74,6 +74,7 @@ def stage(options: argparse.Namespace) -> None:
 
     place(options.launcher, folder / f"FahCore_{CORE_TYPE:02x}", options.strip)
     place(options.program, folder / "libexec/pleat-core", options.strip)
+    place(options.fast_path, folder / "lib/plugins/libOpenMMPleatCUDA.so", options.strip)
     for name in LIBRARIES + [f"plugins/libOpenMM{plugin}.so" for plugin in PLUGINS]:
         place(prefix / "lib" / name, folder / "lib" / name, options.strip)
     for name in RUNTIMES:
@@ -124,7 +125,7 @@ def main() -> None:
     commands = parser.add_subparsers(required=True)
     staging = commands.add_parser("stage")
     staging.set_defaults(run=stage)
-    for name in ("folder", "--prefix", "--launcher", "--program"):
+    for name in ("folder", "--prefix", "--launcher", "--program", "--fast-path"):
         staging.add_argument(name, type=Path)
     for name in ("--version", "--variant", "--strip"):
         staging.add_argument(name)

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pleat/unitfile/result.h"
+
 #include "outputs.h"
 #include "tuning.h"
 
@@ -24,6 +26,10 @@ void rewind_outputs(const fs::path& folder, const Unit& unit, const std::optiona
   if (checkpoint) {
     for (const OutputMark& mark : checkpoint->outputs) {
       OutputFile(folder / mark.name).truncate(mark.length);
+    }
+    // A checkpoint of format 1 came before any stretch was noted.
+    if (std::ranges::count(checkpoint->outputs, unitfile::kStretchesFile, &OutputMark::name) == 0) {
+      fs::remove(folder / unitfile::kStretchesFile);
     }
     return;
   }
@@ -48,20 +54,21 @@ class StartProof {
     load(simulation);
     session_.client.enter(Phase::kTesting);
     const Snapshot initial = simulation.snapshot();
-    const Deviation deviation = tester_.test(initial.state, judge);
+    const Deviation deviation = tester_.test(initial, judge);
     if (start_.step == 0 && !minimizes()) {
       compare_with_stored(initial.state);
     }
     session_.client.count_activity();
     if (needs_trial(simulation)) {
       simulation.advance(static_cast<int>(std::min(kTrialSteps, unit_.settings.steps - start_.step)));
-      tester_.test(simulation.snapshot().state, judge);
+      tester_.test(simulation.snapshot(Simulation::Native::kWithout), judge);
       simulation.restore(initial);
     }
     session_.journal.say("  Initial potential energy: {:.10g} kJ/mol", initial.state.getPotentialEnergy());
     session_.journal.say("  Initial kinetic energy: {:.10g} kJ/mol", initial.state.getKineticEnergy());
-    session_.journal.note("  Against the host: force RMSE {:.4g} kJ/mol/nm, energy error {:.4g} kJ/mol",
-                          deviation.force_rmse, deviation.potential_energy);
+    session_.journal.note(
+        "  Against the host: force RMSE {:.4g} kJ/mol/nm, energy error {:.4g} kJ/mol, on {}",
+        deviation.force_rmse, deviation.potential_energy, deviation.platform);
   }
 
  private:
@@ -74,8 +81,9 @@ class StartProof {
   void load(Simulation& simulation) const {
     if (start_.checkpoint) {
       const bool native = simulation.restore(*start_.checkpoint->snapshot);
-      session_.journal.say("  Resuming at step {} from the {} checkpoint made on {}", start_.step,
-                           native ? "native" : "portable", start_.checkpoint->provenance.platform);
+      session_.journal.say("  Resuming at step {} from the {} checkpoint made on {}{}", start_.step,
+                           native ? "native" : "portable", start_.checkpoint->provenance.platform,
+                           start_.checkpoint->provenance.is_fast() ? " by the fast path" : "");
       return;
     }
     simulation.set_state(start_.state, start_.step);
@@ -108,6 +116,15 @@ class StartProof {
   }
 
   void minimize(Simulation& simulation) const {
+    if (simulation.identity().fast_path) {
+      // Only OpenMM's own kernels have a minimiser.
+      Simulation stock(model_, find_target(session_, "CUDA", {unit_.settings.precision}));
+      stock.set_state(start_.state, 0);
+      stock.place_virtual_sites();
+      minimize(stock);
+      simulation.set_state(stock.state(State::Positions), 0);
+      return;
+    }
     const unitfile::Minimization& settings = unit_.settings.minimization;
     session_.client.enter(Phase::kMinimizing);
     session_.journal.say("  Minimizing the energy to a tolerance of {} kJ/mol/nm", settings.tolerance);
@@ -178,11 +195,15 @@ Start prepare_start(const Session& session, const Unit& unit, int atoms,
 }
 
 std::unique_ptr<Simulation> start_simulation(const Session& session, const Unit& unit, const Model& model,
-                                             const Start& start, StateTester& tester) {
+                                             const Start& start, StateTester& tester,
+                                             FastPathRecord& fast_path) {
   const PlatformOptions options{unit.settings.precision, [&](const coreapi::Opened& device) {
                                   return TuningMemory(session, unit, device).tuning();
                                 }};
-  return open_simulation(session, model, options, tester, StartProof(session, unit, model, start, tester));
+  const FastPathChoice choice =
+      choose_fast_path(session, fast_path, start.step, unit.settings.disable_fast_path);
+  return open_simulation(session, model, options, tester, StartProof(session, unit, model, start, tester),
+                         &choice);
 }
 
 }  // namespace pleat::core

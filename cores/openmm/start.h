@@ -24,6 +24,7 @@ Start prepare_start(const Session& session, const Unit& unit, int atoms,
 /// Opens a platform that passes the state tests at the start and, on a GPU, after some trial steps, which are
 /// then undone. Throws as open_simulation() does.
 std::unique_ptr<Simulation> start_simulation(const Session& session, const Unit& unit, const Model& model,
-                                             const Start& start, StateTester& tester);
+                                             const Start& start, StateTester& tester,
+                                             FastPathRecord& fast_path);
 
 }  // namespace pleat::core

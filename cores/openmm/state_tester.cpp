@@ -11,6 +11,7 @@
 #include "pleat/base/text.h"
 
 #include "fault.h"
+#include "host_pair_table.h"
 #include "plugins.h"
 
 namespace pleat::core {
@@ -57,9 +58,9 @@ void check_moving(const OpenMM::System& system, const State& state) {
 }
 
 /// A system without constraints, which can take half a minute to set up and do not change the forces, and
-/// without barostats and thermostats, which would reseed a generator that all contexts share. It borrows the
+/// without barostats and thermostats, which would reseed a generator that all contexts share. It borrows most
 /// forces, since copying them takes seconds; a System deletes what it holds, so this one is never destroyed.
-const OpenMM::System& borrow_forces(const OpenMM::System& whole) {
+const OpenMM::System& borrow_forces(const OpenMM::System& whole, const PmeSetup& pme, Judge judge) {
   auto& part = *new OpenMM::System();
   Vec3 a, b, c;
   whole.getDefaultPeriodicBoxVectors(a, b, c);
@@ -72,9 +73,16 @@ const OpenMM::System& borrow_forces(const OpenMM::System& whole) {
       part.setVirtualSite(atom, const_cast<OpenMM::VirtualSite*>(&whole.getVirtualSite(atom)));
     }
   }
-  for (int i = 0; i < whole.getNumForces(); ++i) {
-    if (!only_acts_between_steps(whole.getForce(i))) {
-      part.addForce(const_cast<OpenMM::Force*>(&whole.getForce(i)));
+  for (int i = 0, grids = 0; i < whole.getNumForces(); ++i) {
+    const OpenMM::Force& force = whole.getForce(i);
+    if (const OpenMM::NonbondedForce* nonbonded = with_pme(force)) {
+      auto* pinned = new OpenMM::NonbondedForce(*nonbonded);
+      part.addForce(pinned);
+      pin_pme(*pinned, pme, grids++);
+    } else if (auto quicker = judge == Judge::kQuick ? quicken_pair_table(force) : nullptr) {
+      part.addForce(quicker.release());
+    } else if (!only_acts_between_steps(force)) {
+      part.addForce(const_cast<OpenMM::Force*>(&force));
     }
   }
   return part;
@@ -129,8 +137,8 @@ bool constrain_velocities(const OpenMM::System& system, const std::vector<Vec3>&
 double force_rmse(const std::vector<Vec3>& left, const std::vector<Vec3>& right) {
   double sum = 0;
   for (std::size_t atom = 0; atom < left.size(); ++atom) {
-    const double difference = std::sqrt(left[atom].dot(left[atom])) - std::sqrt(right[atom].dot(right[atom]));
-    sum += difference * difference;
+    const Vec3 difference = left[atom] - right[atom];
+    sum += difference.dot(difference);
   }
   return std::sqrt(sum / static_cast<double>(left.size()));
 }
@@ -155,9 +163,14 @@ void check_plausible(const OpenMM::System& system, const State& state) {
 
 class StateTester::Evaluator {
  public:
-  Evaluator(const OpenMM::System& system, OpenMM::Platform& platform,
-            const std::map<std::string, std::string>& properties)
-      : context_(system, integrator_, platform, properties) {}
+  Evaluator(const OpenMM::System& system, const PmeSetup& pme, Judge judge)
+      : pme_(pme),
+        context_(borrow_forces(system, pme, judge), integrator_,
+                 *find_platform(judge == Judge::kQuick ? "CPU" : "Reference"),
+                 judge == Judge::kQuick ? Properties{{"Threads", "1"}} : Properties{}) {}
+
+  const PmeSetup& pme() const { return pme_; }
+  const std::string& platform() const { return context_.getPlatform().getName(); }
 
   State evaluate(const State& state) {
     Vec3 a, b, c;
@@ -173,6 +186,9 @@ class StateTester::Evaluator {
   }
 
  private:
+  using Properties = std::map<std::string, std::string>;
+
+  PmeSetup pme_;
   OpenMM::VerletIntegrator integrator_{0.001};
   OpenMM::Context context_;
 };
@@ -180,19 +196,17 @@ class StateTester::Evaluator {
 StateTester::StateTester(const Model& model, Tolerances tolerances)
     : system_(model.system()),
       tolerances_(tolerances),
-      velocity_shift_ps_(velocity_shift_ps(*model.make_integrator())),
-      forces_only_(borrow_forces(system_)) {
-  preparing_ = std::async(std::launch::async, [this, platform = find_platform("CPU")] {
-    try {
-      if (platform != nullptr) {
-        cpu_ = std::make_unique<Evaluator>(forces_only_, *platform,
-                                           std::map<std::string, std::string>{{"Threads", "1"}});
-      }
-    } catch (const OpenMM::OpenMMException&) {
-      // Reference then does the work, or reports the same error.
-      cpu_ = nullptr;
-    }
-  });
+      velocity_shift_ps_(velocity_shift_ps(*model.make_integrator())) {
+  preparing_ = std::async(std::launch::async, [this] { prepare_cpu(likely_pme_setup(system_)); });
+}
+
+void StateTester::prepare_cpu(const PmeSetup& pme) {
+  try {
+    cpu_ = nullptr;
+    cpu_ = std::make_unique<Evaluator>(system_, pme, Judge::kQuick);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // Reference then does the work, or reports the same error.
+  }
 }
 
 StateTester::~StateTester() = default;
@@ -203,9 +217,13 @@ void StateTester::wait_until_ready() {
   }
 }
 
-Deviation StateTester::test(const State& state, Judge judge) {
+Deviation StateTester::test(const Snapshot& snapshot, Judge judge) {
+  const State& state = snapshot.state;
   check_plausible(system_, state);
   wait_until_ready();
+  if (cpu_ && judge == Judge::kQuick && cpu_->pme() != snapshot.pme) {
+    prepare_cpu(snapshot.pme);
+  }
   if (cpu_ && judge == Judge::kQuick) {
     try {
       return compare(state, *cpu_);
@@ -215,9 +233,8 @@ Deviation StateTester::test(const State& state, Judge judge) {
     }
   }
   try {
-    if (!reference_) {
-      reference_ = std::make_unique<Evaluator>(forces_only_, *find_platform("Reference"),
-                                               std::map<std::string, std::string>{});
+    if (!reference_ || reference_->pme() != snapshot.pme) {
+      reference_ = std::make_unique<Evaluator>(system_, snapshot.pme, Judge::kReference);
     }
   } catch (const OpenMM::OpenMMException& error) {
     throw BadState(state.getStepCount(), printable(error.what(), 500));
@@ -233,7 +250,8 @@ Deviation StateTester::compare(const State& state, Evaluator& evaluator) const {
     throw BadState(state.getStepCount(), printable(error.what(), 500));
   }
   const Deviation deviation{force_rmse(host.getForces(), state.getForces()),
-                            std::abs(host.getPotentialEnergy() - state.getPotentialEnergy())};
+                            std::abs(host.getPotentialEnergy() - state.getPotentialEnergy()),
+                            evaluator.platform()};
   const auto require = [&](double error, double tolerance, std::string_view what, std::string_view joint) {
     if (!(error <= tolerance)) {
       throw WrongAnswer(state.getStepCount(),

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "model.h"
+#include "snapshot.h"
 
 namespace pleat::core {
 
@@ -21,6 +22,8 @@ struct Tolerances {
 struct Deviation {
   double force_rmse = 0;
   double potential_energy = 0;
+  /// The platform that the host computed with.
+  std::string platform;
 };
 
 /// Which platform recomputes the state.
@@ -30,7 +33,7 @@ enum class Judge {
   kReference,
 };
 
-/// The root mean square, over atoms, of the difference in the force's magnitude.
+/// The root mean square, over atoms, of the length of the difference between the two forces.
 double force_rmse(const std::vector<OpenMM::Vec3>& left, const std::vector<OpenMM::Vec3>& right);
 
 /// Throws a BadState if a value is not finite or is absurdly large. Checks only what the state holds.
@@ -46,13 +49,14 @@ class StateTester {
   /// OpenMM cannot make two CPU contexts at once, so call this before making another.
   void wait_until_ready();
 
-  /// The state needs positions, velocities, forces, energies and parameters. Throws a BadState, which is a
-  /// WrongAnswer if the state is plausible.
-  Deviation test(const OpenMM::State& state, Judge judge = Judge::kQuick);
+  /// The host computes with the snapshot's PME parameters. Throws a BadState, which is a WrongAnswer if the
+  /// state is plausible.
+  Deviation test(const Snapshot& snapshot, Judge judge = Judge::kQuick);
 
  private:
   class Evaluator;
 
+  void prepare_cpu(const PmeSetup& pme);
   Deviation compare(const OpenMM::State& state, Evaluator& evaluator) const;
   std::optional<double> kinetic_energy(const OpenMM::State& state) const;
 
@@ -60,7 +64,6 @@ class StateTester {
   Tolerances tolerances_;
   /// The time by which the integrator moves velocities before it sums their energy; nothing if not known.
   std::optional<double> velocity_shift_ps_;
-  const OpenMM::System& forces_only_;
   std::unique_ptr<Evaluator> cpu_;
   std::unique_ptr<Evaluator> reference_;
   std::future<void> preparing_;

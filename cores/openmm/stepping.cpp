@@ -166,7 +166,8 @@ class Stepper {
     Snapshot snapshot = timed(on_snapshots_, [&] { return simulation_.snapshot(native); });
     native_bytes_ = std::max(native_bytes_, snapshot.native.size());
     const coreapi::Opened& identity = simulation_.identity();
-    const Provenance made{identity.platform, identity.device_name, identity.precision, average_.ns_per_day()};
+    const Provenance made{identity.platform, identity.device_name, identity.precision, average_.ns_per_day(),
+                          kernels_of(identity)};
     timed(on_disk_, [&] { recorder_.save(std::move(snapshot), made, haste); });
   }
 

@@ -31,7 +31,7 @@ bool fits(std::size_t contexts, int atoms, std::uint64_t memory_bytes) {
 Trial::Trial(const Session& session, const Unit& unit, const Model& model, Simulation& simulation)
     : session_(session), simulation_(simulation), memory_(session, unit, simulation.identity()) {
   const Target& target = simulation.target();
-  if (is_host_platform(target.identity.platform)) {
+  if (is_host_platform(target.identity.platform) || target.identity.fast_path) {
     return;
   }
   const std::vector<Tuning> rivals = memory_.rivals();

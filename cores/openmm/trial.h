@@ -16,7 +16,8 @@ class Trial {
  public:
   using Seconds = std::chrono::duration<double>;
 
-  /// It does nothing if the answer is known, or the unit is too short or too large, or shares its GPU.
+  /// It does nothing on the fast path, or if the answer is known, or the unit is too short or too large, or
+  /// shares its GPU.
   Trial(const Session& session, const Unit& unit, const Model& model, Simulation& simulation);
   Trial(const Trial&) = delete;
   Trial& operator=(const Trial&) = delete;

@@ -1,5 +1,5 @@
-# What `cmake --install` installs. The components client and server are the two Debian packages. pleatctl finds the
-# core and the demo relative to itself, so the folders are fixed rather than taken from GNUInstallDirs.
+# What `cmake --install` installs. The components client, server and cuda-core are the Debian packages. pleatctl finds
+# the core and the demo relative to itself, so the folders are fixed rather than taken from GNUInstallDirs.
 set(packaging ${PROJECT_SOURCE_DIR}/packaging)
 
 # A unit names its programs in full, and the prefix may be chosen as late as `cmake --install --prefix`.
@@ -75,5 +75,7 @@ if(PLEAT_BUILD_CORE)
   install(DIRECTORY ${core} DESTINATION lib/pleat/cores USE_SOURCE_PERMISSIONS COMPONENT server)
   install(FILES ${core}.tar.bz2 DESTINATION lib/pleat/cores COMPONENT server)
   install(DIRECTORY ${PROJECT_BINARY_DIR}/demo DESTINATION share/pleat COMPONENT server)
-  add_dependencies(package-inputs core-slim demo-inputs)
+  install(FILES ${PROJECT_BINARY_DIR}/cores/pleat-core-${PROJECT_VERSION}-cuda13.tar.bz2 DESTINATION lib/pleat/cores
+          COMPONENT cuda-core EXCLUDE_FROM_ALL)
+  add_dependencies(package-inputs core-slim core-cuda13 demo-inputs)
 endif()

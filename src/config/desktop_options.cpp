@@ -254,6 +254,7 @@ std::vector<Option> desktop_options() {
     checked({"active-usage", kInteger, kSlot, "100", "A lower percentage for while someone is at the machine", "", 1, 100}, check_percent),
     checked({"max-temperature", kInteger, kSlot, "0", "Degrees Celsius that a GPU is held to; 0 for no limit", "", 0, 110}, check_temperature),
     {"blocking-sync", kChoice, kSlot, "auto", "Make a core sleep while it waits for the GPU; auto does on laptops and where processors are few", "auto true false"},
+    {"fast-path", kBool, kSlot, "true", "Fold on CUDA with Pleat's own kernels where a unit allows; false for OpenMM's alone"},
     checked({"schedule", kText, kSlot, "", "When to fold, in local time, such as Mon-Fri 22:00-07:00; Sat,Sun"}, check_schedule),
     checked({"pause-while-running", kText, kSlot, "", "Programs to pause for, between commas"}, check_programs),
     {"yield-gpu", kBool, kSlot, "false", "Pause while another program keeps the slot's GPU busy"},

@@ -38,6 +38,7 @@ Json to_json(const engine::SlotStatus& slot) {
   json["retry_in_s"] = seconds(slot.retry_in);
   const coreapi::Opened opened = slot.opened.value_or(coreapi::Opened{});
   json["platform"] = opened.platform;
+  json["fast_path"] = opened.fast_path;
   json["fallbacks"] = Json::array();
   for (const coreapi::Fallback& fallback : opened.fallbacks) {
     json["fallbacks"].push_back(

@@ -107,7 +107,7 @@ void add_slot(Report& report, const engine::SlotStatus& slot) {
                   slot.state == engine::SlotState::kPaused ? "resuming" : "trying again");
   }
   if (slot.opened) {
-    report.row("Platform", slot.opened->platform);
+    report.row("Platform", slot.opened->platform + (slot.opened->fast_path ? ", on the fast path" : ""));
     for (const coreapi::Fallback& fallback : slot.opened->fallbacks) {
       report.reason("No " + fallback.platform, {fallback.reason, fallback.remedy});
     }

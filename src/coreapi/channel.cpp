@@ -38,7 +38,8 @@ Json to_json(const Progress& progress) {
           {"total_steps", progress.total_steps},
           {"checkpoint_step", progress.checkpoint_step},
           {"activity", progress.activity},
-          {"ns_per_day", progress.ns_per_day}};
+          {"ns_per_day", progress.ns_per_day},
+          {"fast_path", progress.fast_path}};
 }
 
 Json to_json(const Opened& opened) {
@@ -48,9 +49,16 @@ Json to_json(const Opened& opened) {
                          {"reason", short_text(fallback.reason)},
                          {"remedy", short_text(fallback.remedy)}});
   }
-  return {{"type", "opened"},       {"platform", opened.platform}, {"device_name", opened.device_name},
-          {"uuid", opened.uuid},    {"pci", opened.pci},           {"precision", opened.precision},
-          {"fallbacks", fallbacks}, {"atoms", opened.atoms},       {"shared", opened.shared}};
+  return {{"type", "opened"},
+          {"platform", opened.platform},
+          {"device_name", opened.device_name},
+          {"uuid", opened.uuid},
+          {"pci", opened.pci},
+          {"precision", opened.precision},
+          {"fallbacks", fallbacks},
+          {"atoms", opened.atoms},
+          {"shared", opened.shared},
+          {"fast_path", opened.fast_path}};
 }
 
 Json to_json(const Verdict& verdict) {
@@ -71,6 +79,7 @@ Opened read_opened(const Json& json) {
   }
   opened.atoms = count_at(json, "atoms");
   opened.shared = json.value("shared", false);
+  opened.fast_path = json.value("fast_path", false);
   return opened;
 }
 
@@ -82,7 +91,8 @@ std::optional<Report> read_report(const Json& json) {
                     count_at(json, "total_steps"),
                     count_at(json, "checkpoint_step"),
                     count_at(json, "activity"),
-                    std::clamp<double>(json.value("ns_per_day", 0.0), 0, kMaxCount)};
+                    std::clamp<double>(json.value("ns_per_day", 0.0), 0, kMaxCount),
+                    json.value("fast_path", false)};
   }
   if (type == "opened") {
     return read_opened(json);

@@ -142,6 +142,9 @@ std::vector<std::string> to_arguments(const Launch& launch) {
   if (launch.blocking_sync) {
     list.words.emplace_back("-blocking-sync");
   }
+  if (!launch.fast_path) {
+    list.words.emplace_back("-disable-fast-path");
+  }
   if (launch.task != Task::kFold) {
     list.words.emplace_back(launch.task == Task::kSelfTest ? "-self-test" : "-hand-back");
   }
@@ -161,6 +164,7 @@ Launch parse_arguments(const std::vector<std::string>& arguments) {
       .hold = given.has("hold"),
       .shared = given.has("shared"),
       .blocking_sync = given.has("blocking-sync"),
+      .fast_path = !given.has("disable-fast-path"),
       .inputs = given.text("inputs"),
       .platform = given.text("platform"),
       .steps = given.number<std::int64_t>("steps"),

@@ -33,7 +33,7 @@ std::string native_row(std::string_view api, const std::optional<gpuapi::Device>
                                         device->compute, device->driver, limits(*device)));
 }
 
-std::string gpu_section(const host::Gpu& gpu, const host::Plan& plan) {
+std::string gpu_section(const host::Gpu& gpu, const host::Plan& plan, bool has_core) {
   std::string text = fmt::format("\n{}  {}\n", gpu.id, gpu.name);
   text += row("Identity", fmt::format("PCI {}, UUID {}", gpu.pci.empty() ? "unknown" : gpu.pci,
                                       gpu.uuid.empty() ? "unknown" : gpu.uuid));
@@ -45,6 +45,9 @@ std::string gpu_section(const host::Gpu& gpu, const host::Plan& plan) {
   }
   text += row("Would use",
               plan.platforms.empty() ? "nothing: this card cannot fold" : join(plan.platforms, ", then "));
+  if (!has_core && gpu.cuda && !host::missing_cuda_libraries(gpu.cuda->driver).empty()) {
+    text += row("", "There is no CUDA Toolkit here, so CUDA needs the project's core to carry its libraries");
+  }
   return text + problem_rows(all_problems(gpu, plan));
 }
 
@@ -89,7 +92,7 @@ std::string to_text(const Report& report) {
   for (const host::Gpu& gpu : report.inventory.gpus) {
     const host::Plan plan = host::plan(gpu, report.core);
     ready += plan.platforms.empty() ? 0 : 1;
-    text += gpu_section(gpu, plan);
+    text += gpu_section(gpu, plan, report.core.has_value());
   }
   const std::size_t count = report.inventory.gpus.size();
   return text + (count == 0

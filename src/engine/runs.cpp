@@ -2,8 +2,8 @@
 //
 // A unit is blamed only when it fails on a device that then passes the self-test: bad memory can make even
 // sound files look broken. An exit that we asked for, a kill from outside, and anything around a sleep cost
-// it nothing. Under MPS one core's fault reaches them all, so a failure there only sends the unit to try
-// alone.
+// it nothing, and neither does a fault of the core's fast path. Under MPS one core's fault reaches them all,
+// so a failure there only sends the unit to try alone.
 #include <csignal>
 
 #include "pleat/base/log_line.h"
@@ -94,7 +94,12 @@ Ending classify(const Run& run, const CoreExited& exit) {
   if (run.disturbed || (run.stopped_at && !run.stalled)) {
     return Ending::kInterrupted;
   }
-  return run.stalled ? Ending::kCrashed : told;
+  const Ending ending = run.stalled ? Ending::kCrashed : told;
+  if (ending == Ending::kCrashed && run.progress.fast_path && run.thread_percent == 0) {
+    // A self-test turns to the fast path only when the device has passed.
+    return run.task == Task::kSelfTest ? Ending::kFinished : Ending::kInterrupted;
+  }
+  return ending;
 }
 
 Reason explain(const Run& run, const CoreExited& exit) {
@@ -239,9 +244,9 @@ void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) 
       turn.deliver(unit, Delivery::kFinished);
       break;
     case Ending::kInterrupted:
-      if (!run.stopped_at) {
+      if (!run.stopped_at || run.stalled) {
         after_interruption(turn, unit,
-                           exit.signal == SIGKILL
+                           exit.signal == SIGKILL && !run.stalled
                                ? Reason{"the core was killed from outside",
                                         "If this repeats, the machine may be short of memory"}
                                : reason);

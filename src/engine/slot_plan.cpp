@@ -205,8 +205,9 @@ void add_rules(PlannedSlot& slot, const config::Settings& settings) {
   const config::Lookup option(slot.settings.own, settings.values);
   slot.spec.rules = to_rules(option, slot.spec.type);
   slot.blocking_sync = slot.gpu ? parse_bool(option.text("blocking-sync")) : false;
-  slot.spec.launch_options = fmt::format("{} {} {}", slot.cpus, option.text("core-priority"),
-                                         slot.gpu ? option.text("blocking-sync") : "");
+  slot.fast_path = !slot.gpu || parse_bool(option.text("fast-path")).value_or(true);
+  slot.spec.launch_options = fmt::format("{} {} {} {}", slot.cpus, option.text("core-priority"),
+                                         slot.gpu ? option.text("blocking-sync") : "", slot.fast_path);
 }
 
 /// What the CPU slots and the rest of the machine leave is divided evenly among the GPUs.

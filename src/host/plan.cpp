@@ -41,6 +41,10 @@ std::vector<std::string> missing_libraries(std::vector<std::string> names,
   return names;
 }
 
+int major_version(const std::string& version) {
+  return parse_number<int>(version.substr(0, version.find('.'))).value_or(0);
+}
+
 std::optional<Problem> cuda_obstacle(const gpuapi::Device& device, const coreapi::CudaSupport& support,
                                      const io::Environment& environment) {
   if (const auto misfit = coreapi::cuda_misfit(support, device.compute, device.driver)) {
@@ -52,10 +56,8 @@ std::optional<Problem> cuda_obstacle(const gpuapi::Device& device, const coreapi
   if (support.bundled) {
     return std::nullopt;
   }
-  // cuFFT's version runs one behind the toolkit's.
-  const int major = parse_number<int>(support.min_driver.substr(0, support.min_driver.find('.'))).value_or(0);
-  const std::vector<std::string> missing = missing_libraries(
-      {fmt::format("libnvrtc.so.{}", major), fmt::format("libcufft.so.{}", major - 1)}, environment);
+  const int major = major_version(support.min_driver);
+  const std::vector<std::string> missing = missing_cuda_libraries(support.min_driver, environment);
   if (missing.empty()) {
     return std::nullopt;
   }
@@ -94,6 +96,14 @@ std::string agreed(const Gpu& gpu, std::string gpuapi::Device::*member) {
 }
 
 }  // namespace
+
+std::vector<std::string> missing_cuda_libraries(const std::string& cuda_version,
+                                                const io::Environment& environment) {
+  // cuFFT's version runs one behind the toolkit's.
+  const int major = major_version(cuda_version);
+  return missing_libraries({fmt::format("libnvrtc.so.{}", major), fmt::format("libcufft.so.{}", major - 1)},
+                           environment);
+}
 
 Plan plan(const Gpu& gpu, const std::optional<coreapi::Manifest>& core, const io::Environment& environment) {
   Plan result;

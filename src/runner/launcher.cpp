@@ -52,6 +52,7 @@ std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchC
       .hold = launch.hold,
       .shared = launch.thread_percent > 0,
       .blocking_sync = job.native && slot.blocking_sync.value_or(false),
+      .fast_path = !job.native || slot.fast_path,
   });
   arguments.insert(arguments.end(), slot.settings.extra_core_args.begin(),
                    slot.settings.extra_core_args.end());

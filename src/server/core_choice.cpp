@@ -135,4 +135,33 @@ std::variant<CoreChoice, Misfit> choose_core(const std::vector<CoreRecord>& core
   return combine(misfits);
 }
 
+std::optional<std::string> cuda_warning(const std::vector<CoreRecord>& cores) {
+  std::string newest;
+  for (const CoreRecord& core : cores) {
+    if (core.state == CoreState::kReleased &&
+        (newest.empty() || compare_versions(core.version, newest) > 0)) {
+      newest = core.version;
+    }
+  }
+  std::optional<std::string> warning;
+  for (const CoreRecord& core : cores) {
+    if (core.state != CoreState::kReleased || compare_versions(core.version, newest) != 0 ||
+        core.manifest.empty()) {
+      continue;
+    }
+    const Manifest manifest = coreapi::decode_manifest(core.manifest, core.key);
+    if (manifest.cuda && manifest.cuda->bundled) {
+      return std::nullopt;
+    }
+    if (manifest.cuda) {
+      warning = fmt::format(
+          "No released core of version {0} carries CUDA's libraries, so volunteers who have only NVIDIA's "
+          "driver cannot use CUDA. Publish pleat-core-{0}-cuda13.tar.bz2 too. It is in the package "
+          "pleat-core-cuda13, and 'packaging/quickstart build core-cuda13' makes it",
+          printable(newest));
+    }
+  }
+  return warning;
+}
+
 }  // namespace pleat::server

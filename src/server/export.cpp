@@ -84,6 +84,7 @@ class CloneExport {
       parts_ += parts_row(units_[done_++], part);
       last = part;
     }
+    stretches_ = kept_stretches(folder_, done_);
     // What is left of these is about to be cut off, which is safe only if they can be written again.
     for (std::size_t gen = done_; gen < listed.size(); ++gen) {
       require_stored_result(site_, units_[gen]);
@@ -120,6 +121,7 @@ class CloneExport {
     if (globals_ && fs::is_regular_file(result.path / settings_.globals_file)) {
       append_globals(result.path / settings_.globals_file, unit);
     }
+    stretches_ += stretch_rows(unit, result.path, settings_.steps);
     parts_ += parts_row(
         unit, {first_frame, frames_ - first_frame, xtc_ ? xtc_->size() : 0, globals_ ? globals_->size() : 0});
     ++done_;
@@ -162,6 +164,7 @@ class CloneExport {
         (*file)->sync();
       }
     }
+    write_file_atomically(folder_ / kStretchTableFile, stretches_);
     write_file_atomically(folder_ / kPartsFile, parts_);
   }
 
@@ -180,6 +183,7 @@ class CloneExport {
   std::optional<OutputFile> xtc_;
   std::optional<OutputFile> globals_;
   std::string parts_ = parts_header();
+  std::string stretches_;
   std::size_t done_ = 0;
   std::uint64_t frames_ = 0;
   std::uint32_t atoms_ = 0;

@@ -9,6 +9,7 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/crypto/hash.h"
+#include "pleat/unitfile/result.h"
 
 #include "pdb.h"
 
@@ -123,6 +124,40 @@ std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& leg
     text += rows;
   }
   return text.empty() ? text : fmt::format("gen,after_step,last_step,{}\n{}", kProvenanceColumns, text);
+}
+
+std::string kept_stretches(const fs::path& clone_folder, std::size_t gens) {
+  std::string text = "gen,after_step,last_step,kernels,platform,precision\n";
+  const fs::path file = clone_folder / kStretchTableFile;
+  for (const std::string& line : split(fs::exists(file) ? read_file(file, limits::kGiB) : "", "\r\n")) {
+    if (parse_number<std::size_t>(line.substr(0, line.find(','))).value_or(gens) < gens) {
+      text += line + '\n';
+    }
+  }
+  return text;
+}
+
+std::string stretch_rows(const Unit& unit, const fs::path& result_folder, std::int64_t unit_steps) {
+  const fs::path file = result_folder / unitfile::kStretchesFile;
+  if (!fs::is_regular_file(file) || fs::file_size(file) > limits::kMiB) {
+    return "";
+  }
+  // A volunteer's machine wrote it. Going backwards, each stretch ends where the one after it began.
+  const std::vector<std::string> lines = split(read_file(file), "\r\n");
+  const std::int64_t start = unit.gen * unit_steps;
+  std::int64_t last = unit_steps;
+  std::string rows;
+  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
+    const std::vector<std::string> fields = split(*line, ",");
+    const std::int64_t after = fields.size() < 4 ? -1 : parse_number<std::int64_t>(fields[0]).value_or(-1);
+    if (after >= 0 && after < last) {
+      const auto field = [&](int index) { return csv_field(printable(fields[index], 20)); };
+      rows.insert(0, fmt::format("{},{},{},{},{},{}\n", unit.gen, start + after, start + last, field(1),
+                                 field(2), field(3)));
+      last = after;
+    }
+  }
+  return rows;
 }
 
 std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vector<Unit>& done) {

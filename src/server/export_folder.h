@@ -12,6 +12,7 @@ namespace pleat::server {
 inline constexpr const char* kGlobalsFile = "globals.csv";
 inline constexpr const char* kPartsFile = "parts.csv";
 inline constexpr const char* kLegsFile = "legs.csv";
+inline constexpr const char* kStretchTableFile = "stretches.csv";
 
 /// Where one generation lies in its clone's files.
 struct PartExtent {
@@ -26,6 +27,11 @@ std::string parts_header();
 std::string parts_row(const Unit& unit, const PartExtent& extent);
 /// A row for each client's share of the generations that were handed back; empty if none was.
 std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& legs, std::int64_t unit_steps);
+
+/// What an earlier export wrote about the first `gens` generations, or only the header.
+std::string kept_stretches(const fs::path& clone_folder, std::size_t gens);
+/// A row for each stretch that the result in `result_folder` lists. Steps count from the first generation.
+std::string stretch_rows(const Unit& unit, const fs::path& result_folder, std::int64_t unit_steps);
 
 /// The generations that the clone's parts.csv lists, if it has one. Throws unless they are the first of
 /// `done`.

@@ -3,6 +3,7 @@
 #include "pleat/base/lines.h"
 #include "pleat/base/text.h"
 #include "pleat/coreapi/launch.h"
+#include "pleat/server/cores.h"
 #include "pleat/server/dispatch.h"
 #include "pleat/server/projects.h"
 #include "pleat/unitfile/result.h"
@@ -31,6 +32,9 @@ std::string cores_text(const std::vector<CoreRecord>& cores) {
   for (const CoreRecord& core : cores) {
     text += fmt::format("Core:         /{} (version {}, {})\n", core.key, printable(core.version),
                         kCoreStateNames.of(core.state));
+  }
+  if (const std::optional<std::string> warning = cuda_warning(cores)) {
+    text += fmt::format("Warning:      {}\n", *warning);
   }
   return text.empty() ? "Core:         none, so no work goes out; run pleat-server publish-core\n" : text;
 }

@@ -74,6 +74,7 @@ std::string encode(const ResultSummary& summary) {
   json["time_ps"] = summary.time_ps;
   json["core_version"] = summary.core_version;
   json["platform"] = summary.platform;
+  json["kernels"] = summary.kernels;
   json["device"] = summary.device;
   json["precision"] = summary.precision;
   json["ns_per_day"] = summary.ns_per_day;
@@ -97,7 +98,8 @@ ResultSummary decode_summary(std::string_view text) {
                          .device = words("device"),
                          .precision = words("precision"),
                          .ns_per_day = json.at("ns_per_day"),
-                         .reason = words("reason")};
+                         .reason = words("reason"),
+                         .kernels = printable(json.value("kernels", ""))};
   });
 }
 

@@ -190,6 +190,7 @@ Settings parse_settings(std::string_view bytes, std::string_view file_name,
   }
   settings.disable_pme_stream = options.flag("DisablePmeStream");
   settings.blocking_sync = options.flag("UseBlockingSync");
+  settings.disable_fast_path = options.flag("disableFastPath").value_or(false);
   settings.minimization = read_minimization(options);
 
   settings.force_tolerance = options.real("forceTolerance").value_or(settings.force_tolerance);

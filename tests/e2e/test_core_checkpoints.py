@@ -2,12 +2,14 @@
 
 import hashlib
 import os
+import shutil
 import signal
 import struct
 
 import pytest
 from support import systems
 from support.core import DISK_FAULTS, POCL, Core, xtc_frames
+from support.paths import SOURCE
 from support.waiting import wait_until
 
 REFERENCE = ("-platform", "Reference")
@@ -176,9 +178,9 @@ def test_frames_from_after_the_checkpoint_are_cut_off(stopped):
 
 def test_a_newer_format_is_refused_and_kept(stopped):
     body = bytearray(stopped.files[0].read_bytes()[:-32])
-    struct.pack_into("<Q", body, 8, 2)
+    struct.pack_into("<Q", body, 8, 3)
     stopped.files[0].write_bytes(body + hashlib.sha256(body).digest())
-    assert "has format 2" in stopped.launch().expect("host-fault", 113).verdict["reason"]
+    assert "has format 3" in stopped.launch().expect("host-fault", 113).verdict["reason"]
     assert stopped.files[0].exists()
 
 
@@ -237,3 +239,14 @@ def test_a_stop_does_not_wait_for_the_tests_and_a_relaunch_after_the_last_step_o
     second = Core(tmp_path / "out", "-inputs", inputs, *REFERENCE).finished()
     assert "Attempting to create" not in second.log
     assert "State tests passed at step 100" in second.result.text("science.log")
+
+
+def test_a_checkpoint_of_format_1_is_resumed_with_its_integrators_variables(tmp_path):
+    """Version 0.1.0 wrote it, in the middle of the alchemical droplet's 20,000 steps."""
+    shutil.unpack_archive(SOURCE / "tests/fixtures/checkpoint-format-1.tar.xz", tmp_path, filter="data")
+
+    run = Core(tmp_path / "out", "-inputs", tmp_path / "inputs", "-platform", "Reference").finished()
+
+    assert run.first_step >= 5000 and "from the native checkpoint" in run.log
+    assert {float(value.get("x")) for value in run.result.xml().find(".//visits")} == {20_000}
+    assert xtc_frames(run.work / "positions.xtc")[2] == [5000, 10_000, 15_000, 20_000]

@@ -62,7 +62,7 @@ def test_a_signed_unit_gives_core22s_log_and_files(tmp_path, authority, home):
     result = run.result
     assert set(result.files) == {
         *("result.json", "logfile_01.txt", "science.log", "positions.xtc", "xtcAtoms.csv.bz2"),
-        *("checkpointState.xml.bz2", "checkpointIntegrator.xml.bz2"),
+        *("checkpointState.xml.bz2", "checkpointIntegrator.xml.bz2", "stretches.log"),
     }
     expected = COORDINATES | {"status": "finished", "step": 200, "atoms": 188, "platform": "CPU"}
     assert expected.items() < result.summary.items()
@@ -282,7 +282,9 @@ def test_another_client_continues_a_unit_that_was_handed_back(tmp_path, authorit
     hand_back = Core(folder, "-hand-back", home=home).finished()
     assert "Attempting to create" not in hand_back.log
     resume = {name: data for name, data in hand_back.result.files.items() if name.startswith("resume/")}
-    assert set(resume) == {"resume/state.xml.bz2", "resume/positions.xtc", "resume/globals.csv"}
+    assert set(resume) == {
+        f"resume/{name}" for name in ("state.xml.bz2", "positions.xtc", "globals.csv", "stretches.log")
+    }
     assert hand_back.result.summary["step"] == first.saved_step
 
     second = Core(authority.write_unit(tmp_path / "second", inputs, resume), *REFERENCE, home=home).finished()

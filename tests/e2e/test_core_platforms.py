@@ -69,6 +69,7 @@ def test_cuda_comes_first_and_the_driver_says_what_was_opened(rig):
         "fallbacks": [],
         "atoms": 24,
         "shared": False,
+        "fast_path": False,
     }
     assert "\n  Using CUDA and gpu 0\n" in run.log
     assert "CUDA: DisablePmeStream=false" in run.stderr

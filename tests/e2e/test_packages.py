@@ -1,5 +1,6 @@
 """The Debian packages, the tarball and `cmake --install`. tests/install/run tries them on a clean system."""
 
+import filecmp
 import os
 import re
 import shutil
@@ -50,6 +51,18 @@ def test_the_client_package_has_what_a_desktop_needs_and_no_core(packed):
     assert "is valid" in run(
         root / "usr/bin/pleatd", "--config", root / "usr/share/pleat/config.xml", "--check-config"
     )
+
+
+def test_the_packages_give_a_server_the_core_that_carries_cuda(packed, tmp_path):
+    root = shutil.copytree(packed / "pleat-server", tmp_path / "root", symlinks=True)
+    run("dpkg-deb", "--extract", next(packed.glob("pleat-core-cuda13_*.deb")), root)
+
+    archives = sorted(root.glob("usr/lib/pleat/cores/*.tar.bz2"))
+
+    assert [archive.name.split("-")[-1] for archive in archives] == ["cuda13.tar.bz2", "slim.tar.bz2"]
+    assert filecmp.cmp(archives[0], packed / archives[0].name, shallow=False)
+    assert filecmp.cmp(archives[0], BUILD / "cores" / archives[0].name, shallow=False)
+    assert "Recommends: pleat-core-cuda13" in (root / "DEBIAN/control").read_text()
 
 
 def test_the_client_alone_says_what_to_install(packed, tmp_path):

@@ -51,7 +51,7 @@ class Bench:
             "result": finished_on("CUDA" if bundled else "CPU"),
         }
         (self.folder / "core.tar").write_bytes(core_archive(files, f"{variant}-{version}", compression=""))
-        self.server.publish(self.folder / "core.tar", *options)
+        return self.server.publish(self.folder / "core.tar", *options)
 
     def add(self, *options, code=0):
         """Returns all that add-project says."""
@@ -123,3 +123,15 @@ def test_the_variant_is_the_one_for_this_machines_gpu(bench):
     assert "steps on CUDA" in said and "-platform CUDA" in bench.last_launch()
     for option in ("--platforms=CPU", "--trial-platform=CPU"):
         assert "slim-1.0.tar" in bench.add(option) and "-platform CPU" in bench.last_launch()
+
+
+def test_the_lab_is_told_while_volunteers_with_only_a_driver_would_get_no_cuda(bench):
+    def warns():
+        return "Publish pleat-core-" in bench.server.run("status").stdout
+
+    assert "Publish pleat-core-1.0-cuda13.tar.bz2 too" in bench.publish("slim").stdout and warns()
+    assert "Warning" in bench.publish("cuda13", "--beta").stdout and warns()
+    assert "Warning" not in bench.publish("cuda13").stdout and not warns()
+    assert (
+        "Publish pleat-core-2.0-cuda13.tar.bz2 too" in bench.publish("slim", version="2.0").stdout and warns()
+    )

@@ -23,5 +23,6 @@ add_executable(without_landlock without_landlock.c)
 target_link_libraries(without_landlock PRIVATE seccomp)
 
 if(PLEAT_BUILD_CORE)
+  add_subdirectory(emulator)
   add_subdirectory(openmm)
 endif()

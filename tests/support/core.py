@@ -14,8 +14,10 @@ The stand-in CUDA also takes module_error and launch_error from the stand-in dri
     nan_at=N               a position becomes NaN at step N
     nan_once_at=N          the same, but only once for each OPENMM_CACHE_DIR
     wrong_forces_from=N    forces are 10% too large from step N on
+    reversed_forces_from=N they point the opposite way
     step_ms=N              each step takes that much longer
     NAME=VALUE_ms=N        the same, in a context with that platform property
+    crash_at=N             step N ends the process with SIGSEGV
     hang_at=N              step N never returns
     only_atoms=N           the faults spare systems of any other size, such as the self-test's
 
@@ -56,12 +58,13 @@ def copy_core(parent, name=CORE.name):
 
 
 def stand_in_core(parent, platforms=("CUDA", "OpenCL"), name=CORE.name):
-    """A copy of the core in which each of `platforms` is a stand-in."""
+    """A copy of the core with a stand-in for each of `platforms`. Only PleatCUDA gives it a fast path."""
     folder = copy_core(parent, name)
     plugins = folder / "lib/plugins"
+    (plugins / "libOpenMMPleatCUDA.so").unlink()
     for platform in platforms:
-        for real in plugins.glob(f"libOpenMM*{platform}.so"):
-            real.unlink()
+        for extension in ("", "Amoeba", "Drude"):
+            (plugins / f"libOpenMM{extension}{platform}.so").unlink(missing_ok=True)
         shutil.copy(BUILD / "tests/support/openmm/stand_in_platform.so", plugins / f"libOpenMM{platform}.so")
     return folder
 

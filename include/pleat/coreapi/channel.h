@@ -29,6 +29,9 @@ struct Progress {
   /// Counts work that is not steps, such as minimiser iterations.
   std::int64_t activity = 0;
   double ns_per_day = 0;
+  /// The fast path is at work, so a crash or a hang says nothing about unit or device. The core notices such
+  /// an end at its next launch, and does without it.
+  bool fast_path = false;
 };
 
 /// A platform that was preferred and could not be used.
@@ -51,6 +54,8 @@ struct Opened {
   std::int64_t atoms = 0;
   /// It was launched with -shared, and is a client of MPS.
   bool shared = false;
+  /// The platform is CUDA, with Pleat's kernels instead of OpenMM's.
+  bool fast_path = false;
 
   bool operator==(const Opened&) const = default;
 };

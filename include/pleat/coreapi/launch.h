@@ -66,6 +66,8 @@ struct Launch {
   bool shared = false;
   /// -blocking-sync: wait for the GPU asleep, whatever that costs in speed.
   bool blocking_sync = false;
+  /// -disable-fast-path clears it: use only OpenMM's own kernels.
+  bool fast_path = true;
 
   /// -inputs DIR: fold these unsigned files instead of wudata_01.dat.
   std::string inputs;

@@ -15,6 +15,7 @@ struct PlannedSlot {
   int cpus = 0;
   /// Whether its cores must sleep while they wait for the GPU; absent to have them do so on a laptop.
   std::optional<bool> blocking_sync;
+  bool fast_path = true;
 };
 
 /// Declared slots are matched to cards. With none declared, each card gets a slot, and the processor gets one

@@ -34,6 +34,10 @@ struct Plan {
 Plan plan(const Gpu& gpu, const std::optional<coreapi::Manifest>& core,
           const io::Environment& environment = io::current_environment());
 
+/// Those libraries of that version's Toolkit, such as "13.0", that a core without its own would not find.
+std::vector<std::string> missing_cuda_libraries(
+    const std::string& cuda_version, const io::Environment& environment = io::current_environment());
+
 /// What to tell a core so that it opens this card and no other.
 coreapi::GpuChoice gpu_choice(const Gpu& gpu);
 

@@ -33,4 +33,8 @@ struct CoreChoice {
 std::variant<CoreChoice, coreapi::Misfit> choose_core(const std::vector<CoreRecord>& cores,
                                                       const protocol::Request& request);
 
+/// Says so, with the remedy, if NVIDIA cards that have only a driver would get a core without CUDA's
+/// libraries.
+std::optional<std::string> cuda_warning(const std::vector<CoreRecord>& cores);
+
 }  // namespace pleat::server

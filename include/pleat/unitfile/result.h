@@ -20,6 +20,9 @@ inline constexpr const char* kXtcFile = "positions.xtc";
 /// The indices of the atoms in kXtcFile, one a line.
 inline constexpr const char* kXtcAtomsFile = "xtcAtoms.csv.bz2";
 inline constexpr const char* kTrrFile = "records.trr";
+/// A header, then a row for each launch that made steps in another way than the one before: the step that it
+/// began after, the kernels, the platform and the precision.
+inline constexpr const char* kStretchesFile = "stretches.log";
 inline constexpr const char* kScienceLogFile = "science.log";
 
 enum class ResultStatus {
@@ -46,6 +49,8 @@ struct ResultSummary {
   double ns_per_day = 0;
   /// Why it failed.
   std::string reason;
+  /// "fast" or "stock", for the last stretch. Empty from a core that has no fast path.
+  std::string kernels;
 
   bool operator==(const ResultSummary&) const = default;
 };

@@ -52,6 +52,7 @@ struct Settings {
   /// Nothing unless the file gives them.
   std::optional<bool> disable_pme_stream;
   std::optional<bool> blocking_sync;
+  bool disable_fast_path = false;
   Minimization minimization;
 
   /// kJ/mol/nm

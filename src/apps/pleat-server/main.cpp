@@ -110,15 +110,27 @@ fs::path folder_with_keys(const Place& place) {
   return place.folder;
 }
 
+void warn_of_cuda(Site& site) {
+  if (const std::optional<std::string> warning = cuda_warning(site.database.catalog()->cores)) {
+    print_line("Warning: " + *warning);
+  }
+}
+
 void publish(Arguments& arguments) {
   const CoreState state = arguments.flag("--beta") ? CoreState::kBeta : CoreState::kReleased;
   const Place place(arguments);
-  const fs::path archive = arguments.required_word("ARCHIVE");
+  std::vector<fs::path> archives{arguments.required_word("ARCHIVE")};
+  while (const std::optional<std::string> another = arguments.word()) {
+    archives.emplace_back(*another);
+  }
   arguments.finish();
   Site site(place.folder, place.backends);
-  const CoreRecord core = publish_core(site, archive, state, print_line);
-  fmt::print("Published core 0x{:02x}, version {}, {}at {}/{}\n", core.type, core.version,
-             core.state == CoreState::kBeta ? "for beta clients, " : "", site.addresses().url, core.key);
+  for (const fs::path& archive : archives) {
+    const CoreRecord core = publish_core(site, archive, state, print_line);
+    fmt::print("Published core 0x{:02x}, version {}, {}at {}/{}\n", core.type, core.version,
+               core.state == CoreState::kBeta ? "for beta clients, " : "", site.addresses().url, core.key);
+  }
+  warn_of_cuda(site);
 }
 
 void sign(Arguments& arguments) {
@@ -139,6 +151,7 @@ void change_core(Arguments& arguments) {
   for (const CoreRecord& core : set_core_state(site, version, State)) {
     fmt::print("/{} {} {}\n", core.key, core.state == State ? "is" : "stays", kCoreStateNames.of(core.state));
   }
+  warn_of_cuda(site);
 }
 
 void renew(Arguments& arguments) {
@@ -213,7 +226,7 @@ constexpr std::array<Command, 11> kServerCommands{{
   --database, --store     As for init. DIR then needs only root.pem and keys/servers.pem
 )",
      serve},
-    {"publish-core", "DIR ARCHIVE [--beta]", "Check, sign and offer a core", R"(
+    {"publish-core", "DIR ARCHIVE... [--beta]", "Check, sign and offer cores", R"(
   ARCHIVE  A .tar, .tar.gz or .tar.bz2 with one folder, which holds FahCore_XX; or what sign-core made of one
   --beta   Offer it only to beta clients, until release-core
 )",

@@ -44,7 +44,7 @@ On their own:
   join URL --fingerprint SHA256 [--config FILE]
                       Fetch a project's root certificate, check it, and write config.xml
   doctor [--json]     The GPUs, the platform each would use, and how to mend any problem
-  run INPUTS --out DIR [--platform CUDA|HIP|OpenCL|CPU|Reference] [--steps N] [--core DIR]
+  run INPUTS --out DIR [--platform CUDA|HIP|OpenCL|CPU|Reference] [--steps N] [--core DIR] [--no-fast-path]
                       Fold a local folder; with the same --out again, resume it
   demo [--units N] [--out DIR]
                       Fold a small protein against a private server on this machine

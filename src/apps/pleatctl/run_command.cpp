@@ -33,6 +33,7 @@ runner::CoreJob read_job(Arguments& arguments) {
   const std::optional<std::string> platform = arguments.option("--platform");
   const std::optional<std::string> core = arguments.option("--core");
   coreapi::Launch launch{.lifeline_pid = getpid(),
+                         .fast_path = !arguments.flag("--no-fast-path"),
                          .platform = platform ? platform_named(*platform) : "",
                          .steps = arguments.integer_option("--steps", 1, INT32_MAX)};
   launch.inputs = fs::absolute(arguments.required_word("INPUTS"));

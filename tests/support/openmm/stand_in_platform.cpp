@@ -1,8 +1,10 @@
 // An OpenMM plugin that stands in for a GPU platform. It computes with Reference, has a checkpoint format of
 // its own, and takes its name from its file: libOpenMMCUDA.so registers CUDA. tests/support/core.py lists the
 // faults that it can be told to have.
+#include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
@@ -113,6 +115,9 @@ class ForcesKernel : public OpenMM::ReferenceCalcForcesAndEnergyKernel {
         force *= 1.1;
       }
     }
+    if (forces && faults_.reached("reversed_forces_from", data.stepCount)) {
+      std::ranges::transform(*data.forces, data.forces->begin(), std::negate());
+    }
     return ReferenceCalcForcesAndEnergyKernel::finishComputation(context, forces, energy, groups, valid);
   }
 
@@ -122,6 +127,9 @@ class ForcesKernel : public OpenMM::ReferenceCalcForcesAndEnergyKernel {
       throw OpenMMException(
           "Error invoking kernel computeNonbonded: too many resources requested for launch (" +
           std::to_string(faults_.get("launch_error")) + ")");
+    }
+    if (faults_.reached("crash_at", data.stepCount)) {
+      std::raise(SIGSEGV);
     }
     while (faults_.reached("hang_at", data.stepCount)) {
       std::this_thread::sleep_for(std::chrono::hours(1));

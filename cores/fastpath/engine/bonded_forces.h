@@ -1,0 +1,25 @@
+#pragma once
+
+#include "cuda/device.h"
+#include "model/simulation_model.h"
+
+namespace pleat::fast {
+
+class BondedForces {
+ public:
+  static std::string source(const Nonbonded& nonbonded, const Bonded& bonded);
+
+  /// Fills in its own part of `arrays`.
+  BondedForces(Device& device, Arrays& arrays, const SimulationModel& model, CUmodule module);
+
+  void evaluate(bool with_energy, const Values& globals);
+
+ private:
+  Device& device_;
+  Arrays& arrays_;
+  int patches_ = 0;
+  int centroid_bonds_ = 0;
+  Kernel forces_, energy_, centroids_;
+};
+
+}  // namespace pleat::fast

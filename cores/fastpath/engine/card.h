@@ -1,0 +1,64 @@
+// One simulation's memory and kernels on a card.
+#pragma once
+
+#include "engine/bonded_forces.h"
+#include "engine/pair_forces.h"
+#include "engine/pme.h"
+#include "engine/stage.h"
+#include "model/simulation_model.h"
+
+namespace pleat::fast {
+
+enum class Precision { kSingle, kMixed };
+
+/// Needs a `Device::Scope` throughout.
+class Card {
+ public:
+  /// Compiles the kernels, side by side.
+  Card(Device& device, const SimulationModel& model, Precision precision);
+
+  const Arrays& arrays() const { return arrays_; }
+  void launch(const Stage& stage);
+
+  VectorArray allocate_vectors(int arrays = 1);
+
+  // These wait for all that has been launched. Vectors are in the System's order.
+  void read_vectors(const VectorArray& from, Double3* to);
+  void write_vectors(const VectorArray& to, const Double3* from);
+  Control read_control();
+  void write_control(const Control& control);
+
+  /// Forgets the sums of an evaluation that halted.
+  void discard_evaluation();
+  /// This moves the lists, so graphs that were captured before it are of no use.
+  void grow_lists(int partners) { pairs_.grow(partners); }
+
+ private:
+  struct Modules {
+    CUmodule list, pairs, pme, bonded, integration;
+  };
+
+  static Modules compile_modules(Device& device, const SimulationModel& model, const PmePlan& plan,
+                                 Precision precision);
+  void allocate_state(const SimulationModel& model);
+
+  void run(const Pass& pass);
+  void run(const Evaluation& evaluation);
+  void run(const Rebuild& rebuild);
+  void run(const PassEnd& end);
+  void run(const VolumeProposal& proposal);
+  void run(const VolumeVerdict& verdict);
+
+  Device& device_;
+  Arrays arrays_;
+  PmePlan plan_;
+  Modules modules_;
+  PairForces pairs_;
+  Pme pme_;
+  BondedForces bonded_;
+  Double3* in_system_order_ = nullptr;
+  Kernel integrate_, export_vectors_, import_vectors_, finish_pass_, collect_energy_, propose_volume_,
+      judge_volume_;
+};
+
+}  // namespace pleat::fast

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "model/bonded.h"
+
+namespace pleat::fast {
+
+/// Adds the custom bond, angle, torsion, external, compound and centroid forces, and writes their formulas.
+void read_custom_bonded(const OpenMM::System& system, Bonded& result);
+
+}  // namespace pleat::fast

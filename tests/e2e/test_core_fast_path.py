@@ -1,0 +1,300 @@
+"""The fast path in the core and the daemon: when it is used, how that is recorded, and who pays for faults.
+
+The real plugin runs on the emulator. Faults come from a stand-in.
+"""
+
+import csv
+import re
+import shutil
+import signal
+
+import numpy
+import openmm
+import pytest
+from bench import inputs
+from support import core, systems
+from support.core import Core, set_faults, stand_in_core, xtc_frames
+from support.drivers import Machine, nvidia
+from support.fast_path import EMULATED, Case
+from support.integrators import splitting
+from support.projects import assert_whole
+from support.server import Server
+
+FAST = "PleatCUDA"
+
+
+@pytest.fixture(scope="module")
+def stand_in(tmp_path_factory):
+    return stand_in_core(tmp_path_factory.mktemp("stand-in"), ("CUDA", "OpenCL", FAST))
+
+
+@pytest.fixture(scope="module")
+def emulated(tmp_path_factory):
+    home = stand_in_core(tmp_path_factory.mktemp("emulated"))
+    shutil.copy(EMULATED, home / f"lib/plugins/libOpenMM{FAST}.so")
+    return home
+
+
+class Rig:
+    def __init__(self, folder, home):
+        self.home, self.out, self.inputs = home, folder / "out", folder / "inputs"
+        self.machine, self.card = Machine(folder / "machine"), nvidia()
+        self.machine.add(self.card)
+        self.machine.cuda([self.card])
+        self.machine.opencl([self.card])
+
+    def launch(self, *arguments):
+        card = ["-gpu-uuid", self.card.uuid, "-cuda-device", 0, "-opencl-device", 0]
+        environment = self.machine.environment(OPENMM_CACHE_DIR=self.machine.root)
+        return Core(self.out, *card, *arguments, home=self.home, env=environment)
+
+    def fold(self, *arguments):
+        return self.launch("-inputs", self.inputs, *arguments)
+
+    def water(self, steps, integrator=None, *forces, **options):
+        case = Case("water", integrator)
+        case.integrator.setRandomNumberSeed(7)
+        for force in forces:
+            case.system.addForce(force)
+        systems.write_unit(
+            self.inputs, case.system, case.integrator, case.state, steps, precision="mixed", **options
+        )
+
+    def droplet(self, steps=200, **options):
+        systems.droplet(self.inputs, steps, **({"checkpointFreq": 40, "xtcFreq": 20} | options))
+
+
+@pytest.fixture
+def real(tmp_path, emulated):
+    return Rig(tmp_path, emulated)
+
+
+@pytest.fixture
+def rig(tmp_path, stand_in):
+    rig = Rig(tmp_path, stand_in)
+    rig.droplet()
+    return rig
+
+
+def stretches(run):
+    return [row.split(",")[:2] for row in run.result.text("stretches.log").split()[1:]]
+
+
+def test_it_is_the_default_and_everything_says_so(real):
+    real.water(30)
+
+    run = real.fold().finished()
+
+    assert (run.opened["platform"], run.opened["fast_path"], run.opened["fallbacks"]) == ("CUDA", True, [])
+    assert "  Using CUDA and gpu 0\n" in run.log and "  Kernels: Pleat's fast path\n" in run.log
+    assert (run.result.summary["platform"], run.result.summary["kernels"]) == ("CUDA", "fast")
+    assert run.result.text("stretches.log") == "after_step,kernels,platform,precision\n0,fast,CUDA,mixed\n"
+    assert re.search(rb"CUDA\|[^\0]*\|fast", (run.work / "checkpoint").read_bytes())
+    assert not (run.work / "fastPath").exists()
+
+
+def test_a_unit_that_is_stopped_and_resumed_ends_as_an_unbroken_one_does(real, tmp_path):
+    real.water(120, splitting(0.004), openmm.MonteCarloBarostat(1, 300, 7))
+    first = real.fold()
+    first.until(step=1)
+    first.stop().expect("interrupted", 102)
+    resumed = real.fold().finished()
+    real.out = tmp_path / "unbroken"
+
+    unbroken = real.fold().finished()
+
+    assert f"step {first.saved_step} from the native checkpoint made on CUDA by the fast path" in resumed.log
+    assert 0 < first.saved_step < 120
+    for name in ("positions.xtc", "checkpointState.xml.bz2", "stretches.log"):
+        assert resumed.result.files[name] == unbroken.result.files[name]
+    sigma = [float(value.get("x")) for value in resumed.result.xml().find(".//sigma")]
+    assert sigma == pytest.approx(numpy.sqrt(2.4943388 / Case("water").masses))
+
+
+def test_a_unit_moves_between_the_kernels_at_a_checkpoint(real):
+    real.water(150, xtcFreq=10)
+    saved = []
+    for arguments in ([], ["-disable-fast-path"]):
+        set_faults(real.machine, "CUDA", step_ms=30)
+        run = real.fold(*arguments)
+        run.until(step=(saved or [0])[-1] + 1, phase="stepping")
+        saved.append(run.stop().expect("interrupted", 102).saved_step)
+
+    last = real.fold().finished()
+
+    assert "Not using the fast path: it is switched off on this machine" in run.log
+    assert "portable checkpoint made on CUDA by the fast path" in run.log
+    assert stretches(last) == [["0", "fast"], [str(saved[0]), "stock"], [str(saved[1]), "fast"]]
+    assert xtc_frames(last.work / "positions.xtc")[2] == list(range(10, 151, 10))
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda rig: rig.water(10, disableFastPath=1), "core.xml has disableFastPath"),
+        (lambda rig: rig.water(10, None, openmm.AndersenThermostat(300, 1)), "it lacks AndersenThermostat"),
+        (lambda rig: rig.droplet(10), "it lacks nonbonded methods other than PME"),
+        (
+            lambda rig: systems.write_unit(rig.inputs, *systems.KINDS["drude"](), 10),
+            "it lacks DrudeLangevinIntegrator",
+        ),
+    ],
+)
+def test_what_it_lacks_or_is_forbidden_runs_on_openmms_kernels(real, make, words):
+    make(real)
+
+    run = real.fold().wait()
+
+    assert f"  Not using the fast path: {words}\n" in run.log
+    if "Drude" not in words:
+        assert (run.finished().opened["platform"], run.result.summary["kernels"]) == ("CUDA", "stock")
+
+
+def test_a_unit_is_minimised_by_openmm_and_then_folded_on_it(real):
+    real.water(10, minimize=1, minimizeMaxIterations=15)
+
+    run = real.fold().finished()
+
+    assert run.opened["fast_path"] and run.initial_energy("potential") < -5300
+
+
+def test_the_self_test_runs_every_kernel(real):
+    environment = {"EMULATED_LAUNCH_LOG": str(real.out.with_name("launches"))}
+    real.machine.environment = lambda usual=real.machine.environment, **more: usual(**more, **environment)
+
+    run = real.launch("-self-test").finished()
+
+    sources = "".join(path.read_text() for path in (core.SOURCE / "cores/fastpath/kernels").iterdir())
+    assert set(real.out.with_name("launches").read_text().split()) == set(
+        re.findall(r"(\w+)\(\s*const Arrays arrays", sources)
+    )
+    errors = [float(error) for error in re.findall(r"force RMSE (\S+)", run.log)]
+    assert len(errors) == 3 and max(errors) < 0.01
+
+
+@pytest.mark.parametrize(
+    "fault", [{"wrong_forces_from": 0}, {"nan_at": 3}, {"nan_at": 135}, {"wrong_forces_from": 135}], ids=str
+)
+def test_its_fault_spends_no_retry_and_the_unit_ends_on_openmms_kernels(rig, fault):
+    rig.droplet(maxRetriesFromLastCheckpoint=0)
+    set_faults(rig.machine, FAST, step_ms=2, **fault)
+
+    first = rig.fold().expect("restart", 98)
+    second = rig.fold().finished()
+
+    assert "This spends no retry" in first.log and not (first.work / "numRetries").exists()
+    assert "Not using the fast path: it went wrong by step" in second.log
+    assert stretches(second) == [["0", "fast"]] * (second.first_step > 0) + [
+        [str(second.first_step), "stock"]
+    ]
+    assert second.first_step == first.saved_step < 135
+
+
+def test_a_unit_that_fails_on_openmms_kernels_too_is_blamed_there(rig):
+    rig.droplet(maxRetriesFromLastCheckpoint=0)
+    for platform in (FAST, "CUDA"):
+        set_faults(rig.machine, platform, nan_at=50)
+
+    rig.fold().expect("restart", 98)
+
+    assert rig.fold().expect("unstable", 114).opened["fast_path"] is False
+
+
+def test_a_bad_state_that_it_saved_at_a_stop_is_its_fault(rig):
+    rig.droplet(3000, checkpointFreq=0, maxRetriesFromLastCheckpoint=0)
+    set_faults(rig.machine, FAST, step_ms=5, wrong_forces_from=12)
+    first = rig.fold()
+    first.until(step=12)
+    first.stop().expect("interrupted", 102)
+
+    assert stretches(rig.fold().finished()) == [["0", "stock"]]
+
+
+def test_one_kill_does_not_count_against_it_and_stops_never_do(rig):
+    rig.droplet(100_000, checkpointFreq=0)
+    set_faults(rig.machine, FAST, step_ms=5)
+    opened = []
+    for number in (signal.SIGINT, signal.SIGINT, signal.SIGKILL, signal.SIGKILL, signal.SIGINT):
+        run = rig.fold("-hold")
+        run.until(phase="held")
+        opened.append(run.stop(number).opened["fast_path"])
+
+    assert opened == [True, True, True, True, False]
+    assert "Not using the fast path: it crashed or hung when it last ran" in run.log
+
+
+def test_a_card_passes_its_self_test_without_it_and_then_does_not_use_it(rig):
+    set_faults(rig.machine, FAST, wrong_forces_from=0)
+    rig.launch("-self-test").finished()
+    set_faults(rig.machine, FAST)
+
+    assert "it failed its self-test on this card: Force RMSE error" in rig.fold().finished().log
+
+    shutil.rmtree(rig.out)
+    rig.launch("-self-test").finished()
+    assert rig.fold().finished().opened["fast_path"]
+
+
+@pytest.fixture
+def lab(tmp_path, stack, rig):
+    server = stack.enter_context(Server(tmp_path / "server", core.pack(rig.home))).start()
+    rig.droplet(1000, checkpointFreq=-5, xtcFreq=200)
+    server.add_project(rig.inputs, gens=2)
+    return server
+
+
+@pytest.mark.parametrize("only_atoms", [24, 652], ids=["unit", "self-test"])
+def test_its_crash_is_charged_to_neither_unit_nor_card(rig, lab, make_daemon, only_atoms):
+    set_faults(rig.machine, FAST, crash_at=15, only_atoms=only_atoms)
+    daemon = make_daemon(lab, machine=rig.machine, max_unit_errors=1)
+
+    daemon.fold()
+
+    assert (lab.status()["done"], lab.status()["failed"]) == (1, 0)
+    assert daemon.log().count("passed its self-test") == 1 and "it crashed or hung" in daemon.log()
+
+
+def test_the_volunteer_can_switch_it_off_and_the_export_says_what_made_each_step(
+    rig, lab, make_daemon, tmp_path
+):
+    set_faults(rig.machine, FAST, step_ms=10)
+    daemon = make_daemon(lab, machine=rig.machine, max_units=1, exit_when_done=True)
+    daemon.start().wait_for_step(20)
+    assert (
+        daemon.status()["slots"][0]["fast_path"] and "CUDA, on the fast path" in daemon.ctl("status").stdout
+    )
+
+    daemon.ctl("set", "fast-path=false")
+    assert daemon.wait() == 0
+    lab.run("export", "--project", 1, "--out", tmp_path / "export")
+    daemon.fold()
+    lab.run("export", "--project", 1, "--out", tmp_path / "export")
+
+    moved = daemon.first_steps()[1]
+    with open(tmp_path / "export/run0/clone0/stretches.csv") as file:
+        assert [row[:5] for row in csv.reader(file)] == [
+            ["gen", "after_step", "last_step", "kernels", "platform"],
+            ["0", "0", str(moved), "fast", "CUDA"],
+            ["0", str(moved), "1000", "stock", "CUDA"],
+            ["1", "1000", "2000", "stock", "CUDA"],
+        ]
+    assert_whole(lab, 1000, gens=2)
+
+
+def test_the_state_test_sees_a_force_that_is_only_turned(rig):
+    set_faults(rig.machine, FAST, reversed_forces_from=0)
+
+    assert "Force RMSE error" in rig.fold().expect("restart", 98).log
+
+
+@pytest.mark.parametrize("name", ["villin-charmm", "villin-four-site"])
+def test_the_host_tests_a_state_with_the_devices_own_grid(real, name):
+    inputs.write_core_xml(inputs.unpack(name, real.inputs), 1)
+
+    log = real.fold().finished().result.text("science.log")
+
+    errors = re.search(
+        r"Against the host: force RMSE (\S+) kJ/mol/nm, energy error (\S+) kJ/mol, on CPU", log
+    )
+    # On another grid the forces would differ by about 0.5.
+    assert float(errors[1]) < 0.05 and float(errors[2]) < 0.5
