@@ -1,159 +1,224 @@
-"""Compares Pleat end to end (server, daemon, confined core) with a bare OpenMM loop, in one run."""
+"""Compares Pleat end to end (server, daemon, confined core) with stock OpenMM's bare loop, in one run."""
 
 import argparse
 import itertools
+import multiprocessing
 import re
 import subprocess
 import tempfile
-import time
-from collections import defaultdict
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import openmm
 from support.daemon import Daemon, slim_tar
+from support.fast_path import HAS_CARD, Case, fast_platform, plain, stock_platform
 from support.server import Server
 from support.waiting import wait_until
 
-from bench import inputs
-from bench.bare import bare_loop
+from bench import inputs, kernel_times, sharing
+from bench.bare import Reading, Speed, bare_loop, settle, write_unit
+
+# From small to large, so that no unit is fetched earlier than one of its own project would have been.
+ROWS = (
+    "3a/npt",
+    "dhfr/nvt",
+    "dhfr/npt",
+    "four-site/npt",
+    "charmm36/npt",
+    "apoa1/nvt",
+    "apoa1/npt",
+    "apoa1x4/nvt",
+    "apoa1x4/npt",
+)
+WARM_UP_SECONDS = 12
 
 
-def watch(daemon):
-    """Runs the daemon to its end. Returns when each unit began and ended stepping, in that order."""
-    spans, began = [], {}
-    with subprocess.Popen(daemon.command(), env=daemon.env, stdout=subprocess.PIPE, text=True) as process:
-        for line in process.stdout:
-            if found := re.search(r"(WU\d+):FS\d+:The core is (stepping|finishing)", line):
-                if found[2] == "stepping":
-                    began.setdefault(found[1], time.monotonic())
-                else:
-                    spans.append((began.pop(found[1]), time.monotonic()))
-            elif re.search("WARNING|Trial of|Settings|Stepped for", line) and " says: " not in line:
-                print(line, end="", flush=True)
-    assert process.returncode == 0
-    return sorted(spans)
+@dataclass
+class Row:
+    name: str
+    folder: Path
+    atoms: int
+    step_ns: float
+    stock: Speed
+    fast: Speed
+    figures: dict = field(default_factory=dict)
+
+    def steps_in(self, seconds):
+        return int(max(100, round(self.fast.ns_per_day / 86400 * seconds / self.step_ns, -2)))
 
 
-def one_at_a_time(folder, system, steps, bare, options):
+def time_bare_loops(name, folder, options, everyone_ready, card):
+    """Runs in a process of its own. All get ready at once, and then each has the card to itself."""
+    system, ensemble = name.split("/")
+    case = Case(system)
+    case.set_barostat(ensemble == "npt")
+    stock = case.start(stock_platform(), pins_pme=False)
+    with card:
+        settle(case, stock)
+    fast = case.start(fast_platform() if HAS_CARD else stock_platform(), pins_pme=False).step(1)
+    fast.context.getState()
+    write_unit(case, folder)
+    everyone_ready.wait()
+    with card:
+        speeds = bare_loop(stock, options.bare_seconds), bare_loop(fast, options.bare_seconds / 3)
+        if options.kernels:
+            for path, run in (("stock", stock), ("fast", fast)):
+                print(f"{name}, {path} path, microseconds a step: {kernel_times.of(run)}", flush=True)
+    everyone_ready.wait()
+    step_ns = float(plain(case.integrator.getStepSize())) / 1000
+    return Row(name, folder, case.system.getNumParticles(), step_ns, *speeds)
+
+
+@dataclass
+class Life:
+    """When a unit's core passed each of its stages."""
+
+    started: Reading
+    ready: Reading = None
+    stepping: Reading = None
+    finishing: Reading = None
+    ended: Reading = None
+    fast_path: bool = False
+
+
+STAGES = {
+    "The core is held": "ready",
+    "The core is stepping": "stepping",
+    "The core is finishing": "finishing",
+    "FahCore returned": "ended",
+}
+
+
+def follow(process, on_stepping):
+    """Gives each unit's life when its core has ended."""
+    lives = {}
+    for line in process.stdout:
+        if re.search("WARNING|Not using the fast path|Stepped for", line) and " says: " not in line:
+            print(line, end="", flush=True)
+        if not (found := re.search(r"(WU\d+):FS\d+:(.*)", line)):
+            continue
+        unit, text = found.groups()
+        stage = next((stage for start, stage in STAGES.items() if text.startswith(start)), None)
+        if text.startswith("Started FahCore"):
+            lives[unit] = Life(Reading.now())
+        elif "Kernels: Pleat's fast path" in text:
+            lives[unit].fast_path = True
+        elif stage and unit in lives and getattr(lives[unit], stage) is None:
+            setattr(lives[unit], stage, Reading.now())
+            if stage == "stepping":
+                on_stepping()
+            elif stage == "ended":
+                yield lives.pop(unit)
+
+
+def fold_in_turn(rows, folder, options):
+    """Gives the lives of a short unit that warms the client up, and of each row's units.
+
+    One more unit follows them, so that the last too shares the machine with a core that gets ready.
+    """
     with Server(folder / "server", slim_tar()) as server:
-        server.add_project(system, clones=options.units)
-        limits = {"max_units": options.units, "exit_when_done": True}
-        daemon = Daemon(
-            folder / "client", server.start(), gpu=options.platform != "CPU", verbosity=4, **limits
-        )
-        spans = watch(daemon)
-        accepted = server.status()["done"]
-    ns_per_unit = steps * inputs.STEP_PS / 1000
-    wall = spans[-1][1] - spans[0][0]
-    stepping = sum(end - start for start, end in spans)
-    gaps = [following[0] - last[1] for last, following in itertools.pairwise(spans)]
-    pleat = accepted * ns_per_unit / wall * 86400
-    return {
-        "Pleat, ns/day": f"{pleat:.0f}",
-        "Pleat / bare loop": f"{pleat / bare:.3f}",
-        "units x seconds": f"{accepted} x {stepping / len(spans):.0f}",
-        "lost inside a unit, s": f"{stepping / len(spans) - ns_per_unit / bare * 86400:.2f}",
-        "longest wait between units, s": f"{max(gaps, default=0):.2f}",
-    }
 
+        def add(project, row, seconds, clones):
+            inputs.write_core_xml(row.folder, row.steps_in(seconds))
+            server.add_project(row.folder, project, clones=clones)
+            if project > 1:
+                server.run("pause", "--project", project)
 
-class Odometer:
-    """The steps of all of a daemon's units. One that is gone has made all of its own."""
+        add(1, rows[0], WARM_UP_SECONDS, 1)
+        counts = [options.units + (row is rows[-1]) for row in rows]
+        with ThreadPoolExecutor(len(rows)) as pool:
+            list(pool.map(add, range(2, len(rows) + 2), rows, [options.seconds] * len(rows), counts))
+        projects = iter([project for project, count in enumerate(counts, 2) for _ in range(count)])
 
-    def __init__(self, daemon, steps):
-        self.daemon, self.steps, self.reached, self.stepping = daemon, steps, {}, 0
+        def offer_next():
+            if project := next(projects, None):
+                server.run("resume", "--project", project)
 
-    def read(self):
-        units = self.daemon.status()["units"]
-        self.stepping = sum(unit["activity"] == "stepping" for unit in units)
-        begun = {unit["clone"]: unit["step"] for unit in units if unit["step"] > 0}
-        self.reached = dict.fromkeys(self.reached, self.steps) | begun
-        return time.monotonic(), sum(self.reached.values())
-
-
-def shared(folder, system, steps, bare, options):
-    with Server(folder / "server", slim_tar()) as server:
-        server.add_project(system, clones=100, share_gpu=True)
-        daemon = Daemon(
-            folder / "client",
-            server.start(),
-            gpu=True,
-            sandbox="required",
-            units_per_gpu=options.units_per_gpu,
-        )
-        try:
-            odometer, began = Odometer(daemon.start(), steps), time.monotonic()
-
-            def width_once_settled():
-                odometer.read()
-                assert "not shared" not in daemon.log()
-                found = re.search(r"Folding (\d+) units? at once", daemon.log())
-                return (
-                    str(odometer.stepping) == (found[1] if found else options.units_per_gpu)
-                    and odometer.stepping
+        daemon = Daemon(folder / "client", server.start(), gpu=HAS_CARD, verbosity=4, sandbox="required")
+        with subprocess.Popen(daemon.command(), env=daemon.env, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield from itertools.islice(follow(process, offer_next), 1 + options.units * len(rows))
+                wait_until(
+                    lambda: all(server.status(id)["done"] >= options.units for id in range(2, len(rows) + 2)),
+                    "the server to accept every result",
                 )
-
-            width = wait_until(width_once_settled, "the search for the number of units", options.patience)
-            start, first = end, last = odometer.read()
-            while end - start < options.shared_seconds:
-                time.sleep(1)
-                end, last = odometer.read()
-        finally:
-            daemon.stop()
-            print("".join(re.findall(r".*(?:at once|WARNING|not shared).*\n", daemon.log())), flush=True)
-        counts = server.status()
-    assert counts["failed"] == 0
-    total = (last - first) * inputs.STEP_PS / 1000 / (end - start) * 86400
-    return {
-        "shared: units at once": str(width),
-        "shared: total ns/day": f"{total:.0f}",
-        "shared: total / bare loop": f"{total / bare:.3f}",
-        "shared: time to settle, s": f"{start - began:.0f}",
-        "shared: results accepted": str(counts["done"]),
-    }
+            finally:
+                process.terminate()
+                process.communicate()
 
 
-def measure(name, folder, options):
-    system = inputs.unpack(name, folder / "inputs")
-    bare, *on_gpu = bare_loop(system, options.platform, options.bare_seconds)
-    steps = int(max(100, round(bare * 1000 / inputs.STEP_PS / 86400 * options.seconds, -2)))
-    inputs.write_core_xml(system, steps)
-    figures = {"bare loop, ns/day": f"{bare:.0f}"}
-    if on_gpu:
-        figures["bare loop with DisablePmeStream, ns/day"] = f"{on_gpu[0]:.0f}"
-        figures["bare loop: time in pauses on the host"] = f"{on_gpu[1]:.1%}"
-    print(name, figures, flush=True)
-    if options.only != "shared":
-        figures |= one_at_a_time(folder / "single", system, steps, bare, options)
-        print(name, figures, flush=True)
-    if options.only != "single" and on_gpu:
-        figures |= shared(folder / "shared", system, steps, bare, options)
-        print(name, figures, flush=True)
-    return figures
+def one_at_a_time(rows, folder, options):
+    lives = fold_in_turn(rows, folder, options)
+    own = [next(lives)]
+    for row in rows:
+        before, own = own[-1], [next(lives) for _ in range(options.units)]
+        assert all(life.fast_path == HAS_CARD for life in own)
+        ns = options.units * row.steps_in(options.seconds) * row.step_ns
+        pleat, first = Speed.between(before.finishing, own[-1].finishing, ns), own[0]
+        row.figures |= {
+            "Pleat, ns/day": f"{pleat.ns_per_day:,.0f}",
+            "Pleat / stock": f"{pleat.ns_per_day / row.stock.ns_per_day:.2f}",
+            "Stock, kJ/ns": f"{row.stock.joules_per_ns / 1000:.1f}",
+            "Pleat, kJ/ns": f"{pleat.joules_per_ns / 1000:.1f}",
+            "Unit, s": f"{first.finishing.seconds - first.stepping.seconds:.1f}",
+            "Wait before it, s": f"{first.stepping.seconds - before.finishing.seconds:.2f}",
+            "Getting ready, s": f"{(first.ready or first.stepping).seconds - first.started.seconds:.1f}",
+            "Finishing, s": f"{first.ended.seconds - first.finishing.seconds:.1f}",
+        }
+        print(row.name, row.figures, flush=True)
+    assert next(lives, None) is None
 
 
-def main():
+def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "systems", nargs="*", default=inputs.NAMES, help="dhfr, apoa1, apoa1x4; water to rehearse"
-    )
-    parser.add_argument("--platform", default="CUDA", choices=["CUDA", "CPU"])
-    parser.add_argument("--units", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=60, help="the length of a unit")
-    parser.add_argument("--bare-seconds", type=int, default=10)
+    parser.add_argument("rows", nargs="*", default=ROWS, help="SYSTEM/nvt or SYSTEM/npt; water/npt rehearses")
+    parser.add_argument("--units", type=int, default=1, help="how many are folded for each row")
+    parser.add_argument("--seconds", type=int, default=31, help="the length of a unit")
+    parser.add_argument("--bare-seconds", type=float, default=4)
+    parser.add_argument("--kernels", action="store_true", help="also print each kernel's time")
+    parser.add_argument("--shared", action="store_true", help="fold several units at once instead")
     parser.add_argument("--shared-seconds", type=int, default=45, help="the length of the steady state")
     parser.add_argument("--patience", type=int, default=600, help="the seconds that it may take to settle")
     parser.add_argument("--units-per-gpu", default="auto", help="a number skips the search")
-    parser.add_argument("--only", choices=["single", "shared"])
-    options = parser.parse_args()
-    table = defaultdict(list)
-    for name in options.systems:
-        with tempfile.TemporaryDirectory() as folder:
-            figures = measure(name, Path(folder), options)
-        for row, figure in figures.items():
-            table[row].append(figure)
-    print(f"| | {' | '.join(options.systems)} |\n|{'---|' * (len(options.systems) + 1)}")
-    for row, figures in table.items():
-        print(f"| {row} | {' | '.join(figures)} |")
+    return parser.parse_args()
+
+
+def main():
+    options = parse_options()
+    names = [name for name in options.rows if inputs.is_available(name.split("/")[0])]
+    processes = multiprocessing.get_context("spawn")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        with processes.Manager() as manager, processes.Pool(len(names)) as pool:
+            signals = manager.Barrier(len(names)), manager.Lock()
+
+            def give_up(error):
+                traceback.print_exception(error)
+                signals[0].abort()
+
+            tasks = [(name, folder / name, options, *signals) for name in names]
+            started = [pool.apply_async(time_bare_loops, task, error_callback=give_up) for task in tasks]
+            rows = [each.get() for each in started]
+            pool.close()
+            pool.join()
+        for row in rows:
+            row.figures |= {
+                "Atoms": f"{row.atoms:,}",
+                "Stock loop, ns/day": f"{row.stock.ns_per_day:,.0f}",
+                "Fast loop / stock": f"{row.fast.ns_per_day / row.stock.ns_per_day:.2f}",
+            }
+            print(row.name, row.figures, flush=True)
+        if options.shared:
+            for row in rows:
+                row.figures |= sharing.measure(row, folder / "shared" / row.name, options)
+        else:
+            one_at_a_time(rows, folder, options)
+    print(f"OpenMM {openmm.__version__}\n\n| | {' | '.join(rows[0].figures)} |")
+    print(f"|{'---|' * (len(rows[0].figures) + 1)}")
+    for row in rows:
+        print(f"| {row.name} | {' | '.join(row.figures.values())} |")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
-"""Sharing a real NVIDIA GPU: the throttle, a pause, and the sensors. One unit serves all three."""
+"""Sharing a real NVIDIA GPU: the throttle, a pause, and the sensors. One unit serves all."""
 
+import os
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from bench import inputs
@@ -13,17 +15,16 @@ from support.waiting import wait_until
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA GPU")
 
 # So many that no frame or checkpoint falls in a measurement.
-STEPS = 30_000_000
+STEPS = 100_000_000
 PATIENCE_S = 40
 
 
 @pytest.fixture(scope="module")
-def daemon(tmp_path_factory):
+def daemon(tmp_path_factory, dhfr):
     folder = tmp_path_factory.mktemp("desktop")
-    unit = inputs.unpack("dhfr", folder / "dhfr")
-    inputs.write_core_xml(unit, STEPS)
+    inputs.write_core_xml(dhfr, STEPS)
     with Server(folder / "server", slim_tar()) as lab:
-        lab.start().add_project(unit)
+        lab.start().add_project(dhfr)
         with Daemon(folder / "client", lab, gpu=True, sandbox="required", yield_gpu=True) as daemon:
             daemon.start().wait_for_unit(lambda unit: unit["step"] > 5000, PATIENCE_S)
             yield daemon
@@ -60,6 +61,20 @@ def test_half_the_usage_gives_half_the_speed(daemon):
     assert 0.45 <= ratio <= 0.55
 
 
+def processor_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def test_the_core_sleeps_while_the_card_works(daemon):
+    before = processor_seconds(daemon.core_pid())
+    time.sleep(4)
+    share = (processor_seconds(daemon.core_pid()) - before) / 4
+
+    print(f"the core uses {share:.0%} of a processor core")
+    assert share < 0.25
+
+
 def test_the_status_shows_the_cards_own_readings(daemon):
     status, degrees, watts = daemon.status(), smi("temperature.gpu"), smi("power.draw")
     slot, unit = status["slots"][0], status["units"][0]
@@ -71,7 +86,7 @@ def test_the_status_shows_the_cards_own_readings(daemon):
     assert unit["energy_wh"] > 0 and "another program" not in daemon.log()
 
 
-def test_a_pause_frees_the_card_within_two_seconds_and_loses_no_step(daemon):
+def test_a_pause_frees_the_card_within_a_second_and_loses_no_step(daemon):
     busy_mib, core = smi("memory.used"), daemon.core_pid()
     step, _ = next_report(daemon)
 
@@ -85,7 +100,7 @@ def test_a_pause_frees_the_card_within_two_seconds_and_loses_no_step(daemon):
     saved = daemon.status()["units"][0]["checkpoint_step"]
 
     print(f"{busy_mib:.0f} MiB fell to {smi('memory.used'):.0f} in {freed_s:.2f} s; exit by {exited_s:.2f} s")
-    assert freed_s < 2 and saved >= step
+    assert freed_s < 1 and saved >= step
     daemon.ctl("unpause")
     daemon.wait_for_unit(lambda unit: unit["step"] > saved, PATIENCE_S)
     assert daemon.first_steps() == [0, saved]

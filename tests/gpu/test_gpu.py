@@ -7,11 +7,9 @@ import subprocess
 
 import pytest
 from bench import inputs
-from bench.bare import bare_loop
-from support.daemon import Daemon, is_alive, slim_tar
+from support.daemon import is_alive
 from support.drivers import CUDA_FAILS_218
 from support.paths import PLEATCTL
-from support.server import Server
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA GPU")
@@ -19,29 +17,10 @@ pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is
 NO_CUDA = {"LD_PRELOAD": str(CUDA_FAILS_218)}
 
 
-@pytest.fixture(scope="module")
-def dhfr(tmp_path_factory):
-    folder = inputs.unpack("dhfr", tmp_path_factory.mktemp("gpu") / "dhfr")
-    bare_loop(folder, "CUDA", 1)
-    return folder
-
-
-@pytest.fixture
-def lab(tmp_path):
-    with Server(tmp_path / "server", slim_tar()) as server:
-        yield server.start()
-
-
-@pytest.fixture
-def daemon(tmp_path, lab):
-    with Daemon(
-        tmp_path / "client", lab, gpu=True, sandbox="required", max_units=1, exit_when_done=True
-    ) as daemon:
-        yield daemon
-
-
-def platforms(daemon):
-    return re.findall(r":0x50:  Using (\w+)", daemon.log())
+def paths(daemon):
+    """For each launch: fast, or the platform of OpenMM's own kernels."""
+    found = re.findall(r":0x50:  Using (\w+)(?s:.*?)Kernels: (\w+)", daemon.log())
+    return ["fast" if owner == "Pleat" else platform for platform, owner in found]
 
 
 def test_doctor_shows_one_card_with_both_identities():
@@ -55,35 +34,52 @@ def test_doctor_shows_one_card_with_both_identities():
     assert card["platforms"] == ["CUDA", "OpenCL"]
 
 
-def test_generations_chain_on_cuda_in_the_sandbox(lab, daemon, dhfr):
+def test_generations_chain_on_the_fast_path_in_the_sandbox(lab, daemon, dhfr):
     inputs.write_core_xml(dhfr, 10_000)
     lab.add_project(dhfr, gens=2)
 
     daemon.start(max_units=2)
 
     assert daemon.wait(90) == 0
-    assert platforms(daemon) == ["CUDA", "CUDA"] and lab.status()["done"] == 2
+    assert paths(daemon) == ["fast", "fast"] and lab.status()["done"] == 2
 
 
-@pytest.mark.parametrize("order", [("OpenCL", "CUDA"), ("CUDA", "OpenCL")], ids="-then-".join)
-def test_a_unit_stopped_on_one_platform_finishes_on_the_other(lab, daemon, dhfr, order):
-    steps = 50_000
+@pytest.mark.parametrize(("name", "path"), [("3a", "fast"), ("fahbench-dhfr", "CUDA")])
+def test_a_public_unit_takes_the_fast_path_or_says_why_not(tmp_path, lab, daemon, name, path):
+    if not inputs.is_available(name):
+        pytest.skip("../shared/data is absent")
+    unit = inputs.unpack(name, tmp_path / name)
+    inputs.write_core_xml(unit, 1000)
+    lab.add_project(unit)
+
+    assert daemon.start().wait(90) == 0
+
+    reasons = re.findall(r"Not using the fast path: (.*)", daemon.log())
+    assert paths(daemon) == [path] and lab.status()["done"] == 1
+    assert ["constraints" in reason for reason in reasons] == [True] * (path == "CUDA")
+
+
+@pytest.mark.parametrize(
+    "order", [("OpenCL", "fast"), ("fast", "OpenCL"), ("fast", "CUDA")], ids="-then-".join
+)
+def test_a_unit_stopped_on_one_path_finishes_on_another(lab, daemon, dhfr, order):
+    steps = 10_000
     inputs.write_core_xml(dhfr, steps)
     lab.add_project(dhfr)
     sound = dict(daemon.env)
-    first, second = (sound | NO_CUDA if platform == "OpenCL" else sound for platform in order)
+    first, second = (sound | NO_CUDA if path == "OpenCL" else sound for path in order)
 
     daemon.env = first
-    daemon.start().wait_for_unit(lambda unit: unit["step"] >= 0.15 * steps, patience=60)
+    daemon.start(gpu_usage=10).wait_for_unit(lambda unit: unit["step"] >= 0.15 * steps, patience=60)
     print(daemon.ctl("status").stdout)
     fallbacks = daemon.status()["slots"][0]["fallbacks"]
     assert daemon.stop() == 0 and not is_alive(daemon.core_pid())
     stopped_at = int(re.findall(r"Checkpoint saved at step (\d+)", daemon.log())[-1])
     daemon.env = second
 
-    assert daemon.start().wait(90) == 0
+    assert daemon.start(gpu_usage=100, fast_path=order[1] != "CUDA").wait(90) == 0
     print(f"{order}: stopped and resumed at {stopped_at / steps:.0%}")
-    assert tuple(platforms(daemon)) == order and daemon.first_steps() == [0, stopped_at]
+    assert tuple(paths(daemon)) == order and daemon.first_steps() == [0, stopped_at]
     assert ["218" in fallback["reason"] for fallback in fallbacks] == [True] * (order[0] == "OpenCL")
     assert lab.status()["done"] == 1
 
@@ -94,7 +90,7 @@ def compute_processes():
 
 
 def test_confined_cores_share_the_card_under_mps_which_ends_with_them(lab, daemon, dhfr):
-    inputs.write_core_xml(dhfr, 12_000)
+    inputs.write_core_xml(dhfr, 50_000)
     lab.add_project(dhfr, clones=3, share_gpu=True)
 
     def all_stepping():
@@ -107,11 +103,11 @@ def test_confined_cores_share_the_card_under_mps_which_ends_with_them(lab, daemo
 
     assert daemon.wait(30) == 0
     assert "nvidia-cuda-mps-server" in during and compute_processes() == ""
-    assert platforms(daemon) == ["CUDA"] * 3 and lab.status()["done"] == 3
+    assert paths(daemon) == ["fast"] * 3 and lab.status()["done"] == 3
 
 
 def test_the_trial_keeps_the_pme_stream_and_its_steps_count(lab, daemon, dhfr):
-    inputs.write_core_xml(dhfr, 30_000)
+    inputs.write_core_xml(dhfr, 30_000, disableFastPath=1)
     lab.add_project(dhfr)
 
     assert daemon.start().wait(40) == 0
