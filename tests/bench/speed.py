@@ -17,7 +17,7 @@ from support.fast_path import HAS_CARD, Case, fast_platform, plain, stock_platfo
 from support.server import Server
 from support.waiting import wait_until
 
-from bench import inputs, kernel_times, sharing
+from bench import gromacs, inputs, kernel_times, sharing
 from bench.bare import Reading, Speed, bare_loop, settle, write_unit
 
 # From small to large, so that no unit is fetched earlier than one of its own project would have been.
@@ -43,6 +43,7 @@ class Row:
     step_ns: float
     stock: Speed
     fast: Speed
+    gromacs: Speed = None
     figures: dict = field(default_factory=dict)
 
     def steps_in(self, seconds):
@@ -60,14 +61,19 @@ def time_bare_loops(name, folder, options, everyone_ready, card):
     fast = case.start(fast_platform() if HAS_CARD else stock_platform(), pins_pme=False).step(1)
     fast.context.getState()
     write_unit(case, folder)
+    with_peer = options.gromacs and system in gromacs.SYSTEMS
+    peer = with_peer and gromacs.Gromacs(options.gromacs, case, stock, folder.with_suffix(".gromacs"))
+    step_ns = float(plain(case.integrator.getStepSize())) / 1000
     everyone_ready.wait()
     with card:
-        speeds = bare_loop(stock, options.bare_seconds), bare_loop(fast, options.bare_seconds / 3)
+        speeds = [bare_loop(stock, options.bare_seconds), bare_loop(fast, options.bare_seconds / 3)]
+        if peer:
+            stock_steps = speeds[0].ns_per_day / 86400 * options.bare_seconds / step_ns
+            speeds.append(peer.speed(int(round(2 * stock_steps, -2))))
         if options.kernels:
             for path, run in (("stock", stock), ("fast", fast)):
                 print(f"{name}, {path} path, microseconds a step: {kernel_times.of(run)}", flush=True)
     everyone_ready.wait()
-    step_ns = float(plain(case.integrator.getStepSize())) / 1000
     return Row(name, folder, case.system.getNumParticles(), step_ns, *speeds)
 
 
@@ -160,7 +166,6 @@ def one_at_a_time(rows, folder, options):
         row.figures |= {
             "Pleat, ns/day": f"{pleat.ns_per_day:,.0f}",
             "Pleat / stock": f"{pleat.ns_per_day / row.stock.ns_per_day:.2f}",
-            "Stock, kJ/ns": f"{row.stock.joules_per_ns / 1000:.1f}",
             "Pleat, kJ/ns": f"{pleat.joules_per_ns / 1000:.1f}",
             "Unit, s": f"{first.finishing.seconds - first.stepping.seconds:.1f}",
             "Wait before it, s": f"{first.stepping.seconds - before.finishing.seconds:.2f}",
@@ -178,6 +183,8 @@ def parse_options():
     parser.add_argument("--seconds", type=int, default=31, help="the length of a unit")
     parser.add_argument("--bare-seconds", type=float, default=4)
     parser.add_argument("--kernels", action="store_true", help="also print each kernel's time")
+    parser.add_argument("--gromacs", metavar="GMX", help="also time this CUDA build of GROMACS")
+    parser.add_argument("--loops-only", action="store_true", help="fold no units")
     parser.add_argument("--shared", action="store_true", help="fold several units at once instead")
     parser.add_argument("--shared-seconds", type=int, default=45, help="the length of the steady state")
     parser.add_argument("--patience", type=int, default=600, help="the seconds that it may take to settle")
@@ -207,13 +214,21 @@ def main():
             row.figures |= {
                 "Atoms": f"{row.atoms:,}",
                 "Stock loop, ns/day": f"{row.stock.ns_per_day:,.0f}",
+                "Stock, kJ/ns": f"{row.stock.joules_per_ns / 1000:.1f}",
                 "Fast loop / stock": f"{row.fast.ns_per_day / row.stock.ns_per_day:.2f}",
+                "Fast loop, kJ/ns": f"{row.fast.joules_per_ns / 1000:.1f}",
             }
+            if options.gromacs:
+                peer = row.gromacs
+                row.figures |= {
+                    "GROMACS / stock": f"{peer.ns_per_day / row.stock.ns_per_day:.2f}" if peer else "",
+                    "GROMACS, kJ/ns": f"{peer.joules_per_ns / 1000:.1f}" if peer else "",
+                }
             print(row.name, row.figures, flush=True)
         if options.shared:
             for row in rows:
                 row.figures |= sharing.measure(row, folder / "shared" / row.name, options)
-        else:
+        elif not options.loops_only:
             one_at_a_time(rows, folder, options)
     print(f"OpenMM {openmm.__version__}\n\n| | {' | '.join(rows[0].figures)} |")
     print(f"|{'---|' * (len(rows[0].figures) + 1)}")
