@@ -20,7 +20,8 @@ function(pleat_core_program name prefix)
   add_executable(${name} EXCLUDE_FROM_ALL
     checkpoint.cpp checkpoint_store.cpp client_link.cpp devices.cpp fast_path.cpp fault.cpp fold.cpp frame_formats.cpp
     host_pair_table.cpp journal.cpp known_systems.cpp main.cpp model.cpp opening.cpp outputs.cpp plugins.cpp
-    pme_setup.cpp recorder.cpp results.cpp self_test.cpp simulation.cpp snapshot.cpp start.cpp state_tester.cpp
+    pme_setup.cpp recorder.cpp results.cpp self_test.cpp
+  fast_path_test.cpp known_answer.cpp simulation.cpp snapshot.cpp start.cpp state_tester.cpp
     stepping.cpp topology.cpp tracked_file.cpp trial.cpp tuning.cpp unit.cpp viewer.cpp worker.cpp xml_outline.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cores)
   target_precompile_headers(${name} REUSE_FROM pleat_headers)

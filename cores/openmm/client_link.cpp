@@ -23,6 +23,7 @@ using coreapi::Outcome;
 
 /// How long a core whose client has gone may take over its last checkpoint. Nobody is left to kill it.
 constexpr Duration kOrphanGrace = 20s;
+constexpr Duration kLongestSilence = 60s;
 constexpr int kLifelinePollMs = 500;
 
 sigset_t stop_signals() {
@@ -195,9 +196,10 @@ void ClientLink::set_checkpoint_step(std::int64_t step) {
   }
 }
 
-void ClientLink::set_fast_path(bool at_work) {
+void ClientLink::enter_fast_path(std::function<void()> on_stop) {
   const std::lock_guard lock(mutex_);
-  progress_.fast_path = at_work;
+  on_stop_ = std::move(on_stop);
+  progress_.fast_path = on_stop_ != nullptr;
   send_progress();
 }
 
@@ -222,6 +224,13 @@ void ClientLink::send(const coreapi::Report& report, int flags) {
 void ClientLink::conclude_stopped() {
   std::unique_lock lock(mutex_);
   const Ending ending = make_ending(Outcome::kInterrupted, stop_reason_);
+  try {
+    if (on_stop_ && mono_now() - last_progress_ < kLongestSilence) {
+      on_stop_();
+    }
+  } catch (const SystemError& error) {
+    std::fputs(fmt::format("{}\n", error.what()).c_str(), stderr);
+  }
   lock.unlock();
   conclude(ending);
 }

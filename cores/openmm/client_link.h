@@ -3,6 +3,7 @@
 
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <string>
 
@@ -45,7 +46,11 @@ class ClientLink {
   void count_activity();
   void set_checkpoint_step(std::int64_t step);
   void report(const coreapi::Opened& opened);
-  void set_fast_path(bool at_work);
+  /// Between these two, a crash or a hang counts against the fast path. `on_stop` takes that back when a stop
+  /// ends the process at once, unless the core has been silent for so long that the client may be stopping a
+  /// hang.
+  void enter_fast_path(std::function<void()> on_stop);
+  void leave_fast_path() { enter_fast_path(nullptr); }
 
   /// A request for a checkpoint is returned once.
   Orders take_orders();
@@ -80,6 +85,7 @@ class ClientLink {
   bool orders_changed_ = false;
   bool stops_deferred_ = false;
   std::string stop_reason_;
+  std::function<void()> on_stop_;
   coreapi::Progress progress_;
   MonoTime last_progress_;
 };

@@ -1,32 +1,21 @@
 #include "fast_path.h"
 
-#include <cstdlib>
 #include <sstream>
 
-#include "pleat/base/encoding.h"
 #include "pleat/base/text.h"
-#include "pleat/crypto/hash.h"
 
 namespace pleat::core {
 namespace {
 
 /// The file is one line: this, the lost launches, their step, and the words of any fault.
 constexpr int kRecordFormat = 1;
+/// One is more likely a kill or a power cut.
+constexpr int kMostLostLaunches = 2;
 
 }  // namespace
 
-FastPathRecord FastPathRecord::of_unit(const Session& session) {
-  // One lost launch is more likely a kill, a power cut or a stop while it got ready.
-  return {session, session.work_folder() / "fastPath", 2};
-}
-
-FastPathRecord FastPathRecord::of_card(const Session& session) {
-  const char* cache = std::getenv("OPENMM_CACHE_DIR");
-  const coreapi::GpuChoice gpu = session.launch.gpu.value_or(coreapi::GpuChoice{});
-  const std::string name =
-      fmt::format("fast-path-{}.txt", to_hex(crypto::sha256(gpu.uuid + gpu.pci).substr(0, 8)));
-  return {session, cache != nullptr ? fs::path(cache) / name : fs::path(), 1};
-}
+FastPathRecord::FastPathRecord(const Session& session)
+    : session_(session), file_(session.work_folder() / "fastPath") {}
 
 FastPathRecord::Contents FastPathRecord::read() const {
   Contents contents;
@@ -39,10 +28,8 @@ FastPathRecord::Contents FastPathRecord::read() const {
 }
 
 void FastPathRecord::write(const Contents& contents) const {
-  if (!file_.empty()) {
-    replace_file(file_, fmt::format("{} {} {} {}\n", kRecordFormat, contents.lost_launches, contents.step,
-                                    contents.fault));
-  }
+  replace_file(file_, fmt::format("{} {} {} {}\n", kRecordFormat, contents.lost_launches, contents.step,
+                                  contents.fault));
 }
 
 std::optional<std::string> FastPathRecord::obstacle(std::int64_t step) const {
@@ -50,7 +37,7 @@ std::optional<std::string> FastPathRecord::obstacle(std::int64_t step) const {
   if (!contents.fault.empty()) {
     return printable(contents.fault);
   }
-  if (contents.step >= step && contents.lost_launches >= most_lost_) {
+  if (contents.step >= step && contents.lost_launches >= kMostLostLaunches) {
     return "it crashed or hung when it last ran";
   }
   return std::nullopt;
@@ -59,14 +46,14 @@ std::optional<std::string> FastPathRecord::obstacle(std::int64_t step) const {
 void FastPathRecord::enter(std::int64_t step) {
   const Contents before = read();
   entered_ = true;
-  session_.client.set_fast_path(true);
   write({(before.step >= step ? before.lost_launches : 0) + 1, step});
+  session_.client.enter_fast_path([this] { forget(); });
 }
 
 void FastPathRecord::leave() {
   if (std::exchange(entered_, false)) {
     forget();
-    session_.client.set_fast_path(false);
+    session_.client.leave_fast_path();
   }
 }
 
@@ -75,7 +62,7 @@ void FastPathRecord::condemn(const std::string& reason) {
   write({.fault = reason});
 }
 
-void FastPathRecord::forget() {
+void FastPathRecord::forget() const {
   std::error_code absent;
   fs::remove(file_, absent);
 }
@@ -84,13 +71,9 @@ FastPathChoice choose_fast_path(const Session& session, FastPathRecord& record, 
                                 bool unit_forbids) {
   FastPathChoice choice{record, step};
   if (unit_forbids) {
-    choice.obstacle = "core.xml has disableFastPath";
+    choice.forbidden = "core.xml has disableFastPath";
   } else if (!session.launch.fast_path) {
-    choice.obstacle = "it is switched off on this machine";
-  } else if (const std::optional<std::string> why = FastPathRecord::of_card(session).obstacle(0)) {
-    choice.obstacle = "it failed its self-test on this card: " + *why;
-  } else {
-    choice.obstacle = record.obstacle(step);
+    choice.forbidden = "it is switched off on this machine";
   }
   return choice;
 }

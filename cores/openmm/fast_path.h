@@ -16,9 +16,7 @@ namespace pleat::core {
 class FastPathRecord {
  public:
   /// For the unit in the session's folder.
-  static FastPathRecord of_unit(const Session& session);
-  /// For the self-test on the session's card. Without a kernel cache nothing is remembered.
-  static FastPathRecord of_card(const Session& session);
+  explicit FastPathRecord(const Session& session);
   FastPathRecord(const FastPathRecord&) = delete;
   FastPathRecord& operator=(const FastPathRecord&) = delete;
   ~FastPathRecord() { leave(); }
@@ -31,7 +29,6 @@ class FastPathRecord {
   void leave();
   /// For good.
   void condemn(const std::string& reason);
-  void forget();
 
  private:
   struct Contents {
@@ -41,15 +38,12 @@ class FastPathRecord {
     std::string fault;
   };
 
-  FastPathRecord(const Session& session, fs::path file, int most_lost)
-      : session_(session), file_(std::move(file)), most_lost_(most_lost) {}
-
   Contents read() const;
   void write(const Contents& contents) const;
+  void forget() const;
 
   const Session& session_;
   fs::path file_;
-  int most_lost_;
   bool entered_ = false;
 };
 
@@ -57,8 +51,8 @@ class FastPathRecord {
 struct FastPathChoice {
   FastPathRecord& record;
   std::int64_t step = 0;
-  /// Why it is not to be tried.
-  std::optional<std::string> obstacle;
+  /// Who has switched it off.
+  std::optional<std::string> forbidden;
 };
 
 /// `unit_forbids` is core.xml's word.

@@ -15,7 +15,7 @@ class Fold {
       : session_(session),
         unit_(unit),
         store_(session.work_folder(), unit.fingerprint, session.journal),
-        fast_path_(FastPathRecord::of_unit(session)) {}
+        fast_path_(session) {}
 
   Ending run() {
     std::optional<Checkpoint> checkpoint = store_.load_tested();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numbers>
 #include <optional>
 
 #include <lepton/ExpressionProgram.h>
@@ -11,7 +12,6 @@
 #include <openmm/CustomNonbondedForce.h>
 #include <openmm/internal/ContextImpl.h>
 #include <openmm/internal/CustomCPPForceImpl.h>
-#include <openmm/internal/CustomNonbondedForceImpl.h>
 #include <openmm/reference/ReferenceTabulatedFunction.h>
 
 namespace pleat::core {
@@ -162,11 +162,11 @@ class PairTableImpl : public OpenMM::CustomCPPForceImpl {
   PairTableImpl(const OpenMM::Force& owner, const CustomNonbondedForce& original, const PairTable& table)
       : CustomCPPForceImpl(owner),
         owner_(owner),
-        original_(original),
         table_(table),
         cutoff_(original.getCutoffDistance()),
         switch_distance_(original.getUseSwitchingFunction() ? original.getSwitchingDistance() : cutoff_),
-        exclusions_(original.getNumParticles()) {
+        exclusions_(original.getNumParticles()),
+        correction_(original.getUseLongRangeCorrection() ? long_range_correction() : 0) {
     for (int i = 0; i < original.getNumExclusions(); ++i) {
       int first = 0;
       int second = 0;
@@ -183,7 +183,7 @@ class PairTableImpl : public OpenMM::CustomCPPForceImpl {
     std::array<Vec3, 3> box;
     context.getPeriodicBoxVectors(box[0], box[1], box[2]);
     std::ranges::fill(forces, Vec3());
-    double energy = correction(context.getOwner()) / (box[0][0] * box[1][1] * box[2][2]);
+    double energy = correction_ / (box[0][0] * box[1][1] * box[2][2]);
     Cells(positions, box, cutoff_)
         .each_pair([&](const auto& cell, const auto& other, const Vec3& shift, bool is_same) {
           for (const Cells::Atom& first : cell) {
@@ -222,25 +222,45 @@ class PairTableImpl : public OpenMM::CustomCPPForceImpl {
     return energy;
   }
 
-  /// The long-range correction, times the volume.
-  double correction(const OpenMM::Context& context) {
-    if (!correction_ && original_.getUseLongRangeCorrection()) {
-      using Impl = OpenMM::CustomNonbondedForceImpl;
-      OpenMM::ThreadPool thread(1);
-      Impl::LongRangeCorrectionData data = Impl::prepareLongRangeCorrection(original_, 1);
-      std::vector<double> derivatives;
-      Impl::calcLongRangeCorrection(original_, data, context, correction_.emplace(), derivatives, thread);
+  /// The integral of r^(2 - exponent) over all that the switch and the cutoff leave out.
+  double left_out(int exponent) const {
+    constexpr int kSlices = 2000;
+    const double width = (cutoff_ - switch_distance_) / kSlices;
+    double sum = std::pow(cutoff_, 3 - exponent) / (exponent - 3);
+    for (int slice = 0; slice < kSlices; ++slice) {
+      const double t = (slice + 0.5) / kSlices;
+      sum += t * t * t * (10 - 15 * t + 6 * t * t) *
+             std::pow(switch_distance_ + (slice + 0.5) * width, 2 - exponent) * width;
     }
-    return correction_.value_or(0);
+    return sum;
+  }
+
+  /// The long-range correction, times the volume. OpenMM averages over pairs that include each atom with
+  /// itself.
+  double long_range_correction() const {
+    std::vector<double> counts(table_.types);
+    for (const std::size_t type : table_.type_of) {
+      counts[type] += 1;
+    }
+    PairTable::Entry total{};
+    for (std::size_t row = 0; row < table_.types; ++row) {
+      for (std::size_t column = 0; column < table_.types; ++column) {
+        const double pairs = counts[row] * (counts[column] + (row == column ? 1 : 0));
+        total.repulsion += pairs * table_.entries[row * table_.types + column].repulsion;
+        total.attraction += pairs * table_.entries[row * table_.types + column].attraction;
+      }
+    }
+    const auto atoms = static_cast<double>(table_.type_of.size());
+    return 2 * std::numbers::pi * atoms / (atoms + 1) *
+           (total.repulsion * left_out(12) - total.attraction * left_out(6));
   }
 
   const OpenMM::Force& owner_;
-  const CustomNonbondedForce& original_;
   const PairTable& table_;
   double cutoff_;
   double switch_distance_;
   std::vector<std::vector<int>> exclusions_;
-  std::optional<double> correction_;
+  double correction_;
 };
 
 class PairTableForce : public OpenMM::Force {

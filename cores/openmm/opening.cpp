@@ -5,6 +5,7 @@
 #include "pleat/base/text.h"
 #include "pleat/coreapi/exit_code.h"
 
+#include "fast_path_test.h"
 #include "fastpath/support.h"
 #include "plugins.h"
 
@@ -68,30 +69,67 @@ class Opener {
   };
 
   Attempt try_fast_path() {
-    std::optional<std::string> obstacle = fast_path_->obstacle;
-    std::unique_ptr<Simulation> simulation;
     try {
-      if (!obstacle) {
-        fast::check_kinds(model_.system(), *model_.make_integrator());
-        const Target target = find_fast_target(session_, options_);
-        fast_path_->record.enter(fast_path_->step);
-        simulation = std::make_unique<Simulation>(model_, target);
-        prove_(*simulation, Judge::kQuick);
-        return {std::move(simulation), target.label};
+      if (fast_path_->forbidden) {
+        return pass_over_fast_path(*fast_path_->forbidden);
       }
-    } catch (const BadState& failure) {
-      if (simulation) {
-        throw Fault(give_up_fast_path(session_, fast_path_->record, failure));
+      fast::check_kinds(model_.system(), *model_.make_integrator());
+      const Target target = find_fast_target(session_, options_);
+      if (const std::optional<std::string> fault = known_fast_path_fault()) {
+        return pass_over_broken_fast_path(*fault);
       }
-      obstacle = failure.what();
+      return open_fast_path(target);
     } catch (const fast::Unsupported& error) {
-      obstacle = error.what();
+      return pass_over_fast_path(error.what());
     } catch (const Unavailable& error) {
-      obstacle = error.what();
+      return pass_over_fast_path(error.what());
+    } catch (const BadState& failure) {
+      return pass_over_broken_fast_path(failure.what());
     }
+  }
+
+  std::optional<std::string> known_fast_path_fault() {
+    const FastPathTest test(session_);
+    if (test.is_due()) {
+      tester_.wait_until_ready();
+      test.run();
+      if (const std::optional<std::string> failure = test.failure()) {
+        throw Fault(make_ending(Outcome::kRestart, "the fast path failed its self-test: " + *failure,
+                                "Nothing needs doing: the unit goes on with OpenMM's own kernels"));
+      }
+    }
+    const std::optional<std::string> failure = test.failure();
+    return failure ? "it failed its self-test on this card: " + *failure
+                   : fast_path_->record.obstacle(fast_path_->step);
+  }
+
+  Attempt open_fast_path(const Target& target) {
+    fast_path_->record.enter(fast_path_->step);
+    auto simulation = std::make_unique<Simulation>(model_, target);
+    try {
+      prove_(*simulation, Judge::kQuick);
+    } catch (const BadState& failure) {
+      if (session_.launch.hold || session_.launch.shared) {
+        // Beside other cores a failure proves nothing. The client tries again alone.
+        throw Fault(
+            make_ending(Outcome::kRestart, fmt::format("the fast path went wrong: {}", failure.what())));
+      }
+      throw Fault(give_up_fast_path(session_, fast_path_->record, failure));
+    }
+    return {std::move(simulation), target.label};
+  }
+
+  Attempt pass_over_fast_path(std::string_view reason) {
     fast_path_->record.leave();
-    session_.journal.say("  Not using the fast path: {}", printable(*obstacle, 600));
+    session_.journal.say("  Not using the fast path: {}", printable(reason, 600));
     return {};
+  }
+
+  Attempt pass_over_broken_fast_path(std::string_view reason) {
+    broken_fast_path_ = {
+        "fast path", printable(reason, 600),
+        "Undo any overclocking, and report the log if it repeats. A later unit tries it again"};
+    return pass_over_fast_path(reason);
   }
 
   Attempt try_platform(const std::string& platform, const std::function<void(Simulation&)>& exercise) {
@@ -120,6 +158,9 @@ class Opener {
     coreapi::Opened opened = attempt.simulation->identity();
     opened.atoms = model_.atoms();
     opened.shared = session_.launch.shared && opened.platform == "CUDA" && is_mps_client();
+    if (broken_fast_path_ && opened.platform == "CUDA") {
+      opened.fallbacks.push_back(*broken_fast_path_);
+    }
     for (const Failure& failure : failures_) {
       opened.fallbacks.push_back(failure.fallback);
     }
@@ -181,6 +222,7 @@ class Opener {
   StateTester& tester_;
   const Proof& prove_;
   const FastPathChoice* fast_path_;
+  std::optional<coreapi::Fallback> broken_fast_path_;
   std::vector<Failure> failures_;
 };
 

@@ -24,17 +24,43 @@ PmeSetup gather_setup(const OpenMM::System& system, const Choose& choose) {
   return setup;
 }
 
+/// Without any, a GPU makes no grid, and its answer about one is whatever was in memory.
+bool has_charges(const NonbondedForce& force) {
+  for (int i = 0; i < force.getNumParticles(); ++i) {
+    double charge = 0;
+    double sigma = 0;
+    double epsilon = 0;
+    if (force.getParticleParameters(i, charge, sigma, epsilon); charge != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// Some platforms refuse to answer, as all but Reference do about Coulomb's grid under LJPME.
+template <typename Getter>
+PmeParameters ask(const NonbondedForce& force, Getter getter, const OpenMM::Context& context,
+                  const PmeParameters& otherwise) {
+  try {
+    PmeParameters answer;
+    (force.*getter)(context, answer.alpha, answer.grid[0], answer.grid[1], answer.grid[2]);
+    return answer;
+  } catch (const std::exception&) {
+    return otherwise;
+  }
+}
+
 }  // namespace
 
-PmeSetup pme_setup_of(const OpenMM::Context& context) {
+PmeSetup pme_setup_of(const OpenMM::Context& context, bool is_gpu) {
   return gather_setup(context.getSystem(), [&](const NonbondedForce& force) {
     std::array<PmeParameters, 2> both;
-    auto& [coulomb, dispersion] = both;
-    force.getPMEParametersInContext(context, coulomb.alpha, coulomb.grid[0], coulomb.grid[1],
-                                    coulomb.grid[2]);
+    if (has_charges(force)) {
+      both[0] = ask(force, &NonbondedForce::getPMEParametersInContext, context,
+                    is_gpu ? fast::gpu_pme_parameters(context.getSystem(), force) : PmeParameters{});
+    }
     if (force.getNonbondedMethod() == NonbondedForce::LJPME) {
-      force.getLJPMEParametersInContext(context, dispersion.alpha, dispersion.grid[0], dispersion.grid[1],
-                                        dispersion.grid[2]);
+      both[1] = ask(force, &NonbondedForce::getLJPMEParametersInContext, context, {});
     }
     return both;
   });
@@ -59,7 +85,9 @@ void pin_pme(NonbondedForce& force, const PmeSetup& setup, std::size_t index) {
   }
   const double* own = &setup[index * kNumbersForForce];
   const auto length = [own](int place) { return static_cast<int>(own[place]); };
-  force.setPMEParameters(own[0], length(1), length(2), length(3));
+  if (own[0] != 0) {
+    force.setPMEParameters(own[0], length(1), length(2), length(3));
+  }
   if (own[4] != 0) {
     force.setLJPMEParameters(own[4], length(5), length(6), length(7));
   }

@@ -10,11 +10,11 @@
 namespace pleat::core {
 
 /// Alpha and the grid's three lengths, for Coulomb and then for dispersion, for each NonbondedForce that has
-/// PME or LJPME. What does not apply is 0.
+/// PME or LJPME. What does not apply, or is not known, is 0.
 using PmeSetup = std::vector<double>;
 
 /// Forces must have been computed.
-PmeSetup pme_setup_of(const OpenMM::Context& context);
+PmeSetup pme_setup_of(const OpenMM::Context& context, bool is_gpu);
 /// What a GPU will most likely choose.
 PmeSetup likely_pme_setup(const OpenMM::System& system);
 

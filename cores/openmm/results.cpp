@@ -84,8 +84,9 @@ void pack_finished(const Session& session, const Unit& unit, const Checkpoint& l
 void pack_hand_back(const Session& session, const Unit& unit, const Start& start) {
   session.journal.say("Handing the unit back at step {}", start.step);
   const OpenMM::State state = start.checkpoint ? portable_state(*start.checkpoint->snapshot) : start.state;
-  ResultSummary summary = summarize(unit, ResultStatus::kHandedBack, state,
-                                    start.checkpoint ? start.checkpoint->provenance : Provenance{});
+  ResultSummary summary =
+      summarize(unit, ResultStatus::kHandedBack, state,
+                start.checkpoint ? start.checkpoint->provenance : Provenance{.kernels = ""});
   summary.step = start.step;
   std::vector<PackedFile> files;
   if (start.step > 0) {

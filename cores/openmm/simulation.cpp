@@ -174,7 +174,7 @@ Snapshot Simulation::snapshot(Native native) {
   }
   Snapshot snapshot{.state = state(State::Positions | State::Velocities | State::Forces | State::Energy |
                                    State::Parameters)};
-  snapshot.pme = guarded([&] { return pme_setup_of(*context_); });
+  snapshot.pme = pme_setup_of(*context_, !is_host_platform(identity().platform));
   copy_integrator(snapshot);
   if (keep_stream) {
     guarded([&] { context_->loadCheckpoint(before); });

@@ -132,8 +132,7 @@ bool constrain_velocities(const OpenMM::System& system, const std::vector<Vec3>&
   return false;
 }
 
-}  // namespace
-
+/// Over atoms, of the length of the difference between the two forces.
 double force_rmse(const std::vector<Vec3>& left, const std::vector<Vec3>& right) {
   double sum = 0;
   for (std::size_t atom = 0; atom < left.size(); ++atom) {
@@ -142,6 +141,8 @@ double force_rmse(const std::vector<Vec3>& left, const std::vector<Vec3>& right)
   }
   return std::sqrt(sum / static_cast<double>(left.size()));
 }
+
+}  // namespace
 
 void check_plausible(const OpenMM::System& system, const State& state) {
   const auto holds = [&](int type) { return (state.getDataTypes() & type) != 0; };

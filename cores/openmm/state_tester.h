@@ -33,9 +33,6 @@ enum class Judge {
   kReference,
 };
 
-/// The root mean square, over atoms, of the length of the difference between the two forces.
-double force_rmse(const std::vector<OpenMM::Vec3>& left, const std::vector<OpenMM::Vec3>& right);
-
 /// Throws a BadState if a value is not finite or is absurdly large. Checks only what the state holds.
 void check_plausible(const OpenMM::System& system, const OpenMM::State& state);
 

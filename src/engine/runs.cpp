@@ -291,6 +291,15 @@ void count_steps(Turn& turn, const Run& run, std::int64_t steps, Duration time) 
   }
 }
 
+void show_opened(Turn& turn, Slot& slot, const coreapi::Opened& opened) {
+  if (std::exchange(slot.opened, opened).value_or(coreapi::Opened{}).fallbacks != opened.fallbacks) {
+    for (const coreapi::Fallback& fallback : opened.fallbacks) {
+      turn.warn(fmt::format("{}Folding on {} instead of {}: {}", label(slot.id), opened.platform,
+                            fallback.platform, to_string({fallback.reason, fallback.remedy})));
+    }
+  }
+}
+
 void log_exit(Turn& turn, const Unit& unit, const CoreExited& exit) {
   const bool killed = ending_of(exit.code, exit.signal) == Ending::kInterrupted;
   const int code = exit.signal == 0 ? exit.code : killed ? coreapi::kInterrupted : 128 + exit.signal;
@@ -330,6 +339,9 @@ void on_event(Turn& turn, const CoreProgressed& event) {
   }
   if (next.phase == coreapi::Phase::kStepping && !run.first_step) {
     run.first_step = {turn.now.mono, next.step};
+    if (run.opened) {
+      show_opened(turn, turn.state.slots.at(run.slot), *run.opened);
+    }
   }
   measure_pace(turn, run);
   Unit& unit = turn.state.units.at(run.unit);
@@ -358,23 +370,21 @@ void on_event(Turn& turn, const CoreProgressed& event) {
 }
 
 void on_event(Turn& turn, const CoreOpened& event) {
-  const Run& run = turn.state.runs.at(event.run);
+  Run& run = turn.state.runs.at(event.run);
   Slot& slot = turn.state.slots.at(run.slot);
   if (run.thread_percent > 0 && !event.opened.shared) {
     cap_width(turn, slot, 1,
               {"the core did not connect to MPS", "See the log for MPS's errors, or set units-per-gpu to 1"});
   }
-  if (run.held && slot.opened && slot.opened->platform != event.opened.platform) {
+  if (!run.held || !slot.opened) {
+    show_opened(turn, slot, event.opened);
+  } else if (slot.opened->platform != event.opened.platform ||
+             slot.opened->fallbacks.size() < event.opened.fallbacks.size()) {
     // The better platform may only have been short of memory.
     turn.state.units.at(run.unit).needs_whole_device = true;
     return;
-  }
-  if (std::exchange(slot.opened, event.opened).value_or(coreapi::Opened{}).fallbacks !=
-      event.opened.fallbacks) {
-    for (const coreapi::Fallback& fallback : event.opened.fallbacks) {
-      turn.warn(fmt::format("{}Folding on {} instead of {}: {}", label(run.slot), event.opened.platform,
-                            fallback.platform, to_string({fallback.reason, fallback.remedy})));
-    }
+  } else {
+    run.opened = event.opened;
   }
   if (run.task == Task::kFold) {
     Unit& unit = turn.state.units.at(run.unit);

@@ -156,8 +156,8 @@ std::optional<std::string> cuda_warning(const std::vector<CoreRecord>& cores) {
     if (manifest.cuda) {
       warning = fmt::format(
           "No released core of version {0} carries CUDA's libraries, so volunteers who have only NVIDIA's "
-          "driver cannot use CUDA. Publish pleat-core-{0}-cuda13.tar.bz2 too. It is in the package "
-          "pleat-core-cuda13, and 'packaging/quickstart build core-cuda13' makes it",
+          "driver cannot use CUDA. Publish a cuda13 core of that version or a later one. The package "
+          "pleat-core-cuda13 has one, and 'packaging/quickstart build core-cuda13' makes one",
           printable(newest));
     }
   }

@@ -1,6 +1,7 @@
 // A clone's files only ever grow. parts.csv is written last and says how long they were, so an export that
 // was killed, or whose files were cut short, is mended by the next.
 #include <algorithm>
+#include <span>
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -85,6 +86,9 @@ class CloneExport {
       last = part;
     }
     stretches_ = kept_stretches(folder_, done_);
+    if (done_ > 0 && !fs::exists(folder_ / kStretchTableFile)) {
+      list_earlier_stretches();
+    }
     // What is left of these is about to be cut off, which is safe only if they can be written again.
     for (std::size_t gen = done_; gen < listed.size(); ++gen) {
       require_stored_result(site_, units_[gen]);
@@ -104,6 +108,16 @@ class CloneExport {
       FunctionSink nowhere([](std::string_view) {});
       atoms_ = copy_xtc_frame(earlier, nowhere, 0, xtc_path_.string()).value().atoms;
     }
+  }
+
+  /// The table was deleted, or a server that had none began this export.
+  void list_earlier_stretches() {
+    for (const Unit& unit : std::span(units_).first(done_)) {
+      if (site_.store.has(unit.result_key)) {
+        stretches_ += stretch_rows(unit, site_.store.fetch(unit.result_key).path, settings_.steps);
+      }
+    }
+    write_file_atomically(folder_ / kStretchTableFile, stretches_);
   }
 
   static void reopen(std::optional<OutputFile>& file, const fs::path& path, std::uint64_t size) {

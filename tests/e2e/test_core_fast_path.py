@@ -7,6 +7,7 @@ import csv
 import re
 import shutil
 import signal
+import time
 
 import numpy
 import openmm
@@ -223,16 +224,70 @@ def test_one_kill_does_not_count_against_it_and_stops_never_do(rig):
     assert "Not using the fast path: it crashed or hung when it last ran" in run.log
 
 
-def test_a_card_passes_its_self_test_without_it_and_then_does_not_use_it(rig):
-    set_faults(rig.machine, FAST, wrong_forces_from=0)
-    rig.launch("-self-test").finished()
+def test_stops_while_it_gets_ready_do_not_count_against_it(rig):
+    set_faults(rig.machine, FAST, step_ms=500)
+    for _ in range(3):
+        run = rig.fold()
+        run.until(phase="testing")
+        run.stop().expect("interrupted", 102)
     set_faults(rig.machine, FAST)
 
-    assert "it failed its self-test on this card: Force RMSE error" in rig.fold().finished().log
-
-    shutil.rmtree(rig.out)
-    rig.launch("-self-test").finished()
     assert rig.fold().finished().opened["fast_path"]
+
+
+def test_a_failure_beside_another_core_is_not_held_against_it(rig):
+    set_faults(rig.machine, FAST, nan_once_at=3)
+
+    rig.fold("-hold").expect("restart", 98)
+
+    assert rig.fold().finished().opened["fast_path"]
+
+
+def make_retest_due(rig):
+    (record,) = rig.machine.root.glob("fast-path-*.txt")
+    version, due, words = record.read_text().split(" ", 2)
+    record.write_text(f"{version} {int(time.time())} {words}")
+    shutil.rmtree(rig.out)
+    return round((int(due) - time.time()) / 1800) / 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "words", "hours"), [({"wrong_forces_from": 0}, "Force RMSE", 24), ({"nan_at": 3}, "NaN", 0.5)]
+)
+def test_a_card_passes_its_self_test_without_it_and_uses_it_again_once_it_passes_too(
+    rig, fault, words, hours
+):
+    set_faults(rig.machine, FAST, **fault)
+    rig.launch("-self-test").finished()
+
+    (fallback,) = rig.fold().finished().opened["fallbacks"]
+    assert (
+        fallback["platform"] == "fast path"
+        and "failed its self-test" in fallback["reason"]
+        and words in fallback["reason"]
+    )
+    assert make_retest_due(rig) == hours
+    rig.fold().expect("restart", 98)
+    assert rig.fold().finished().opened["fast_path"] is False
+
+    set_faults(rig.machine, FAST)
+    make_retest_due(rig)
+    assert rig.fold().finished().opened["fast_path"]
+
+
+def test_a_client_that_repeats_a_crashed_self_test_sees_the_card_pass(rig):
+    set_faults(rig.machine, FAST, crash_at=3)
+    assert rig.launch("-self-test").wait().code == -signal.SIGSEGV
+
+    assert "Testing the fast path" not in rig.launch("-self-test").finished().log
+
+
+def test_switched_off_it_is_tested_only_when_it_is_switched_on(rig):
+    assert "Testing the fast path" not in rig.launch("-self-test", "-disable-fast-path").finished().log
+
+    run = rig.fold().finished()
+
+    assert "Testing the fast path" in run.log and run.opened["fast_path"]
 
 
 @pytest.fixture
@@ -268,6 +323,9 @@ def test_the_volunteer_can_switch_it_off_and_the_export_says_what_made_each_step
     assert daemon.wait() == 0
     lab.run("export", "--project", 1, "--out", tmp_path / "export")
     daemon.fold()
+    # As in an export that version 0.1.0 began.
+    (tmp_path / "export/run0/clone0/stretches.csv").unlink()
+    lab.run("export", "--project", 1, "--out", tmp_path / "export")
     lab.run("export", "--project", 1, "--out", tmp_path / "export")
 
     moved = daemon.first_steps()[1]
@@ -279,6 +337,21 @@ def test_the_volunteer_can_switch_it_off_and_the_export_says_what_made_each_step
             ["1", "1000", "2000", "stock", "CUDA"],
         ]
     assert_whole(lab, 1000, gens=2)
+
+
+def test_the_status_shows_the_path_of_the_unit_that_steps_and_not_of_the_one_that_waits(
+    rig, lab, make_daemon
+):
+    set_faults(rig.machine, FAST, step_ms=4, only_atoms=24)
+    daemon = make_daemon(lab, machine=rig.machine, verbosity=4, next_unit_percentage=50)
+    daemon.start().wait_for_step()
+    rig.droplet(100_000, disableFastPath=1)
+    lab.add_project(rig.inputs, 2)
+
+    daemon.wait_for_log("The core is held")
+
+    assert daemon.status()["slots"][0]["fast_path"]
+    daemon.wait_for_slot(lambda slot: not slot["fast_path"])
 
 
 def test_the_state_test_sees_a_force_that_is_only_turned(rig):
@@ -298,3 +371,44 @@ def test_the_host_tests_a_state_with_the_devices_own_grid(real, name):
     )
     # On another grid the forces would differ by about 0.5.
     assert float(errors[1]) < 0.05 and float(errors[2]) < 0.5
+
+
+@pytest.mark.parametrize("switched", [False, True])
+def test_the_host_adds_a_tables_long_range_correction_as_reference_does(real, switched):
+    table = openmm.CustomNonbondedForce("(a(type1,type2)/r^6)^2 - b(type1,type2)/r^6")
+    table.addPerParticleParameter("type")
+    table.addTabulatedFunction("a", openmm.Discrete2DFunction(2, 2, [1e-4, 2e-5, 2e-5, 1e-6]))
+    table.addTabulatedFunction("b", openmm.Discrete2DFunction(2, 2, [9e-4, 3e-5, 3e-5, 1e-6]))
+    table.setNonbondedMethod(table.CutoffPeriodic)
+    table.setCutoffDistance(0.55)
+    table.setUseLongRangeCorrection(True)
+    table.setUseSwitchingFunction(switched)
+    table.setSwitchingDistance(0.4)
+    for atom in range(387):
+        table.addParticle([atom % 3 > 0])
+        table.addExclusion(atom, atom + 1 if atom % 3 < 2 else atom - 2)
+    real.water(1, None, table)
+
+    log = real.fold("-disable-fast-path").finished().result.text("science.log")
+
+    # The correction is about 50 kJ/mol.
+    assert float(re.search(r"energy error (\S+) kJ/mol, on CPU", log)[1]) < 0.05
+
+
+@pytest.mark.parametrize("platform", ["CPU", "OpenCL"])
+@pytest.mark.parametrize("kind", ["LJPME", "uncharged"])
+def test_a_platform_that_cannot_name_its_grid_folds_all_the_same(tmp_path, platform, kind):
+    case = Case("water")
+    if kind == "LJPME":
+        case.nonbonded.setNonbondedMethod(case.nonbonded.LJPME)
+    else:
+        for atom in range(387):
+            case.nonbonded.setParticleParameters(atom, 0, *case.nonbonded.getParticleParameters(atom)[1:])
+    systems.write_unit(tmp_path / "inputs", case.system, case.integrator, case.state, 4)
+
+    run = Core(
+        tmp_path / "out", "-inputs", tmp_path / "inputs", "-platform", platform, env=core.POCL
+    ).finished()
+
+    assert run.result.summary["platform"] == platform
+    assert re.search(r"Against the host: .*, on CPU", run.result.text("science.log"))

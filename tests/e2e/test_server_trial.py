@@ -129,9 +129,7 @@ def test_the_lab_is_told_while_volunteers_with_only_a_driver_would_get_no_cuda(b
     def warns():
         return "Publish pleat-core-" in bench.server.run("status").stdout
 
-    assert "Publish pleat-core-1.0-cuda13.tar.bz2 too" in bench.publish("slim").stdout and warns()
+    assert "No released core of version 1.0" in bench.publish("slim").stdout and warns()
     assert "Warning" in bench.publish("cuda13", "--beta").stdout and warns()
     assert "Warning" not in bench.publish("cuda13").stdout and not warns()
-    assert (
-        "Publish pleat-core-2.0-cuda13.tar.bz2 too" in bench.publish("slim", version="2.0").stdout and warns()
-    )
+    assert "No released core of version 2.0" in bench.publish("slim", version="2.0").stdout and warns()

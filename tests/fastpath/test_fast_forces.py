@@ -107,6 +107,34 @@ def test_lennard_jones_is_found_in_any_expression_and_added_to_the_standard_one(
     assert_agrees(case, case.start(fast_platform()).state())
 
 
+def test_a_terms_parameter_equals_the_global_or_constant_that_it_was_set_to():
+    case = Case("water")
+    external = openmm.CustomExternalForce("step(lambda-onset)*100*x^2")
+    external.addGlobalParameter("lambda", 0.3)
+    external.addPerParticleParameter("onset")
+    external.addParticle(0, [0.3])
+    centroid = openmm.CustomCentroidBondForce(2, "select(kind-0.1, 0, 100*distance(g1,g2)^2)")
+    centroid.addPerBondParameter("kind")
+    centroid.addBond([centroid.addGroup([3]), centroid.addGroup([30])], [0.1])
+    for force in (external, centroid):
+        case.system.addForce(force)
+
+    assert_agrees(case, case.start(fast_platform()).state())
+
+
+def test_a_computed_value_is_refused_even_if_it_hides_a_parameter():
+    case = Case("water")
+    extra = openmm.CustomNonbondedForce("-size1*size2/r^6")
+    extra.addPerParticleParameter("size")
+    extra.addComputedValue("size", "size/2")
+    for _ in range(case.system.getNumParticles()):
+        extra.addParticle([0.01])
+    case.system.addForce(extra)
+
+    with pytest.raises(openmm.OpenMMException, match="it lacks computed values"):
+        case.start(fast_platform())
+
+
 @pytest.mark.parametrize("grid", [(6, 7, 9), (64, 10, 98), (250, 250, 6), (11, 13, 314)], ids=str)
 def test_any_grid_gives_the_sum_that_reference_gets_on_it(grid):
     """They have one stage and three, every radix, planes beyond shared memory, and lengths to round up."""

@@ -59,9 +59,7 @@ class CentroidBond {
   CentroidBond(const Arrays& arrays, const Row& row) : arrays_(arrays), row_(row) {}
 
   const Box& box() const { return arrays_.control->box; }
-  float parameter(int index) const {
-    return __uint_as_float(arrays_.term_words[row_.first_parameter + index]);
-  }
+  int integer(int index) const { return static_cast<int>(arrays_.term_words[row_.first_parameter + index]); }
 
   /// The whole block must call it.
   template <int kGroups, typename Formula>

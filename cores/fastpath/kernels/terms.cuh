@@ -74,6 +74,12 @@ class Term {
   unsigned places_[kAtomWords];
 };
 
+/// One that takes two words.
+template <typename Source>
+__forceinline__ double double_parameter(const Source& term, int index) {
+  return __hiloint2double(term.integer(2 * index + 1), term.integer(2 * index));
+}
+
 /// The parameters are the ideal value and the force constant.
 struct Harmonic {
   template <typename Source>

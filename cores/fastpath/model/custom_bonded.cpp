@@ -16,6 +16,7 @@ namespace {
 using Variables = std::map<std::string, CodeWriter::Operand>;
 
 constexpr int kMostPoints = 16;
+constexpr std::string_view kDoubleReader = "double_parameter(term, {})";
 
 std::vector<unsigned> to_words(const std::vector<double>& parameters) {
   std::vector<unsigned> words(parameters.size());
@@ -23,10 +24,21 @@ std::vector<unsigned> to_words(const std::vector<double>& parameters) {
   return words;
 }
 
+/// A formula of coordinates is worked out in double precision, where a rounded parameter would no longer
+/// equal the global or the constant that it is compared with.
+std::vector<unsigned> to_double_words(const std::vector<double>& parameters) {
+  std::vector<unsigned> words;
+  for (const double parameter : parameters) {
+    const auto halves = std::bit_cast<std::array<unsigned, 2>>(parameter);
+    words.insert(words.end(), halves.begin(), halves.end());
+  }
+  return words;
+}
+
 /// `name_of` is the force's getter for the name of a term's parameter.
 template <typename Force>
 Variables parameters_of(const Force& force, int count, const std::string& (Force::*name_of)(int) const,
-                        Bonded& result) {
+                        Bonded& result, std::string_view reader = "term.parameter({})") {
   if constexpr (requires { force.getNumEnergyParameterDerivatives(); }) {
     if (force.getNumEnergyParameterDerivatives() > 0) {
       lack("derivatives of the energy by a parameter");
@@ -50,7 +62,7 @@ Variables parameters_of(const Force& force, int count, const std::string& (Force
     lack("forces with more than {} global parameters", kMaxValues);
   }
   for (int i = 0; i < count; ++i) {
-    if (!variables.try_emplace((force.*name_of)(i), CodeWriter::Operand{fmt::format("term.parameter({})", i)})
+    if (!variables.try_emplace((force.*name_of)(i), CodeWriter::Operand{fmt::format(fmt::runtime(reader), i)})
              .second) {
       lack("a force with two parameters called '{}'", (force.*name_of)(i));
     }
@@ -164,12 +176,13 @@ void read_custom(const OpenMM::CustomExternalForce& force, Bonded& result) {
   Lepton::PlaceholderFunction distance(6);
   TermList list = cartesian_list(
       Lepton::Parser::parse(force.getEnergyFunction(), {{"periodicdistance", &distance}}).optimize(), {""},
-      false, parameters_of(force, force.getNumPerParticleParameters(), name_of, result), result);
+      false, parameters_of(force, force.getNumPerParticleParameters(), name_of, result, kDoubleReader),
+      result);
   std::vector<int> atoms(1);
   std::vector<double> parameters;
   for (int i = 0; i < force.getNumParticles(); ++i) {
     force.getParticleParameters(i, atoms[0], parameters);
-    list.add(atoms, to_words(parameters));
+    list.add(atoms, to_double_words(parameters));
   }
   result.lists.push_back(std::move(list));
 }
@@ -177,15 +190,15 @@ void read_custom(const OpenMM::CustomExternalForce& force, Bonded& result) {
 /// Compound and centroid bonds differ only in what their points are.
 template <typename Impl, typename Force>
 TermList read_points(const Force& force, int points, Bonded& result) {
-  Variables variables =
-      parameters_of(force, force.getNumPerBondParameters(), &Force::getPerBondParameterName, result);
+  Variables variables = parameters_of(force, force.getNumPerBondParameters(), &Force::getPerBondParameterName,
+                                      result, kDoubleReader);
   TermList list = cartesian_list(Impl::prepareExpression(force, {}), numbered(points),
                                  force.usesPeriodicBoundaryConditions(), std::move(variables), result);
   std::vector<int> atoms;
   std::vector<double> parameters;
   for (int i = 0; i < force.getNumBonds(); ++i) {
     force.getBondParameters(i, atoms, parameters);
-    list.add(atoms, to_words(parameters));
+    list.add(atoms, to_double_words(parameters));
   }
   return list;
 }

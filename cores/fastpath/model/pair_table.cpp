@@ -146,6 +146,9 @@ void check_pairs_agree(const CustomNonbondedForce& custom, const Nonbonded& stan
   if (custom.getNumInteractionGroups() > 0) {
     lack("interaction groups in a CustomNonbondedForce");
   }
+  if (custom.getNumComputedValues() > 0) {
+    lack("computed values in a CustomNonbondedForce");
+  }
   if (custom.getNumEnergyParameterDerivatives() > 0) {
     lack("derivatives of the energy by a parameter");
   }

@@ -259,6 +259,8 @@ struct Run {
   std::string fingerprint;
   std::string core;
   coreapi::Progress progress;
+  /// What a held core has opened. It becomes the slot's when the core begins to step.
+  std::optional<coreapi::Opened> opened;
   MonoTime launched_at;
   MonoTime advanced_at;
   /// When it was last seen to make a step, or to change phase.
