@@ -80,8 +80,7 @@ PairForces::PairForces(Device& device, Arrays& arrays, const SimulationModel& mo
   arrays.sorted_lennard_jones = device.allocate<LennardJones>(slots);
   arrays.atom_in_slot = device.allocate<int>(slots);
   arrays.keys = device.allocate<SortKey>(slots);
-  arrays.forces_xy = device.allocate<unsigned long long>(slots);
-  arrays.forces_z = device.allocate<int>(slots);
+  arrays.forces = device.allocate<ForceSum>(slots);
   arrays.large_forces = device.allocate<Double3>(slots);
   arrays.column_slots = device.allocate<int>(columns());
   arrays.cell_counts = device.allocate<int>(columns() * arrays.cells_in_column);
@@ -149,8 +148,7 @@ void PairForces::grow(int partners) {
 
 void PairForces::clear() {
   const std::size_t slots = clusters_ * kClusterSize;
-  device_.clear(arrays_.forces_xy, slots);
-  device_.clear(arrays_.forces_z, slots);
+  device_.clear(arrays_.forces, slots);
   device_.clear(arrays_.large_forces, slots);
   device_.clear(arrays_.cell_counts, columns() * arrays_.cells_in_column);
 }

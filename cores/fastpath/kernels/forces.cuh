@@ -26,8 +26,8 @@ inline Vector<int> to_steps(const Float3& force) {
 
 inline void add_steps(const Arrays& arrays, int slot, const Vector<int>& steps) {
   using Word = unsigned long long;
-  atomicAdd(&arrays.forces_xy[slot], (static_cast<Word>(steps.y) << 32) + static_cast<Word>(steps.x));
-  atomicAdd(&arrays.forces_z[slot], steps.z);
+  atomicAdd(&arrays.forces[slot].xy, (static_cast<Word>(steps.y) << 32) + static_cast<Word>(steps.x));
+  atomicAdd(&arrays.forces[slot].z, steps.z);
 }
 
 inline void add_large_force(const Arrays& arrays, int slot, const Float3& force) {
@@ -46,10 +46,10 @@ inline void add_force(const Arrays& arrays, int slot, const Float3& force) {
 }
 
 inline Float3 read_ordinary_force(const Arrays& arrays, int slot) {
-  const unsigned long long xy = arrays.forces_xy[slot];
+  const auto [xy, z, unused] = ForceSum(arrays.forces[slot]);
   const auto x = static_cast<int>(xy);
   const auto y = static_cast<int>((xy - static_cast<unsigned long long>(x)) >> 32);
-  return convert<float>(Vector<int>{x, y, arrays.forces_z[slot]}) * (1 / kForceSteps);
+  return convert<float>(Vector<int>{x, y, z}) * (1 / kForceSteps);
 }
 
 /// A sum that fills half the range may be near to wrapping round.
@@ -58,8 +58,7 @@ inline bool is_trustworthy(const Float3& ordinary) {
 }
 
 inline void clear_ordinary_force(const Arrays& arrays, int slot) {
-  arrays.forces_xy[slot] = 0;
-  arrays.forces_z[slot] = 0;
+  arrays.forces[slot] = {};
 }
 
 }  // namespace pleat::fast

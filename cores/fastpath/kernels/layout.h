@@ -112,6 +112,12 @@ struct alignas(16) Reference {
   int slot;
 };
 
+/// In whole steps. One atomic addition serves both x and y.
+struct alignas(16) ForceSum {
+  unsigned long long xy;
+  int z, unused;
+};
+
 struct alignas(8) LennardJones {
   /// Half of sigma or, with a table, the bits of the atom's class.
   float size;
@@ -244,8 +250,7 @@ struct Arrays {
   LennardJones* sorted_lennard_jones;
   /// -1 in a slot that only fills up a cluster.
   int* atom_in_slot;
-  unsigned long long* forces_xy;
-  int* forces_z;
+  ForceSum* forces;
   Double3* large_forces;
 
   // Columns run along the box's first vector, and are cut into cells.
