@@ -26,7 +26,8 @@ class Odometer:
 
 
 def measure(row, folder, options):
-    steps = row.steps_in(options.seconds)
+    # A unit that ends with the search would leave the card idle while a core that it shed gets ready again.
+    steps = row.steps_in(4 * options.seconds)
     inputs.write_core_xml(row.folder, steps)
     with Server(folder / "server", slim_tar()) as server:
         server.add_project(row.folder, clones=100, share_gpu=True)
