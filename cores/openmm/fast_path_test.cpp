@@ -79,6 +79,8 @@ void FastPathTest::run() const {
       Simulation simulation(*known.model, find_fast_target(session_, {}));
       prove_known_answer(session_, known, tester, simulation);
     }
+  } catch (const Unsupported& error) {
+    session_.journal.say("  Cannot use the fast path: {}", error.what());
   } catch (const WrongAnswer& error) {
     failure = {std::time(nullptr) + kWaitAfterFault, error.what()};
   } catch (const BadState& error) {

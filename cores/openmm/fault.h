@@ -47,6 +47,12 @@ class WrongAnswer : public BadState {
   using BadState::BadState;
 };
 
+/// The fast path lacks something that the simulation needs, or kernels for the card. Nothing is broken.
+class Unsupported : public BadState {
+ public:
+  using BadState::BadState;
+};
+
 /// Whatever is not known to be the unit's fault is the host's.
 Ending ending_of(const std::exception_ptr& failure);
 

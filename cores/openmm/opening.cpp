@@ -81,6 +81,8 @@ class Opener {
       return open_fast_path(target);
     } catch (const fast::Unsupported& error) {
       return pass_over_fast_path(error.what());
+    } catch (const Unsupported& error) {
+      return pass_over_fast_path(error.what());
     } catch (const Unavailable& error) {
       return pass_over_fast_path(error.what());
     } catch (const BadState& failure) {

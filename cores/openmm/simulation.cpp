@@ -8,6 +8,7 @@
 
 #include "pleat/base/text.h"
 
+#include "fastpath/support.h"
 #include "fault.h"
 
 namespace pleat::core {
@@ -50,6 +51,8 @@ auto Simulation::guarded(Call call) {
   } catch (const std::bad_alloc&) {
     failed_ = true;
     throw;
+  } catch (const fast::Unsupported& error) {
+    throw Unsupported(step_, printable(error.what(), 500));
   } catch (const std::exception& error) {
     failed_ = true;
     throw BadState(step_, printable(trim(error.what()), 500));

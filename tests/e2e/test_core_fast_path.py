@@ -4,6 +4,7 @@ The real plugin runs on the emulator. Faults come from a stand-in.
 """
 
 import csv
+import functools
 import re
 import shutil
 import signal
@@ -149,6 +150,18 @@ def test_what_it_lacks_or_is_forbidden_runs_on_openmms_kernels(real, make, words
     assert f"  Not using the fast path: {words}\n" in run.log
     if "Drude" not in words:
         assert (run.finished().opened["platform"], run.result.summary["kernels"]) == ("CUDA", "stock")
+        assert run.opened["fallbacks"] == []
+
+
+def test_an_older_card_folds_on_openmms_kernels_with_no_complaint(real):
+    real.machine.environment = functools.partial(real.machine.environment, EMULATED_ARCHITECTURE="61")
+    real.water(2)
+    real.launch("-self-test").finished()
+
+    run = real.fold().finished()
+
+    assert "  Not using the fast path: it lacks kernels for cards below compute capability 7.5\n" in run.log
+    assert (run.opened["platform"], run.opened["fallbacks"]) == ("CUDA", [])
 
 
 def test_a_unit_is_minimised_by_openmm_and_then_folded_on_it(real):
