@@ -313,11 +313,13 @@ def test_a_bad_state_saved_at_a_stop_is_not_trusted(rig):
     rig.faults("CUDA", step_ms=5, wrong_forces_from=12)
     first = rig.fold()
     first.until(step=12)
-    first.stop().expect("interrupted", 102)
+    first_log = first.stop().log
     rig.faults("CUDA")
     second = rig.fold().finished()
+    # A stop does not wait for the state's test, so whichever launch finishes that test reports the failure.
+    seen = (first.code, "Force RMSE error" in first_log, "Force RMSE error" in second.log)
+    assert seen in ((102, False, True), (98, True, False)), first_log + second.log
     assert second.first_step == 0
-    assert "Force RMSE error" in second.log
     rig.assert_whole_trajectory(3000)
 
 

@@ -127,7 +127,7 @@ def test_the_variant_is_the_one_for_this_machines_gpu(bench):
 
 def test_the_lab_is_told_while_volunteers_with_only_a_driver_would_get_no_cuda(bench):
     def warns():
-        return "Publish pleat-core-" in bench.server.run("status").stdout
+        return "Publish a cuda13 core" in bench.server.run("status").stdout
 
     assert "No released core of version 1.0" in bench.publish("slim").stdout and warns()
     assert "Warning" in bench.publish("cuda13", "--beta").stdout and warns()
