@@ -240,7 +240,8 @@ std::vector<std::string> parse_command(std::string_view text) {
   if (quote != 0 || (!words.empty() && !words.front().starts_with('/'))) {
     throw Error("hook {}: '{}'. Write it like '/usr/local/bin/tell-me --subject \"Pleat news\"'",
                 quote != 0 ? "has a quote that is never closed" : "must start with a program's full path",
-                printable(text, 80));
+                // Its arguments may hold a token, and this goes to the log.
+                printable(text.substr(0, text.find(' ')), 80));
   }
   return words;
 }

@@ -6,6 +6,7 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
+#include "pleat/config/shown.h"
 
 #include "option_tables.h"
 
@@ -105,6 +106,11 @@ constexpr auto kOptions = std::to_array<Option>({
 });
 // clang-format on
 
+/// For an error, which goes to the log. A mistyped key is still most of the key.
+std::string quoted_value(const Option& option, std::string_view text) {
+  return printable(masked(option, std::string(text), Secrets::kPublic), 80);
+}
+
 std::string check_integer(const Option& option, std::string_view text) {
   if (text.size() > 1 && text.starts_with('+') && text[1] != '-') {
     text.remove_prefix(1);
@@ -119,7 +125,7 @@ std::string check_integer(const Option& option, std::string_view text) {
   const bool grouped = text.find_first_not_of("0123456789,. '_") == std::string_view::npos &&
                        text.find_first_of(",. '_") != std::string_view::npos;
   throw Error("{} must be a whole number from {} to {}, not '{}'{}", option.name, option.least, option.most,
-              printable(text, 80), grouped ? "; write digits alone, with no separator" : "");
+              quoted_value(option, text), grouped ? "; write digits alone, with no separator" : "");
 }
 
 std::string check_auto_or_integer(const Option& option, std::string_view text) {
@@ -141,7 +147,7 @@ std::string check_url(const Option& option, std::string_view text) {
   const std::string scheme = to_lower(url.substr(0, host));
   if ((scheme != "http://" && scheme != "https://") || url.size() == host || url[host] == '/') {
     throw Error("{} takes host names, or URLs such as https://lab.example:8443, not '{}'", option.name,
-                printable(text, 80));
+                quoted_value(option, text));
   }
   return scheme + url.substr(host, url.find_last_not_of('/') + 1 - host);
 }

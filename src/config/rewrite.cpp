@@ -3,6 +3,7 @@
 #include <set>
 
 #include "pleat/base/error.h"
+#include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/config/saving.h"
 #include "pleat/config/shown.h"
@@ -11,6 +12,9 @@
 
 namespace pleat::config {
 namespace {
+
+/// What fits in one line of the command socket, and leaves room in every message that carries it.
+constexpr std::size_t kLongestValue = 4096;
 
 bool is_blank(const pugi::xml_node& node) {
   return node.type() == pugi::node_pcdata && trim(node.value()).empty();
@@ -95,7 +99,7 @@ void write_option(const pugi::xml_node& parent, const Option& option,
 
 /// Saved, the mask would replace the login that it stands for.
 void refuse_masked_login(const Option& option, const std::string& value) {
-  if (masked(option, "a@b") == std::string(kMask) + "@b" &&
+  if (masked(option, "a@b", Secrets::kMasked) == std::string(kMask) + "@b" &&
       value.find(std::string(kMask) + "@") != std::string::npos) {
     throw Error("{} has the mask in place of its login; write the login out, or leave it out", option.name);
   }
@@ -156,6 +160,11 @@ class Rewriter {
     if (text == unedited_ && after_.overrides == before_.overrides) {
       return before_;
     }
+    if (text.size() > limits::kMessageBytes) {
+      throw Error(
+          "that would make {} larger than the {} that can be read; use shorter values, or fewer slots",
+          before_.home.string(), format_size(limits::kMessageBytes));
+    }
     return with_text(after_, text == unedited_ && !before_.text.empty() ? before_.text : text);
   }
 
@@ -206,8 +215,13 @@ class Rewriter {
   bool is_echo(std::optional<int> slot, const Option& option, const std::optional<std::string>& value) const {
     const ShownOption shown = show_option(before_, slot, option, Secrets::kShown);
     const std::string now = shown.value.value_or("");
+    const auto is_mask = [&](Secrets secrets) {
+      return *value != now && *value == masked(option, now, secrets);
+    };
+    const bool is_hidden = option.type == Type::kSecret || option.type == Type::kPasskey;
     if (value &&
-        (*value == kMask ? masked(option, "x") == kMask : *value != now && *value == masked(option, now))) {
+        ((is_hidden && *value == kMask) || (option.type == Type::kPasskey && *value == kPasskeyMask) ||
+         is_mask(Secrets::kMasked) || is_mask(Secrets::kPublic))) {
       return true;
     }
     return option.reach == Reach::kLocal && from_ == Reach::kNetwork &&
@@ -248,6 +262,9 @@ class Rewriter {
     }
     const std::optional<std::string> value =
         edit.value ? std::optional(trim_pasted(*edit.value)) : std::nullopt;
+    if (value && value->size() > kLongestValue) {
+      throw Error("{} is {} bytes long; give at most {}", option->name, value->size(), kLongestValue);
+    }
     if (value) {
       refuse_masked_login(*option, *value);
       check_value(*option, *value);

@@ -5,9 +5,11 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
+#include "pleat/base/limits.h"
 #include "pleat/base/rotation.h"
 #include "pleat/config/lookup.h"
 #include "pleat/config/settings.h"
+#include "pleat/config/shown.h"
 
 namespace pleat::config {
 namespace {
@@ -39,14 +41,32 @@ void back_up(const Config& config, const std::string& old_text) {
   prune_versions(config.home, folder, option.integer("config-rotate-max"));
 }
 
-void replace(const fs::path& file, const std::string& text) {
+bool is_public(const fs::path& file) {
+  return fs::is_regular_file(file) &&
+         (fs::status(file).permissions() & fs::perms::others_read) != fs::perms::none;
+}
+
+/// A file that has just been changed for a bad one is looked at again when it is mended.
+bool file_holds_secret(const fs::path& file) {
+  try {
+    return holds_secret(with_text({.home = file}, read_file(file, limits::kMessageBytes)));
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+void replace(const fs::path& file, const Config& config) {
   make_directories(file.parent_path());
   AtomicFile next(file, kPrivate);
-  next.write(text);
+  next.write(config.text);
   const fs::path draft = file.string() + ".tmp";
   const bool exists = fs::exists(file);
-  copy_owner(exists ? file : file.parent_path(), draft);
-  if (exists) {
+  const bool turns_private = is_public(file) && holds_secret(config);
+  // Once a file of root's is private, the service can read it only as its own.
+  struct stat status {};
+  const bool is_roots = stat(file.c_str(), &status) == 0 && status.st_uid == 0;
+  copy_owner(exists && !(turns_private && is_roots) ? file : file.parent_path(), draft);
+  if (exists && !turns_private) {
     std::error_code unsupported;
     fs::permissions(draft, fs::status(file).permissions(), unsupported);
   }
@@ -65,12 +85,27 @@ bool save_config(const Config& config) {
       }
       back_up(config, old_text);
     }
-    replace(file, config.text);
+    replace(file, config);
     return true;
   } catch (const std::runtime_error& error) {
     throw Error("cannot save {}: {}. Make its folder writable, or edit the file yourself",
                 config.home.string(), error.what());
   }
+}
+
+std::vector<std::string> protect_secrets(const Config& config) {
+  std::vector<fs::path> files = config.included;
+  files.push_back(config.home);
+  std::vector<std::string> warnings;
+  for (const fs::path& file : files) {
+    if (is_public(file) && file_holds_secret(file) && chmod(file.c_str(), kPrivate) != 0) {
+      warnings.push_back(
+          fmt::format("Every user may read {}, which holds a passkey or another secret. Run "
+                      "chmod o-r on it",
+                      file.string()));
+    }
+  }
+  return warnings;
 }
 
 Config edit_file(const Config& config, const std::vector<Edit>& edits) {

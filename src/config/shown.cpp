@@ -6,6 +6,7 @@
 #include <pugixml.hpp>
 
 #include "pleat/base/text.h"
+#include "pleat/config/desktop.h"
 #include "pleat/config/editor.h"
 
 #include "option_tables.h"
@@ -35,14 +36,27 @@ std::optional<std::string> shown_default(const Option& option) {
 }
 
 void append_option(pugi::xml_node parent, const Option& option, const std::string& value) {
-  parent.append_child(std::string(option.name).c_str()).append_attribute("v") = masked(option, value).c_str();
+  parent.append_child(std::string(option.name).c_str()).append_attribute("v") =
+      masked(option, value, Secrets::kPublic).c_str();
 }
 
 }  // namespace
 
-std::string masked(const Option& option, const std::string& value) {
-  if (option.type == Type::kSecret || option.type == Type::kPasskey) {
-    return std::string(value.empty() ? "" : kMask);
+std::string with_passkey_mask(const Option& option, std::string shown) {
+  return option.type == Type::kPasskey && shown == kMask ? std::string(kPasskeyMask) : std::move(shown);
+}
+
+std::string masked(const Option& option, const std::string& value, Secrets secrets) {
+  if (secrets == Secrets::kShown || value.empty() || value == option.default_value) {
+    return value;
+  }
+  if (option.type == Type::kSecret || option.type == Type::kPasskey ||
+      (secrets == Secrets::kPublic && (option.name == "project-key" || option.name == "proxy-user"))) {
+    return std::string(kMask);
+  }
+  if (secrets == Secrets::kPublic && option.name == "hook") {
+    const std::vector<std::string> words = parse_command(value);
+    return words.size() > 1 ? fmt::format("{} {}", words.front(), kMask) : value;
   }
   if (option.type != Type::kUrlList && option.name != "proxy") {
     return value;
@@ -73,7 +87,7 @@ ShownOption show_option(const Config& config, std::optional<int> slot, const Opt
   if (!value || value->empty()) {
     return {name, shown_default(option), false};
   }
-  return {name, secrets == Secrets::kShown ? *value : masked(option, *value), true};
+  return {name, masked(option, *value, secrets), true};
 }
 
 std::vector<ShownOption> show_options(const Config& config, std::optional<int> slot, Secrets secrets) {
@@ -88,6 +102,18 @@ std::vector<ShownOption> show_options(const Config& config, std::optional<int> s
     }
   }
   return shown;
+}
+
+bool is_hidden(const Option& option, const std::string& value) {
+  return masked(option, value, Secrets::kPublic).find(kMask) != std::string::npos;
+}
+
+bool holds_secret(const Config& config) {
+  const auto any_in = [&](const Values& values) {
+    return std::ranges::any_of(
+        values, [](const auto& entry) { return is_hidden(*find_option(entry.first), entry.second); });
+  };
+  return any_in(config.values) || std::ranges::any_of(config.slots, any_in, &SlotConfig::values);
 }
 
 std::string to_xml(const Config& config, Listed listed) {

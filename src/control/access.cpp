@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "pleat/base/error.h"
 #include "pleat/config/lookup.h"
-#include "pleat/config/shown.h"
 
 namespace pleat::control {
 namespace {
@@ -52,6 +52,32 @@ bool same_secret(std::string_view guess, std::string_view secret) {
 
 }  // namespace
 
+Peer identify_peer(std::string address, const UniqueFd& socket) {
+  const std::optional<host::UserId> user = is_loopback(address) ? host::peer_user(socket) : std::nullopt;
+  return {std::move(address), user, user && host::is_own_or_root(*user)};
+}
+
+std::string explain_refusal(Rights rights, std::string_view action) {
+  return fmt::format(
+      "this account may {}, so it cannot {}. Add it to the daemon's group with 'sudo adduser $USER {}' and "
+      "connect "
+      "again, or give the daemon's password if it has one",
+      rights == Rights::kConsole ? "only watch, pause and resume" : "only watch", action,
+      host::own_group_name());
+}
+
+void require_rights(Rights rights, Rights needed, std::string_view action) {
+  if (rights < needed) {
+    throw Error("{}", explain_refusal(rights, action));
+  }
+}
+
+config::Secrets secrets_for(Rights rights) {
+  return rights >= Rights::kAuthenticated ? config::Secrets::kShown
+         : rights == Rights::kOperator    ? config::Secrets::kMasked
+                                          : config::Secrets::kPublic;
+}
+
 config::Reach reach_of(Rights rights) {
   return rights == Rights::kOwner ? config::Reach::kLocal : config::Reach::kNetwork;
 }
@@ -61,7 +87,7 @@ bool is_secret(const config::Option& option) {
 }
 
 std::string shown_value(const config::Option& option, std::string_view value, Rights rights) {
-  return rights >= Rights::kAuthenticated ? std::string(value) : config::masked(option, std::string(value));
+  return config::masked(option, std::string(value), secrets_for(rights));
 }
 
 bool is_loopback(std::string_view peer) {
@@ -99,15 +125,21 @@ void Gate::configure(const config::Values& values) {
   look_up_names();
 }
 
-Rights Gate::rights_of(std::string_view peer) {
+Rights Gate::rights_of(const Peer& peer) {
   // A named machine may have been given another address.
   if (mono_now() >= next_look_up_) {
     look_up_names();
   }
-  if (!admitted_.passes(peer, *hosts_)) {
+  if (!admitted_.passes(peer.address, *hosts_)) {
     return Rights::kNone;
   }
-  return !has_password() || trusted_.passes(peer, *hosts_) ? Rights::kOperator : Rights::kStranger;
+  if (has_password() && !trusted_.passes(peer.address, *hosts_)) {
+    return Rights::kStranger;
+  }
+  if (!is_loopback(peer.address) || peer.is_own) {
+    return Rights::kOperator;
+  }
+  return peer.user && host::is_at_screen(*peer.user) ? Rights::kConsole : Rights::kWatcher;
 }
 
 PasswordVerdict Gate::try_password(std::string_view peer, std::string_view password, MonoTime now) {

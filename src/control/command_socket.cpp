@@ -19,18 +19,19 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// For each of control.sock, TCP peers that may command, and those that have yet to give the password.
+/// For each of control.sock, TCP peers that may command, those that may watch, and those that have yet to
+/// give the password.
 constexpr std::ptrdiff_t kMaxConnections = 32;
 /// Past this, a session gets no more turns until its peer has read.
 constexpr std::size_t kMaxUnsentBytes = 32 << 10;
 /// How long one session may keep the loop.
 constexpr Duration kLongestTurn = 5ms;
 constexpr Duration kListenRetry = 30s;
-constexpr std::size_t kWarningsPerPeriod = 8;
-constexpr Duration kWarningPeriod = 10min;
 
 Rights class_of(Rights rights) {
-  return rights == Rights::kAuthenticated ? Rights::kOperator : rights;
+  return rights == Rights::kAuthenticated ? Rights::kOperator
+         : rights == Rights::kConsole     ? Rights::kWatcher
+                                          : rights;
 }
 
 void set_and_log(std::optional<engine::Reason>& kept, const std::optional<engine::Reason>& reason) {
@@ -48,7 +49,7 @@ CommandServer::CommandServer(io::EventLoop& loop, io::Workers& workers, Backend&
       surroundings_{.backend = backend,
                     .gate = Gate(loop, workers),
                     .started = mono_now(),
-                    .warn = [this](const std::string& text) { warn_seldom(text); },
+                    .warn = [this](const std::string& text) { warnings_.warn(text); },
                     .show_screensaver =
                         [emit = std::move(emit)](bool shown) { emit(engine::ScreensaverShown{shown}); }},
       path_(settings.data_directory / kSocketName),
@@ -117,18 +118,19 @@ void CommandServer::listen() {
 }
 
 void CommandServer::accept_remote(UniqueFd fd) {
-  std::string peer = io::peer_address(fd);
-  if (peer.empty()) {
+  Peer peer = identify_peer(io::peer_address(fd), fd);
+  if (peer.address.empty()) {
     return;
   }
   if (surroundings_.gate.rights_of(peer) == Rights::kNone) {
-    warn_seldom(fmt::format("Command server access denied to {}. If it is yours, add it to allow", peer));
+    warnings_.warn(
+        fmt::format("Command server access denied to {}. If it is yours, add it to allow", peer.address));
     return;
   }
   open(std::move(fd), std::move(peer));
 }
 
-void CommandServer::open(UniqueFd fd, std::optional<std::string> peer) {
+void CommandServer::open(UniqueFd fd, std::optional<Peer> peer) {
   const auto connection = connections_.emplace(connections_.end());
   Session& session = connection->session.emplace(surroundings_, std::move(peer));
   const auto serve_it = [=, this] { serve(connection); };
@@ -183,17 +185,6 @@ void CommandServer::serve(Connections::iterator connection) {
   turn.close ? stream.finish() : stream.hold_input(!session.wants_input());
   if (class_of(session.rights()) != class_of(before)) {
     make_room(session.rights());
-  }
-}
-
-/// A peer must not be able to fill the log.
-void CommandServer::warn_seldom(const std::string& text) {
-  if (mono_now() >= warnings_until_) {
-    warnings_until_ = mono_now() + kWarningPeriod;
-    recent_warnings_.clear();
-  }
-  if (recent_warnings_.size() < kWarningsPerPeriod && recent_warnings_.insert(text).second) {
-    log::warning("{}", text);
   }
 }
 

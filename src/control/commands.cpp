@@ -16,13 +16,17 @@ engine::SlotId find_slot(const Backend& backend, const std::string& slot) {
   return *id;
 }
 
-void set_intent(Backend& backend, const std::optional<std::string>& slot, engine::Intent intent,
-                std::optional<Duration> length) {
+void set_intent(Backend& backend, Rights rights, const std::optional<std::string>& slot,
+                engine::Intent intent, std::optional<Duration> length) {
+  const bool finishes = intent == engine::Intent::kFinish;
+  require_rights(rights, finishes ? Rights::kOperator : Rights::kConsole,
+                 finishes ? "end the folding" : "pause or resume");
   backend.submit(
       engine::SetIntent{slot ? std::optional(find_slot(backend, *slot)) : std::nullopt, intent, length});
 }
 
-void give_up(Backend& backend, const std::string& unit, engine::Delivery delivery) {
+void give_up(Backend& backend, Rights rights, const std::string& unit, engine::Delivery delivery) {
+  require_rights(rights, Rights::kOperator, "give up a unit");
   const std::optional<int> queue_id =
       parse_number<int>(to_lower(unit).starts_with("wu") ? unit.substr(2) : unit);
   const std::vector<engine::UnitStatus> units = backend.status().units;
@@ -57,9 +61,10 @@ bool changes_password(const config::Edit& edit) {
 }  // namespace
 
 void edit_options(Backend& backend, const std::vector<config::Edit>& edits, Rights rights) {
-  if (rights < Rights::kOperator) {
-    throw Error("changing options needs the password");
+  if (edits.empty()) {
+    return;
   }
+  require_rights(rights, Rights::kOperator, "change options");
   const config::Config& config = backend.options().config();
   // Whoever could replace the password could then give it, and read the secrets.
   const config::Lookup option(config.values);
@@ -78,9 +83,7 @@ void edit_options(Backend& backend, const std::vector<config::Edit>& edits, Righ
   if (unproven && !option.text("password").empty()) {
     throw Error("changing the password needs the present one; give it first, or edit config.xml");
   }
-  if (!edits.empty()) {
-    backend.options().edit(edits, reach_of(rights));
-  }
+  backend.options().edit(edits, reach_of(rights));
 }
 
 }  // namespace pleat::control

@@ -26,23 +26,24 @@ std::optional<std::string> word_at(const Words& words, std::size_t place) {
 
 template <Intent Wanted>
 std::string run_intent(Shell& shell, const Words& words) {
-  set_intent(shell.backend, word_at(words, 0), Wanted);
+  set_intent(shell.backend, shell.rights, word_at(words, 0), Wanted);
   return "";
 }
 
 std::string run_pause_for(Shell& shell, const Words& words) {
-  set_intent(shell.backend, word_at(words, 1), Intent::kPause, config::parse_length(words[0]));
+  set_intent(shell.backend, shell.rights, word_at(words, 1), Intent::kPause, config::parse_length(words[0]));
   return "";
 }
 
 template <Delivery How>
 std::string run_give_up(Shell& shell, const Words& words) {
-  give_up(shell.backend, words[0], How);
+  give_up(shell.backend, shell.rights, words[0], How);
   return "";
 }
 
 template <typename Event>
 std::string run_event(Shell& shell, const Words& /*none*/) {
+  require_rights(shell.rights, Rights::kOperator, "command the daemon");
   shell.backend.submit(Event{});
   return "";
 }
@@ -62,7 +63,8 @@ std::string run_history(Shell& shell, const Words& words) {
 }
 
 std::string run_slot_info(Shell& shell, const Words& /*none*/) {
-  return slots_message(shell.backend.status(), shell.backend.options().config());
+  return slots_message(shell.backend.status(), shell.backend.options().config(),
+                       std::min(shell.rights, Rights::kOperator));
 }
 
 std::string run_queue_info(Shell& shell, const Words& /*none*/) {
@@ -136,6 +138,7 @@ std::string run_wait_for_units(Shell& shell, const Words& /*none*/) {
 
 /// Ends the wait of each slot that wants work, without undoing a pause or a finish as unpause would.
 std::string run_request_work(Shell& shell, const Words& /*none*/) {
+  require_rights(shell.rights, Rights::kConsole, "ask for work");
   for (const engine::SlotStatus& slot : shell.backend.status().slots) {
     if (slot.intent == Intent::kFold && slot.state == engine::SlotState::kReady && slot.retry_in) {
       shell.backend.submit(engine::SetIntent{slot.id, Intent::kFold});
@@ -145,6 +148,7 @@ std::string run_request_work(Shell& shell, const Words& /*none*/) {
 }
 
 std::string run_screensaver(Shell& shell, const Words& /*none*/) {
+  require_rights(shell.rights, Rights::kConsole, "say that the machine is idle");
   if (!std::exchange(shell.shows_screensaver, true)) {
     shell.surroundings.show_screensaver(true);
   }

@@ -27,10 +27,6 @@ const Option& known_option(const std::string& name) {
   return *option;
 }
 
-config::Secrets secrets_for(const Shell& shell) {
-  return shell.rights >= Rights::kAuthenticated ? config::Secrets::kShown : config::Secrets::kMasked;
-}
-
 /// The effective value, with nothing filled in for FAHClient's sake.
 std::string plain_value(const Shell& shell, std::optional<int> slot, const Option& option) {
   const config::Config& config = shell.backend.options().config();
@@ -53,8 +49,11 @@ std::optional<std::string> v7_value(const Shell& shell, std::optional<int> slot,
   if (option.name == "command-address") {
     return command_address(config.values, shell.surroundings.gate);
   }
-  const config::ShownOption shown = config::show_option(config, slot, option, secrets_for(shell));
-  return !shown.is_set && slot && option.name == "gpu-index" ? card_index(shell.backend, *slot) : shown.value;
+  const config::ShownOption shown = config::show_option(config, slot, option, secrets_for(shell.rights));
+  if (!shown.is_set && slot && option.name == "gpu-index") {
+    return card_index(shell.backend, *slot);
+  }
+  return shown.value ? std::optional(config::with_passkey_mask(option, *shown.value)) : std::nullopt;
 }
 
 void edit(Shell& shell, const std::vector<config::Edit>& edits) {
@@ -92,7 +91,7 @@ std::string list_options(Shell& shell, std::optional<int> slot, std::span<const 
   edit(shell, edits);
   if (listed.empty() || has("*")) {
     for (const config::ShownOption& shown :
-         config::show_options(shell.backend.options().config(), slot, secrets_for(shell))) {
+         config::show_options(shell.backend.options().config(), slot, secrets_for(shell.rights))) {
       const bool wanted = has("-a") || (has("-d") && shown.value);
       if (wanted ||
           (shown.is_set && to_lower(*shown.value) != to_lower(known_option(shown.name).default_value))) {
@@ -198,6 +197,7 @@ std::string run_slot_delete(Shell& shell, const Words& words) {
 }
 
 std::string run_save(Shell& shell, const Words& words) {
+  require_rights(shell.rights, Rights::kOperator, "save the options");
   shell.backend.options().save(words.empty() ? std::nullopt : std::optional<fs::path>(words[0]),
                                reach_of(shell.rights));
   return "";

@@ -46,7 +46,7 @@ std::vector<std::string> readings_of(std::string_view written) {
 
 }  // namespace
 
-Session::Session(Surroundings& surroundings, std::optional<std::string> peer)
+Session::Session(Surroundings& surroundings, std::optional<Peer> peer)
     : surroundings_(surroundings),
       peer_(std::move(peer)),
       shell_(std::make_unique<Shell>(surroundings)),
@@ -80,7 +80,7 @@ void Session::take_line(std::string_view line) {
     closed_ = true;
     surroundings_.warn(
         fmt::format("Command server dropped a web request from {}. Use the dashboard's port for a browser",
-                    peer_.value_or("control.sock")));
+                    peer_ ? peer_->address : "control.sock"));
   }
   // A line that was cut keeps its length, so that it is refused.
   line = line.size() > kMaxCommandBytes ? line : trim(line);
@@ -97,7 +97,9 @@ bool Session::refresh_rights() {
     rights = std::max(rights, grant_.rights);
   }
   const Rights before = std::exchange(shell_->rights, rights);
-  return rights >= std::clamp(before, Rights::kStranger, Rights::kOperator);
+  // A monitor goes on watching when its user leaves the screen.
+  return rights >= std::clamp(before == Rights::kConsole ? Rights::kWatcher : before, Rights::kStranger,
+                              Rights::kOperator);
 }
 
 /// Nothing if it is too soon to look.
@@ -106,14 +108,15 @@ std::optional<std::string> Session::authenticate(std::string_view written, MonoT
   if (!peer_ || !gate.has_password()) {
     return "OK\n";
   }
-  const PasswordVerdict verdict = gate.try_password(*peer_, readings_of(written), now);
+  const PasswordVerdict verdict = gate.try_password(peer_->address, readings_of(written), now);
   if (verdict.retry_at) {
     next_password_ = *verdict.retry_at;
     return std::nullopt;
   }
   if (!verdict.accepted) {
     surroundings_.warn(fmt::format(
-        "Command server got a wrong password from {}. Correct it in that program, or narrow allow", *peer_));
+        "Command server got a wrong password from {}. Correct it in that program, or narrow allow",
+        peer_->address));
     return error_message("FAILED");
   }
   grant_ = {Rights::kAuthenticated, gate.password_generation()};

@@ -172,7 +172,8 @@ std::string run_heartbeat(Shell& shell, const Words& /*none*/) {
 }
 
 std::string run_rights(Shell& shell, const Words& /*none*/) {
-  constexpr EnumNames<Rights, 5> kNames{{"none", "stranger", "operator", "authenticated", "owner"}};
+  constexpr EnumNames<Rights, 7> kNames{
+      {"none", "stranger", "watcher", "console", "operator", "authenticated", "owner"}};
   return pyon_message("rights", pyon_string(kNames.of(shell.rights)));
 }
 

@@ -40,7 +40,7 @@ std::vector<const Command*> Shell::commands() const {
   std::vector<const Command*> allowed;
   for (const std::span<const Command> table : {folding_commands(), option_commands(), session_commands()}) {
     for (const Command& command : table) {
-      if (rights >= Rights::kOperator || command.manner == Command::kOpen) {
+      if (rights >= Rights::kWatcher || command.manner == Command::kOpen) {
         allowed.push_back(&command);
       }
     }

@@ -51,7 +51,8 @@ Entries client_entries(const config::Config& config, const Entries& build) {
   entries.insert(entries.end(), build.begin(), build.end());
   std::string flags;
   for (const auto& [name, value] : config.overrides) {
-    flags += fmt::format(" --{}={}", name, config::masked(*config::find_option(name), value));
+    flags += fmt::format(" --{}={}", name,
+                         config::masked(*config::find_option(name), value, config::Secrets::kPublic));
   }
   entries.insert(entries.end(), {{"Args", flags}, {"Config", config.home.string()}});
   return entries;

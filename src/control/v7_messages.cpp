@@ -218,15 +218,15 @@ const UnitStatus* unit_of(const engine::Status& status, int slot) {
   return best;
 }
 
-std::string slots_message(const engine::Status& status, const config::Config& config) {
+std::string slots_message(const engine::Status& status, const config::Config& config, Rights rights) {
   std::vector<std::string> items;
   for (const engine::SlotStatus& slot : status.slots) {
     const config::Values& own = own_values(config, slot.id);
     Members options;
     for (const auto& [name, value] : own) {
       const config::Option* option = config::find_option(name);
-      options.emplace_back(
-          name, pyon_string(option != nullptr ? shown_value(*option, value, Rights::kOperator) : value));
+      options.emplace_back(name,
+                           pyon_string(option != nullptr ? shown_value(*option, value, rights) : value));
     }
     items.push_back(pyon_block({{"id", two_digits(slot.id)},
                                 {"status", pyon_string(engine::kSlotStateNames.of(slot.state))},

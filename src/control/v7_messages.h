@@ -28,7 +28,7 @@ const config::Values& own_values(const config::Config& config, int slot);
 /// The one that it is folding, or else will fold next.
 const engine::UnitStatus* unit_of(const engine::Status& status, int slot);
 
-std::string slots_message(const engine::Status& status, const config::Config& config);
+std::string slots_message(const engine::Status& status, const config::Config& config, Rights rights);
 std::string units_message(const engine::Status& status, WallTime now);
 std::string simulation_message(const engine::Status& status, const config::Config& config, int slot);
 

@@ -25,7 +25,8 @@ void log_changes(const config::Config& before, const config::Config& after) {
   for (const config::Option& option : config::options()) {
     const std::string value = config::Lookup(after.values).text(option.name);
     if (value != config::Lookup(before.values).text(option.name)) {
-      log::info("Option {} is now '{}'", option.name, config::masked(option, value));
+      log::info("Option {} is now '{}'", option.name,
+                config::masked(option, value, config::Secrets::kPublic));
     }
     if (before.overrides.contains(option.name) && !after.overrides.contains(option.name)) {
       log::info("A flag or variable also sets {}, and will win again at the next start", option.name);
@@ -186,7 +187,7 @@ bool LiveOptions::adopt(Checked next) {
   const bool new_root = fingerprint(next.root ? &*next.root : nullptr) != fingerprint(root_);
   const bool changed = new_root || next.config.values != config_.values || next.config.slots != config_.slots;
   log::open(next.settings.log);
-  log_news(next);
+  log_news(next, config::protect_secrets(next.config));
   if (new_root && root_ != nullptr) {
     log::info("trust-root has changed. Any unit from the earlier project waits until it is set back");
   }
@@ -204,9 +205,11 @@ bool LiveOptions::adopt(Checked next) {
   return changed;
 }
 
-void LiveOptions::log_news(const Checked& next) {
+void LiveOptions::log_news(const Checked& next, const std::vector<std::string>& exposed) {
   log_changes(config_, next.config);
-  for (const std::string& warning : next.config.warnings) {
+  std::vector<std::string> warnings = next.config.warnings;
+  std::ranges::copy(exposed, std::back_inserter(warnings));
+  for (const std::string& warning : warnings) {
     if (warned_.insert(gist(warning)).second) {
       log::warning("{}", warning);
     }

@@ -52,7 +52,7 @@ class LiveOptions : public config::Editor {
   Checked check(config::Config config) const;
   /// Returns whether anything changed.
   bool adopt(Checked next);
-  void log_news(const Checked& next);
+  void log_news(const Checked& next, const std::vector<std::string>& exposed);
   /// The files in use, and `more`.
   void watch(std::vector<fs::path> more = {});
   std::vector<config::SlotConfig> automatic_slots() const;

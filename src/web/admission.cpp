@@ -60,12 +60,12 @@ std::optional<Refusal> check_site(const net::RequestHead& request, const Sites& 
   return std::nullopt;
 }
 
-Rights rights_of(control::Gate& gate, std::string_view peer, const net::RequestHead& request) {
+Rights rights_of(control::Gate& gate, const control::Peer& peer, const net::RequestHead& request) {
   const Rights rights = gate.rights_of(peer);
   const bool is_proxied = request.headers.contains("forwarded") ||
                           request.headers.contains("x-forwarded-for") ||
                           request.headers.contains("x-real-ip");
-  if (control::is_loopback(peer) && !is_proxied) {
+  if (control::is_loopback(peer.address) && !is_proxied) {
     return rights;
   }
   return std::min(rights, gate.has_password() ? Rights::kStranger : Rights::kNone);

@@ -23,7 +23,12 @@ constexpr std::size_t kBehindBytes = 256 << 10;
 constexpr Duration kPatience = std::chrono::seconds(60);
 constexpr std::uint16_t kProtocolError = 1002;
 constexpr std::uint16_t kPolicyViolation = 1008;
-constexpr std::string_view kDashboardSocket = "/api/dashboard";
+/// The same as /api/dashboard, but a client that could only watch is asked for the password.
+constexpr std::string_view kSignInSocket = "/api/dashboard/sign-in";
+
+bool is_dashboard_socket(const std::string& path) {
+  return path == "/api/dashboard" || path == kSignInSocket;
+}
 
 /// lufah adds a group's name.
 bool is_v8_socket(const std::string& path) {
@@ -43,7 +48,7 @@ std::string content_policy(std::string_view host) {
 
 Connection::Connection(Service& service, UniqueFd socket, std::function<void()> on_end)
     : service_(service),
-      peer_(net::peer_of(socket)),
+      peer_(control::identify_peer(net::peer_of(socket), socket)),
       deadline_(mono_now() + kPatience),
       stream_(
           service.loop, std::move(socket), [this](std::string_view bytes) { receive(bytes); },
@@ -64,7 +69,7 @@ void Connection::receive(std::string_view bytes) {
       take(*message);
     }
   } catch (const Error& error) {
-    log::debug("A web connection from {} ended: {}", peer_, error.what());
+    log::debug("A web connection from {} ended: {}", peer_.address, error.what());
     reader_ ? end(net::websocket_close(kProtocolError)) : reply_text(request_ ? 500 : 400, error.what());
   }
 }
@@ -78,7 +83,7 @@ void Connection::answer() {
   } else if (rights_ == Rights::kStranger && (path == "/metrics" || is_v8_socket(path))) {
     reply_text(401, "Give Pleat's password, with any user name",
                {{"WWW-Authenticate", "Basic realm=\"Pleat\""}});
-  } else if (path == kDashboardSocket || is_v8_socket(path)) {
+  } else if (is_dashboard_socket(path) || is_v8_socket(path)) {
     upgrade();
   } else if (path == "/metrics") {
     reply(200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}},
@@ -97,7 +102,7 @@ std::optional<Refusal> Connection::admit() {
   if (rights_ == Rights::kNone) {
     return Refusal{403, fmt::format("Pleat does not serve {}. Another machine, or a proxy, must be listed in "
                                     "allow, and a password must be set",
-                                    peer_)};
+                                    peer_.address)};
   }
   // First, so that another site's page cannot try passwords.
   if (std::optional<Refusal> refusal = check_site(*request_, service_.sites)) {
@@ -111,13 +116,14 @@ std::optional<Refusal> Connection::admit() {
 }
 
 control::PasswordVerdict Connection::try_password(std::string_view password) {
-  const control::PasswordVerdict verdict = service_.gate.try_password(peer_, password, mono_now());
+  const control::PasswordVerdict verdict = service_.gate.try_password(peer_.address, password, mono_now());
   if (verdict.accepted) {
     rights_ = Rights::kAuthenticated;
     password_generation_ = service_.gate.password_generation();
   } else if (!verdict.retry_at) {
-    log::warning("A wrong password came from {} on the dashboard's port. If it was not you, narrow allow",
-                 peer_);
+    service_.warnings.warn(
+        fmt::format("A wrong password came from {} on the dashboard's port. If it was not you, narrow allow",
+                    peer_.address));
   }
   return verdict;
 }
@@ -186,15 +192,18 @@ void Connection::upgrade() {
   reader_.emplace(limits::kMessageBytes).add(std::exchange(unread_, {}));
   // A page cannot set a WebSocket's headers, nor read a refusal, so the dashboard sends the password as a
   // message.
-  rights_ == Rights::kStranger ? send_text("\"locked\"") : start_session();
+  const bool signs_in =
+      request_->path == kSignInSocket && rights_ < Rights::kOperator && service_.gate.has_password();
+  rights_ == Rights::kStranger || signs_in ? send_text("\"locked\"") : start_session();
 }
 
 void Connection::start_session() {
   Client client{rights_, fmt::format("http://{}/", request_->header("host")),
                 [this](std::string_view message) { send_text(message); },
-                [this] { return stream_.unsent() > kBehindBytes; }};
-  session_ = request_->path == kDashboardSocket ? make_dashboard_session(service_.sources, std::move(client))
-                                                : make_v8_session(service_.sources, std::move(client));
+                [this] { return stream_.unsent() > kBehindBytes; },
+                [this](const std::string& text) { service_.warnings.warn(text); }};
+  session_ = is_dashboard_socket(request_->path) ? make_dashboard_session(service_.sources, std::move(client))
+                                                 : make_v8_session(service_.sources, std::move(client));
   session_->update(service_.sources.backend.status(), mono_now());
 }
 

@@ -17,6 +17,7 @@ class Connection {
   Connection(Service& service, UniqueFd socket, std::function<void()> on_end);
 
   bool has_session() const { return session_ != nullptr; }
+  bool may_command() const { return has_session() && rights_ >= control::Rights::kOperator; }
   /// Whether it has taken too long, or the options no longer allow it.
   bool has_lapsed(MonoTime now);
   /// Returns whether more is waiting to be sent.
@@ -41,7 +42,7 @@ class Connection {
   void end(std::string_view last_bytes);
 
   Service& service_;
-  std::string peer_;
+  control::Peer peer_;
   std::string unread_;
   std::optional<net::RequestHead> request_;
   control::Rights rights_ = control::Rights::kNone;

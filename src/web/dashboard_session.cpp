@@ -7,6 +7,7 @@
 #include "pleat/base/text.h"
 #include "pleat/config/desktop.h"
 #include "pleat/config/length.h"
+#include "pleat/config/lookup.h"
 #include "pleat/control/commands.h"
 #include "pleat/control/status_format.h"
 #include "pleat/engine/names.h"
@@ -71,11 +72,20 @@ class DashboardSession : public StreamSession {
               {"status", Json::parse(control::status_json(status))},
               {"values", shown(config.values)},
               {"overrides", shown(config.overrides)},
-              {"slot_values", Json::object()}};
+              {"slot_values", Json::object()},
+              {"limit", limit_},
+              {"has_password", !config::Lookup(config.values).text("password").empty()}};
     for (const config::SlotConfig& slot : config.slots) {
       json["slot_values"][std::to_string(slot.id)] = shown(slot.values);
     }
     return json;
+  }
+
+  /// Why the client may not change anything, and what to do about that. Null if it may.
+  Json limit() const {
+    return client().rights < control::Rights::kOperator
+               ? Json(control::explain_refusal(client().rights, "change the settings"))
+               : Json();
   }
 
   Json shown(const config::Values& values) const {
@@ -106,11 +116,11 @@ class DashboardSession : public StreamSession {
   Json answer(const std::string& name, const Json& command) {
     if (name == "state") {
       const std::optional<std::string> length = text_in(command, "for");
-      control::set_intent(backend(), text_in(command, "slot"),
+      control::set_intent(backend(), client().rights, text_in(command, "slot"),
                           engine::kIntentNames.parse(text_in(command, "state").value_or("")),
                           length ? std::optional(config::parse_length(*length)) : std::nullopt);
     } else if (name == "dump") {
-      control::give_up(backend(), command.at("unit"), engine::Delivery::kDumped);
+      control::give_up(backend(), client().rights, command.at("unit"), engine::Delivery::kDumped);
     } else if (name == "set") {
       set(command);
     } else if (name == "check") {
@@ -176,6 +186,7 @@ class DashboardSession : public StreamSession {
     }
   }
 
+  Json limit_ = limit();
   WallTime last_sample_;
 };
 

@@ -103,8 +103,11 @@ void Server::retry_ports() {
 
 void Server::accept(UniqueFd socket) {
   if (connections_.size() >= kMaxConnections) {
-    // Connections that say nothing, or lack the password, must not keep others out.
-    const auto oldest = std::ranges::find_if_not(connections_, &Connection::has_session);
+    // Connections that say nothing, lack the password or may only watch must not keep others out.
+    auto oldest = std::ranges::find_if_not(connections_, &Connection::has_session);
+    if (oldest == connections_.end()) {
+      oldest = std::ranges::find_if_not(connections_, &Connection::may_command);
+    }
     if (oldest == connections_.end()) {
       return;
     }

@@ -206,6 +206,9 @@ class V8Session : public StreamSession {
     }
     for (const auto& [name, group] : groups) {
       json["groups"][name] = to_json(group);
+      if (control::secrets_for(client().rights) == config::Secrets::kPublic) {
+        json["groups"][name]["config"]["key"] = 0;
+      }
     }
     json["units"] = units_of(groups, status);
     return json;
@@ -234,10 +237,11 @@ class V8Session : public StreamSession {
 
   Json account() const {
     const config::Lookup option(backend().options().config().values);
+    const config::Option& passkey = *config::find_option("passkey");
     return {{"user", option.text("user")},
             {"team", option.integer("team")},
-            {"passkey",
-             control::shown_value(*config::find_option("passkey"), option.text("passkey"), client().rights)},
+            {"passkey", config::with_passkey_mask(
+                            passkey, control::shown_value(passkey, option.text("passkey"), client().rights))},
             {"cause", to_lower(option.text("cause"))}};
   }
 
@@ -251,7 +255,8 @@ class V8Session : public StreamSession {
     } else if (name == "config") {
       configure(command.at("config"));
     } else if (name == "dump") {
-      control::give_up(backend(), text_in(command, "unit").value_or(""), engine::Delivery::kDumped);
+      control::give_up(backend(), client().rights, text_in(command, "unit").value_or(""),
+                       engine::Delivery::kDumped);
     } else if (name == "link" || name == "restart") {
       throw Error("Pleat has no Folding@home accounts");
     } else {
@@ -261,7 +266,8 @@ class V8Session : public StreamSession {
 
   void refuse(const Json& /*command*/, const std::string& reason) override {
     // The protocol has no replies.
-    log::warning("A WebSocket command was refused: {}. Correct it, or use the dashboard", reason);
+    client().warn(
+        fmt::format("A WebSocket command was refused: {}. Correct it, or use the dashboard", reason));
   }
 
   void set_state(const std::string& state, const std::optional<std::string>& group) {
@@ -272,8 +278,8 @@ class V8Session : public StreamSession {
     }
     const bool is_one_slot = group && groups.at(*group).slot;
     control::set_intent(
-        backend(), is_one_slot ? std::optional(std::to_string(groups.at(*group).slot->id)) : std::nullopt,
-        intent);
+        backend(), client().rights,
+        is_one_slot ? std::optional(std::to_string(groups.at(*group).slot->id)) : std::nullopt, intent);
   }
 
   void configure(const Json& changes) {
@@ -305,7 +311,7 @@ class V8Session : public StreamSession {
       const auto group = groups.find(name);
       if (group != groups.end() && group->second.slot &&
           (group->second.config.paused != after.paused || group->second.config.finish != after.finish)) {
-        control::set_intent(backend(), std::to_string(group->second.slot->id),
+        control::set_intent(backend(), client().rights, std::to_string(group->second.slot->id),
                             after.paused   ? Intent::kPause
                             : after.finish ? Intent::kFinish
                                            : Intent::kFold);

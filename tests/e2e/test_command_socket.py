@@ -87,7 +87,7 @@ def test_secrets_are_shown_only_on_control_sock_or_after_auth(start, connect):
 
     shown = client.ask(f"options passkey='{MASK}' password='{MASK}'", "options")
 
-    assert shown == {"passkey": MASK, "password": MASK}
+    assert shown == {"passkey": "0" * 32, "password": MASK}
     assert "needs the present one" in client.ask("option password mine", "error")
     assert connect(daemon, None).ask("options passkey", "options") == {"passkey": PASSKEY}
     assert client.raw("auth sesame") == b"\nOK\n> "
@@ -105,7 +105,7 @@ def test_auth_with_no_password_set_reveals_nothing(start, connect):
     client = connect(start(passkey=PASSKEY))
 
     assert client.raw("auth anything") == b"\nOK\n> "
-    assert client.raw("option passkey") == f"\n{MASK}> ".encode()
+    assert client.raw("option passkey") == f"\n{'0' * 32}> ".encode()
 
 
 def test_code_trust_paths_and_the_sandbox_cannot_be_chosen_over_tcp(start, connect, tmp_path):

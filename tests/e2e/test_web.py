@@ -96,7 +96,7 @@ def test_the_updates_applied_to_the_first_message_give_the_daemons_state(folding
 
     assert ["units", 0, None] in client.updates and ["config", "team", 7] in client.updates
     assert ["groups", "", "config", "paused", True] in client.updates
-    assert client.state["config"] == {"user": "Zoë", "team": 7, "passkey": "*****", "cause": "any"}
+    assert client.state["config"] == {"user": "Zoë", "team": 7, "passkey": "0" * 32, "cause": "any"}
     [unit] = client.state["units"]
     assert (unit["id"], unit["state"], unit["pause_reason"]) == (
         folding.status()["units"][0]["id"],

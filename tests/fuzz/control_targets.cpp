@@ -46,7 +46,7 @@ void fuzz_control(std::string_view input) {
   SmallDaemon daemon;
   control::Surroundings surroundings{.backend = daemon};
   surroundings.gate.configure(daemon.config().values);
-  control::Session session(surroundings, "127.0.0.1");
+  control::Session session(surroundings, control::Peer{.address = "127.0.0.1", .is_own = true});
   session.receive(input);
   for (int turn = 0; turn < kTurns; ++turn) {
     const std::string output = session.work(MonoTime(std::chrono::seconds(turn))).output;

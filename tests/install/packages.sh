@@ -24,6 +24,7 @@ systemd-analyze security --offline=true /lib/systemd/system/pleat.service | tail
 
 step "An ordinary user sees the status and the doctor's report, and is told what the demo needs"
 as_user pleatctl status
+(as_user pleatctl set user Mallory 2>&1 || true) | grep "only watch"
 as_user pleatctl doctor || (($? == 1))
 (as_user pleatctl demo 2>&1 || true) | grep "Install the pleat-server package"
 

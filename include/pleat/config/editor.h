@@ -35,6 +35,7 @@ struct DeleteSlot {
 using Edit = std::variant<SetOption, AddSlot, ModifySlot, DeleteSlot>;
 
 inline constexpr std::string_view kMask = "*****";
+inline constexpr std::string_view kPasskeyMask = "00000000000000000000000000000000";
 
 class Editor {
  public:

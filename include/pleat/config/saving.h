@@ -1,6 +1,7 @@
 // Changes config.xml, keeping its comments and order.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "pleat/config/editor.h"
@@ -14,11 +15,16 @@ Config apply_edits(const Config& config, const std::vector<Edit>& edits, Reach f
                    const std::vector<SlotConfig>& automatic = {});
 
 /// Writes the text to its home atomically, unless it is already there, after copying the old file into
-/// config-rotate-dir. The file keeps its owner and mode, and a link to it stays a link. Returns whether it
-/// wrote.
+/// config-rotate-dir. The file keeps its owner and mode, unless all could then read a secret, and a link to
+/// it stays a link. Returns whether it wrote.
 bool save_config(const Config& config);
 
-/// Both, for a program with no daemon. Get `config` from load_config(). A running daemon notices the change.
+/// Makes those of its files private that hold a secret and that every user could read. Returns a warning for
+/// each that belongs to someone else.
+std::vector<std::string> protect_secrets(const Config& config);
+
+/// apply_edits and save_config, for a program with no daemon. Get `config` from load_config(). A running
+/// daemon notices the change.
 Config edit_file(const Config& config, const std::vector<Edit>& edits);
 
 }  // namespace pleat::config

@@ -10,7 +10,14 @@
 
 namespace pleat::config {
 
-enum class Secrets { kMasked, kShown };
+enum class Secrets {
+  /// For the log, which people post, and for whoever may only watch. It also hides what may hold a key or a
+  /// token.
+  kPublic,
+  /// Hides passwords, the passkey and the logins in URLs.
+  kMasked,
+  kShown,
+};
 
 struct ShownOption {
   std::string name;
@@ -25,7 +32,11 @@ ShownOption show_option(const Config& config, std::optional<int> slot, const Opt
 /// Every option, used or not: FAHClient 7.6's in its order, then the others.
 std::vector<ShownOption> show_options(const Config& config, std::optional<int> slot, Secrets secrets);
 
-/// Hides a secret, or the login in a URL.
-std::string masked(const Option& option, const std::string& value);
+std::string masked(const Option& option, const std::string& value, Secrets secrets);
+/// Whether the log would hide any of the value, or of any of its values.
+bool is_hidden(const Option& option, const std::string& value);
+bool holds_secret(const Config& config);
+/// For Folding@home's front ends, which erase or refuse a passkey that is not hexadecimal.
+std::string with_passkey_mask(const Option& option, std::string shown);
 
 }  // namespace pleat::config

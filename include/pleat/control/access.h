@@ -14,6 +14,8 @@
 #include "pleat/config/address_list.h"
 #include "pleat/config/config.h"
 #include "pleat/config/options.h"
+#include "pleat/config/shown.h"
+#include "pleat/host/accounts.h"
 
 namespace pleat::io {
 class EventLoop;
@@ -28,6 +30,10 @@ enum class Rights {
   kNone,
   /// May only give the password.
   kStranger,
+  /// Another account of this machine: may only watch, and sees no more of the options than the log shows.
+  kWatcher,
+  /// Such an account while it has the machine's own screen: may also pause and resume.
+  kConsole,
   /// May watch, command and edit, but sees secrets masked.
   kOperator,
   /// Gave the password, so sees secrets and may change the password.
@@ -36,7 +42,25 @@ enum class Rights {
   kOwner,
 };
 
+/// The other end of a TCP connection.
+struct Peer {
+  std::string address;
+  /// Known only on loopback.
+  std::optional<host::UserId> user;
+  /// That user is root or the daemon's, or is in the daemon's group.
+  bool is_own = false;
+};
+
+/// Call it as soon as the connection is accepted, since the user of a closed one cannot be learnt.
+Peer identify_peer(std::string address, const UniqueFd& socket);
+
+/// Says how to get more rights. `action` is like "dump a unit".
+std::string explain_refusal(Rights rights, std::string_view action);
+/// Throws an Error with that explanation.
+void require_rights(Rights rights, Rights needed, std::string_view action);
+
 config::Reach reach_of(Rights rights);
+config::Secrets secrets_for(Rights rights);
 /// Whether all of its value is hidden, as opposed to the login in a URL.
 bool is_secret(const config::Option& option);
 /// The value, or the mask if it is a secret that is set and these rights do not see it.
@@ -80,8 +104,8 @@ class Gate {
 
   void configure(const config::Values& values);
 
-  /// kNone, kStranger or kOperator. A password never admits a peer that the address lists do not.
-  Rights rights_of(std::string_view peer);
+  /// Up to kOperator. A password never admits a peer that the address lists do not.
+  Rights rights_of(const Peer& peer);
   /// After a wrong one, the peer's address must wait: a second, doubling up to eight. Nothing is accepted
   /// while no password is set.
   PasswordVerdict try_password(std::string_view peer, std::string_view password, MonoTime now);

@@ -4,10 +4,10 @@
 #include <functional>
 #include <list>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "pleat/config/settings.h"
+#include "pleat/control/seldom_warnings.h"
 #include "pleat/control/session.h"
 #include "pleat/io/event_loop.h"
 #include "pleat/io/workers.h"
@@ -43,10 +43,9 @@ class CommandServer {
 
   void listen();
   void accept_remote(UniqueFd fd);
-  void open(UniqueFd fd, std::optional<std::string> peer);
+  void open(UniqueFd fd, std::optional<Peer> peer);
   void make_room(Rights newcomer);
   void serve(Connections::iterator connection);
-  void warn_seldom(const std::string& text);
 
   io::EventLoop& loop_;
   Surroundings surroundings_;
@@ -59,8 +58,7 @@ class CommandServer {
   io::Timer retry_;
   std::optional<engine::Reason> not_listening_;
   std::optional<engine::Reason> exposed_;
-  std::set<std::string> recent_warnings_;
-  MonoTime warnings_until_;
+  SeldomWarnings warnings_;
 };
 
 }  // namespace pleat::control

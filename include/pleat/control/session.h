@@ -41,7 +41,7 @@ class Shell;
 class Session {
  public:
   /// `peer` is absent on control.sock. The greeting is the caller's to send.
-  Session(Surroundings& surroundings, std::optional<std::string> peer);
+  Session(Surroundings& surroundings, std::optional<Peer> peer);
   ~Session();
 
   void receive(std::string_view bytes);
@@ -74,7 +74,7 @@ class Session {
   std::optional<MonoTime> next_time(MonoTime now) const;
 
   Surroundings& surroundings_;
-  std::optional<std::string> peer_;
+  std::optional<Peer> peer_;
   std::unique_ptr<Shell> shell_;
   LineSplitter splitter_;
   std::deque<std::string> lines_;

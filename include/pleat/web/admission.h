@@ -29,7 +29,7 @@ std::optional<Refusal> check_site(const net::RequestHead& request, const Sites& 
 
 /// The gate's rights, except that another machine, or whoever comes through a proxy, always needs the
 /// password, and so has none while there is no password.
-control::Rights rights_of(control::Gate& gate, std::string_view peer, const net::RequestHead& request);
+control::Rights rights_of(control::Gate& gate, const control::Peer& peer, const net::RequestHead& request);
 
 /// From an Authorization header: Bearer, or Basic with any user name.
 std::optional<std::string> password_in(const net::RequestHead& request);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "pleat/control/access.h"
+#include "pleat/control/seldom_warnings.h"
 #include "pleat/io/event_loop.h"
 #include "pleat/web/admission.h"
 #include "pleat/web/recorder.h"
@@ -27,6 +28,7 @@ struct Service {
   bool enabled = false;
   /// Has every session updated at once.
   std::function<void()> changed;
+  control::SeldomWarnings warnings;
 };
 
 class Server {

@@ -25,12 +25,14 @@ struct Sources {
 };
 
 struct Client {
-  control::Rights rights = control::Rights::kOperator;
+  control::Rights rights = control::Rights::kWatcher;
   /// The dashboard's address, as this client reaches it.
   std::string url;
   std::function<void(std::string_view message)> send;
   /// Whether it has yet to read much of what was sent. It is then told nothing, and catches up later.
   std::function<bool()> is_behind;
+  /// Takes a warning that the client could cause again and again.
+  std::function<void(const std::string&)> warn;
 };
 
 class Session {

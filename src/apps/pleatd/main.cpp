@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <span>
 
 #include <unistd.h>
 
 #include "pleat/base/arguments.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
+#include "pleat/config/shown.h"
 #include "pleat/control/client.h"
 #include "pleat/daemon/daemon.h"
 #include "pleat/host/probe.h"
@@ -15,6 +17,23 @@ namespace {
 
 using namespace pleat;
 using Kind = pleat::daemon::Purpose::Kind;
+
+/// Every user can read a process's command line.
+void hide_secrets(std::span<char*> words) {
+  const config::Option* option = nullptr;
+  for (char* word : words) {
+    std::string_view value = word;
+    if (value.starts_with("--")) {
+      const std::size_t equals = value.find('=');
+      option = config::find_option(value.substr(0, equals).substr(2));
+      value.remove_prefix(equals == std::string_view::npos ? value.size() : equals + 1);
+    }
+    if (option != nullptr && config::is_hidden(*option, std::string(value))) {
+      std::fill_n(word + (value.data() - word), value.size(), '*');
+    }
+    option = value.empty() ? option : nullptr;
+  }
+}
 
 pleat::daemon::Purpose take_purpose(Arguments& arguments) {
   pleat::daemon::Purpose purpose{.lifeline = arguments.integer_option("--lifeline", 1, INT32_MAX)};
@@ -76,5 +95,9 @@ int main(int argc, char** argv) {
   if (const std::optional<int> code = host::run_probe_if_asked(argc, argv)) {
     return *code;
   }
-  return run_program("pleatd", [&] { return run(Arguments(argc, argv)); });
+  return run_program("pleatd", [&] {
+    Arguments arguments(argc, argv);
+    hide_secrets({argv, argv + argc});
+    return run(std::move(arguments));
+  });
 }

@@ -1,15 +1,31 @@
 #include "hooks.h"
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "pleat/base/error.h"
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/config/desktop.h"
+#include "pleat/config/editor.h"
 #include "pleat/engine/names.h"
 
 namespace pleat::daemon {
 namespace {
 
 constexpr Duration kTimeLimit = std::chrono::seconds(30);
+
+/// A program that fails often repeats its arguments, which may hold a token.
+std::string without_arguments(std::string text, const io::ProcessSpec& spec) {
+  constexpr std::size_t kShortestToken = 8;
+  for (const std::string& argument : spec.arguments) {
+    for (const std::string& part : split(argument, " /?&=:@")) {
+      if (part.size() >= kShortestToken) {
+        boost::replace_all(text, part, config::kMask);
+      }
+    }
+  }
+  return text;
+}
 
 void run_to_end(const io::ProcessSpec& spec) {
   try {
@@ -19,7 +35,8 @@ void run_to_end(const io::ProcessSpec& spec) {
                    format_duration(kTimeLimit));
     } else if (!hook.status->success()) {
       log::warning("The hook {} ended with {}{}{}", spec.program.string(), hook.status->describe(),
-                   hook.errors.empty() ? "" : ": ", printable(trim(hook.errors), 300));
+                   hook.errors.empty() ? "" : ": ",
+                   printable(trim(without_arguments(hook.errors, spec)), 300));
     }
   } catch (const Error& error) {
     log::warning("The hook did not start: {}. Check the hook option", error.what());

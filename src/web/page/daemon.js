@@ -13,6 +13,7 @@ let state;
 /** @type {Map<number, {resolve: (result: any) => void, reject: (error: Error) => void}>} */
 const awaited = new Map();
 let nextId = 1;
+let wantsPassword = false;
 
 /**
  * Applies `[key or index, ..., value]`. Null removes; the last index -2 appends every item.
@@ -36,7 +37,9 @@ function apply(target, update) {
  * @param {(state: State) => void} onState
  */
 export function connect(onLink, onState, retryMs = 250) {
-  const own = new WebSocket(new URL("api/dashboard", location.href.replace(/^http/, "ws")));
+  const path =
+    wantsPassword || sessionStorage.getItem("password") !== null ? "api/dashboard/sign-in" : "api/dashboard";
+  const own = new WebSocket(new URL(path, location.href.replace(/^http/, "ws")));
   socket = own;
   state = undefined;
   let silence = setTimeout(giveUp, SILENCE_MS);
@@ -80,6 +83,12 @@ export function connect(onLink, onState, retryMs = 250) {
       onState(state);
     }
   };
+}
+
+/** Connects again, so that a client that may only watch is asked for the password. */
+export function askForPassword() {
+  wantsPassword = true;
+  socket?.close();
 }
 
 /** @param {string} password */

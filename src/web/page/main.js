@@ -1,6 +1,6 @@
 // Shows one view at a time, and whether the daemon is there.
 
-import { connect, signIn } from "./daemon.js";
+import { askForPassword, connect, signIn } from "./daemon.js";
 import { doctor } from "./doctor.js";
 import { find, setText } from "./dom.js";
 import { history } from "./history.js";
@@ -25,6 +25,9 @@ function render() {
   if (!state) return;
   setText(find("#host"), state.host);
   setText(find("#version"), `Pleat ${state.status.version}`);
+  find("#limit").hidden = !state.limit || !isOnline;
+  setText(find("#limit-text"), `${state.limit?.replace(/^t/, "T")}.`);
+  find("#ask-password").hidden = !state.has_password;
   shown?.render(state);
 }
 
@@ -59,6 +62,7 @@ find("#login").addEventListener("submit", (event) => {
   event.preventDefault();
   signIn(/** @type {HTMLInputElement} */ (find("#password")).value);
 });
+find("#ask-password").addEventListener("click", askForPassword);
 addEventListener("hashchange", route);
 document.addEventListener("visibilitychange", route);
 route();

@@ -86,6 +86,9 @@ interface State {
   values: Values;
   overrides: Values;
   slot_values: Partial<Record<string, Values>>;
+  /** Why this client may not change anything, and what to do about that. */
+  limit?: string;
+  has_password: boolean;
   samples?: Sample[];
   log?: LogLine[];
   wus?: EndedUnit[];
