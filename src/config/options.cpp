@@ -80,7 +80,7 @@ constexpr auto kOptions = std::to_array<Option>({
   {"max-shutdown-wait", kInteger, kDaemon, "60", "Seconds that a core is given to stop before it is killed", "", 1},
   {"stall-timeout", kInteger, kDaemon, "1800", "Seconds without progress before a core is restarted; at most 300 while stepping", "", 1},
   {"min-free-disk", kInteger, kDaemon, "500", "MiB that must stay free for work to be fetched"},
-  at_start(local({"sandbox", kChoice, kDaemon, "auto", "auto confines cores as far as the kernel can; required refuses to do with less", "auto required off"})),
+  at_start(local({"sandbox", kChoice, kDaemon, "auto", "auto and required run a core only if it is fully confined; partial makes do with what the kernel offers", "auto required off partial"})),
   local({"sandbox-read-paths", kText, kDaemon, "", "More folders that cores may read, for a driver in an unusual place"}),
 
   {"proxy-enable", kBool, kDaemon, "false", "Use proxy; otherwise http_proxy, https_proxy and no_proxy apply"},

@@ -9,7 +9,7 @@
 namespace pleat::config {
 namespace {
 
-constexpr EnumNames<SandboxMode, 3> kSandboxModes{{"auto", "required", "off"}};
+constexpr EnumNames<SandboxMode, 4> kSandboxModes{{"auto", "required", "off", "partial"}};
 constexpr EnumNames<CorePriority, 3> kPriorities{{"idle", "low", "normal"}};
 
 SlotSettings to_slot_settings(const Values& own, const Values& daemon) {

@@ -7,8 +7,10 @@
 
 #include "pleat/base/overloaded.h"
 #include "pleat/engine/engine.h"
+#include "pleat/engine/names.h"
 #include "pleat/host/system.h"
 #include "pleat/io/file_lock.h"
+#include "pleat/runner/launcher.h"
 #include "pleat/runner/unit_files.h"
 #include "pleat/sandbox/sandbox.h"
 #include "pleat/store/database.h"
@@ -50,12 +52,15 @@ std::optional<engine::Reason> check_sandbox(config::SandboxMode mode) {
     log::warning("Cores are not confined, since sandbox is off. Set it to auto");
   } else if (support.sufficient()) {
     log::info("Sandbox: {}", support.describe());
-  } else if (mode == config::SandboxMode::kAuto) {
-    log::warning("Sandbox: {}. {}", support.describe(), support.fix());
   } else {
-    return engine::Reason{"sandbox is required, but " + support.describe(), support.fix()};
+    log::warning("Sandbox: {}. {}", support.describe(), support.fix());
   }
-  return std::nullopt;
+  return runner::sandbox_refusal(mode);
+}
+
+engine::Reason lost_pauses() {
+  return {"the damaged database may have held a pause, so every slot is paused",
+          "Run pleatctl unpause to fold"};
 }
 
 class Daemon : public control::Backend {
@@ -115,6 +120,10 @@ class Daemon : public control::Backend {
 
   engine::Status status() const override {
     engine::Status status = engine::describe(state_, now());
+    status.problems = ticket_problems_;
+    if (database_.restored().pauses_lost && !unpaused_) {
+      status.problems.push_back(lost_pauses());
+    }
     options_.annotate(status);
     for (const std::unique_ptr<Part>& part : parts_) {
       part->annotate(status);
@@ -135,6 +144,9 @@ class Daemon : public control::Backend {
         std::ranges::any_of(parts_, &Part::delays_shutdown)) {
       return;
     }
+    if (const auto* set = std::get_if<engine::SetIntent>(&event)) {
+      unpaused_ = unpaused_ || set->intent != engine::Intent::kPause;
+    }
     engine::Step step = engine::step(std::move(state_), event, now());
     state_ = std::move(step.state);
     database_.commit(step.effects.changes);
@@ -148,11 +160,21 @@ class Daemon : public control::Backend {
   }
 
  private:
+  runner::IsClosed is_closed() const {
+    return [this](const engine::UnitId& id) { return database_.is_closed(id); };
+  }
+
   void restore() {
     engine::Restored restored = database_.restored();
-    const std::vector<engine::UnitRecord> stored = std::exchange(
-        restored.units, runner::recover_units(data_, restored.units,
-                                              [this](const auto& id) { return database_.is_closed(id); }));
+    runner::Recovered recovered = runner::recover_units(data_, restored.units, is_closed());
+    const std::vector<engine::UnitRecord> stored = std::exchange(restored.units, std::move(recovered.units));
+    ticket_problems_ = std::move(recovered.problems);
+    for (const engine::Reason& problem : ticket_problems_) {
+      log::warning("{}", engine::to_string(problem));
+    }
+    if (restored.pauses_lost) {
+      log::warning("{}", engine::to_string(lost_pauses()));
+    }
     std::vector<engine::Change> gone;
     for (const engine::UnitRecord& unit : stored) {
       if (!fs::exists(data_.ticket(unit.terms.id))) {
@@ -240,7 +262,7 @@ class Daemon : public control::Backend {
 
   void remove_files(const engine::RemoveUnitFiles& remove) {
     if (remove.keep_evidence) {
-      runner::keep_evidence(data_, remove.unit);
+      runner::keep_evidence(data_, remove.unit, is_closed());
     }
     runner::remove_unit(data_, remove.unit);
   }
@@ -255,6 +277,8 @@ class Daemon : public control::Backend {
   Services services_;
   store::Database database_;
   std::optional<engine::Reason> sandbox_refusal_;
+  std::vector<engine::Reason> ticket_problems_;
+  bool unpaused_ = false;
   engine::State state_;
   host::Inventory inventory_;
   bool probed_ = false;

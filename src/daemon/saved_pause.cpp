@@ -14,13 +14,16 @@ class SavedPause : public Part {
  public:
   SavedPause(const Services& services, control::Backend& backend) : services_(services), backend_(backend) {}
 
-  /// A new slot starts paused by itself.
+  /// At the start a slot pauses by itself. One that is added later does not, once all have been unpaused.
   void on_configured() override {
     const std::shared_ptr<const config::Settings> settings = services_.settings();
     const std::map<engine::SlotId, bool> before = std::exchange(paused_, {});
     for (const auto& [id, slot] : backend_.planned_slots()) {
       const bool paused = paused_[id] = config::Lookup(slot.settings.own, settings->values).flag(kPaused);
-      if (!editing_ && before.contains(id) && before.at(id) != paused) {
+      const bool changed = before.contains(id)
+                               ? before.at(id) != paused
+                               : unpaused_all_ && paused && slot.settings.own.contains(kPaused);
+      if (!editing_ && changed) {
         services_.emit(engine::SetIntent{id, paused ? engine::Intent::kPause : engine::Intent::kFold});
       }
     }
@@ -67,12 +70,14 @@ class SavedPause : public Part {
       log::warning("The next start will be paused again: {}", error.what());
     }
     editing_ = false;
+    unpaused_all_ = unpaused_all_ || (!only && !paused_.empty());
   }
 
   const Services& services_;
   control::Backend& backend_;
   std::map<engine::SlotId, bool> paused_;
   bool editing_ = false;
+  bool unpaused_all_ = false;
 };
 
 }  // namespace

@@ -1,4 +1,6 @@
 // Start-up, configuration and what people ask for.
+#include <algorithm>
+
 #include "pleat/engine/names.h"
 
 #include "scheduler.h"
@@ -23,16 +25,49 @@ void adopt_rules(Slot& slot, const Rules& old) {
   }
 }
 
-void configure(Turn& turn, const SlotSpec& spec) {
+struct Wish {
+  Intent intent = Intent::kFold;
+  std::optional<WallTime> paused_until;
+};
+
+/// What a slot that was never seen before starts with. A paused machine stays paused when a card is added, or
+/// when the processor stands in for a card that has gone. So does a paused card that returns at another
+/// address.
+Wish wish_for(const State& state, const Configured& event, const SlotSpec& newcomer) {
+  const bool any_shown =
+      std::ranges::any_of(state.slots, [](const auto& entry) { return entry.second.spec.has_value(); });
+  const Slot* paused = nullptr;
+  bool any_folds = false;
+  for (const auto& [id, slot] : state.slots) {
+    const bool is_paused = slot.intent == Intent::kPause;
+    const bool lost_its_card = !slot.device.empty() && slot.device != "cpu" &&
+                               std::ranges::count(event.slots, slot.device, &SlotSpec::device) == 0;
+    if (is_paused && lost_its_card && newcomer.type == SlotType::kGpu) {
+      return {slot.intent, slot.paused_until};
+    }
+    if (slot.has_intent && (slot.spec ? !slot.spec->retiring : !any_shown)) {
+      paused = is_paused ? &slot : paused;
+      any_folds = any_folds || !is_paused;
+    }
+  }
+  return paused != nullptr && !any_folds
+             ? Wish{paused->intent, paused->paused_until}
+             : Wish{state.intent_for_new_slots.value_or(Intent::kFold), state.pause_end_for_new_slots};
+}
+
+void configure(Turn& turn, const SlotSpec& spec, const Wish& if_new) {
   Slot& slot = turn.state.slots[spec.id];
   const std::optional<SlotSpec> old = std::exchange(slot.spec, spec);
   slot.id = spec.id;
   slot.device = spec.device;
-  if (!old) {
-    slot.intent = turn.state.intent_for_new_slots.value_or(slot.intent);
-    slot.paused_until =
-        turn.state.intent_for_new_slots ? turn.state.pause_end_for_new_slots : slot.paused_until;
+  if (!std::exchange(slot.has_intent, true)) {
+    slot.intent = if_new.intent;
+    slot.paused_until = if_new.paused_until;
+  }
+  if (!std::exchange(slot.appeared, true)) {
     slot.paused_on_start = spec.pause_on_start && !turn.state.intent_for_new_slots;
+  }
+  if (!old) {
     if (!spec.retiring) {
       turn.info(
           fmt::format("{}Initialized folding slot {:02}: {}", label(spec.id), spec.id, spec.description));
@@ -65,7 +100,8 @@ void configure(Turn& turn, const SlotSpec& spec) {
 void give_back_units_fetched_ahead(Turn& turn, const Slot& slot) {
   const Unit* current = allocate(turn.state, slot, turn.now).unit;
   for (auto& [id, unit] : turn.state.units) {
-    if (current != nullptr && unit.slot == slot.id && &unit != current && unit.untouched && !unit.delivery) {
+    if (current != nullptr && unit.slot == slot.id && &unit != current && unit.phase == Phase::kReady &&
+        unit.untouched && !unit.delivery) {
       unit.delivery = Delivery::kDumped;
       unit.failure = "fetched ahead, and not needed after all";
       turn.save(unit);
@@ -86,6 +122,7 @@ void set_intent(Turn& turn, Slot& slot, Intent intent, std::optional<WallTime> u
   if (intent == Intent::kFinish) {
     give_back_units_fetched_ahead(turn, slot);
   }
+  slot.has_intent = true;
   const bool was_paused_on_start = std::exchange(slot.paused_on_start, false);
   const bool new_end = std::exchange(slot.paused_until, until) != until;
   if (std::exchange(slot.intent, intent) != intent || was_paused_on_start || new_end) {
@@ -101,8 +138,12 @@ void set_intent(Turn& turn, Slot& slot, Intent intent, std::optional<WallTime> u
 void on_event(Turn& turn, const Restored& event) {
   State& state = turn.state;
   state.passed_tests = event.passed_tests;
+  if (event.pauses_lost) {
+    state.intent_for_new_slots = Intent::kPause;
+  }
   for (const SlotRecord& record : event.slots) {
     state.slots[record.id] = Slot{record};
+    state.slots[record.id].has_intent = true;
     // "finish" belongs to one run of the daemon; "pause" lasts.
     if (record.intent == Intent::kFinish) {
       state.slots[record.id].intent = Intent::kFold;
@@ -123,10 +164,12 @@ void on_event(Turn& turn, const Restored& event) {
 void on_event(Turn& turn, const Configured& event) {
   turn.state.policy = event.policy;
   turn.state.configured = true;
-  std::set<SlotId> present;
+  std::map<SlotId, Wish> present;
   for (const SlotSpec& spec : event.slots) {
-    configure(turn, spec);
-    present.insert(spec.id);
+    present[spec.id] = wish_for(turn.state, event, spec);
+  }
+  for (const SlotSpec& spec : event.slots) {
+    configure(turn, spec, present.at(spec.id));
   }
   for (auto& [id, slot] : turn.state.slots) {
     if (!present.contains(id)) {

@@ -60,7 +60,7 @@ void rescue(Turn& turn, Unit& unit) {
   const MonoTime limit = unit.stranded_since.value_or(turn.now.mono) + kStrandedLimit;
   unit.stranded_since = limit - kStrandedLimit;
   turn.wake_by(limit);
-  if (turn.now.mono >= limit && unit.terms.extended) {
+  if (turn.now.mono >= limit && (checkpoint_can_travel(unit) || (unit.terms.extended && unit.untouched))) {
     unit.delivery = Delivery::kHandedBack;
     unit.failure = "no device here could run it for " + format_duration(kStrandedLimit);
     turn.warn(label(unit) + "Handing the unit back, since " + unit.failure + ". Run pleatctl doctor");
@@ -105,9 +105,12 @@ bool leave_if_asked(Turn& turn, Unit& unit) {
     turn.close(unit, Outcome::kWithdrawn);
     return false;
   }
-  const bool has_checkpoint = unit.phase == Phase::kReady && (!unit.core || unit.core->native);
-  if (unit.delivery == Delivery::kDumped || (unit.delivery == Delivery::kHandedBack && !has_checkpoint)) {
+  const bool handing_back = unit.delivery == Delivery::kHandedBack;
+  const bool can_pack = unit.phase == Phase::kReady && checkpoint_can_travel(unit);
+  if (unit.delivery == Delivery::kDumped || (handing_back && !can_pack && unit.untouched)) {
     turn.deliver(unit, Delivery::kDumped);
+  } else if (handing_back && !checkpoint_can_travel(unit)) {
+    turn.keep(unit, {"its server or its core is not Pleat's", "Let it finish, or dump it"});
   }
   return true;
 }

@@ -165,14 +165,10 @@ void after_self_test(Turn& turn, const Run& run, Unit& unit, Ending ending, cons
 void after_hand_back(Turn& turn, const Run& run, Unit& unit, Ending ending, const Reason& reason) {
   if (ending == Ending::kFinished) {
     turn.deliver(unit, Delivery::kHandedBack);
-  } else if (ending != Ending::kInterrupted && ending != Ending::kDiskFull && unit.checkpoint_step == 0) {
+  } else if (ending != Ending::kInterrupted && ending != Ending::kDiskFull && unit.untouched) {
     turn.deliver(unit, Delivery::kDumped);
   } else if (!run.stopped_at) {
-    // Its checkpoint is worth more here than a dump is to the server.
-    turn.warn(label(unit) + "Keeping the unit, since it cannot be handed back: " + to_string(reason));
-    unit.delivery.reset();
-    unit.stranded_since.reset();
-    turn.save(unit);
+    turn.keep(unit, reason);
   }
 }
 
@@ -187,7 +183,7 @@ bool charge(Turn& turn, Unit& unit) {
 void after_interruption(Turn& turn, Unit& unit, const Reason& reason) {
   turn.back_off(unit.backoff, {Fault::kHost, {reason.text + "; the unit is kept", reason.remedy}},
                 kRelaunchCap, label(unit));
-  if (unit.backoff.failures >= kMaxFruitlessLaunches && unit.terms.extended && !unit.delivery) {
+  if (unit.backoff.failures >= kMaxFruitlessLaunches && checkpoint_can_travel(unit) && !unit.delivery) {
     unit.failure = reason.text;
     unit.suspected = Delivery::kHandedBack;
   }
@@ -266,7 +262,7 @@ void after_fold(Turn& turn, const Run& run, Unit& unit, const CoreExited& exit) 
     case Ending::kHostFault:
     case Ending::kDeviceFault:
       // A sound device that cannot run this unit, for want of memory say, passes it on without blame.
-      if (charge(turn, unit) && unit.terms.extended) {
+      if (charge(turn, unit) && checkpoint_can_travel(unit)) {
         unit.suspected = Delivery::kHandedBack;
       }
       suspend_slot(turn, run, {Fault::kHost, reason});

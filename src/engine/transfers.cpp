@@ -14,7 +14,8 @@ namespace {
 constexpr Duration kFetchCap = 5min;
 constexpr Duration kTransferCap = 10min;
 constexpr Duration kExpiryCheckInterval = 1h;
-/// How often to fetch a unit that fails its checks: the first bad copy may be the network's doing.
+/// How often to fetch a unit that fails its checks: the first bad copy may be the network's doing. One that
+/// has progress passed them before, and is fetched for as long as it takes.
 constexpr int kMaxInvalidDownloads = 3;
 /// A dump carries no work, and the server reissues the unit after its timeout anyway.
 constexpr int kMaxDumpAttempts = 6;
@@ -34,7 +35,7 @@ void withdraw(Turn& turn, Unit& unit, const Failure& failure) {
 void on_download_failure(Turn& turn, Unit& unit, const Failure& failure) {
   if (failure.fault == Fault::kNoWork) {
     withdraw(turn, unit, failure);
-  } else if (failure.fault == Fault::kInvalid && ++unit.errors >= kMaxInvalidDownloads) {
+  } else if (failure.fault == Fault::kInvalid && unit.untouched && ++unit.errors >= kMaxInvalidDownloads) {
     unit.failure = failure.reason.text;
     refuse(turn, turn.state.slots.at(unit.slot), failure, label(unit));
     turn.deliver(unit, Delivery::kDumped);
@@ -72,7 +73,8 @@ void on_event(Turn& turn, const WorkOffered& event) {
   slot.requesting = false;
   slot.last_core = event.terms.core.sha256;
   turn.save(slot);
-  if (!turn.adopt({.terms = event.terms, .queue_id = slot.requested_queue_id, .slot = slot.id})) {
+  if (!turn.adopt(
+          {.terms = event.terms, .queue_id = slot.requested_queue_id, .slot = slot.id, .untouched = true})) {
     return;
   }
   Unit& unit = turn.state.units.at(event.terms.id);
@@ -116,7 +118,6 @@ void on_event(Turn& turn, const Downloaded& event) {
   Unit& unit = finish_job(turn, event.terms.id);
   unit.terms = event.terms;
   unit.phase = Phase::kReady;
-  unit.untouched = unit.total_steps == 0;
   unit.errors = 0;
   unit.backoff = {};
   turn.save(unit);

@@ -94,6 +94,13 @@ void Turn::acquit_units_of(SlotId slot) {
   }
 }
 
+void Turn::keep(Unit& unit, const Reason& reason) {
+  warn(label(unit) + "Keeping the unit, since it cannot be handed back: " + to_string(reason));
+  unit.delivery.reset();
+  unit.stranded_since.reset();
+  save(unit);
+}
+
 void Turn::deliver(Unit& unit, Delivery delivery) {
   unit.phase = Phase::kSending;
   unit.delivery = delivery;
@@ -149,6 +156,10 @@ std::string summary(const UnitRecord& unit) {
                      unit.queue_id, sending ? "SEND" : "DOWNLOAD", error, at.project, at.run, at.clone,
                      at.gen, unit.terms.core.type,
                      to_hex(from_base64(unit.terms.id).value_or("").substr(0, 16)));
+}
+
+bool checkpoint_can_travel(const Unit& unit) {
+  return unit.terms.extended && (!unit.core || unit.core->native);
 }
 
 int free_queue_id(const State& state) {

@@ -31,6 +31,9 @@ struct Turn {
   bool adopt(const UnitRecord& unit);
   /// Forgets the errors of the slot's units, once its device has proved bad or has changed.
   void acquit_units_of(SlotId slot);
+  /// Calls off a hand-back that cannot be made. The checkpoint is worth more here than a dump is to the
+  /// server.
+  void keep(Unit& unit, const Reason& reason);
   /// Moves the unit to kSending.
   void deliver(Unit& unit, Delivery delivery);
   /// Ends the unit's life; `unit` dangles afterwards.
@@ -45,6 +48,8 @@ std::string label(const UnitRecord& unit);
 /// "id:00 state:SEND error:NO_ERROR project:...", as FAHClient logs a unit.
 std::string summary(const UnitRecord& unit);
 
+/// Whether the server takes a checkpoint and, as far as is known, the core can pack one.
+bool checkpoint_can_travel(const Unit& unit);
 int free_queue_id(const State& state);
 /// The key of `passed_tests`.
 std::string test_key(const std::string& core, const std::string& fingerprint);

@@ -7,6 +7,7 @@
 #include <exception>
 #include <memory>
 
+#include <arpa/inet.h>
 #include <curl/curl.h>
 
 #include "pleat/base/limits.h"
@@ -49,6 +50,42 @@ const char* stage_of(CURLcode code) {
     default:
       return "lost the connection to";
   }
+}
+
+/// As libcurl reads it, in lower case; empty if it cannot.
+std::string part_of(const std::string& url, CURLUPart part) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  char* text = nullptr;
+  if (!parsed || curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
+      curl_url_get(parsed.get(), part, &text, 0) != CURLUE_OK) {
+    return "";
+  }
+  return to_lower(std::unique_ptr<char, void (*)(void*)>(text, curl_free).get());
+}
+
+bool is_plain_loopback(const std::string& url) {
+  const std::string host = part_of(url, CURLUPART_HOST);
+  in_addr address{};
+  const bool loopback = host == "localhost" || host == "[::1]" ||
+                        (host.starts_with("127.") && inet_pton(AF_INET, host.c_str(), &address) == 1);
+  return loopback && part_of(url, CURLUPART_SCHEME) == "http";
+}
+
+/// The first that is set.
+std::string variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') {
+      return value;
+    }
+  }
+  return "";
+}
+
+/// For an http URL. Of no_proxy's forms only the plainest are known, so this may err towards true.
+bool may_use_proxy(const std::string& url, const ClientOptions& options) {
+  const std::string exceptions = variable({"no_proxy", "NO_PROXY"});
+  return !(options.proxy + variable({"http_proxy", "all_proxy", "ALL_PROXY"})).empty() && exceptions != "*" &&
+         std::ranges::count(split(exceptions, ", "), part_of(url, CURLUPART_HOST)) == 0;
 }
 
 class Call {
@@ -116,7 +153,9 @@ class Call {
     if (ca_file != nullptr && *ca_file != '\0') {
       set(CURLOPT_CAINFO, ca_file);
     }
-    if (!options.proxy.empty()) {
+    if (options.direct_on_loopback && is_plain_loopback(request_.url)) {
+      set(CURLOPT_PROXY, "");
+    } else if (!options.proxy.empty()) {
       set(CURLOPT_PROXY, options.proxy.c_str());
     }
     if (!options.proxy_user.empty()) {
@@ -266,6 +305,11 @@ Traffic traffic() {
 
 std::string origin_of(const std::string& url) {
   return printable(url.substr(0, url.find('/', url.find("://") + 3)), 200);
+}
+
+bool is_confidential(const std::string& url, const ClientOptions& options) {
+  return part_of(url, CURLUPART_SCHEME) == "https" ||
+         (is_plain_loopback(url) && (options.direct_on_loopback || !may_use_proxy(url, options)));
 }
 
 std::string ClientReply::header(const std::string& name) const {

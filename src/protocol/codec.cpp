@@ -332,6 +332,7 @@ Json encode(const Work& work) {
     data["size"] = *work.size;
   }
   add_list(data, "cs_urls", work.cs_urls);
+  data["receipts"] = work.receipts;
   return data;
 }
 
@@ -344,7 +345,9 @@ Work decode_work(const Json& data) {
           .gen = int_or_zero(data, "gen"),
           .sha256 = digest(base64_member(data, "sha256")),
           .size = has(data, "size") ? std::optional(size_member(data, "size")) : std::nullopt,
-          .estimate = has(data, "estimate") ? std::optional(seconds(data, "estimate")) : std::nullopt};
+          .estimate = has(data, "estimate") ? std::optional(seconds(data, "estimate")) : std::nullopt,
+          // Pleat 0.1.0 gives receipts without saying so, and is known by the size.
+          .receipts = has(data, "receipts") ? data.at("receipts") == true : has(data, "size")};
 }
 
 Results decode_results(const Json& results) {

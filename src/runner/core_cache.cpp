@@ -19,6 +19,9 @@ namespace {
 /// Beside the core's own folder; it vouches for that folder's contents.
 constexpr const char* kReceiptFile = "verified.txt";
 constexpr const char* kContents = "core";
+/// Stands in for the receipt while a core is being fetched or removed.
+constexpr const char* kMarkSuffix = ".pending";
+constexpr std::string_view kReceiptStart = "format 1\narchive ";
 constexpr std::size_t kHashDigits = 16;
 
 std::string file_name(const engine::CoreRef& core) {
@@ -62,8 +65,35 @@ std::string hash_tree(const fs::path& folder) {
 }
 
 std::string receipt_for(const fs::path& folder, const engine::CoreRef& core, const crypto::TrustRoot& root) {
-  return fmt::format("format 1\narchive {}\nroot {}\ncontents {}\n", core.sha256,
+  return fmt::format("{}{}\nroot {}\ncontents {}\n", kReceiptStart, core.sha256,
                      root.certificate().fingerprint(), hash_tree(folder / kContents));
+}
+
+/// The archive's hash, if `proof` is a receipt or a mark that Pleat wrote for a folder of this name.
+std::optional<std::string> archive_vouched_for(const fs::path& proof, const std::string& name) {
+  try {
+    const std::string text = read_file(proof, limits::kMessageBytes, Links::kRefuse);
+    if (text.starts_with(kReceiptStart) &&
+        name.ends_with("-" + text.substr(kReceiptStart.size(), kHashDigits))) {
+      return text.substr(kReceiptStart.size(), text.find('\n', kReceiptStart.size()) - kReceiptStart.size());
+    }
+    return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// The mark goes last, so that a crash leaves nothing without its proof.
+void remove_core(const DataDirectory& data, const std::string& name) {
+  const fs::path folder = data.cores() / name;
+  const fs::path mark = fs::path(folder) += kMarkSuffix;
+  if (!fs::exists(mark)) {
+    fs::rename(folder / kReceiptFile, mark);
+  }
+  for (const fs::path& path :
+       {data.caches() / name, fs::path(folder) += ".part", fs::path(folder) += ".tmp", folder, mark}) {
+    remove_tree(path);
+  }
 }
 
 std::optional<coreapi::Manifest> read_manifest(const fs::path& folder) {
@@ -136,6 +166,8 @@ InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) 
   const fs::path folder = data_.cores() / folder_name(core);
   const fs::path part = fs::path(folder) += ".part";
   const fs::path draft = fs::path(folder) += ".tmp";
+  const fs::path mark = fs::path(folder) += kMarkSuffix;
+  write_file_atomically(mark, fmt::format("{}{}\n", kReceiptStart, core.sha256));
   remove_tree(draft);
   download(link, core, part);
   try {
@@ -148,6 +180,7 @@ InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) 
   remove_tree(folder);
   rename_durably(draft, folder);
   remove_tree(part);
+  remove_tree(mark);
   log::info("{}Installed the core in {}", link.label, folder.string());
   return find_verified(core, link.root).value();
 }
@@ -171,17 +204,14 @@ void CoreCache::prune(const std::set<std::string>& keep) {
   if (!lock) {
     return;
   }
-  for (const fs::path& parent : {data_.cores(), data_.caches()}) {
-    for (const fs::directory_entry& entry : std::vector(fs::directory_iterator(parent), {})) {
-      const std::string name = entry.path().filename();
-      const std::string tail = name.substr(name.rfind('-') + 1);
-      const std::string digits = tail.substr(0, tail.find('.'));
-      const bool ours = digits.size() == kHashDigits && from_hex(digits);
-      if (ours &&
-          std::ranges::none_of(keep, [&](const std::string& hash) { return hash.starts_with(digits); })) {
-        log::info("Removing {}, which is no longer used", entry.path().string());
-        remove_tree(entry);
-      }
+  for (const fs::directory_entry& entry : std::vector(fs::directory_iterator(data_.cores()), {})) {
+    const bool is_mark = entry.path().extension() == kMarkSuffix;
+    const std::string name = is_mark ? entry.path().stem() : entry.path().filename();
+    const std::optional<std::string> hash =
+        archive_vouched_for(is_mark ? entry.path() : entry.path() / kReceiptFile, name);
+    if (hash && !keep.contains(*hash) && !entry.is_symlink()) {
+      log::info("Removing {}, which is no longer used", (data_.cores() / name).string());
+      remove_core(data_, name);
     }
   }
 }

@@ -38,6 +38,28 @@ protocol::Exchange ask(const Link& link, const std::string& server, const protoc
   return offer;
 }
 
+/// The signed request goes on to the work server, so the passkey is in it only if neither call can be
+/// overheard. An offer commits nothing, and can be asked for twice.
+protocol::Exchange get_offer(const Link& link, const std::string& server, protocol::Request request,
+                             const crypto::PrivateKey& key) {
+  const auto exposes_passkey = [&](const std::string& url) {
+    const bool exposes = !request.passkey.empty() && !net::is_confidential(url, link.http);
+    if (exposes) {
+      log::info("{}Leaving the passkey out, since {} has no TLS and others could read it", link.label,
+                net::origin_of(url));
+    }
+    return exposes;
+  };
+  if (!exposes_passkey(server)) {
+    protocol::Exchange offer = ask(link.carrying(request), server, protocol::sign_request(request, key));
+    if (!exposes_passkey(protocol::work_server_url(*offer.assignment()))) {
+      return offer;
+    }
+  }
+  request.passkey.clear();
+  return ask(link, server, protocol::sign_request(request, key));
+}
+
 /// Asks the work server for the unit. A plain v8 server sends the payload too, which goes to `part`.
 void claim(const Link& link, Ticket& ticket, const fs::path& part) {
   const std::string server = protocol::work_server_url(*ticket.offer.assignment());
@@ -99,8 +121,7 @@ engine::UnitTerms request_work(const Link& link, const std::vector<std::string>&
   for (std::size_t left = servers.size(); left > 0; --left, position = (position + 1) % servers.size()) {
     try {
       request.time = wall_now();
-      const Ticket ticket{.slot = slot,
-                          .offer = ask(link, servers[position], protocol::sign_request(request, key))};
+      const Ticket ticket{.slot = slot, .offer = get_offer(link, servers[position], request, key)};
       if (fs::exists(link.data.ticket(ticket.id()))) {
         throw FailureError(
             {Fault::kNoWork, {"the request repeats an earlier one, since the clock went back"}});
@@ -130,7 +151,7 @@ engine::UnitTerms download_unit(const Link& link, const engine::UnitId& id) {
   }
   const fs::path part = link.data.partial_unit(id);
   // Asking again is harmless, and is how we learn that the server has given the unit to someone else.
-  claim(link, ticket, part);
+  claim(link.carrying(ticket.offer.request()), ticket, part);
   if (ticket.extended) {
     fetch_payload(link, ticket, part);
   }

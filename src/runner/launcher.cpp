@@ -104,8 +104,20 @@ io::Priority to_priority(config::CorePriority priority) {
 
 }  // namespace
 
+std::optional<engine::Reason> sandbox_refusal(config::SandboxMode mode) {
+  const sandbox::Support support = sandbox::sandbox_support();
+  if (support.sufficient() || mode == config::SandboxMode::kPartial || mode == config::SandboxMode::kOff) {
+    return std::nullopt;
+  }
+  return engine::Reason{"a sandbox is required, but " + support.describe(), support.fix()};
+}
+
 CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& launch,
                        const engine::PlannedSlot& slot, const fs::path& scratch) {
+  // A hand-back runs the core even on a slot that is disabled.
+  if (const std::optional<engine::Reason> refusal = sandbox_refusal(context.sandbox)) {
+    throw FailureError({Fault::kHost, *refusal});
+  }
   const InstalledCore core = verified_core(context, launch);
   const bool testing = launch.task == Task::kSelfTest;
   const bool uses_gpu = slot.gpu && launch.task != Task::kHandBack;

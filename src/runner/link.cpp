@@ -63,6 +63,12 @@ void fetch_rest(const Link& link, const std::string& url, OutputFile& part, std:
 
 }  // namespace
 
+Link Link::carrying(const protocol::Request& request) const {
+  Link link = *this;
+  link.http.direct_on_loopback = !request.passkey.empty();
+  return link;
+}
+
 net::ClientReply Link::call(net::ClientRequest request) const {
   request.headers.push_back(fmt::format("{}: {}", protocol::kExtensionsHeader, protocol::kExtensionsVersion));
   return net::perform(request, http, stop);

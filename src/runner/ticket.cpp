@@ -1,10 +1,14 @@
 #include "pleat/runner/ticket.h"
 
+#include <bit>
+
 #include "pleat/base/encoding.h"
 #include "pleat/base/files.h"
 #include "pleat/base/json.h"
+#include "pleat/base/log.h"
 #include "pleat/crypto/hash.h"
 #include "pleat/engine/names.h"
+#include "pleat/runner/failure.h"
 
 namespace pleat::runner {
 namespace {
@@ -15,6 +19,67 @@ constexpr int kFormat = 1;
 std::string checksum(Json ticket) {
   ticket.erase("sha256");
   return to_hex(crypto::sha256(dump_json(ticket)));
+}
+
+std::string encode(const Ticket& ticket) {
+  Json json{{"format", kFormat},
+            {"slot", ticket.slot},
+            {"claimed", ticket.claimed},
+            {"extended", ticket.extended},
+            {"delivery", ticket.delivery ? engine::kDeliveryNames.of(*ticket.delivery) : ""},
+            {"result_sha256", to_hex(ticket.result_sha256)},
+            {"offer", ticket.offer.save()},
+            {"work", ticket.work ? ticket.work->save() : ""}};
+  json["sha256"] = checksum(json);
+  return dump_json(json);
+}
+
+Ticket read_ticket(const fs::path& file, const engine::UnitId& id) {
+  const std::string name = file;
+  return decode_json(read_file(file), name, [&](const Json& json) {
+    // Another format may have another kind of checksum.
+    if (json.at("format").is_number() && json.at("format") > kFormat) {
+      throw NewerTicket("{} was written by a newer Pleat. Upgrade Pleat", name);
+    }
+    if (json.at("format") != kFormat || json.at("sha256") != checksum(json)) {
+      throw Error("{} is damaged", name);
+    }
+    Ticket ticket{.slot = json.at("slot"),
+                  .offer = protocol::Exchange::load(json.at("offer").get<std::string>(), name),
+                  .claimed = json.at("claimed"),
+                  .extended = json.at("extended"),
+                  .delivery = engine::kDeliveryNames.find(json.at("delivery").get<std::string>()),
+                  .result_sha256 = from_hex(json.at("result_sha256").get<std::string>()).value_or("")};
+    if (const std::string work = json.at("work"); !work.empty()) {
+      ticket.work = protocol::Exchange::load(work, name);
+    }
+    if (ticket.id() != id) {
+      throw Error("{} is the ticket of another unit", name);
+    }
+    return ticket;
+  });
+}
+
+/// Empty if it cannot be read.
+std::string text_of(const fs::path& file) {
+  try {
+    return read_file(file);
+  } catch (const Error&) {
+    return "";
+  }
+}
+
+bool differ_in_one_bit(std::string_view left, std::string_view right) {
+  int bits = 0;
+  for (std::size_t i = 0; left.size() == right.size() && i < left.size(); ++i) {
+    bits += std::popcount(static_cast<unsigned char>(left[i] ^ right[i]));
+  }
+  return bits == 1;
+}
+
+void write_ticket(const fs::path& file, std::string_view text) {
+  // It holds the passkey.
+  write_file_atomically(file, text, 0600);
 }
 
 }  // namespace
@@ -41,39 +106,54 @@ engine::UnitTerms Ticket::terms() const {
 }
 
 void save_ticket(const DataDirectory& data, const Ticket& ticket) {
-  Json json{{"format", kFormat},
-            {"slot", ticket.slot},
-            {"claimed", ticket.claimed},
-            {"extended", ticket.extended},
-            {"delivery", ticket.delivery ? engine::kDeliveryNames.of(*ticket.delivery) : ""},
-            {"result_sha256", to_hex(ticket.result_sha256)},
-            {"offer", ticket.offer.save()},
-            {"work", ticket.work ? ticket.work->save() : ""}};
-  json["sha256"] = checksum(json);
-  // It holds the passkey.
-  write_file_atomically(data.ticket(ticket.id()), dump_json(json), 0600);
+  const std::string text = encode(ticket);
+  // The spare goes first, so that it is never the older one.
+  if (ticket.claimed) {
+    write_ticket(data.spare_ticket(ticket.id()), text);
+  }
+  write_ticket(data.ticket(ticket.id()), text);
 }
 
 Ticket load_ticket(const DataDirectory& data, const engine::UnitId& id) {
-  const std::string name = data.ticket(id);
-  return decode_json(read_file(name), name, [&](const Json& json) {
-    if (json.at("sha256") != checksum(json)) {
-      throw Error("{} is damaged", name);
+  try {
+    return read_ticket(data.ticket(id), id);
+  } catch (const NewerTicket&) {
+    // One flipped bit turns the format's 1 into a 3.
+    if (!differ_in_one_bit(text_of(data.ticket(id)), text_of(data.spare_ticket(id)))) {
+      throw;
     }
-    if (json.at("format") != kFormat) {
-      throw NewerTicket("{} was written by a newer Pleat. Upgrade Pleat", name);
+  } catch (const Error& error) {
+    if (!is_ticket(data.spare_ticket(id), id)) {
+      throw FailureError(
+          {engine::Fault::kHost,
+           {fmt::format("a unit cannot be returned without its ticket, and its files are kept: {}",
+                        error.what()),
+            fmt::format("Check the disk. Restore the ticket and restart pleatd, or delete {}*",
+                        data.unit(id).string())}});
     }
-    Ticket ticket{.slot = json.at("slot"),
-                  .offer = protocol::Exchange::load(json.at("offer").get<std::string>(), name),
-                  .claimed = json.at("claimed"),
-                  .extended = json.at("extended"),
-                  .delivery = engine::kDeliveryNames.find(json.at("delivery").get<std::string>()),
-                  .result_sha256 = from_hex(json.at("result_sha256").get<std::string>()).value_or("")};
-    if (const std::string work = json.at("work"); !work.empty()) {
-      ticket.work = protocol::Exchange::load(work, name);
-    }
-    return ticket;
-  });
+  }
+  return read_ticket(data.spare_ticket(id), id);
+}
+
+void mend_ticket(const DataDirectory& data, const Ticket& ticket) {
+  const std::string text = encode(ticket);
+  const fs::path file = data.ticket(ticket.id());
+  if (!is_ticket(file, ticket.id())) {
+    log::warning("{} is damaged or missing, so its spare is used. Check the disk", file.string());
+    write_ticket(file, text);
+  }
+  if (text_of(data.spare_ticket(ticket.id())) != text) {
+    write_ticket(data.spare_ticket(ticket.id()), text);
+  }
+}
+
+bool is_ticket(const fs::path& file, const engine::UnitId& id) {
+  try {
+    read_ticket(file, id);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace pleat::runner

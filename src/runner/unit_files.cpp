@@ -23,23 +23,58 @@ constexpr std::size_t kUnitIdLength = 43;
 constexpr std::size_t kMaxEvidenceFolders = 16;
 constexpr std::uint64_t kMaxEvidenceBytes = limits::kMiB;
 
-/// Nothing if the unit is to be removed.
-std::optional<Ticket> live_ticket(const DataDirectory& data, const UnitId& id) {
-  if (!fs::exists(data.ticket(id))) {
-    return std::nullopt;
+std::set<UnitId> possible_ids(const DataDirectory& data) {
+  std::set<UnitId> ids;
+  for (const fs::directory_entry& entry : fs::directory_iterator(data.work())) {
+    const std::string name = entry.path().filename();
+    if (const std::string id = name.substr(0, name.find('.')); id.size() == kUnitIdLength) {
+      ids.insert(id);
+    }
   }
+  return ids;
+}
+
+bool is_untouched(const DataDirectory& data, const UnitId& id) {
+  std::error_code error;
+  for (fs::directory_iterator entry(data.unit(id), error), end; entry != end; entry.increment(error)) {
+    if (entry->path().filename() != coreapi::kUnitFile) {
+      return false;
+    }
+  }
+  return !error || error == std::errc::no_such_file_or_directory;
+}
+
+UnitRecord recover(const DataDirectory& data, const Ticket& ticket, const std::vector<UnitRecord>& stored) {
+  const UnitId& id = ticket.id();
   try {
-    Ticket ticket = load_ticket(data, id);
-    return ticket.claimed ? std::optional(std::move(ticket)) : std::nullopt;
-  } catch (const NewerTicket&) {
-    throw;
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error& error) {
-    log::warning("{}, so its unit cannot be returned, and the server will reissue it. Check the disk",
-                 error.what());
-    keep_evidence(data, id);
-    return std::nullopt;
+    mend_ticket(data, ticket);
+  } catch (const SystemError& error) {
+    log::warning("{}. The ticket's other copy is sound; check the disk and its free space", error.what());
+  }
+  // The daemon may have died between the core's exit and the note of it.
+  const bool finished = !ticket.delivery && ticket.work && has_finished_result(data, id);
+  return engine::recover_unit({.terms = ticket.terms(),
+                               .slot = ticket.slot,
+                               .downloaded = ticket.work && fs::exists(data.unit(id) / coreapi::kUnitFile),
+                               .delivery = finished ? engine::Delivery::kFinished : ticket.delivery,
+                               .untouched = is_untouched(data, id)},
+                              stored);
+}
+
+/// Removes the logs and then their folders, unless someone has put more there.
+void prune_evidence(const DataDirectory& data, std::size_t name_length, const IsClosed& is_closed) {
+  std::vector<fs::directory_entry> kept(fs::directory_iterator(data.evidence()), {});
+  std::erase_if(kept, [&](const fs::directory_entry& entry) {
+    const std::string name = entry.path().filename();
+    return name.size() != name_length || !is_closed(name.substr(name_length - kUnitIdLength)) ||
+           !fs::exists(entry.path() / coreapi::kLogFile);
+  });
+  std::ranges::sort(kept, std::greater{},
+                    [](const fs::directory_entry& entry) { return entry.last_write_time(); });
+  for (std::size_t i = kMaxEvidenceFolders; i < kept.size(); ++i) {
+    std::error_code not_empty;
+    fs::remove(kept[i].path() / coreapi::kLogFile);
+    fs::remove(kept[i], not_empty);
   }
 }
 
@@ -51,31 +86,31 @@ void copy_tail(const fs::path& from, const fs::path& to) {
 
 }  // namespace
 
-std::vector<UnitRecord> recover_units(const DataDirectory& data, const std::vector<UnitRecord>& stored,
-                                      const std::function<bool(const UnitId&)>& is_closed) {
-  std::set<UnitId> ids;
-  for (const fs::directory_entry& entry : fs::directory_iterator(data.work())) {
-    const std::string name = entry.path().filename();
-    // Anything else, such as FAHClient's work/00, is not ours to remove.
-    if (const std::string id = name.substr(0, name.find('.')); id.size() == kUnitIdLength) {
-      ids.insert(id);
-    }
-  }
-  std::vector<UnitRecord> units;
-  for (const UnitId& id : ids) {
-    if (std::optional<Ticket> ticket = is_closed(id) ? std::nullopt : live_ticket(data, id)) {
-      const bool downloaded = ticket->work && fs::exists(data.unit(id) / coreapi::kUnitFile);
-      // The daemon may have died between the core's exit and the note of it.
-      if (!ticket->delivery && downloaded && has_finished_result(data, id)) {
-        ticket->delivery = engine::Delivery::kFinished;
+Recovered recover_units(const DataDirectory& data, const std::vector<UnitRecord>& stored,
+                        const IsClosed& is_closed) {
+  Recovered recovered;
+  std::vector<Ticket> claimed;
+  std::vector<UnitId> ended;
+  // Nothing changes before every ticket is read, since one may be a newer Pleat's.
+  for (const UnitId& id : possible_ids(data)) {
+    if (is_closed(id) || is_ticket(data.spent_ticket(id), id)) {
+      ended.push_back(id);
+    } else if (fs::exists(data.ticket(id)) || is_ticket(data.spare_ticket(id), id)) {
+      try {
+        const Ticket ticket = load_ticket(data, id);
+        ticket.claimed ? claimed.push_back(ticket) : ended.push_back(id);
+      } catch (const FailureError& error) {
+        recovered.problems.push_back(error.failure.reason);
       }
-      units.push_back(
-          engine::recover_unit({ticket->terms(), ticket->slot, downloaded, ticket->delivery}, stored));
-    } else {
-      tidy([&] { remove_unit(data, id); });
     }
   }
-  return units;
+  for (const UnitId& id : ended) {
+    tidy([&] { remove_unit(data, id); });
+  }
+  for (const Ticket& ticket : claimed) {
+    recovered.units.push_back(recover(data, ticket, stored));
+  }
+  return recovered;
 }
 
 bool payload_is_intact(const DataDirectory& data, const UnitId& id) {
@@ -123,22 +158,15 @@ void write_log_as_result(const DataDirectory& data, const UnitId& id) {
   }
 }
 
-void keep_evidence(const DataDirectory& data, const UnitId& id) {
+void keep_evidence(const DataDirectory& data, const UnitId& id, const IsClosed& is_closed) {
   const fs::path folder = data.evidence() / (format_time(wall_now(), "%Y%m%d-%H%M%S-") + id);
   try {
     if (!fs::exists(fs::symlink_status(data.unit(id) / coreapi::kLogFile))) {
       return;
     }
     make_directories(folder);
-    std::vector<fs::directory_entry> kept(fs::directory_iterator(data.evidence()), {});
-    // The data directory can be any folder, so only what has our form of name is ours.
-    std::erase_if(kept, [&](const fs::path& path) { return path.native().size() != folder.native().size(); });
-    std::ranges::sort(kept, std::greater{},
-                      [](const fs::directory_entry& entry) { return entry.last_write_time(); });
-    for (std::size_t i = kMaxEvidenceFolders; i < kept.size(); ++i) {
-      remove_tree(kept[i]);
-    }
     copy_tail(data.unit(id) / coreapi::kLogFile, folder / coreapi::kLogFile);
+    prune_evidence(data, folder.filename().native().size(), is_closed);
     log::info("The unit's log is kept in {}", folder.string());
   } catch (const std::exception& error) {
     log::warning("Cannot keep the unit's log: {}. Check the disk; its lines are also in this log",
@@ -147,9 +175,15 @@ void keep_evidence(const DataDirectory& data, const UnitId& id) {
 }
 
 void remove_unit(const DataDirectory& data, const UnitId& id) {
-  // The ticket goes first, so that a crash leaves litter rather than half a unit.
   for (const fs::path& path :
-       {data.ticket(id), data.ticket(id) += ".tmp", data.partial_unit(id), data.unit(id)}) {
+       {data.spare_ticket(id), data.spare_ticket(id) += ".tmp", data.ticket(id) += ".tmp"}) {
+    remove_tree(path);
+  }
+  // After a crash, a spent ticket shows that the rest is ours and is no longer a unit.
+  if (fs::exists(data.ticket(id))) {
+    fs::rename(data.ticket(id), data.spent_ticket(id));
+  }
+  for (const fs::path& path : {data.partial_unit(id), data.unit(id), data.spent_ticket(id)}) {
     remove_tree(path);
   }
 }

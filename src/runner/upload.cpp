@@ -1,5 +1,5 @@
-// Returning a unit. A result is given up only on a signed receipt or, from a plain v8 server, on a reply in
-// that server's own form. Anything that a proxy or a passing fault could have produced means "try again".
+// Returning a unit. A result is given up only on a signed receipt or, if the server never promised one, on a
+// reply in v8's own form. Anything that a proxy or a passing fault could have produced means "try again".
 #include "pleat/base/files.h"
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
@@ -25,6 +25,15 @@ using protocol::Verdict;
 bool confirms_expiry(const net::ClientReply& reply, const protocol::Exchange& exchange) {
   const protocol::Assignment& assignment = *exchange.assignment();
   return wall_now() > exchange.deadline() && reply.date() > assignment.time + assignment.deadline;
+}
+
+/// Needs no header, so it passes a relay that strips them.
+protocol::Receipt inquire(const Link& link, const Ticket& ticket, const std::string& server) {
+  const net::ClientReply reply = link.post(server + protocol::kUnitPath, ticket.work->message());
+  if (!is_answer(reply)) {
+    throw FailureError(refusal(reply, server, Fault::kNetwork));
+  }
+  return protocol::read_unit_reply(*ticket.work, reply.body, link.root, wall_now());
 }
 
 ResultStatus to_result_status(Delivery delivery) {
@@ -77,7 +86,7 @@ void seal(const DataDirectory& data, Ticket& ticket, Delivery delivery) {
 class Upload {
  public:
   Upload(const Link& link, const Ticket& ticket, const crypto::PrivateKey& key)
-      : link_(link),
+      : link_(link.carrying(ticket.offer.request())),
         ticket_(ticket),
         delivery_(*ticket.delivery),
         exchange_(
@@ -93,13 +102,16 @@ class Upload {
   }
 
   Sent to_collection_server(const std::string& server) {
+    if (!exchange_.request().passkey.empty() && !net::is_confidential(server, link_.http)) {
+      throw Error("Passing over collection server {}, which has no TLS to protect the passkey", server);
+    }
     log::info("{}Trying to send results to collection server {}", link_.label, server);
     net::ClientReply reply = ticket_.extended ? offer(server) : net::ClientReply{};
     Sent sent = has_extensions(reply) ? resumably(server, std::move(reply)) : whole(server);
-    // A collection server may simply not know the unit, so until the deadline only the work server can refuse
-    // it.
+    // A collection server may simply not know the unit, so only the work server can refuse it. A plain v8 one
+    // has no use for it after the deadline.
     if ((sent.outcome == Outcome::kExpired || sent.outcome == Outcome::kRejected) &&
-        wall_now() < exchange_.deadline()) {
+        (ticket_.promises_receipts() || wall_now() < exchange_.deadline())) {
       throw Error("{} did not take the result: {}", server, sent.reason);
     }
     return sent;
@@ -128,9 +140,11 @@ class Upload {
     return {ticket_.id(), outcome, static_cast<double>(receipt.credit), printable(receipt.reason)};
   }
 
-  /// For a reply that is no answer: throws, unless it comes from the server and shows that it is too late.
+  /// For a reply that is no answer: throws, unless it comes from a plain v8 server and shows that it is too
+  /// late. A Pleat server may still want a late result.
   Sent give_up_or_throw(const net::ClientReply& reply, const std::string& server) const {
-    if (protocol::read_refusal(reply.body) && confirms_expiry(reply, exchange_)) {
+    if (!ticket_.promises_receipts() && protocol::read_refusal(reply.body) &&
+        confirms_expiry(reply, exchange_)) {
       return {ticket_.id(), Outcome::kExpired, 0, "the deadline has passed by the server's clock too"};
     }
     throw FailureError(refusal(reply, server, Fault::kNetwork));
@@ -152,7 +166,6 @@ class Upload {
     return link_.call(std::move(request));
   }
 
-  /// In the answer to a PUT. Whatever else that holds, the next offer says how things stand.
   std::optional<protocol::Receipt> receipt_in(const net::ClientReply& reply) const {
     try {
       const auto answer = protocol::read_upload_reply(exchange_, reply.body, link_.root, wall_now());
@@ -210,9 +223,30 @@ class Upload {
       reply = send_body({.method = "POST", .url = url, .headers = {"Content-Type: application/json"}}, body,
                         0, body.size());
     }
-    if (is_answer(reply)) {
-      return read_plain_answer(reply, server);
+    if (const std::optional<protocol::Receipt> receipt = receipt_in(reply)) {
+      return conclude(*receipt);
     }
+    const Sent said = is_answer(reply) ? read_plain_answer(reply, server) : read_plain_refusal(reply, server);
+    const bool holds_work = delivery_ == Delivery::kFinished || delivery_ == Delivery::kHandedBack;
+    return holds_work && ticket_.promises_receipts() ? confirmed(said, server) : said;
+  }
+
+  /// An unsigned verdict in place of the promised receipt means that something on the way strips the
+  /// extensions. It may have made the verdict up too.
+  Sent confirmed(const Sent& said, const std::string& server) const {
+    const protocol::Receipt receipt = inquire(link_, ticket_, server);
+    if (receipt.verdict == Verdict::kWanted) {
+      throw FailureError(
+          {Fault::kNetwork,
+           {fmt::format("{} promised a signed receipt, but the answer ({}) has none, so the result is kept",
+                        net::origin_of(server), said.reason.empty() ? "ok" : said.reason),
+            fmt::format("Have any proxy on the way pass the header {}", protocol::kExtensionsHeader)}});
+    }
+    return receipt.verdict == Verdict::kDuplicate && said.outcome == Outcome::kCredited ? said
+                                                                                        : conclude(receipt);
+  }
+
+  Sent read_plain_refusal(const net::ClientReply& reply, const std::string& server) const {
     const std::optional<protocol::Refusal> said = protocol::read_refusal(reply.body);
     const bool final =
         reply.status == 400 || reply.status == 409 || reply.status == 410 || reply.status == 422;
@@ -235,7 +269,7 @@ class Upload {
             fmt::format("the server's status is '{}'", printable(*status, 80))};
   }
 
-  const Link& link_;
+  Link link_;
   const Ticket& ticket_;
   Delivery delivery_;
   protocol::Exchange exchange_;
@@ -276,11 +310,8 @@ Sent send_unit(const Link& link, const engine::UnitId& id, Delivery delivery, co
 bool confirm_expiry(const Link& link, const engine::UnitId& id) {
   const Ticket ticket = load_ticket(link.data, id);
   const std::string server = protocol::work_server_url(*ticket.offer.assignment());
-  if (ticket.extended) {
-    const net::ClientReply reply = link.post(server + protocol::kUnitPath, ticket.work->message());
-    return is_answer(reply) &&
-           protocol::read_unit_reply(*ticket.work, reply.body, link.root, wall_now()).verdict !=
-               Verdict::kWanted;
+  if (ticket.promises_receipts()) {
+    return inquire(link.carrying(ticket.offer.request()), ticket, server).verdict != Verdict::kWanted;
   }
   // v8 has no such question, but any reply tells the server's time. A gateway's error tells only its own.
   const net::ClientReply reply = link.call({.url = server + "/"});

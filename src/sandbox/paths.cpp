@@ -15,7 +15,11 @@
 namespace pleat::sandbox {
 namespace {
 
-constexpr std::string_view kSystemTrees = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /gnu/store";
+constexpr std::string_view kSystemTrees = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /gnu/store";
+/// People keep their own things in /opt and /usr/local. These are how the GPU makers' folders there begin.
+constexpr std::string_view kVendorNames = "amdgpu cuda intel nvidia rocm";
+/// A conda environment or a cluster's file system is too large to search to the bottom before each launch.
+constexpr int kSearchDepth = 3;
 /// Not the whole of /etc: when the daemon is root, the core owns /etc/shadow even without capabilities.
 constexpr std::string_view kEtcEntries =
     "OpenCL amd drirc group hwloc ld.so.cache ld.so.conf ld.so.conf.d ld.so.preload locale.alias localtime "
@@ -46,6 +50,13 @@ bool is_within(const fs::path& path, const fs::path& folder) {
 bool is_library(const fs::path& path) {
   const std::string name = path.filename();
   return name.ends_with(".so") || name.find(".so.") != std::string::npos;
+}
+
+/// Whether other users are kept out. Never so for a link.
+bool is_private(const fs::path& path) {
+  std::error_code error;
+  const fs::file_status status = fs::symlink_status(path, error);
+  return !error && (status.permissions() & fs::perms::others_read) == fs::perms::none;
 }
 
 std::vector<fs::path> home_folders() {
@@ -86,6 +97,20 @@ class GrantList {
     }
   }
 
+  /// A folder that the package manager does not own may hold private files beside the software. If the whole
+  /// of it is private, as under a strict umask, modes tell nothing.
+  void allow_installed(const fs::path& folder) {
+    std::error_code error;
+    const fs::path real = fs::canonical(folder, error);
+    if (error) {
+      return;
+    }
+    if (!is_private(real) && !covers(real, Access::kRun) && std::ranges::count(hidden_, real) == 0) {
+      hide_private(real, kSearchDepth);
+    }
+    allow_real(real, Access::kRun);
+  }
+
   /// Says that a core chose what is in these folders, so their links must not widen the sandbox.
   void distrust(const std::vector<fs::path>& folders) {
     for (const fs::path& folder : folders) {
@@ -104,7 +129,7 @@ class GrantList {
         std::ranges::any_of(distrusted_, [&](const fs::path& path) { return is_within(real, path); })) {
       return;
     }
-    allow_real(real, Access::kRun);
+    allow_installed(real);
     const bool whole = covers(real, Access::kRun);
     for (const fs::path& entry : entries_of(real)) {
       if (is_library(entry) && (!whole || fs::read_symlink(entry, error).has_parent_path()) &&
@@ -117,6 +142,22 @@ class GrantList {
   std::vector<Grant> take() { return std::move(grants_); }
 
  private:
+  void hide_private(const fs::path& folder, int depth) {
+    std::error_code error;
+    for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+      const fs::path& path = entry->path();
+      std::error_code ignored;
+      if (entry->is_symlink(ignored) || (is_library(path) && entry->is_regular_file(ignored))) {
+        continue;
+      }
+      if (is_private(path)) {
+        hidden_.push_back(path);
+      } else if (depth > 1 && entry->is_directory(ignored)) {
+        hide_private(path, depth - 1);
+      }
+    }
+  }
+
   bool covers(const fs::path& path, Access access) const {
     return std::ranges::any_of(
         grants_, [&](const Grant& grant) { return grant.access == access && is_within(path, grant.path); });
@@ -144,8 +185,30 @@ class GrantList {
   std::vector<Grant> grants_;
 };
 
+void allow_vendors(GrantList& list) {
+  for (const char* parent : {"/opt", "/usr/local"}) {
+    for (const fs::path& folder : entries_of(parent)) {
+      const auto begins = [&](const std::string& name) {
+        return folder.filename().native().starts_with(name);
+      };
+      std::error_code ignored;
+      if (std::ranges::any_of(split(kVendorNames), begins) && fs::is_directory(folder, ignored) &&
+          !is_private(folder / ".")) {
+        list.allow_installed(folder);
+      }
+    }
+  }
+}
+
 void allow_software(GrantList& list, const Policy& policy, const io::Environment& environment) {
+  // The core looks there for a toolkit.
+  list.allow("/usr/local", Access::kList);
+  list.hide({"/usr/local"});
   list.allow_each("/", kSystemTrees, Access::kRun);
+  list.allow_installed("/usr/local/bin");
+  if (policy.gpu) {
+    allow_vendors(list);
+  }
   const io::LibraryPath libraries(environment);
   for (const fs::path& folder : libraries.folders()) {
     list.allow_libraries(folder);
@@ -154,7 +217,7 @@ void allow_software(GrantList& list, const Policy& policy, const io::Environment
     list.allow(libraries.find(library).value_or(""), Access::kRun);
   }
   for (const char* name : {"CUDA_HOME", "CUDA_PATH", "HIP_PATH", "ROCM_PATH"}) {
-    list.allow(io::variable(environment, name), Access::kRun);
+    list.allow_installed(io::variable(environment, name));
   }
   std::error_code error;
   const fs::path driver = fs::canonical(libraries.find(policy.opencl_library).value_or(""), error);
@@ -162,7 +225,9 @@ void allow_software(GrantList& list, const Policy& policy, const io::Environment
     const fs::path folder = driver.parent_path();
     list.allow_libraries(folder);
     if (folder.filename() == "lib" || folder.filename() == "lib64") {
-      list.allow_each(folder.parent_path(), kPrefixEntries, Access::kRun);
+      for (const std::string& name : split(kPrefixEntries)) {
+        list.allow_installed(folder.parent_path() / name);
+      }
     }
   }
 }

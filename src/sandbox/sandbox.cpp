@@ -35,25 +35,25 @@ std::string Support::describe() const {
     return fmt::format("cores are confined by Landlock (ABI {}) and seccomp", landlock_abi);
   }
   if (seccomp) {
-    return "this kernel offers no Landlock, so a core is kept off the network but can read and change every "
-           "file "
-           "that Pleat can, the client key included";
+    return "this kernel offers no Landlock, so a core could read and change every file that Pleat can, the "
+           "passkey and the client key included";
   }
   if (landlock_abi > 0) {
-    return "this kernel offers no seccomp, so a core is kept out of other files but may reach the network, "
-           "the "
-           "control socket and other processes";
+    return "this kernel offers no seccomp, so a core could reach the network, the control socket and other "
+           "processes";
   }
-  return "this kernel offers neither Landlock nor seccomp, so a core can do all that Pleat's user can";
+  return "this kernel offers neither Landlock nor seccomp, so a core could do all that Pleat's user can";
 }
 
 std::string Support::fix() const {
-  if (landlock_abi == 0) {
-    return "Use Linux 5.13 or newer with 'landlock' in its lsm= boot option; in a container, allow the "
-           "landlock "
-           "system calls";
+  if (sufficient()) {
+    return "";
   }
-  return seccomp ? "" : "Use a kernel built with CONFIG_SECCOMP_FILTER";
+  return fmt::format("{}. Until then cores run only if you accept the risk, by setting sandbox to partial",
+                     landlock_abi == 0
+                         ? "Use Linux 5.13 or newer with 'landlock' in its lsm= boot option; in a "
+                           "container, allow the landlock system calls"
+                         : "Use a kernel built with CONFIG_SECCOMP_FILTER");
 }
 
 Support sandbox_support() {

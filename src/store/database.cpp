@@ -11,6 +11,8 @@
 #include "pleat/base/overloaded.h"
 #include "pleat/engine/names.h"
 
+#include "slot_copy.h"
+
 namespace pleat::store {
 namespace {
 
@@ -38,6 +40,8 @@ constexpr std::array kMigrations{R"(
   ALTER TABLE history ADD server TEXT NOT NULL DEFAULT '';
 )"};
 constexpr int kFormat = kMigrations.size();
+constexpr const char* kDamagedSuffix = ".damaged";
+constexpr const char* kSlotsSuffix = ".slots";
 
 class NewerFormat : public Error {
  public:
@@ -181,7 +185,7 @@ Database::Database(fs::path path) : path_(std::move(path)) {
                   error.what());
     }
     db_.reset();
-    const fs::path aside = fs::path(path_) += ".damaged";
+    const fs::path aside = fs::path(path_) += kDamagedSuffix;
     rename_durably(path_, aside);
     remove_tree(fs::path(path_) += "-journal");
     log::warning(
@@ -190,6 +194,7 @@ Database::Database(fs::path path) : path_(std::move(path)) {
         error.what(), aside.string());
     open();
   }
+  restore_slots();
 }
 
 Database::~Database() = default;
@@ -218,6 +223,45 @@ void Database::open() {
   closed_count();
 }
 
+/// Either may have missed the last change, and a slot that is paused by mistake at least says so.
+void Database::restore_slots() {
+  const std::optional<std::vector<SlotRecord>> copied = read_slot_copy(fs::path(path_) += kSlotsSuffix);
+  std::vector<SlotRecord>& slots = restored_.slots;
+  restored_.pauses_lost = slots.empty() && !copied && fs::exists(fs::path(path_) += kDamagedSuffix);
+  std::vector<Change> missed;
+  for (const SlotRecord& copy : copied.value_or(std::vector<SlotRecord>())) {
+    const auto stored = std::ranges::find(slots, copy.id, &SlotRecord::id);
+    if (stored == slots.end()) {
+      missed.emplace_back(slots.emplace_back(copy));
+    } else if (copy.intent == Intent::kPause && stored->intent != Intent::kPause) {
+      missed.emplace_back(*stored = copy);
+    }
+  }
+  slots_ = slots;
+  copy_is_behind_ = !slots.empty();
+  commit(missed);
+}
+
+void Database::copy_slots(const std::vector<Change>& changes) {
+  for (const Change& change : changes) {
+    const auto* slot = std::get_if<SlotRecord>(&change);
+    if (slot != nullptr && std::ranges::count(slots_, *slot) == 0) {
+      std::erase_if(slots_, [&](const SlotRecord& older) { return older.id == slot->id; });
+      slots_.push_back(*slot);
+      copy_is_behind_ = true;
+    }
+  }
+  try {
+    if (copy_is_behind_) {
+      write_slot_copy(fs::path(path_) += kSlotsSuffix, slots_);
+      copy_is_behind_ = false;
+    }
+  } catch (const SystemError& error) {
+    // What stops this stops the database too, which says so.
+    log::debug("{}", error.what());
+  }
+}
+
 bool Database::is_closed(const UnitId& unit) const {
   SQLite::Statement row(*db_, "SELECT 1 FROM history WHERE id = ?");
   row.bind(1, unit);
@@ -244,6 +288,7 @@ std::vector<ClosedUnit> Database::history(std::size_t limit) const {
 }
 
 void Database::commit(const std::vector<Change>& changes) {
+  copy_slots(changes);
   const bool was_behind = !pending_.empty();
   for (const Change& change : changes) {
     std::erase_if(pending_, [key = key_of(change)](const Change& older) { return key_of(older) == key; });

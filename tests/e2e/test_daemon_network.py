@@ -178,8 +178,8 @@ def test_a_server_on_ipv6_alone_works(tmp_path, stack, make_daemon):
 
 def test_a_late_result_is_dropped_only_on_the_servers_signed_word(lab, proxy, daemon):
     add_water(lab, timeout=20, deadline=20)
-    proxy.always("/api/results", Fault(status=502))
-    daemon.start().wait_for_unit(lambda unit: "502" in unit["reason"])
+    proxy.always("/api/results", Fault(status=503, forged={"error": "the disk is full"}))
+    daemon.start().wait_for_unit(lambda unit: "the disk is full" in unit["reason"])
     deadline = daemon.status()["units"][0]["deadline"]
     wait_until(lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 2)) > deadline)
     tries = len(proxy.calls)
@@ -189,7 +189,31 @@ def test_a_late_result_is_dropped_only_on_the_servers_signed_word(lab, proxy, da
     proxy.always("/api/results", PASS)
 
     daemon.ctl("unpause")
-    daemon.wait_for_log("WORK_QUIT (404): expired")
+    daemon.wait_for_log("Server responded")
+    assert proxy.matching("/api/results")[-1].status == 200
+
+
+@pytest.mark.parametrize(
+    ("forgery", "stripped"),
+    [
+        (Fault(status=200, forged={"results": {"status": "ok"}}), True),
+        (Fault(status=400, forged={"error": "no good"}), True),
+        # The collection server is then asked in plain v8.
+        (Fault(status=200, forged={"results": {"status": "ok"}}), False),
+    ],
+)
+def test_a_relay_cannot_have_a_result_deleted_by_forging_the_verdict(lab, proxy, daemon, forgery, stripped):
+    lab.advertise(proxy.url, [proxy.url])
+    add_water(lab)
+    proxy.always("/api/results", forgery)
+    proxy.always("", Fault(strip_extensions=stripped))
+
+    daemon.start().wait_for_log("promised a signed receipt")
+
+    assert list(daemon.folder.glob("work/*/wuresults_01.dat"))
+    proxy.always("/api/results", PASS)
+    hurry(daemon)
+    assert_whole(lab)
 
 
 def test_a_collection_server_that_does_not_know_the_unit_cannot_cost_the_result(

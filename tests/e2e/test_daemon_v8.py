@@ -7,11 +7,13 @@ import pytest
 from support import v8
 from support.daemon import is_alive
 from support.paths import BUILD
+from support.proxy import Proxy
 from support.script_core import ECHO, script_core
 from support.v8_server import MockServer, core_archive
 from support.waiting import wait_until
 
 PAYLOAD = random.Random(1).randbytes(300_000)
+PASSKEY = "ab" * 16
 WAITS = "trap 'exit 102' INT; echo waiting >>logfile_01.txt; while :; do sleep 0.1; done"
 
 
@@ -135,16 +137,46 @@ def test_a_refusal_while_a_damaged_payload_is_fetched_again_does_not_cost_the_pr
     assert results(mock) == [("ok", b"progress\n")] and mock.errors == {"download": []}
 
 
-def test_a_users_own_files_in_the_data_directory_are_left_alone(make_mock, make_daemon):
-    daemon = make_daemon(make_mock(f"echo log >logfile_01.txt; {ECHO.replace('100', '114')}"))
-    folders = ("scratch", "work", "cores", "cache", "failed", "logs")
-    theirs = [daemon.folder / folder / f"mine-{number}" for folder in folders for number in range(20)]
-    for path in theirs:
-        path.mkdir(parents=True)
+@pytest.mark.parametrize(
+    ("assignment_server", "work_server", "proxied", "sent"),
+    [
+        ("127.0.0.1", "localhost", False, [PASSKEY]),
+        ("127.0.0.1", "127.0.0.1", True, [""]),
+        ("lab.invalid", "lab.invalid", True, [""]),
+        ("127.0.0.1", "127.0.0.1.invalid", False, [PASSKEY, ""]),
+    ],
+)
+def test_the_passkey_never_leaves_this_machine_in_clear(
+    stack, make_mock, make_daemon, assignment_server, work_server, proxied, sent
+):
+    mock = make_mock()
+    port = int(mock.url.rsplit(":", 1)[1])
+    mock.assignment = {"ws_url": f"http://{work_server}:{port}"}
+    variables = {
+        "http_proxy": stack.enter_context(Proxy(port)).url,
+        "no_proxy": "" if proxied else "127.0.0.1,localhost",
+    }
+    daemon = make_daemon(mock, assignment_servers=f"http://{assignment_server}:{port}", env=variables)
 
-    daemon.start().wait_for_log("The unit's log is kept")
+    daemon.fold(passkey=PASSKEY)
 
-    assert daemon.stop() == 0 and all(path.exists() for path in theirs)
+    assert [request["passkey"] for request in mock.requests] == sent
+    assert ("Leaving the passkey out" in daemon.log()) == ("" in sent)
+    assert results(mock) == [("ok", PAYLOAD)]
+
+
+def test_a_passkey_in_a_ticket_reaches_no_proxy_or_collection_server_in_clear(stack, make_mock, make_daemon):
+    mock = make_mock()
+    mock.wu, mock.errors = {"cs_urls": ["http://lab.invalid"]}, {"upload": 502}
+    proxy = stack.enter_context(Proxy(int(mock.url.rsplit(":", 1)[1])))
+    daemon = make_daemon(mock, passkey=PASSKEY, env={"http_proxy": proxy.url, "no_proxy": "127.0.0.1"})
+    daemon.start().wait_for_log("Passing over collection server")
+    daemon.stop()
+    mock.errors, daemon.env["no_proxy"] = {}, ""
+
+    daemon.fold()
+
+    assert results(mock) == [("ok", PAYLOAD)] and proxy.calls == []
 
 
 def test_dump_stops_the_core_and_tells_the_server(make_mock, make_daemon):
@@ -242,13 +274,15 @@ def test_a_core_gets_a_clean_environment(make_mock, make_daemon):
     assert b"hunter2" not in mock.uploads[0].payload and b"CUDA_VISIBLE_DEVICES=1" in mock.uploads[0].payload
 
 
-def test_without_landlock_the_log_says_so_and_required_refuses_to_run(make_mock, make_daemon):
+@pytest.mark.parametrize("mode", [None, "required"])
+def test_without_landlock_no_core_runs_until_the_volunteer_accepts_the_risk(make_mock, make_daemon, mode):
     mock = make_mock()
-    daemon = make_daemon(mock, wrapper=[BUILD / "tests/support/without_landlock"]).start(sandbox="required")
-    assert daemon.wait_for_reason("sandbox is required")["status"] == "DISABLED"
+    daemon = make_daemon(mock, wrapper=[BUILD / "tests/support/without_landlock"]).start(sandbox=mode)
+    slot = daemon.wait_for_reason("sandbox is required")
+    assert slot["status"] == "DISABLED" and "setting sandbox to partial" in slot["remedy"]
     daemon.stop()
     assert mock.steps == []
 
-    daemon.fold(sandbox="auto")
+    daemon.fold(sandbox="partial")
 
     assert re.search(r"WARNING:Sandbox: .*Landlock", daemon.log())

@@ -214,6 +214,42 @@ def test_a_home_in_the_library_path_gives_up_only_its_libraries(tmp_path):
     assert result.stdout.split() == ["libplain.so.1", "libreal.so.2"]
 
 
+def readable(paths, *options, **settings):
+    """Of files that hold their own paths."""
+    return confined(*options, "--", "/bin/cat", *paths, **settings).stdout.split()
+
+
+def plant(path, mode=0o644):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"{path}\n")
+    path.chmod(mode)
+    return str(path)
+
+
+@pytest.mark.parametrize("parent", ["/opt", "/usr/local"])
+def test_of_opt_and_usr_local_only_the_gpu_makers_public_files_are_readable(parent):
+    if confined("--mount", "true", program="unshare").returncode != 0:
+        pytest.skip("needs the right to mount a folder of its own there")
+    script = """mount -t tmpfs -o mode=755 tmpfs "$1" && cd "$1" && umask 022 && mkdir -p mine rocm-6/lib &&
+        for name in mine/key rocm-6/lib/driver rocm-6/lib/key cuda-key; do echo $name >$name; done &&
+        chmod 600 mine/key rocm-6/lib/key cuda-key && "$0" --gpu -- /bin/cat mine/key rocm-6/lib/* cuda-key"""
+    result = confined("--mount", "sh", "-c", script, SUPPORT / "confined_run", parent, program="unshare")
+    assert result.stdout.split() == ["rocm-6/lib/driver"], result.stderr
+
+
+def test_private_files_in_a_library_folder_stay_private_unless_all_of_it_is(tmp_path):
+    folder = tmp_path / "lib"
+    public = [plant(folder / "kernels/a.bc"), plant(folder / "libdriver.so.1", 0o600)]
+    private = [plant(folder / "token", 0o600), plant(folder / "kernels/key", 0o640), plant(folder / "mine/a")]
+    for path, mode in ((folder, 0o755), (folder / "kernels", 0o755), (folder / "mine", 0o700)):
+        path.chmod(mode)
+    assert readable(public + private, env={"LD_LIBRARY_PATH": str(folder)}) == public
+
+    folder.chmod(0o700)
+
+    assert readable(public + private, env={"LD_LIBRARY_PATH": str(folder)}) == public + private
+
+
 def test_a_missing_writable_folder_is_named(tmp_path):
     result = confined("--write", tmp_path / "absent", "--", "/bin/true")
     assert result.returncode == 125 and f"cannot let the core write to {tmp_path}/absent" in result.stderr

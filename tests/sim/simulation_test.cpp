@@ -30,6 +30,7 @@ TEST(Simulation, NoUnitIsLostOrCountedTwiceAndWorkAlwaysResumes) {
                            "pause",
                            "shutdown",
                            "hand-back",
+                           "packing failed",
                            "core released",
                            "GPU shared",
                            "fault under MPS"}) {

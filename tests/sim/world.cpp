@@ -106,7 +106,9 @@ void World::start_daemon() {
     stored.push_back(unit);
   }
   for (const auto& [id, files] : files_) {
-    restored.units.push_back(recover_unit(files.ticket, stored));
+    TicketFacts facts = files.ticket;
+    facts.untouched = files.checkpoint == 0;
+    restored.units.push_back(recover_unit(facts, stored));
   }
   for (const auto& [id, slot] : database_.slots) {
     restored.slots.push_back(slot);
@@ -375,6 +377,8 @@ void World::run_core(RunId run) {
     end_core(run, 0, chance(0.5) ? CoreOutcome::kUnstable : CoreOutcome::kHostFault);
   } else if (trouble("disk full", 0.03)) {
     end_core(run, 0, CoreOutcome::kDiskFull);
+  } else if (launch.task == Task::kHandBack && trouble("packing failed", 0.3)) {
+    end_core(run, 0, CoreOutcome::kHostFault);
   } else if (launch.task != Task::kHandBack && device.broken) {
     device.caught = device.caught || launch.task == Task::kSelfTest;
     files.result = launch.task == Task::kFold;

@@ -7,7 +7,9 @@ with Proxy(server.port) as proxy:
 """
 
 import contextlib
+import email.utils
 import http.client
+import json
 import re
 import select
 import socket
@@ -23,6 +25,8 @@ BLOCK = 1 << 16
 class Fault:
     # Answer by itself, with a page of HTML.
     status: int | None = None
+    # Or with this JSON, as the server might.
+    forged: dict | None = None
     retry_after: int | None = None
     # Never answer.
     silence: bool = False
@@ -137,7 +141,11 @@ class Proxy:
         page = "<html><body>Please sign in to this network</body></html>"
         wait = "" if call.fault.retry_after is None else f"Retry-After: {call.fault.retry_after}\r\n"
         call.status = status
-        head = f"HTTP/1.1 {status} Scripted\r\n{wait}Content-Type: text/html\r\nConnection: close\r\n"
+        page, kind = (
+            (json.dumps(call.fault.forged), "application/json") if call.fault.forged else (page, "text/html")
+        )
+        head = f"HTTP/1.1 {status} Scripted\r\n{wait}Content-Type: {kind}\r\nConnection: close\r\n"
+        head += f"Date: {email.utils.formatdate(usegmt=True)}\r\n"
         client.sendall(f"{head}Content-Length: {len(page)}\r\n\r\n{page}".encode())
 
     def _relay(self, call, client, reader, headers):

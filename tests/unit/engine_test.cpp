@@ -155,6 +155,94 @@ TEST_F(Engine, SendsAsFinishedAUnitThatTurnsOutSoWhenItIsHandedBack) {
   EXPECT_EQ(take<Send>().delivery, Delivery::kFinished);
 }
 
+TEST_F(Engine, KeepsAUnitThatCannotBePackedThoughNoCheckpointWasReported) {
+  start();
+  start_folding("a");
+  send(GiveUp{"a", Delivery::kHandedBack});
+  end(take<StopCore>().run, Ended::kInterrupted);
+
+  end(take<LaunchCore>().run, Ended::kHostFault, "out of memory");
+
+  EXPECT_FALSE(asked<Send>());
+  EXPECT_EQ(state.units.at("a").delivery, std::nullopt);
+}
+
+TEST_F(Engine, KeepsAUnitWhoseCoreTurnsOutUnableToPack) {
+  send(Restored{.units = {{.terms = terms("a"), .phase = Phase::kReady}}, .passed_tests = {"hash gpu:00 1"}});
+  send(Configured{{}, {gpu_slot(0)}});
+  send(GiveUp{"a", Delivery::kHandedBack});
+  take<InstallCore>();
+
+  send(CoreInstalled{"a", {.native = false}});
+
+  EXPECT_FALSE(asked<Send>());
+  EXPECT_EQ(state.units.at("a").delivery, std::nullopt);
+}
+
+TEST_F(Engine, FetchesADamagedPayloadAgainRatherThanDumpItsProgress) {
+  start({.max_units = 1});
+  send(LaunchFailed{start_folding("a"), {Fault::kUnitDamaged, {"changed"}}});
+  send(GiveUp{"a", Delivery::kHandedBack});
+  for (int tries = 0; tries < 5; ++tries) {
+    send(JobFailed{take<Download>().unit, {Fault::kInvalid, {"wrong hash"}}});
+    pass(10min);
+  }
+  EXPECT_FALSE(asked<Send>());
+
+  send(Downloaded{terms(take<Download>().unit)});
+
+  EXPECT_EQ(take<LaunchCore>().task, Task::kHandBack);
+}
+
+TEST_F(Engine, DumpsAUnitThatItCannotHandBackIfNoCoreHasWorkedOnIt) {
+  send(Restored{.units = {{.terms = terms("a"), .phase = Phase::kDownloading, .untouched = true}}});
+  send(GiveUp{"a", Delivery::kHandedBack});
+
+  send(Configured{{}, {gpu_slot(0)}});
+
+  EXPECT_EQ(take<Send>().delivery, Delivery::kDumped);
+}
+
+TEST_F(Engine, KeepsASlotsOwnIntentWhenItsCardGoesAndReturns) {
+  start({}, {gpu_slot(0), gpu_slot(1)});
+  for (const auto& [all, own] : {std::pair(Intent::kFold, Intent::kPause), {Intent::kPause, Intent::kFold}}) {
+    send(SetIntent{std::nullopt, all});
+    send(SetIntent{1, own});
+
+    send(Configured{{}, {gpu_slot(0)}});
+    send(Configured{{}, {gpu_slot(0), gpu_slot(1)}});
+
+    EXPECT_EQ(slot(1).intent, own);
+  }
+}
+
+TEST_F(Engine, KeepsAPausedCardPausedAtItsNewAddress) {
+  start({}, {gpu_slot(0), gpu_slot(1)});
+  send(SetIntent{1, Intent::kPause});
+
+  send(Configured{{}, {gpu_slot(0), gpu_slot(2)}});
+
+  EXPECT_EQ(state.slots.at(2).intent, Intent::kPause);
+}
+
+TEST_F(Engine, StartsNoNewSlotOnAPausedMachine) {
+  send(Restored{.slots = {{0, "gpu:00", Intent::kPause}}});
+
+  send(Configured{{}, {{1, SlotType::kCpu, "cpu", "cpu:1", "cpu"}}});
+
+  EXPECT_EQ(slot().state, SlotState::kPaused);
+  EXPECT_FALSE(asked<RequestWork>());
+}
+
+TEST_F(Engine, StartsANewSlotBesideOneThatFolds) {
+  start({}, {gpu_slot(0), gpu_slot(1)});
+  send(SetIntent{1, Intent::kPause});
+
+  send(Configured{{}, {gpu_slot(0), gpu_slot(1), gpu_slot(2)}});
+
+  EXPECT_EQ(slot(2).intent, Intent::kFold);
+}
+
 TEST_F(Engine, ReturnsAUnitThatKeepsCrashingASoundDeviceAsFailed) {
   start({.max_unit_errors = 1});
   send(CoreExited{.run = start_folding("a"), .signal = SIGSEGV});

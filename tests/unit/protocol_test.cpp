@@ -170,6 +170,18 @@ TEST_F(ExchangeTest, TrustsAReceiptOnlyForItsOwnUploadButDespiteAWrongClock) {
       Verdict::kWanted);
 }
 
+TEST_F(ExchangeTest, ThePromiseOfAReceiptIsSigned) {
+  const Exchange second = assigned();
+  const Work work{.time = kNow, .sha256 = sha256("unit"), .size = 4};
+  const Exchange third = sign_work(second, work, signer("WS"));
+  const auto without = [](const std::string& text) { return replaced(text, R"(,"receipts":true)", ""); };
+
+  EXPECT_TRUE(accept_work(second, third.message(), root, kNow).work()->receipts);
+  EXPECT_ERROR(accept_work(second, without(third.message()), root, kNow), "altered");
+  EXPECT_TRUE(Exchange::load(without(third.save()), "a unit of Pleat 0.1.0").work()->receipts);
+  EXPECT_FALSE(Exchange::load(without(issued().save()), "a plain v8 unit").work()->receipts);
+}
+
 TEST(Replies, PlainOnesAndRefusalsAreRead) {
   EXPECT_EQ(read_plain_upload_reply(plain_upload_reply("ok", 1)), "ok");
   EXPECT_EQ(read_plain_upload_reply("{}"), std::nullopt);

@@ -83,6 +83,33 @@ TEST_F(Store, OpensWhereverTheFileIsCutOrOverwritten) {
   EXPECT_GT(set_aside, 10);
 }
 
+TEST_F(Store, APauseOutlivesTheDatabase) {
+  const SlotRecord paused{1, "gpu:01:00:00", Intent::kPause, "hash", WallTime(Duration(1234))};
+  Database(path_).commit({paused});
+
+  for (const char* remains : {"rubbish rubbish rubbish", ""}) {
+    write_file_atomically(path_, remains);
+    const Restored restored = Database(path_).restored();
+
+    EXPECT_TRUE(restored.slots == std::vector{paused});
+    EXPECT_FALSE(restored.pauses_lost);
+  }
+}
+
+TEST_F(Store, CopiesTheSlotsOfADatabaseThatHasNoCopyAndSaysWhenBothAreLost) {
+  const fs::path copy = folder_.path() / "pleat.db.slots";
+  Database(path_).commit({SlotRecord{0, "cpu", Intent::kPause}});
+  fs::remove(copy);
+  EXPECT_EQ(Database(path_).restored().slots.size(), 1);
+  fs::remove(path_);
+  EXPECT_EQ(Database(path_).restored().slots.at(0).intent, Intent::kPause);
+
+  write_file_atomically(path_, "rubbish rubbish rubbish");
+  write_file_atomically(copy, "rubbish");
+
+  EXPECT_TRUE(Database(path_).restored().pauses_lost);
+}
+
 TEST_F(Store, TakesOverEverythingFromTheFirstFormat) {
   SQLite::Database(path_.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec(R"(
     CREATE TABLE units (

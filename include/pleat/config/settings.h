@@ -13,7 +13,7 @@
 
 namespace pleat::config {
 
-enum class SandboxMode { kAuto, kRequired, kOff };
+enum class SandboxMode { kAuto, kRequired, kOff, kPartial };
 enum class CorePriority { kIdle, kLow, kNormal };
 
 struct SlotSettings {

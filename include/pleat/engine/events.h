@@ -37,6 +37,8 @@ struct Restored {
   std::vector<UnitRecord> units;
   std::vector<SlotRecord> slots;
   std::set<std::string> passed_tests;
+  /// The slots' records are lost, so any of them may have been paused.
+  bool pauses_lost = false;
 };
 
 /// The options or the devices changed.

@@ -12,6 +12,8 @@ struct TicketFacts {
   bool downloaded = false;
   /// Present once its upload has begun.
   std::optional<Delivery> delivery;
+  /// Its folder holds nothing that a core wrote.
+  bool untouched = false;
 };
 
 /// A unit that `stored` lacks gets a queue id of -1, which the Restored event replaces.

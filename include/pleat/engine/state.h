@@ -124,6 +124,9 @@ struct UnitRecord {
   std::string failure;
   /// The best that it has kept up on its slot, scaled to full usage; 0 until that is measured.
   double best_steps_per_s = 0;
+  /// No core has been let loose on it here, so to dump it loses nothing. A `checkpoint_step` of 0 proves no
+  /// such thing. This is not stored: at start-up the unit's folder tells.
+  bool untouched = false;
 };
 
 struct CoreInfo {
@@ -150,8 +153,6 @@ struct Unit : UnitRecord {
   bool needs_whole_device = false;
   /// It failed beside other units, so it folds alone until it has a checkpoint past this step.
   std::optional<std::int64_t> alone_until_step;
-  /// It was downloaded since this daemon started, and has not made a step.
-  bool untouched = false;
   MonoTime job_started;
   std::optional<MonoTime> stranded_since;
   /// Since when it could not have finished by its deadline.
@@ -200,6 +201,8 @@ struct SlotRecord {
   std::string last_core;
   /// When a pause ends by itself.
   std::optional<WallTime> paused_until;
+
+  bool operator==(const SlotRecord&) const = default;
 };
 
 /// How long a slot's last unit of a project would take it at full usage.
@@ -218,6 +221,10 @@ struct Slot : SlotRecord {
   std::map<int, ProjectWork> project_work;
   /// Projects whose units were too long, which the next request leaves out.
   std::set<int> declined_projects;
+  /// Whether `intent` was stored or chosen. A device that goes and returns does not change it.
+  bool has_intent = false;
+  /// It has had a spec since this daemon started.
+  bool appeared = false;
   /// Unlike a person's pause, this one is not stored.
   bool paused_on_start = false;
   bool requesting = false;
@@ -310,7 +317,7 @@ struct State {
   std::map<RunId, Run> runs;
   /// The self-tests that passed, each as core and slot fingerprint.
   std::set<std::string> passed_tests;
-  /// The intent of slots that are yet to appear.
+  /// What a person last asked of all slots, since this daemon started.
   std::optional<Intent> intent_for_new_slots;
   std::optional<WallTime> pause_end_for_new_slots;
   Surroundings surroundings;

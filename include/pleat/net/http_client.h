@@ -55,6 +55,8 @@ struct ClientOptions {
   /// Null for none.
   std::shared_ptr<RateLimit> download_limit;
   std::shared_ptr<RateLimit> upload_limit;
+  /// A call to this machine without TLS goes past any proxy, which could read it.
+  bool direct_on_loopback = false;
 };
 
 struct ClientReply {
@@ -95,6 +97,9 @@ Traffic traffic();
 
 /// A URL for messages: without its path, which can hold a unit's id, a secret between client and server.
 std::string origin_of(const std::string& url);
+
+/// Whether only the server could read a request to `url`: it has TLS, or never leaves this machine.
+bool is_confidential(const std::string& url, const ClientOptions& options);
 
 /// Any status is a reply. What the Source or a Sink throws passes through.
 ClientReply perform(const ClientRequest& request, const ClientOptions& options, const std::stop_token& stop);

@@ -136,6 +136,8 @@ struct Work {
   /// Of the payload. A plain v8 server does not say.
   std::optional<std::uint64_t> size;
   std::optional<std::chrono::seconds> estimate;
+  /// The server signs its verdicts, so no unsigned answer is one. Every Pleat server promises this.
+  bool receipts = true;
 };
 
 /// kReturned, a unit handed back with its checkpoint, is an extension.

@@ -29,8 +29,8 @@ class CoreCache {
   /// Hashes every file; nothing if the core is absent, altered, or was verified against another root.
   std::optional<InstalledCore> find_verified(const engine::CoreRef& core,
                                              const crypto::TrustRoot& root) const;
-  /// Removes every core, part of a download and kernel cache but those of the given hashes. Does nothing
-  /// while a core is being installed.
+  /// Removes every core, part of a download and kernel cache but those of the given hashes. Leaves whatever
+  /// Pleat did not make, and does nothing while a core is being installed.
   void prune(const std::set<std::string>& keep);
 
   /// The manifest of the newest installed core, unverified, for display.

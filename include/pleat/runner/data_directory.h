@@ -25,6 +25,9 @@ struct DataDirectory {
   std::filesystem::path work() const { return root / "work"; }
   std::filesystem::path unit(const std::string& id) const { return work() / id; }
   std::filesystem::path ticket(const std::string& id) const { return work() / (id + ".ticket"); }
+  std::filesystem::path spare_ticket(const std::string& id) const { return work() / (id + ".spare"); }
+  /// What a ticket is called while its unit is being removed.
+  std::filesystem::path spent_ticket(const std::string& id) const { return work() / (id + ".spent"); }
   std::filesystem::path partial_unit(const std::string& id) const { return work() / (id + ".part"); }
 };
 

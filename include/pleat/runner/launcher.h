@@ -23,6 +23,9 @@ struct LaunchContext {
   fs::path mps_directory;
 };
 
+/// Why no core may run on this kernel, if that is so.
+std::optional<engine::Reason> sandbox_refusal(config::SandboxMode mode);
+
 /// Blocks while it hashes the core and the unit; throws what to_failure() understands. `scratch` is an empty
 /// folder that lasts as long as the process.
 CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& launch,

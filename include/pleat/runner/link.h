@@ -9,6 +9,7 @@
 
 #include "pleat/crypto/certificate.h"
 #include "pleat/net/http_client.h"
+#include "pleat/protocol/messages.h"
 #include "pleat/runner/data_directory.h"
 #include "pleat/runner/failure.h"
 
@@ -26,6 +27,9 @@ struct Link {
   std::string label;
   std::function<void(std::uint64_t done, std::uint64_t total)> on_progress = [](auto, auto) {};
 
+  /// For the calls about one unit, each of which repeats its request. A proxy that is set in mid-unit must
+  /// not get to see the passkey there.
+  Link carrying(const protocol::Request& request) const;
   /// Announces the extensions, and returns whatever reply comes.
   net::ClientReply call(net::ClientRequest request) const;
   net::ClientReply post(const std::string& url, std::string json, net::ClientRequest request = {}) const;

@@ -19,7 +19,7 @@ struct Ticket {
   bool claimed = false;
   /// The offer with the work server's envelope.
   std::optional<protocol::Exchange> work;
-  /// Whether the work server has Pleat's extensions.
+  /// Whether the download used Pleat's extensions. Nothing signs that.
   bool extended = false;
   /// Set before the first upload: what is being sent, and the hash that it must still have.
   std::optional<engine::Delivery> delivery;
@@ -27,6 +27,7 @@ struct Ticket {
 
   const engine::UnitId& id() const { return offer.unit_id(); }
   engine::UnitTerms terms() const;
+  bool promises_receipts() const { return work && (extended || work->work()->receipts); }
 };
 
 class NewerTicket : public Error {
@@ -34,7 +35,14 @@ class NewerTicket : public Error {
   using Error::Error;
 };
 
+/// A ticket that is claimed is written twice.
 void save_ticket(const DataDirectory& data, const Ticket& ticket);
+/// Falls back on the spare. With no sound copy it throws a NewerTicket or a FailureError.
 Ticket load_ticket(const DataDirectory& data, const engine::UnitId& id);
+/// Writes again whichever copy is damaged, missing or out of date. Only for when nothing else uses the
+/// ticket.
+void mend_ticket(const DataDirectory& data, const Ticket& ticket);
+/// Whether the file is a sound ticket of that unit, which only Pleat can have made.
+bool is_ticket(const std::filesystem::path& file, const engine::UnitId& id);
 
 }  // namespace pleat::runner

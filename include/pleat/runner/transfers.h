@@ -21,7 +21,8 @@ engine::UnitTerms request_work(const Link& link, const std::vector<std::string>&
 /// Claims the unit, and puts its verified payload in its folder.
 engine::UnitTerms download_unit(const Link& link, const engine::UnitId& id);
 
-/// Returns only with a server's verdict, or when two clocks agree that the deadline has passed.
+/// Returns only with a server's verdict or, for a plain v8 server, when two clocks agree that the deadline
+/// has passed.
 engine::Sent send_unit(const Link& link, const engine::UnitId& id, engine::Delivery delivery,
                        const crypto::PrivateKey& key);
 

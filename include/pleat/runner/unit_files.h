@@ -1,4 +1,5 @@
-// The units' folders: finding them again, checking them, and removing them.
+// The units' folders: finding them again, checking them, and removing them. The data directory can be any
+// folder, so a name proves nothing: only what a ticket or the history vouches for is removed.
 #pragma once
 
 #include <cstdint>
@@ -12,11 +13,19 @@
 
 namespace pleat::runner {
 
+/// Whether the history holds the unit.
+using IsClosed = std::function<bool(const engine::UnitId&)>;
+
+struct Recovered {
+  std::vector<engine::UnitRecord> units;
+  /// One for each unit that has no sound ticket. Its files are left as they are.
+  std::vector<engine::Reason> problems;
+};
+
 /// Every unit that has a ticket, with what `stored` remembers of it. Finishes the removal of units that are
 /// closed or were only offered.
-std::vector<engine::UnitRecord> recover_units(const DataDirectory& data,
-                                              const std::vector<engine::UnitRecord>& stored,
-                                              const std::function<bool(const engine::UnitId&)>& is_closed);
+Recovered recover_units(const DataDirectory& data, const std::vector<engine::UnitRecord>& stored,
+                        const IsClosed& is_closed);
 
 /// Whether the downloaded payload is there and matches its signed hash.
 bool payload_is_intact(const DataDirectory& data, const engine::UnitId& id);
@@ -30,7 +39,7 @@ bool has_finished_result(const DataDirectory& data, const engine::UnitId& id);
 void write_log_as_result(const DataDirectory& data, const engine::UnitId& id);
 
 /// Copies the end of the unit's logs to the evidence folder, which keeps only the newest few.
-void keep_evidence(const DataDirectory& data, const engine::UnitId& id);
+void keep_evidence(const DataDirectory& data, const engine::UnitId& id, const IsClosed& is_closed);
 void remove_unit(const DataDirectory& data, const engine::UnitId& id);
 
 /// Only warns if the removal fails: litter is no reason to stop folding.

@@ -13,9 +13,9 @@ struct Support {
   int landlock_abi = 0;
   bool seccomp = false;
 
-  /// Whether every promise is kept, as sandbox=required demands.
+  /// Whether every promise is kept, without which no core runs by default.
   bool sufficient() const { return landlock_abi > 0 && seccomp; }
-  /// For the log: what confines cores or, if that is not sufficient, what a core is free to do.
+  /// For the log: what confines cores or, if that is not sufficient, what a core would be free to do.
   std::string describe() const;
   /// Empty if sufficient.
   std::string fix() const;

@@ -1,5 +1,5 @@
 // The daemon's SQLite database. It holds nothing that a unit needs in order to be returned: that is in its
-// ticket.
+// ticket. The slots' records, which hold the pauses, are also kept in a file beside it.
 #pragma once
 
 #include <filesystem>
@@ -34,11 +34,15 @@ class Database {
 
  private:
   void open();
+  void restore_slots();
+  void copy_slots(const std::vector<engine::Change>& changes);
 
   std::filesystem::path path_;
   std::unique_ptr<SQLite::Database> db_;
   engine::Restored restored_;
   std::vector<engine::Change> pending_;
+  std::vector<engine::SlotRecord> slots_;
+  bool copy_is_behind_ = false;
 };
 
 }  // namespace pleat::store

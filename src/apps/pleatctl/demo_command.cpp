@@ -180,6 +180,8 @@ class Demo {
          {"--data-directory", scratch_.path() / (use_gpus ? "client" : "cpu-client"), "--assignment-servers",
           url_, "--trust-root", server_ / "root.pem", "--max-units", std::to_string(units_),
           "--exit-when-done", "--core-priority=normal", "--min-free-disk=50",
+          // The core is the one that came with this program.
+          "--sandbox=partial",
           // The usual ports are left to the machine's own daemon.
           "--command-enable=false", "--http-addresses=127.0.0.1:0", use_gpus ? "--gpu=true" : "--gpu=false"}},
         [&, this](std::string_view line) {

@@ -170,6 +170,10 @@ int join_command(Arguments& arguments, const Target& target) {
              daemon                          ? "pleatd has taken it up; see pleatctl status"
              : config.home == kServiceConfig ? "If the service is not running: sudo systemctl start pleat"
                                              : "To fold: pleatd " + start_flag(config));
+  if (const config::Settings settings = config::to_settings(config);
+      !settings.passkey.empty() && !net::is_confidential(url, {settings.proxy})) {
+    fmt::print("This address has no TLS, so your passkey will not be sent to it.\n");
+  }
   return 0;
 }
 

@@ -173,7 +173,9 @@ void Errands::refresh_gpu_list(std::function<void()> then) {
       "",
       [this, file, servers, then = std::move(then)](const runner::Link& link) {
         const net::ClientReply reply = link.call({.url = servers.front() + "/GPUs.txt"});
-        if (runner::is_answer(reply) && reply.body.starts_with("0x")) {
+        // A file of that name that is no such list is somebody's own.
+        if (runner::is_answer(reply) && reply.body.starts_with("0x") &&
+            (!fs::exists(file) || read_file(file).starts_with("0x"))) {
           write_file_atomically(file, reply.body);
           services_.loop.post(then);
         }
