@@ -25,6 +25,30 @@ template <typename... Arguments>
   throw Unsupported("it lacks " + fmt::format(what, std::forward<Arguments>(arguments)...));
 }
 
+/// What a Monte Carlo barostat remembers from one step to the next, in OpenMM's terms.
+struct BarostatProgress {
+  struct Moves {
+    /// The largest: in nm^3, or in nm for a flexible barostat.
+    double size = 0;
+    /// Since the size last changed.
+    int attempted = 0;
+    int accepted = 0;
+  };
+
+  /// Since the last move.
+  int steps = 0;
+  /// One for each axis, if they are scaled apart.
+  std::vector<Moves> moves;
+};
+
+/// On the fast path, a barostat's ForceImpl is also one of these.
+class Barostat {
+ public:
+  virtual ~Barostat() = default;
+  virtual BarostatProgress progress() = 0;
+  virtual void set_progress(const BarostatProgress& progress) = 0;
+};
+
 template <typename Kind>
 std::vector<const Kind*> forces_of(const OpenMM::System& system) {
   std::vector<const Kind*> found;

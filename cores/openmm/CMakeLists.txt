@@ -18,15 +18,15 @@ function(pleat_core_program name prefix)
     endif()
   endforeach()
   add_executable(${name} EXCLUDE_FROM_ALL
-    checkpoint.cpp checkpoint_store.cpp client_link.cpp devices.cpp fast_path.cpp fault.cpp fold.cpp frame_formats.cpp
-    host_pair_table.cpp journal.cpp known_systems.cpp main.cpp model.cpp opening.cpp outputs.cpp plugins.cpp
-    pme_setup.cpp recorder.cpp results.cpp self_test.cpp
-  fast_path_test.cpp known_answer.cpp simulation.cpp snapshot.cpp start.cpp state_tester.cpp
-    stepping.cpp topology.cpp tracked_file.cpp trial.cpp tuning.cpp unit.cpp viewer.cpp worker.cpp xml_outline.cpp)
+    barostats.cpp checkpoint.cpp checkpoint_store.cpp client_link.cpp devices.cpp fast_path.cpp fast_path_test.cpp
+    fault.cpp fold.cpp frame_formats.cpp host_pair_table.cpp journal.cpp known_answer.cpp known_systems.cpp main.cpp
+    model.cpp opening.cpp outputs.cpp plugins.cpp pme_setup.cpp recorder.cpp results.cpp self_test.cpp simulation.cpp
+    snapshot.cpp start.cpp state_file.cpp state_loading.cpp state_tester.cpp stepping.cpp topology.cpp
+    tracked_file.cpp trial.cpp tuning.cpp unit.cpp viewer.cpp worker.cpp xml_nodes.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cores)
   target_precompile_headers(${name} REUSE_FROM pleat_headers)
   pleat_batch(${name})
-  set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 18)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 19)
   # Last in the search, because the environment has its own headers for OpenSSL and others.
   target_compile_options(${name} PRIVATE "SHELL:-idirafter ${prefix}/include")
   # OpenMM needs symbols that the compiler's own libstdc++ may lack.

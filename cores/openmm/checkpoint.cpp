@@ -15,9 +15,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little && sizeof(OpenMM::Vec3) == 3 * sizeof(double));
 
 constexpr std::string_view kMagic = "PLEATCKP";
-/// Format 1 ends after the native checkpoint.
-constexpr std::uint64_t kFormat = 2;
-constexpr std::size_t kDigestBytes = 32;
+/// Format 1 ends after the native checkpoint, and format 2 before the carryover.
+constexpr std::uint64_t kFormat = 3;
 
 class Encoder {
  public:
@@ -195,6 +194,7 @@ void write_checkpoint(Sink& output, const Checkpoint& checkpoint) {
     out.text(name);
     out.array(values);
   }
+  out.node(snapshot.carryover);
   out.finish();
 }
 
@@ -225,6 +225,9 @@ Checkpoint read_checkpoint(const fs::path& path) {
     for (std::uint64_t left = in.count(); left > 0; --left) {
       snapshot->variables.push_back({in.text(), in.array()});
     }
+  }
+  if (format > 2) {
+    in.node(snapshot->carryover);
   }
   checkpoint.snapshot = snapshot;
   return checkpoint;

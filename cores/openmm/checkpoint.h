@@ -12,6 +12,8 @@
 
 namespace pleat::core {
 
+inline constexpr std::size_t kDigestBytes = 32;
+
 /// How far an output file had come.
 struct OutputMark {
   std::string name;

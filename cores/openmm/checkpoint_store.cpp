@@ -27,12 +27,14 @@ std::optional<Checkpoint> CheckpointStore::load(const char* name) {
   }
   try {
     Checkpoint checkpoint = read_checkpoint(path);
-    if (checkpoint.fingerprint != fingerprint_) {
-      throw Fault(
-          {{coreapi::Outcome::kHostFault,
-            fmt::format("{} was made from different inputs or for another number of steps", path.string()),
-            "Choose another output folder, or delete this one to start again"},
-           coreapi::kBadArguments});
+    // Before format 3 it was only the digest.
+    if (checkpoint.fingerprint != fingerprint_ &&
+        checkpoint.fingerprint != fingerprint_.substr(0, kDigestBytes)) {
+      throw Fault({{coreapi::Outcome::kHostFault,
+                    fmt::format("{} was made from different inputs, or with other steps or first velocities",
+                                path.string()),
+                    "Choose another output folder, or delete this one to start again"},
+                   coreapi::kBadArguments});
     }
     for (const OutputMark& mark : checkpoint.outputs) {
       if (!still_holds(folder_, mark)) {

@@ -122,6 +122,30 @@ Target gpu_target(const Session& session, const std::string& platform, const std
   return target;
 }
 
+std::vector<std::string> offered_platforms(const Session& session) {
+  const coreapi::Launch& launch = session.launch;
+  if (!launch.platform.empty()) {
+    for (const std::string& name : session.manifest.platforms) {
+      if (to_lower(name) == to_lower(launch.platform)) {
+        return {name};
+      }
+    }
+    throw Fault({{coreapi::Outcome::kHostFault, fmt::format("there is no platform '{}'", launch.platform),
+                  "Choose one of " + join(session.manifest.platforms, ", ")},
+                 coreapi::kBadArguments});
+  }
+  if (!launch.gpu) {
+    return launch.cpus > 0 ? std::vector<std::string>{"CPU"}
+                           : std::vector<std::string>{"CUDA", "HIP", "OpenCL", "CPU"};
+  }
+  std::vector<std::string> order{"CUDA", "HIP", "OpenCL"};
+  if (launch.gpu->vendor == "amd") {
+    std::swap(order[0], order[1]);
+  }
+  std::erase_if(order, [&](const std::string& name) { return !index_for(*launch.gpu, name); });
+  return order;
+}
+
 }  // namespace
 
 bool is_host_platform(std::string_view name) {
@@ -168,27 +192,23 @@ int cpu_threads(const coreapi::Launch& launch) {
   return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
-std::vector<std::string> platform_order(const Session& session) {
-  const coreapi::Launch& launch = session.launch;
-  if (!launch.platform.empty()) {
-    for (const std::string& name : session.manifest.platforms) {
-      if (to_lower(name) == to_lower(launch.platform)) {
-        return {name};
-      }
-    }
-    throw Fault({{coreapi::Outcome::kHostFault, fmt::format("there is no platform '{}'", launch.platform),
-                  "Choose one of " + join(session.manifest.platforms, ", ")},
-                 coreapi::kBadArguments});
+std::vector<std::string> platform_order(const Session& session, const PlatformOptions& options) {
+  const std::vector<std::string> offered = offered_platforms(session);
+  std::vector<std::string> order = offered;
+  std::erase_if(order, [&](const std::string& name) {
+    return !options.allowed.empty() &&
+           std::ranges::count(options.allowed, is_host_platform(name) ? "CPU" : name) == 0;
+  });
+  if (order.empty() && !offered.empty()) {
+    throw Fault({{coreapi::Outcome::kHostFault,
+                  fmt::format("the project allows only {}, and this slot has only {}",
+                              printable(join(options.allowed, " or "), 100), join(offered, " and ")),
+                  kAskDoctor},
+                 coreapi::kGpuUnavailableError});
   }
-  if (!launch.gpu) {
-    return launch.cpus > 0 ? std::vector<std::string>{"CPU"}
-                           : std::vector<std::string>{"CUDA", "HIP", "OpenCL", "CPU"};
+  if (options.precision == "double" && !(session.launch.allow_mixed && !session.launch.inputs.empty())) {
+    std::ranges::replace(order, std::string("CPU"), std::string("Reference"));
   }
-  std::vector<std::string> order{"CUDA", "HIP", "OpenCL"};
-  if (launch.gpu->vendor == "amd") {
-    std::swap(order[0], order[1]);
-  }
-  std::erase_if(order, [&](const std::string& name) { return !index_for(*launch.gpu, name); });
   return order;
 }
 

@@ -26,6 +26,8 @@ struct PlatformOptions {
   std::string precision;
   /// Empty for the defaults.
   std::function<Tuning(const coreapi::Opened&)> tuning_for;
+  /// Those that the project allows; empty for any. CPU stands for Reference too.
+  std::vector<std::string> allowed;
 };
 
 /// A platform and a device on it.
@@ -54,8 +56,9 @@ bool is_mps_client();
 /// The threads for the CPU platform: the launch's, else one for each processor that this process may use.
 int cpu_threads(const coreapi::Launch& launch);
 
-/// Best first. Throws a Fault if -platform names none that the core has.
-std::vector<std::string> platform_order(const Session& session);
+/// Best first. The CPU platform has no double precision, so Reference takes its place for that. Throws a
+/// Fault if -platform names none that the core has, or if the project allows none of the launch's.
+std::vector<std::string> platform_order(const Session& session, const PlatformOptions& options);
 
 /// Finds the launch's device through the platform's driver and loads the plugin, or throws Unavailable.
 Target find_target(const Session& session, const std::string& platform, const PlatformOptions& options);

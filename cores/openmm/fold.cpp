@@ -49,7 +49,7 @@ class Fold {
 
   Checkpoint promote(Checkpoint untested) {
     session_.client.enter(Phase::kTesting);
-    test_checkpoint(session_, unit_.settings, model_->system(), *tester_, untested);
+    test_checkpoint(session_, unit_.settings, *tester_, untested);
     store_.save_tested(untested);
     reached_ = untested.step();
     return untested;
@@ -96,7 +96,7 @@ class Fold {
     if (failures > 0 && start.checkpoint) {
       const Snapshot& saved = *start.checkpoint->snapshot;
       start.checkpoint->snapshot = std::make_shared<const Snapshot>(
-          Snapshot{saved.state, saved.integrator, saved.variables, saved.pme});
+          Snapshot{saved.state, saved.integrator, saved.variables, saved.carryover, saved.pme});
     }
   }
 

@@ -40,7 +40,7 @@ void prove_known_answer(const Session& session, const KnownSystem& known, StateT
                         Simulation& simulation) {
   const auto steps = static_cast<int>(std::lround(0.02 / simulation.step_ps()));
   session.client.enter(coreapi::Phase::kTesting);
-  simulation.set_state(known.start, 0);
+  simulation.set_state({known.start}, 0);
   simulation.place_virtual_sites();
   simulation.draw_velocities(kKnownKelvin, 1);
   tester.test(simulation.snapshot(), Judge::kReference);

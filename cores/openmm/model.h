@@ -5,30 +5,32 @@
 #pragma once
 
 #include <memory>
-#include <optional>
-#include <string>
+#include <vector>
 
 #include <openmm/Integrator.h>
-#include <openmm/State.h>
 #include <openmm/System.h>
-#include <openmm/serialization/SerializationNode.h>
 
-#include "pleat/base/files.h"
+#include "pleat/unitfile/dynamics.h"
+
+#include "xml_nodes.h"
 
 namespace pleat::core {
 
 // These throw an Error that names the file.
 std::unique_ptr<OpenMM::System> read_system(const fs::path& file);
 std::unique_ptr<OpenMM::Integrator> read_integrator(const fs::path& file);
-/// The state must hold a position for each atom.
-OpenMM::State read_state(const fs::path& file, int atoms);
+
+/// Makes that member of a CompoundIntegrator current, and returns it. Any other integrator is its own member.
+OpenMM::Integrator& select_member(OpenMM::Integrator& integrator, const std::vector<int>& member);
 
 /// The physics of a unit, from which any number of contexts can be made.
 class Model {
  public:
-  Model(std::unique_ptr<OpenMM::System> system, const OpenMM::Integrator& integrator);
+  Model(std::unique_ptr<OpenMM::System> system, const OpenMM::Integrator& integrator,
+        unitfile::Dynamics dynamics = {});
 
   const OpenMM::System& system() const { return *system_; }
+  const unitfile::Dynamics& dynamics() const { return dynamics_; }
   int atoms() const { return system_->getNumParticles(); }
   std::unique_ptr<OpenMM::Integrator> make_integrator() const;
 
@@ -36,19 +38,16 @@ class Model {
   void set_seed(int seed);
   /// 0 if the integrator leaves it to chance.
   int integrator_seed() const { return integrator_.getIntProperty("randomSeed", 0); }
-  /// The thermostat's temperature in kelvin, if there is a known kind.
-  std::optional<double> temperature() const;
+  /// The highest temperature that a thermostat or barostat has, in kelvin; 0 if there is none.
+  double hottest_bath() const;
 
  private:
   std::unique_ptr<OpenMM::System> system_;
-  OpenMM::SerializationNode integrator_;
+  Node integrator_;
+  unitfile::Dynamics dynamics_;
 };
 
 /// Whether the force only changes the state between steps, as a barostat does, and adds no energy.
 bool only_acts_between_steps(const OpenMM::Force& force);
-
-// These two write bzip2, atomically.
-void write_state(const fs::path& file, const OpenMM::State& state);
-void write_integrator(const fs::path& file, const OpenMM::Integrator& integrator);
 
 }  // namespace pleat::core

@@ -37,10 +37,13 @@ class Opener {
 
   std::unique_ptr<Simulation> open() {
     Journal& journal = session_.journal;
-    for (const std::string& platform : platform_order(session_)) {
+    for (const std::string& platform : platform_order(session_, options_)) {
       session_.client.enter(Phase::kOpening);
-      if (platform == "CPU" && !failures_.empty()) {
+      if (is_host_platform(platform) && !failures_.empty()) {
         journal.say("No GPU can be used, so this runs on the CPU, which is far slower");
+      }
+      if (platform == "Reference" && to_lower(session_.launch.platform) != "reference") {
+        journal.say("The unit needs double precision, which on a CPU only the slow Reference platform has");
       }
       journal.say("Attempting to create {} context:", platform);
       Attempt attempt = platform == "CUDA" && fast_path_ != nullptr ? try_fast_path() : Attempt{};
@@ -207,6 +210,9 @@ class Opener {
     reasons.reserve(failures_.size());
     for (const Failure& failure : failures_) {
       reasons.push_back(failure.fallback.platform + ": " + failure.fallback.reason);
+    }
+    if (!options_.allowed.empty()) {
+      reasons.push_back("the project allows only " + printable(join(options_.allowed, " or "), 100));
     }
     const std::string summary = join(reasons, "; ");
     if (worst.trouble >= Trouble::kBadState) {

@@ -1,6 +1,7 @@
 #include "outputs.h"
 
 #include <algorithm>
+#include <fstream>
 #include <limits>
 
 #include "pleat/archive/compression.h"
@@ -62,6 +63,9 @@ Outputs::Outputs(const Session& session, const unitfile::Settings& settings, con
   }
   if (settings.globals_interval > 0) {
     globals_.emplace(folder / settings.globals_file);
+    std::ifstream table(folder / settings.globals_file);
+    std::getline(table, globals_header_);
+    globals_header_ += '\n';
   }
 }
 
@@ -104,8 +108,11 @@ void Outputs::write(const Frame& frame) {
     trr_->write(trr_frame(state, trr_atoms_, settings_.trr_forces ? TrrForces::kInclude : TrrForces::kOmit));
   }
   if (is_due(step, settings_.globals_interval)) {
-    const std::string header = globals_->empty() ? globals_header(state, frame.integrator_globals) : "";
-    globals_->write(header + globals_row(state, frame.integrator_globals));
+    // The rows must fit their header, and a core before 0.2 left a CompoundIntegrator's variables out of it.
+    const auto variables = globals_header_ == globals_header(state, {}) ? std::map<std::string, double>()
+                                                                        : frame.integrator_globals;
+    const std::string header = globals_->empty() ? globals_header(state, variables) : "";
+    globals_->write(header + globals_row(state, variables));
   }
   if (is_due(step, viewer_.interval())) {
     viewer_.add_frame(state);

@@ -51,6 +51,8 @@ class Outputs {
   std::optional<TrackedFile> xtc_;
   std::optional<TrackedFile> trr_;
   std::optional<TrackedFile> globals_;
+  /// As the file had it when this launch began.
+  std::string globals_header_;
   fs::path stretches_path_;
   std::optional<TrackedFile> stretches_;
   Viewer viewer_;

@@ -18,11 +18,11 @@ std::size_t bytes_of(const Frame& frame, int atoms) {
 
 }  // namespace
 
-void test_checkpoint(const Session& session, const unitfile::Settings& settings, const OpenMM::System& system,
-                     StateTester& tester, const Checkpoint& checkpoint) {
+void test_checkpoint(const Session& session, const unitfile::Settings& settings, StateTester& tester,
+                     const Checkpoint& checkpoint) {
   const OpenMM::State& state = checkpoint.snapshot->state;
   if (!settings.test_checkpoints && checkpoint.step() < settings.steps) {
-    check_plausible(system, state);
+    tester.check_plausible(state);
     return;
   }
   const Deviation deviation = tester.test(*checkpoint.snapshot);
@@ -47,7 +47,7 @@ void Recorder::record(Frame frame) {
   const std::size_t bytes = bytes_of(frame, system_.getNumParticles());
   writer_.post(
       [this, shared = std::make_shared<const Frame>(std::move(frame))] {
-        check_plausible(system_, shared->state);
+        tester_.check_plausible(shared->state);
         outputs_.write(*shared);
       },
       bytes);
@@ -73,7 +73,7 @@ void Recorder::test_and_save(const Checkpoint& checkpoint) {
   if (newest_tested_ && newest_tested_->step() == checkpoint.step()) {
     return;
   }
-  test_checkpoint(session_, settings_, system_, tester_, checkpoint);
+  test_checkpoint(session_, settings_, tester_, checkpoint);
   store_.save_tested(checkpoint);
   newest_tested_ = checkpoint;
   session_.client.set_checkpoint_step(checkpoint.step());

@@ -13,8 +13,8 @@ namespace pleat::core {
 
 /// Throws a BadState unless the checkpoint passes the tests that the unit asks for. The last one takes them
 /// all.
-void test_checkpoint(const Session& session, const unitfile::Settings& settings, const OpenMM::System& system,
-                     StateTester& tester, const Checkpoint& checkpoint);
+void test_checkpoint(const Session& session, const unitfile::Settings& settings, StateTester& tester,
+                     const Checkpoint& checkpoint);
 
 class Recorder {
  public:

@@ -1,10 +1,9 @@
 #include "results.h"
 
-#include <openmm/CustomIntegrator.h>
-
 #include "pleat/unitfile/result.h"
 
 #include "outputs.h"
+#include "state_file.h"
 
 namespace pleat::core {
 namespace {
@@ -54,26 +53,14 @@ void pack(const Session& session, ResultSummary summary, std::vector<PackedFile>
   result.commit();
 }
 
-/// The unit's integrator, with the global variables that it ended on.
-std::unique_ptr<OpenMM::Integrator> final_integrator(const Unit& unit, const Snapshot& snapshot) {
-  std::unique_ptr<OpenMM::Integrator> integrator = read_integrator(unit.inputs.integrator);
-  if (auto* custom = dynamic_cast<OpenMM::CustomIntegrator*>(integrator.get())) {
-    const OpenMM::SerializationNode& globals = snapshot.integrator.getChildNode("GlobalVariables");
-    for (int i = 0; i < custom->getNumGlobalVariables(); ++i) {
-      custom->setGlobalVariable(i, globals.getDoubleProperty(custom->getGlobalVariableName(i)));
-    }
-  }
-  return integrator;
-}
-
 }  // namespace
 
 void pack_finished(const Session& session, const Unit& unit, const Checkpoint& last) {
   const Snapshot& snapshot = *last.snapshot;
   session.journal.say("Average performance: {:.6g} ns/day", last.provenance.ns_per_day);
-  write_state(session.work_folder() / unitfile::kFinalStateFile, portable_state(snapshot));
+  write_state(session.work_folder() / unitfile::kFinalStateFile, snapshot, unit);
   session.client.count_activity();
-  write_integrator(session.work_folder() / unitfile::kFinalIntegratorFile, *final_integrator(unit, snapshot));
+  write_integrator(session.work_folder() / unitfile::kFinalIntegratorFile, snapshot, unit);
   std::vector<std::string> names = output_names(unit.settings);
   names.insert(names.end(),
                {unitfile::kXtcAtomsFile, unitfile::kFinalIntegratorFile, unitfile::kFinalStateFile});
@@ -83,15 +70,15 @@ void pack_finished(const Session& session, const Unit& unit, const Checkpoint& l
 
 void pack_hand_back(const Session& session, const Unit& unit, const Start& start) {
   session.journal.say("Handing the unit back at step {}", start.step);
-  const OpenMM::State state = start.checkpoint ? portable_state(*start.checkpoint->snapshot) : start.state;
+  const Snapshot& snapshot = start.checkpoint ? *start.checkpoint->snapshot : start.saved;
   ResultSummary summary =
-      summarize(unit, ResultStatus::kHandedBack, state,
+      summarize(unit, ResultStatus::kHandedBack, snapshot.state,
                 start.checkpoint ? start.checkpoint->provenance : Provenance{.kernels = ""});
   summary.step = start.step;
   std::vector<PackedFile> files;
   if (start.step > 0) {
     const fs::path state_file = session.work_folder() / "handedBackState.xml.bz2";
-    write_state(state_file, state);
+    write_state(state_file, snapshot, unit);
     files = gather(session, output_names(unit.settings), unitfile::kResumeFolder);
     files.push_back({unitfile::kResumeStateFile, state_file});
   }

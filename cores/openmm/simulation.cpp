@@ -5,25 +5,30 @@
 #include <openmm/Context.h>
 #include <openmm/CustomIntegrator.h>
 #include <openmm/LocalEnergyMinimizer.h>
+#include <openmm/VariableVerletIntegrator.h>
 
 #include "pleat/base/text.h"
 
+#include "barostats.h"
 #include "fastpath/support.h"
 #include "fault.h"
+#include "state_loading.h"
 
 namespace pleat::core {
 namespace {
 
 using OpenMM::State;
 
-std::string native_tag(const Target& target) {
+constexpr int kCarryoverVersion = 1;
+
+std::string native_tag(const Target& target, const unitfile::Dynamics& dynamics) {
   const coreapi::Opened& identity = target.identity;
   const auto threads = target.properties.find("Threads");
   return join({identity.platform, identity.device_name, identity.uuid, identity.pci, identity.precision,
                threads == target.properties.end() ? "" : threads->second,
                OpenMM::Platform::getOpenMMVersion()},
               "|") +
-         (identity.fast_path ? "|fast" : "");
+         (identity.fast_path ? "|fast" : "") + (dynamics.member.empty() ? "" : "|member");
 }
 
 class IterationReporter : public OpenMM::MinimizationReporter {
@@ -60,7 +65,9 @@ auto Simulation::guarded(Call call) {
 }
 
 Simulation::Simulation(const Model& model, const Target& target)
-    : target_(target), native_tag_(native_tag(target)) {
+    : target_(target),
+      native_tag_(native_tag(target, model.dynamics())),
+      changes_step_(model.dynamics().changes_step) {
   guarded([&] {
     // If the context fails half-made, the integrator may point into it and cannot be destroyed.
     OpenMM::Integrator* integrator = model.make_integrator().release();
@@ -82,17 +89,22 @@ double Simulation::step_ps() const {
   return integrator_->getStepSize();
 }
 
-void Simulation::set_state(const State& state, std::int64_t step) {
+std::vector<std::string> Simulation::set_state(const Snapshot& snapshot, std::int64_t step) {
   step_ = step;
-  guarded([&] {
-    context_->setState(state);
+  return guarded([&] {
+    std::vector<std::string> unknown = load_state(*context_, snapshot);
     context_->setStepCount(step);
+    take_carryover(snapshot.carryover);
+    return unknown;
   });
 }
 
+void Simulation::set_positions(const std::vector<OpenMM::Vec3>& positions) {
+  guarded([&] { context_->setPositions(positions); });
+}
+
 bool Simulation::restore(const Snapshot& snapshot) {
-  const State portable = portable_state(snapshot);
-  set_state(portable, snapshot.step());
+  set_state(snapshot, snapshot.step());
   if (snapshot.native_tag != native_tag_) {
     return false;
   }
@@ -101,9 +113,51 @@ bool Simulation::restore(const Snapshot& snapshot) {
     context_->loadCheckpoint(native);
     return true;
   } catch (const OpenMM::OpenMMException&) {
-    set_state(portable, snapshot.step());
+    set_state(snapshot, snapshot.step());
     return false;
   }
+}
+
+Node Simulation::carryover() {
+  Node node;
+  node.setName(unitfile::kCarryoverElement);
+  node.setIntProperty("version", kCarryoverVersion);
+  const bool is_custom = dynamic_cast<const OpenMM::CustomIntegrator*>(integrator_.get()) != nullptr;
+  if (changes_step_ && (is_custom || state_step_ps_ != 0)) {
+    node.setDoubleProperty("stepSize", is_custom ? step_ps() : state_step_ps_);
+  }
+  guarded([&] { save_barostats(*context_, node); });
+  return node;
+}
+
+void Simulation::take_carryover(const Node& saved) {
+  state_step_ps_ = 0;
+  if (saved.getIntProperty("version", 0) != kCarryoverVersion) {
+    return;
+  }
+  if (changes_step_ && saved.hasProperty("stepSize")) {
+    state_step_ps_ = saved.getDoubleProperty("stepSize");
+    integrator_->setStepSize(state_step_ps_);
+  }
+  restore_barostats(*context_, saved);
+}
+
+/// Variable leapfrog accelerates over half of the last step and half of the next. A context knows only the
+/// last step that it made itself, and cannot be told another, so the difference is made up here.
+void Simulation::complete_leapfrog() {
+  if (state_step_ps_ == context_step_ps_ ||
+      dynamic_cast<const OpenMM::VariableVerletIntegrator*>(integrator_.get()) == nullptr) {
+    return;
+  }
+  const State now =
+      context_->getState(State::Velocities | State::Forces, false, integrator_->getIntegrationForceGroups());
+  std::vector<OpenMM::Vec3> velocities = now.getVelocities();
+  for (int atom = 0; atom < std::ssize(velocities); ++atom) {
+    if (const double mass = context_->getSystem().getParticleMass(atom); mass > 0) {
+      velocities[atom] += now.getForces()[atom] * ((state_step_ps_ - context_step_ps_) / 2 / mass);
+    }
+  }
+  context_->setVelocities(velocities);
 }
 
 void Simulation::place_virtual_sites() {
@@ -125,7 +179,19 @@ void Simulation::minimize(const unitfile::Minimization& settings,
 void Simulation::advance(int steps) {
   // First, so that a failure is placed at the end of these steps: only a checkpoint from there on is past it.
   step_ += steps;
-  guarded([&] { integrator_->step(steps); });
+  guarded([&] { changes_step_ ? make_uneven_steps(steps) : integrator_->step(steps); });
+}
+
+/// The clock is kept here. On the host's platforms OpenMM does not see a CustomIntegrator's new step size in
+/// time, and everywhere a variable step that reaches its maximum makes the time infinite.
+void Simulation::make_uneven_steps(int steps) {
+  complete_leapfrog();
+  for (int made = 0; made < steps; ++made) {
+    const double before = context_->getTime();
+    integrator_->step(1);
+    state_step_ps_ = context_step_ps_ = step_ps();
+    context_->setTime(before + state_step_ps_);
+  }
 }
 
 void Simulation::wait_for_device() {
@@ -141,7 +207,11 @@ void Simulation::wait_for_device() {
 void Simulation::copy_from(Simulation& source) {
   std::istringstream native(source.native_checkpoint());
   step_ = source.step_;
-  guarded([&] { context_->loadCheckpoint(native); });
+  const Node carried = source.carryover();
+  guarded([&] {
+    context_->loadCheckpoint(native);
+    take_carryover(carried);
+  });
 }
 
 void Simulation::move_into(Simulation& other) {
@@ -149,6 +219,7 @@ void Simulation::move_into(Simulation& other) {
   std::swap(target_, other.target_);
   std::swap(integrator_, other.integrator_);
   std::swap(context_, other.context_);
+  std::swap(context_step_ps_, other.context_step_ps_);
 }
 
 State Simulation::state(int types) {
@@ -179,6 +250,7 @@ Snapshot Simulation::snapshot(Native native) {
                                    State::Parameters)};
   snapshot.pme = pme_setup_of(*context_, !is_host_platform(identity().platform));
   copy_integrator(snapshot);
+  snapshot.carryover = carryover();
   if (keep_stream) {
     guarded([&] { context_->loadCheckpoint(before); });
   }
@@ -195,10 +267,8 @@ void Simulation::copy_integrator(Snapshot& snapshot) {
   const auto* custom = dynamic_cast<const OpenMM::CustomIntegrator*>(integrator_.get());
   if (custom == nullptr) {
     // A State shows its integrator parameters only to its serialiser.
-    const State variables = state(State::IntegratorParameters);
-    snapshot.integrator = std::move(OpenMM::SerializationNode()
-                                        .createChildNode("State", &variables)
-                                        .getChildNode("IntegratorParameters"));
+    Node whole = encode_object("State", state(State::IntegratorParameters));
+    snapshot.integrator = take_child(whole, "IntegratorParameters");
     return;
   }
   snapshot.integrator.setName("IntegratorParameters");

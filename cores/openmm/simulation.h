@@ -31,8 +31,10 @@ class Simulation {
   std::int64_t step() const { return step_; }
   double step_ps() const;
 
-  /// Takes all that the state holds, except that the step becomes `step`.
-  void set_state(const OpenMM::State& state, std::int64_t step);
+  /// Takes all that is portable, except that the step becomes `step`. Returns the names of the parameters and
+  /// variables that it has no place for.
+  std::vector<std::string> set_state(const Snapshot& snapshot, std::int64_t step);
+  void set_positions(const std::vector<OpenMM::Vec3>& positions);
   /// Restores the random streams too if the snapshot was made on the very same set-up, and says whether it
   /// did.
   bool restore(const Snapshot& snapshot);
@@ -63,10 +65,19 @@ class Simulation {
   auto guarded(Call call);
   void copy_integrator(Snapshot& snapshot);
   std::string native_checkpoint();
+  Node carryover();
+  void take_carryover(const Node& saved);
+  void make_uneven_steps(int steps);
+  void complete_leapfrog();
 
   Target target_;
   std::string native_tag_;
+  bool changes_step_;
   std::int64_t step_ = 0;
+  /// For a variable integrator, in picoseconds: the step that led to this state, and the last one that this
+  /// context has made. 0 for none.
+  double state_step_ps_ = 0;
+  double context_step_ps_ = 0;
   bool failed_ = false;
   std::unique_ptr<OpenMM::Integrator> integrator_;
   std::unique_ptr<OpenMM::Context> context_;

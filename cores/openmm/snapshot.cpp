@@ -19,28 +19,23 @@ std::size_t Snapshot::bytes() const {
          count_nodes(integrator) * kNodeBytes + native.size();
 }
 
-OpenMM::State portable_state(const Snapshot& snapshot) {
-  const OpenMM::State& state = snapshot.state;
+OpenMM::State::StateBuilder copy_motion(const OpenMM::State& state) {
   OpenMM::State::StateBuilder builder(state.getTime(), state.getStepCount());
   OpenMM::Vec3 a, b, c;
   state.getPeriodicBoxVectors(a, b, c);
   builder.setPeriodicBoxVectors(a, b, c);
   builder.setPositions(state.getPositions());
-  builder.setVelocities(state.getVelocities());
-  builder.setParameters(state.getParameters());
-  builder.setEnergy(state.getKineticEnergy(), state.getPotentialEnergy());
-  builder.updateIntegratorParameters() = snapshot.integrator;
-  for (const auto& [name, values] : snapshot.variables) {
-    OpenMM::SerializationNode& list =
-        builder.updateIntegratorParameters().getChildNode("PerDofVariables").createChildNode(name);
-    for (const OpenMM::Vec3& value : values) {
-      list.createChildNode("Value")
-          .setDoubleProperty("x", value[0])
-          .setDoubleProperty("y", value[1])
-          .setDoubleProperty("z", value[2]);
-    }
+  if (holds(state, OpenMM::State::Velocities)) {
+    builder.setVelocities(state.getVelocities());
   }
-  return builder.getState();
+  return builder;
+}
+
+const Node& current_variables(const Node& variables) {
+  const int index = variables.getIntProperty("currentIntegrator", -1);
+  return index >= 0 && index < std::ssize(variables.getChildren())
+             ? current_variables(variables.getChildren()[index])
+             : variables;
 }
 
 }  // namespace pleat::core

@@ -5,9 +5,9 @@
 #include <string>
 
 #include <openmm/State.h>
-#include <openmm/serialization/SerializationNode.h>
 
 #include "pme_setup.h"
+#include "xml_nodes.h"
 
 namespace pleat::core {
 
@@ -22,8 +22,10 @@ struct Snapshot {
   OpenMM::State state;
   /// The integrator's variables, as a State holds them. A State holds numbers as text, which takes long to
   /// write, so those that a CustomIntegrator has for each degree of freedom are kept apart.
-  OpenMM::SerializationNode integrator;
+  Node integrator;
   std::vector<PerDofVariable> variables;
+  /// What OpenMM saves nowhere: a step size that the integrator has changed, and each barostat's progress.
+  Node carryover;
   PmeSetup pme;
   /// OpenMM's own checkpoint, which adds the random streams and is valid only where `native_tag` is the same.
   std::string native;
@@ -34,7 +36,15 @@ struct Snapshot {
   std::size_t bytes() const;
 };
 
-/// All that another platform or the next generation needs, and the energies. For the main thread only.
-OpenMM::State portable_state(const Snapshot& snapshot);
+/// `type` is one of OpenMM::State's flags.
+inline bool holds(const OpenMM::State& state, int type) {
+  return (state.getDataTypes() & type) != 0;
+}
+
+/// With the state's step, time, box, positions and any velocities.
+OpenMM::State::StateBuilder copy_motion(const OpenMM::State& state);
+
+/// Of a CompoundIntegrator's variables, the current member's; of any other's, all.
+const Node& current_variables(const Node& variables);
 
 }  // namespace pleat::core

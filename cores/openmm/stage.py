@@ -23,7 +23,16 @@ CUDA_SUPPORT = {
     "13.0": {"min_compute": "7.5", "max_compute": "12.1", "min_driver_release": "580"},
 }
 # The Debian packages whose code is compiled or linked into the program.
-STATIC_PACKAGES = ["libarchive", "libbz2", "libfmt", "libpugixml", "libssl", "nlohmann-json3", "zlib1g"]
+STATIC_PACKAGES = [
+    "libarchive",
+    "libbz2",
+    "libexpat1",
+    "libfmt",
+    "libpugixml",
+    "libssl",
+    "nlohmann-json3",
+    "zlib1g",
+]
 
 
 def conda_package(prefix: Path, name: str) -> dict[str, Any]:

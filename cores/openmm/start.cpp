@@ -4,8 +4,10 @@
 #include <cmath>
 
 #include "pleat/unitfile/result.h"
+#include "pleat/unitfile/review.h"
 
 #include "outputs.h"
+#include "state_file.h"
 #include "tuning.h"
 
 namespace pleat::core {
@@ -16,10 +18,33 @@ using OpenMM::State;
 
 /// Enough to launch every kernel of an ordinary step.
 constexpr std::int64_t kTrialSteps = 10;
-constexpr double kRoomTemperature = 300;
 
-bool holds(const State& state, int type) {
-  return (state.getDataTypes() & type) != 0;
+/// Nothing if the state's own velocities are used.
+std::optional<double> choose_velocity_temperature(const coreapi::Launch& launch, const Unit& unit,
+                                                  const State& state) {
+  if (unit.description.velocity_temperature || !unit.dynamics.has_inertia) {
+    return unit.description.velocity_temperature;
+  }
+  // A server gives a temperature unless it wants the velocities kept.
+  const bool keeps = launch.keep_velocities || launch.inputs.empty();
+  if (holds(state, State::Velocities) &&
+      (keeps ||
+       std::ranges::any_of(state.getVelocities(), [](const auto& v) { return v != OpenMM::Vec3(); }))) {
+    return std::nullopt;
+  }
+  const std::string name = unit.inputs.state.filename().string();
+  if (launch.keep_velocities) {
+    throw Error("{} has no velocities to keep. Leave out --keep-velocities", name);
+  }
+  const unitfile::Review review = unitfile::review_inputs(unit.inputs, unitfile::SavedValues::kKeep);
+  if (!review.temperature) {
+    throw Error("{} {}, and {} to take a temperature from. Give one with --temperature KELVIN{}", name,
+                holds(state, State::Velocities) ? "is at rest" : "has no velocities",
+                review.dynamics.temperatures.empty() ? "there is no thermostat or barostat"
+                                                     : "there is more than one thermostat",
+                holds(state, State::Velocities) ? ", or start from rest with --keep-velocities" : "");
+  }
+  return review.temperature;
 }
 
 void rewind_outputs(const fs::path& folder, const Unit& unit, const std::optional<Checkpoint>& checkpoint) {
@@ -43,7 +68,6 @@ void rewind_outputs(const fs::path& folder, const Unit& unit, const std::optiona
   }
 }
 
-/// Puts a new simulation where the launch starts, and tests it there.
 /// For forces that were computed on some other PME grid, which moves their lengths less than the vectors.
 double magnitude_rmse(const std::vector<OpenMM::Vec3>& left, const std::vector<OpenMM::Vec3>& right) {
   double sum = 0;
@@ -53,11 +77,12 @@ double magnitude_rmse(const std::vector<OpenMM::Vec3>& left, const std::vector<O
   return std::sqrt(sum / static_cast<double>(left.size()));
 }
 
+/// Puts a new simulation where the launch starts, and tests it there.
 class StartProof {
  public:
   StartProof(const Session& session, const Unit& unit, const Model& model, const Start& start,
-             StateTester& tester)
-      : session_(session), unit_(unit), model_(model), start_(start), tester_(tester) {}
+             const PlatformOptions& options, StateTester& tester)
+      : session_(session), unit_(unit), model_(model), start_(start), options_(options), tester_(tester) {}
 
   void operator()(Simulation& simulation, Judge judge) const {
     load(simulation);
@@ -84,7 +109,7 @@ class StartProof {
   /// The CPU makes the trial steps only to be compared with a GPU that failed them.
   bool needs_trial(const Simulation& simulation) const {
     const std::string& platform = simulation.identity().platform;
-    return !is_host_platform(platform) || platform_order(session_).back() != platform;
+    return !is_host_platform(platform) || platform_order(session_, options_).back() != platform;
   }
 
   void load(Simulation& simulation) const {
@@ -95,7 +120,10 @@ class StartProof {
                            start_.checkpoint->provenance.is_fast() ? " by the fast path" : "");
       return;
     }
-    simulation.set_state(start_.state, start_.step);
+    for (const std::string& name : simulation.set_state(start_.saved, start_.step)) {
+      session_.journal.say("  Skipping {} in state.xml, since neither the system nor the integrator has it",
+                           printable(name, 80));
+    }
     if (start_.step > 0) {
       session_.journal.say("  Resuming at step {} from the state that another client handed back",
                            start_.step);
@@ -105,11 +133,9 @@ class StartProof {
     if (minimizes()) {
       minimize(simulation);
     }
-    if (draws_velocities()) {
-      const double kelvin =
-          unit_.description.velocity_temperature.value_or(model_.temperature().value_or(kRoomTemperature));
-      session_.journal.say("  Drawing velocities at {:.6g} K", kelvin);
-      simulation.draw_velocities(kelvin, derive_seed(unit_, "velocities"));
+    if (const std::optional<double> kelvin = start_.velocity_temperature) {
+      session_.journal.say("  Drawing velocities at {:.6g} K", *kelvin);
+      simulation.draw_velocities(*kelvin, derive_seed(unit_, "velocities"));
     }
   }
 
@@ -118,20 +144,14 @@ class StartProof {
     return unit_.settings.minimization.enabled && unit_.description.coordinates.gen == 0;
   }
 
-  bool draws_velocities() const {
-    return unit_.description.velocity_temperature || !holds(start_.state, State::Velocities) ||
-           std::ranges::all_of(start_.state.getVelocities(),
-                               [](const auto& v) { return v == OpenMM::Vec3(); });
-  }
-
   void minimize(Simulation& simulation) const {
     if (simulation.identity().fast_path) {
       // Only OpenMM's own kernels have a minimiser.
       Simulation stock(model_, find_target(session_, "CUDA", {unit_.settings.precision}));
-      stock.set_state(start_.state, 0);
+      stock.set_state(start_.saved, 0);
       stock.place_virtual_sites();
       minimize(stock);
-      simulation.set_state(stock.state(State::Positions), 0);
+      simulation.set_positions(stock.state(State::Positions).getPositions());
       return;
     }
     const unitfile::Minimization& settings = unit_.settings.minimization;
@@ -148,7 +168,7 @@ class StartProof {
   /// Other forces mean that the state was made for another system. Other energies need not: OpenMM has
   /// changed what it counts in them over the years.
   void compare_with_stored(const State& computed) const {
-    const State& stored = start_.state;
+    const State& stored = start_.saved.state;
     const unitfile::Settings& settings = unit_.settings;
     if (holds(stored, State::Forces)) {
       if (const double error = magnitude_rmse(stored.getForces(), computed.getForces());
@@ -168,7 +188,7 @@ class StartProof {
     };
     if (holds(stored, State::Energy)) {
       warn("potential", stored.getPotentialEnergy(), computed.getPotentialEnergy());
-      if (!draws_velocities()) {
+      if (!start_.velocity_temperature) {
         warn("kinetic", stored.getKineticEnergy(), computed.getKineticEnergy());
       }
     }
@@ -178,6 +198,7 @@ class StartProof {
   const Unit& unit_;
   const Model& model_;
   const Start& start_;
+  const PlatformOptions& options_;
   StateTester& tester_;
 };
 
@@ -189,11 +210,14 @@ Start prepare_start(const Session& session, const Unit& unit, int atoms,
   if (start.checkpoint) {
     start.step = start.checkpoint->step();
   } else if (unit.resume_folder.empty()) {
-    start.state = blaming_unit([&] { return read_state(unit.inputs.state, atoms); });
+    blaming_unit([&] {
+      start.saved = read_state(unit.inputs.state, atoms);
+      start.velocity_temperature = choose_velocity_temperature(session.launch, unit, start.saved.state);
+    });
   } else {
     const fs::path file = unit.resume_folder.parent_path() / unitfile::kResumeStateFile;
-    start.state = blaming_unit([&] { return read_state(file, atoms); });
-    start.step = start.state.getStepCount();
+    start.saved = blaming_unit([&] { return read_state(file, atoms); });
+    start.step = start.saved.step();
     if (start.step <= 0 || start.step >= unit.settings.steps) {
       throw_bad_unit(fmt::format("{} is at step {}, which is not inside a unit of {} steps",
                                  unitfile::kResumeStateFile, start.step, unit.settings.steps));
@@ -206,13 +230,14 @@ Start prepare_start(const Session& session, const Unit& unit, int atoms,
 std::unique_ptr<Simulation> start_simulation(const Session& session, const Unit& unit, const Model& model,
                                              const Start& start, StateTester& tester,
                                              FastPathRecord& fast_path) {
-  const PlatformOptions options{unit.settings.precision, [&](const coreapi::Opened& device) {
-                                  return TuningMemory(session, unit, device).tuning();
-                                }};
+  const PlatformOptions options{
+      unit.settings.precision,
+      [&](const coreapi::Opened& device) { return TuningMemory(session, unit, device).tuning(); },
+      unit.description.platforms};
   const FastPathChoice choice =
       choose_fast_path(session, fast_path, start.step, unit.settings.disable_fast_path);
-  return open_simulation(session, model, options, tester, StartProof(session, unit, model, start, tester),
-                         &choice);
+  return open_simulation(session, model, options, tester,
+                         StartProof(session, unit, model, start, options, tester), &choice);
 }
 
 }  // namespace pleat::core

@@ -13,8 +13,10 @@ namespace pleat::core {
 struct Start {
   std::optional<Checkpoint> checkpoint;
   /// Without a checkpoint: the state that another client handed back, else the unit's own.
-  OpenMM::State state;
+  Snapshot saved;
   std::int64_t step = 0;
+  /// In kelvin, if the first velocities are to be drawn.
+  std::optional<double> velocity_temperature;
 };
 
 /// Reads the state to start from if there is no checkpoint, and cuts the outputs back to that step.

@@ -1,5 +1,6 @@
 #include "state_tester.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include <openmm/Context.h>
@@ -23,12 +24,16 @@ using OpenMM::Vec3;
 // Folding@home's limits, for one component.
 constexpr double kMaxVelocity = 17.47;
 constexpr double kMaxForce = 50'000;
+/// That velocity is 11 standard deviations for a hydrogen atom at this temperature, in kelvin.
+constexpr double kUsualTemperature = 300;
 /// In nm. An XTC frame cannot hold much more.
 constexpr double kMaxPosition = 1e6;
 
+template <typename Limit>
 void check_vectors(const State& state, const std::vector<Vec3>& vectors, std::string_view name,
-                   double limit) {
+                   const Limit& limit_for) {
   for (std::size_t atom = 0; atom < vectors.size(); ++atom) {
+    const double limit = limit_for(static_cast<int>(atom));
     for (int axis = 0; axis < 3; ++axis) {
       const double value = vectors[atom][axis];
       if (std::isnan(value)) {
@@ -41,6 +46,11 @@ void check_vectors(const State& state, const std::vector<Vec3>& vectors, std::st
       }
     }
   }
+}
+
+/// Hotter and lighter particles than usual are allowed as many standard deviations.
+double velocity_limit(double kelvin, double mass) {
+  return kMaxVelocity * std::sqrt(std::max(1.0, kelvin / kUsualTemperature / (mass > 0 ? mass : 1)));
 }
 
 void check_moving(const OpenMM::System& system, const State& state) {
@@ -144,19 +154,25 @@ double force_rmse(const std::vector<Vec3>& left, const std::vector<Vec3>& right)
 
 }  // namespace
 
-void check_plausible(const OpenMM::System& system, const State& state) {
-  const auto holds = [&](int type) { return (state.getDataTypes() & type) != 0; };
-  if (holds(State::Positions)) {
-    check_vectors(state, state.getPositions(), "Positions", kMaxPosition);
+void StateTester::check_plausible(const State& state) const {
+  if (holds(state, State::Positions)) {
+    check_vectors(state, state.getPositions(), "Positions", [](int) { return kMaxPosition; });
   }
-  if (holds(State::Velocities)) {
-    check_vectors(state, state.getVelocities(), "Velocities", kMaxVelocity);
-    check_moving(system, state);
+  if (holds(state, State::Velocities)) {
+    check_vectors(state, state.getVelocities(), "Velocities", [&](int atom) {
+      return temperature_ ? velocity_limit(*temperature_, system_.getParticleMass(atom))
+                          : std::numeric_limits<double>::max();
+    });
+    // A unit may start from rest.
+    if (temperature_ && state.getStepCount() > 0) {
+      check_moving(system_, state);
+    }
   }
-  if (holds(State::Forces)) {
-    check_vectors(state, state.getForces(), "Forces", kMaxForce);
+  if (holds(state, State::Forces)) {
+    check_vectors(state, state.getForces(), "Forces", [](int) { return kMaxForce; });
   }
-  const double energy = holds(State::Energy) ? state.getPotentialEnergy() + state.getKineticEnergy() : 0;
+  const double energy =
+      holds(state, State::Energy) ? state.getPotentialEnergy() + state.getKineticEnergy() : 0;
   if (!std::isfinite(energy + state.getTime() + state.getPeriodicBoxVolume())) {
     throw BadState(state.getStepCount(), "NaNs detected in the energy, the time or the box");
   }
@@ -195,9 +211,12 @@ class StateTester::Evaluator {
 };
 
 StateTester::StateTester(const Model& model, Tolerances tolerances)
-    : system_(model.system()),
-      tolerances_(tolerances),
-      velocity_shift_ps_(velocity_shift_ps(*model.make_integrator())) {
+    : system_(model.system()), tolerances_(tolerances) {
+  if (model.dynamics().has_inertia) {
+    temperature_ =
+        std::max(kUsualTemperature, model.hottest_bath() + model.dynamics().zero_point_temperature);
+    velocity_shift_ps_ = velocity_shift_ps(*model.make_integrator());
+  }
   preparing_ = std::async(std::launch::async, [this] { prepare_cpu(likely_pme_setup(system_)); });
 }
 
@@ -220,7 +239,7 @@ void StateTester::wait_until_ready() {
 
 Deviation StateTester::test(const Snapshot& snapshot, Judge judge) {
   const State& state = snapshot.state;
-  check_plausible(system_, state);
+  check_plausible(state);
   wait_until_ready();
   if (cpu_ && judge == Judge::kQuick && cpu_->pme() != snapshot.pme) {
     prepare_cpu(snapshot.pme);

@@ -33,9 +33,6 @@ enum class Judge {
   kReference,
 };
 
-/// Throws a BadState if a value is not finite or is absurdly large. Checks only what the state holds.
-void check_plausible(const OpenMM::System& system, const OpenMM::State& state);
-
 /// For one thread at a time, which need not be the main one.
 class StateTester {
  public:
@@ -45,6 +42,10 @@ class StateTester {
 
   /// OpenMM cannot make two CPU contexts at once, so call this before making another.
   void wait_until_ready();
+
+  /// Throws a BadState if a value is not finite or is absurdly large. Checks only what the state holds. For
+  /// any thread.
+  void check_plausible(const OpenMM::State& state) const;
 
   /// The host computes with the snapshot's PME parameters. Throws a BadState, which is a WrongAnswer if the
   /// state is plausible.
@@ -59,6 +60,8 @@ class StateTester {
 
   const OpenMM::System& system_;
   Tolerances tolerances_;
+  /// In kelvin, for the limit on velocities. Nothing if they mean nothing.
+  std::optional<double> temperature_;
   /// The time by which the integrator moves velocities before it sums their energy; nothing if not known.
   std::optional<double> velocity_shift_ps_;
   std::unique_ptr<Evaluator> cpu_;

@@ -43,14 +43,15 @@ Unit unpack(const Session& session) {
   return unit;
 }
 
-std::string fingerprint(const Unit& unit) {
+std::string fingerprint(const Unit& unit, const coreapi::Launch& launch) {
   crypto::Sha256 hash;
   for (const fs::path& file :
        {unit.inputs.core, unit.inputs.system, unit.inputs.integrator, unit.inputs.state}) {
     hash.write(crypto::sha256_file(file));
   }
   hash.write(fmt::format("{} {}", unit.settings.steps, unit.description.seed));
-  return hash.digest();
+  return hash.digest() +
+         fmt::format("{} {}", unit.description.velocity_temperature.value_or(0), launch.keep_velocities);
 }
 
 void log_interval(Journal& journal, std::string_view what, std::int64_t interval, std::int64_t steps) {
@@ -97,7 +98,8 @@ Unit open_unit(const Session& session) {
   }
   unit.settings =
       blaming_unit([&] { return unitfile::read_settings(unit.inputs, local ? launch.steps : std::nullopt); });
-  unit.fingerprint = fingerprint(unit);
+  unit.dynamics = blaming_unit([&] { return unitfile::read_dynamics(unit.inputs); });
+  unit.fingerprint = fingerprint(unit, launch);
   log_settings(session, unit.settings);
   return unit;
 }
@@ -105,7 +107,8 @@ Unit open_unit(const Session& session) {
 std::unique_ptr<Model> load_model(const Session& session, Unit& unit) {
   std::unique_ptr<Model> model = blaming_unit([&] {
     const std::unique_ptr<OpenMM::Integrator> integrator = read_integrator(unit.inputs.integrator);
-    return std::make_unique<Model>(read_system(unit.inputs.system), *integrator);
+    return std::make_unique<Model>(read_system(unit.inputs.system),
+                                   select_member(*integrator, unit.dynamics.member), unit.dynamics);
   });
   session.client.count_activity();
   if (!session.launch.inputs.empty()) {

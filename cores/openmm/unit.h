@@ -17,9 +17,11 @@ struct Unit {
   unitfile::UnitDescription description;
   unitfile::Inputs inputs;
   unitfile::Settings settings;
+  unitfile::Dynamics dynamics;
   /// What another client handed back, or empty.
   fs::path resume_folder;
-  /// A digest of all that decides the trajectory, which ties checkpoints to the unit.
+  /// All that decides the trajectory, which ties checkpoints to the unit: a digest, then how the first
+  /// velocities were chosen.
   std::string fingerprint;
 };
 

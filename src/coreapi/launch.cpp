@@ -133,6 +133,12 @@ std::vector<std::string> to_arguments(const Launch& launch) {
   if (launch.velocity_temperature) {
     list.add("-temperature", *launch.velocity_temperature);
   }
+  if (launch.keep_velocities) {
+    list.words.emplace_back("-keep-velocities");
+  }
+  if (launch.allow_mixed) {
+    list.words.emplace_back("-allow-mixed");
+  }
   if (launch.hold) {
     list.words.emplace_back("-hold");
   }
@@ -168,7 +174,9 @@ Launch parse_arguments(const std::vector<std::string>& arguments) {
       .inputs = given.text("inputs"),
       .platform = given.text("platform"),
       .steps = given.number<std::int64_t>("steps"),
-      .velocity_temperature = given.number<double>("temperature")};
+      .velocity_temperature = given.number<double>("temperature"),
+      .keep_velocities = given.has("keep-velocities"),
+      .allow_mixed = given.has("allow-mixed")};
   if (launch.directory.empty()) {
     throw Error("-dir is missing; a core is meant to be started by pleatd or by 'pleatctl run'");
   }

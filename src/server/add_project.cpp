@@ -10,7 +10,6 @@
 #include "pleat/base/text.h"
 #include "pleat/crypto/hash.h"
 #include "pleat/server/projects.h"
-#include "pleat/unitfile/inputs.h"
 
 #include "matching.h"
 #include "openmm_xml.h"
@@ -34,6 +33,7 @@ struct CheckedRun {
   double temperature = 0;
   std::int64_t steps = 0;
   Precision precision = Precision::kSingle;
+  unitfile::Review review;
 };
 
 /// Orders RUN2 before RUN10.
@@ -125,45 +125,62 @@ void check_selections(const unitfile::Settings& settings, const fs::path& file, 
 }
 
 /// Each generation counts its steps from 0.
-void warn_of_uneven_frames(const unitfile::Settings& settings, const fs::path& file, const Report& report) {
+void refuse_uneven_frames(const unitfile::Settings& settings, const fs::path& file) {
   for (const auto& [name, interval, record] :
        {std::tuple("xtcFreq", settings.xtc_interval, "frame"),
         std::tuple("trrFreq", settings.trr_interval, "frame"),
         std::tuple("globalVarFreq", settings.globals_interval, "row")}) {
     if (interval > 0 && settings.steps % interval != 0) {
-      report(fmt::format("Warning: {}: {} ({} steps) does not divide numSteps ({}), so {}", file.string(),
-                         name, interval, settings.steps,
-                         interval > settings.steps
-                             ? fmt::format("no {} is recorded after a generation's start", record)
-                             : fmt::format("{}s are unevenly spaced where generations join", record)));
+      throw Error("{}: {} ({} steps) does not divide numSteps ({}), so {}. Change it, or make numSteps {}",
+                  file.string(), name, interval, settings.steps,
+                  interval > settings.steps
+                      ? fmt::format("no {} would be recorded after a generation's start", record)
+                      : fmt::format("{}s would be unevenly spaced where generations join", record),
+                  (settings.steps / interval + 1) * interval);
     }
   }
 }
 
-void warn_of_override(std::optional<double> saved, const fs::path& state, std::optional<double> stated,
-                      const fs::path& file, const Report& report) {
-  if (saved && stated && std::abs(*saved - *stated) > 0.1) {
-    report(fmt::format(
-        "Warning: {} sets {:.1f} K, but the {:.1f} K saved in {} takes its place. Save the state without "
-        "that parameter if this is not meant",
-        file.string(), *stated, *saved, state.string()));
+/// In kelvin; 0 keeps the state's velocities.
+double velocity_temperature(const unitfile::StartOptions& start, const unitfile::Review& review,
+                            const SystemFacts& system, const StateFacts& state, const fs::path& state_file) {
+  if (start.keep_velocities) {
+    if (state.velocities == 0) {
+      throw Error("{} has no velocities to keep. Leave out --keep-velocities", state_file.string());
+    }
+    return 0;
   }
+  if (const std::optional<double> stated = start.temperature ? start.temperature : review.temperature) {
+    return *stated;
+  }
+  if (!review.dynamics.has_inertia) {
+    return 0;
+  }
+  const auto freedom = static_cast<double>(std::max<std::int64_t>(1, system.degrees_of_freedom));
+  const double own = 2 * state.kinetic_energy / (freedom * kGasConstant);
+  if (own < kLeastTemperature) {
+    throw Error(
+        "{} gives no temperature for the clones' velocities: {}, and the state is at rest. Give one with "
+        "--temperature KELVIN",
+        state_file.parent_path().string(),
+        review.dynamics.temperatures.empty() ? "there is no thermostat or barostat"
+                                             : "its thermostats differ");
+  }
+  return own;
 }
 
 CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Report& report) {
   const unitfile::Inputs inputs = unitfile::find_inputs(folder);
   const unitfile::Settings settings = unitfile::read_settings(inputs);
-  for (const std::string& warning : settings.warnings) {
-    report("Warning: " + warning);
-  }
-  warn_of_uneven_frames(settings, inputs.core, report);
+  unitfile::refuse_skipped_options(settings);
+  refuse_uneven_frames(settings, inputs.core);
   const Precision precision = kPrecisionNames.parse(settings.precision);
   if (const Precision needed = wanted.project.needs.precision; precision < needed) {
     throw Error("{0} has the precision {1}, but the project is to need {2}. Add <precision v='{2}'/> to it",
                 inputs.core.string(), settings.precision, kPrecisionNames.of(needed));
   }
   const SystemFacts system = scan_system(inputs.system, inputs.system.string());
-  const std::optional<double> thermostat = scan_integrator(inputs.integrator, inputs.integrator.string());
+  scan_integrator(inputs.integrator, inputs.integrator.string());
   const StateFacts state = scan_state(inputs.state, inputs.state.string(), system.masses);
   const auto atoms = static_cast<std::int64_t>(system.masses.size());
   if (atoms == 0) {
@@ -175,26 +192,18 @@ CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Rep
         inputs.state.string(), state.positions, state.velocities, inputs.system.string(), atoms);
   }
   check_selections(settings, inputs.core, atoms);
-  warn_of_override(state.integrator_temperature, inputs.state, thermostat, inputs.integrator, report);
-  warn_of_override(state.system_temperature, inputs.state, system.temperature, inputs.system, report);
-
-  const auto freedom = static_cast<double>(std::max<std::int64_t>(1, system.degrees_of_freedom));
-  const double own = 2 * state.kinetic_energy / (freedom * kGasConstant);
-  const std::optional<double> stated = wanted.temperature ? wanted.temperature
-                                       : thermostat       ? thermostat
-                                                          : system.temperature;
-  if (!stated && own < kLeastTemperature) {
-    throw Error(
-        "{} gives no temperature for the clones' velocities: there is no thermostat or barostat, and the "
-        "state is at rest. Give one with --temperature KELVIN",
-        folder.string());
+  unitfile::Review review = unitfile::review_inputs(inputs, wanted.start.saved_values);
+  for (const std::string& note : review.notes) {
+    report(fmt::format("{}: {}", inputs.state.string(), note));
   }
-  if (stated == 0.0 && state.velocities == 0) {
-    throw Error("{} has no velocities to keep. Leave out --keep-velocities", inputs.state.string());
-  }
-  return {inputs,         find_pdb({folder, wanted.inputs}, atoms, report),
-          atoms,          stated.value_or(own),
-          settings.steps, precision};
+  const double temperature = velocity_temperature(wanted.start, review, system, state, inputs.state);
+  return {inputs,
+          find_pdb({folder, wanted.inputs}, atoms, report),
+          atoms,
+          temperature,
+          settings.steps,
+          precision,
+          std::move(review)};
 }
 
 void store_input(const fs::path& source, const fs::path& folder) {
@@ -208,12 +217,28 @@ void store_input(const fs::path& source, const fs::path& folder) {
   file.commit();
 }
 
+/// Other cores read these files with OpenMM's own reader, so they are sent nothing but elements.
+void store_object(const fs::path& source, std::string_view kind, const unitfile::Review& review,
+                  const fs::path& folder) {
+  const unitfile::Omissions omissions = kind == "State" ? review.omissions : unitfile::Omissions();
+  if (omissions.empty() && !review.annotated.contains(source)) {
+    store_input(source, folder);
+    return;
+  }
+  AtomicFile file(folder / (to_lower(kind) + ".xml.gz"));
+  archive::Compressor output(file, archive::Compression::kGzip);
+  unitfile::copy_elements(source, kind, omissions, output);
+  output.finish();
+  file.commit();
+}
+
 void store_run(const CheckedRun& run, const fs::path& folder) {
   make_directories(folder);
   std::uint64_t size = 0;
-  for (const fs::path& file : {run.inputs.core, run.inputs.system, run.inputs.integrator, run.inputs.state}) {
-    store_input(file, folder);
-  }
+  store_input(run.inputs.core, folder);
+  store_object(run.inputs.system, "System", run.review, folder);
+  store_object(run.inputs.integrator, "Integrator", run.review, folder);
+  store_object(run.inputs.state, "State", run.review, folder);
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     size += entry.file_size();
   }
@@ -244,8 +269,8 @@ void warn_of_requirements(const Requirements& needs, Precision used, const Repor
   const std::optional<std::string> no_cpus = platform_misfit(needs, "CPU");
   if (used == Precision::kDouble && !no_cpus) {
     report(
-        "Warning: core.xml asks for double precision, but CPUs may get this project, and they compute in "
-        "mixed. --precision double keeps them out");
+        "Warning: core.xml asks for double precision, but CPUs may get this project, and they have only "
+        "OpenMM's slow Reference platform for it. --precision double keeps them out");
   }
   if (no_cpus && std::ranges::all_of(std::array{"CUDA", "HIP", "OpenCL"}, [&](const char* platform) {
         return platform_misfit(needs, platform).has_value();
@@ -255,7 +280,7 @@ void warn_of_requirements(const Requirements& needs, Precision used, const Repor
   }
 }
 
-/// CPUs would run a double unit as mixed without a word. Mixed needs no such default: a card without it
+/// CPUs would run a double unit far too slowly. Mixed needs no such default: a card without it
 /// refuses the unit, and the requirement would also shut out Intel's cards that have it.
 void settle_precision(Requirements& needs, const std::vector<CheckedRun>& runs, bool given,
                       const Report& report) {

@@ -1,6 +1,6 @@
 // Checks OpenMM's serialised objects without OpenMM, as streams: a state may be larger than memory.
-// Each call throws an Error, "WHAT:LINE: cause", on broken XML, another kind of object or a number that is
-// not finite. Files are plain, bzip2 or gzip, as their suffix says.
+// Each call throws an Error, "WHAT:LINE: cause", on whatever unitfile::read_xml() refuses and on a number
+// that is not finite. Files are plain, bzip2 or gzip, as their suffix says.
 #pragma once
 
 #include <cstdint>
@@ -11,25 +11,22 @@
 
 #include "pleat/archive/compression.h"
 #include "pleat/base/files.h"
+#include "pleat/unitfile/dynamics.h"
 
 namespace pleat::server {
 
-/// In kJ/mol/K.
-inline constexpr double kGasConstant = 0.00831446261815324;
+using unitfile::kGasConstant;
 
 struct SystemFacts {
   /// In daltons, one for each atom.
   std::vector<double> masses;
   std::int64_t degrees_of_freedom = 0;
-  /// Of a thermostat or barostat, in kelvin.
-  std::optional<double> temperature;
 };
 SystemFacts scan_system(const fs::path& file, const std::string& what);
 
-/// The integrator's temperature in kelvin, if it has one.
-std::optional<double> scan_integrator(const fs::path& file, const std::string& what);
+void scan_integrator(const fs::path& file, const std::string& what);
 
-/// In picoseconds; 0 if the integrator does not say.
+/// In picoseconds; 0 if the integrator does not say, or cannot be read.
 double scan_step_size(const fs::path& integrator);
 
 struct StateFacts {
@@ -40,9 +37,6 @@ struct StateFacts {
   std::optional<std::int64_t> step;
   /// In kJ/mol; 0 unless masses are given.
   double kinetic_energy = 0;
-  /// In kelvin. Loading the state puts these in the place of the integrator's and the system's own.
-  std::optional<double> integrator_temperature;
-  std::optional<double> system_temperature;
 };
 StateFacts scan_state(const fs::path& file, const std::string& what, std::span<const double> masses = {});
 StateFacts scan_state(Source& input, archive::Compression compression, const std::string& what,

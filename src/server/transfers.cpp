@@ -54,7 +54,8 @@ std::optional<Content> pack(Site& site, const Unit& unit, Attempt& attempt,
   const double temperature = facts->run.temperature;
   const unitfile::UnitDescription description{
       coordinates_of(unit), attempt.issued, attempt.recipe.seed,
-      unit.gen == 0 && temperature > 0 ? std::optional(temperature) : std::nullopt};
+      unit.gen == 0 && temperature > 0 ? std::optional(temperature) : std::nullopt,
+      site.project(unit.project).needs.platforms};
 
   const std::vector<archive::Member> files =
       unitfile::unit_files(facts->inputs, take_start_state(site, unit),

@@ -148,7 +148,10 @@ io::Captured Trial::launch(const TrialRun& run, const fs::path& folder) const {
       .lifeline_pid = getpid(),
       .inputs = run.inputs,
       .steps = std::min(steps_, run.unit_steps),
-      .velocity_temperature = run.temperature > 0 ? std::optional(run.temperature) : std::nullopt};
+      .velocity_temperature = run.temperature > 0 ? std::optional(run.temperature) : std::nullopt,
+      .keep_velocities = run.temperature == 0,
+      // No unit of the project will run there, and Reference could take hours to show that the run is sound.
+      .allow_mixed = platform_misfit(needs_, "CPU").has_value()};
   io::Captured captured;
   auto platform = platforms_.begin();
   for (int launches = 0; launches < kMostLaunches && platform != platforms_.end(); ++launches) {
@@ -193,7 +196,7 @@ double Trial::run(const TrialRun& run, const Report& report) const {
       summary->platform, summary->device.empty() ? "" : " (" + summary->device + ")", summary->ns_per_day,
       unit_ns,
       format_duration(std::chrono::ceil<std::chrono::seconds>(std::chrono::duration<double>(seconds)))));
-  if (gpu_ && summary->platform == "CPU") {
+  if (gpu_ && (summary->platform == "CPU" || summary->platform == "Reference")) {
     report(fmt::format("Warning: the core could not use the {}. pleatctl doctor says why", printable(*gpu_)));
   }
   if (const std::optional<std::string> misfit = platform_misfit(needs_, summary->platform)) {

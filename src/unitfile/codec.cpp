@@ -38,6 +38,9 @@ std::string encode(const SignedContents& contents) {
   if (description.velocity_temperature) {
     json["velocity_temperature"] = *description.velocity_temperature;
   }
+  if (!description.platforms.empty()) {
+    json["platforms"] = description.platforms;
+  }
   for (const auto& [name, hash] : contents.hashes) {
     json["files"][name] = hash;
   }
@@ -58,6 +61,7 @@ SignedContents decode_contents(std::string_view text) {
     if (json.contains("velocity_temperature")) {
       description.velocity_temperature = json.at("velocity_temperature").get<double>();
     }
+    description.platforms = json.value("platforms", description.platforms);
     for (const auto& [name, hash] : json.at("files").get_ref<const Json::object_t&>()) {
       contents.hashes[name] = hash.get<std::string>();
     }

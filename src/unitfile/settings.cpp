@@ -19,9 +19,19 @@ constexpr std::int64_t kMaxSteps = std::numeric_limits<std::int32_t>::max();
 class Options {
  public:
   Options(std::string_view bytes, std::string_view file_name) : file_name_(file_name) {
-    for (config::OptionEntry& entry : config::parse_option_file(bytes, file_name).options) {
-      const std::string key = to_lower(entry.name);
-      entries_[key] = std::move(entry);
+    config::OptionFile file = config::parse_option_file(bytes, file_name);
+    skipped_ = std::move(file.warnings);
+    for (const config::SlotEntry& slot : file.slots) {
+      skipped_.push_back(
+          fmt::format("{}:{}: a unit has no <slot>; move its options out", file_name, slot.line));
+    }
+    for (config::OptionEntry& entry : file.options) {
+      config::OptionEntry& kept = entries_[to_lower(entry.name)];
+      if (!kept.name.empty() && kept.value != entry.value) {
+        skipped_.push_back(fmt::format("{}:{}: {} is given again on line {}, with another value", file_name,
+                                       kept.line, printable(entry.name, 80), entry.line));
+      }
+      kept = std::move(entry);
     }
   }
 
@@ -83,10 +93,18 @@ class Options {
     return std::max<std::int64_t>(1, std::int64_t(-*percent * double(steps) / 100 + 1e-6));
   }
 
-  std::vector<std::string> unknown() const {
+  /// Notes that `name` does nothing unless the file has `other` too.
+  void needs(const std::string& name, const std::string& other) {
+    if (const auto found = entries_.find(to_lower(name)); found != entries_.end() && !text(other)) {
+      skipped_.push_back(
+          fmt::format("{}:{}: {} does nothing without {}", file_name_, found->second.line, name, other));
+    }
+  }
+
+  std::vector<std::string> skipped() const {
     std::vector<std::string> keys(known_.size());
     std::ranges::transform(known_, keys.begin(), to_lower);
-    std::vector<std::string> warnings;
+    std::vector<std::string> warnings = skipped_;
     for (const auto& [key, entry] : entries_) {
       if (std::ranges::count(keys, key) > 0) {
         continue;
@@ -106,6 +124,7 @@ class Options {
   std::string file_name_;
   std::map<std::string, config::OptionEntry> entries_;
   std::vector<std::string> known_;
+  std::vector<std::string> skipped_;
 };
 
 /// `prefix` is xtc or trr.
@@ -150,6 +169,11 @@ void read_outputs(Options& options, Settings& settings) {
   settings.trr_interval = options.interval("trrFreq", "0", settings.steps);
   settings.trr_atoms = read_selection(options, "trr");
   settings.trr_forces = options.flag("saveForcesInTrr").value_or(false);
+  if (settings.trr_forces || settings.trr_atoms != AtomSelection{}) {
+    for (const char* name : {"trrAtoms", "trrMinAtom", "trrMaxAtom", "saveForcesInTrr"}) {
+      options.needs(name, "trrFreq");
+    }
+  }
   settings.viewer_interval = options.interval("viewerFreq", "-1", settings.steps);
   if (options.flag("disableViewer").value_or(false)) {
     settings.viewer_interval = 0;
@@ -197,7 +221,7 @@ Settings parse_settings(std::string_view bytes, std::string_view file_name,
   settings.energy_tolerance = options.real("energyTolerance").value_or(settings.energy_tolerance);
   settings.max_retries = options.whole("maxRetriesFromLastCheckpoint").value_or(settings.max_retries);
   settings.test_checkpoints = !options.flag("disableCheckpointStateTests").value_or(false);
-  settings.warnings = options.unknown();
+  settings.warnings = options.skipped();
   return settings;
 }
 

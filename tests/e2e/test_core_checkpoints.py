@@ -84,8 +84,7 @@ def test_a_unit_moves_between_platforms_with_no_step_lost(tmp_path, kind):
         assert {float(value.get("x")) for value in visits} == {steps}
 
 
-# A barostat adapts the size of its moves as it goes, and OpenMM has no way to save that.
-@pytest.mark.parametrize("kind", [kind for kind in systems.KINDS if kind != "barostat"])
+@pytest.mark.parametrize("kind", systems.KINDS)
 def test_on_reference_a_resumed_run_equals_an_unbroken_one(tmp_path, kind):
     system, integrator, state = systems.KINDS[kind]()
     if hasattr(integrator, "setRandomNumberSeed"):
@@ -178,9 +177,9 @@ def test_frames_from_after_the_checkpoint_are_cut_off(stopped):
 
 def test_a_newer_format_is_refused_and_kept(stopped):
     body = bytearray(stopped.files[0].read_bytes()[:-32])
-    struct.pack_into("<Q", body, 8, 3)
+    struct.pack_into("<Q", body, 8, 4)
     stopped.files[0].write_bytes(body + hashlib.sha256(body).digest())
-    assert "has format 3" in stopped.launch().expect("host-fault", 113).verdict["reason"]
+    assert "has format 4" in stopped.launch().expect("host-fault", 113).verdict["reason"]
     assert stopped.files[0].exists()
 
 

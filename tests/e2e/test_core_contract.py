@@ -102,6 +102,15 @@ def test_the_units_seed_decides_the_trajectory_and_fresh_velocities(tmp_path, au
     assert len({first[0], warm[0], fold("f", seed=2, velocity_temperature=300)[0]}) == 3
 
 
+def test_a_unit_without_a_temperature_starts_from_its_states_velocities_even_at_rest(
+    tmp_path, authority, home
+):
+    system, state = systems.beads()
+    inputs = systems.write_unit(tmp_path / "inputs", system, systems.langevin(), state, 5)
+    run = Core(authority.write_unit(tmp_path / "unit", inputs, gen=0), *REFERENCE, home=home).finished()
+    assert run.initial_energy("kinetic") == 0
+
+
 def test_only_the_first_generation_is_minimised(tmp_path, authority, home):
     def potential(gen, minimize):
         inputs = systems.droplet(tmp_path / f"inputs{gen}{minimize}", 1, minimize=minimize)
@@ -153,11 +162,11 @@ def _replace(old, new):
 @pytest.mark.parametrize(
     ("name", "harm", "words"),
     [
-        ("system.xml", lambda text: text[: text.index("<Forces>")], "system.xml is cut short"),
-        ("system.xml", lambda text: "", "system.xml is not XML"),
+        ("system.xml", lambda text: text[: text.index("<Forces>")], "the XML is broken: it is cut short"),
+        ("system.xml", lambda text: "", "system.xml:1: the XML is broken: it holds no element"),
         ("system.xml", lambda text: "<a type='System'>" + "<a>" * 100_000, "deeper than the limit"),
         ("system.xml", _replace('type="NonbondedForce"', 'type="NovelForce"'), "NovelForce"),
-        ("integrator.xml", _replace("LangevinMiddleIntegrator", "State"), "must hold an OpenMM Integrator"),
+        ("integrator.xml", _replace("LangevinMiddleIntegrator", "State"), "not an OpenMM Integrator"),
         (
             "state.xml",
             lambda text: re.sub(r"(<Positions>|<Velocities>)\s*<[^>]*>", r"\1", text),

@@ -18,7 +18,7 @@ from support import core, systems
 from support.core import Core, set_faults, stand_in_core, xtc_frames
 from support.drivers import Machine, nvidia
 from support.fast_path import EMULATED, Case
-from support.integrators import splitting
+from support.integrators import compound, splitting
 from support.projects import assert_whole
 from support.server import Server
 
@@ -128,6 +128,38 @@ def test_a_unit_moves_between_the_kernels_at_a_checkpoint(real):
     assert "portable checkpoint made on CUDA by the fast path" in run.log
     assert stretches(last) == [["0", "fast"], [str(saved[0]), "stock"], [str(saved[1]), "fast"]]
     assert xtc_frames(last.work / "positions.xtc")[2] == list(range(10, 151, 10))
+
+
+def test_a_barostat_goes_on_across_the_kernels_and_generations(real, tmp_path):
+    def progress(run):
+        barostat = run.result.xml().find("Carryover/MonteCarloBarostat")
+        return int(barostat.get("steps")), int(barostat[0].get("attempted")), barostat[0].get("moveSize")
+
+    real.water(30, None, openmm.MonteCarloBarostat(1, 300, 11))
+    state = real.inputs / "state.xml"
+    learnt = '<MonteCarloBarostat steps="4"><Moves accepted="1" attempted="2" moveSize=".125"/></MonteCarloBarostat>'
+    state.write_text(
+        state.read_text().replace("</State>", f'<Carryover version="1">{learnt}</Carryover></State>')
+    )
+    set_faults(real.machine, "CUDA", step_ms=30)
+    stock = real.fold("-disable-fast-path")
+    stock.until(step=1, phase="stepping")
+    stock.stop().expect("interrupted", 102)
+    first = real.fold().finished()
+    state.write_text(first.result.text("checkpointState.xml.bz2"))
+    real.out = tmp_path / "second"
+    second = real.fold().finished()
+
+    assert "portable checkpoint" in first.log and first.opened["fast_path"] and second.opened["fast_path"]
+    assert (progress(first), progress(second)) == ((1, 5, ".125"), (9, 7, ".125"))
+
+
+def test_a_compound_integrators_current_member_runs_on_it(real):
+    case = Case("water")
+    members = compound(openmm.BrownianIntegrator(300, 1, 0.001), case.integrator, current=1)
+    systems.write_unit(real.inputs, case.system, members, case.state, 5, precision="mixed")
+
+    assert real.fold().finished().opened["fast_path"]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 from support import systems
 from support.core import CORE, Core, set_faults, stand_in_core, xtc_frames
 from support.drivers import Machine, amd, nvidia
+from support.units import Authority
 from support.waiting import wait_until
 
 STEPS = 200
@@ -351,3 +352,29 @@ def test_a_local_run_takes_a_gpu_if_there_is_one_and_else_says_so(rig):
 def test_np_means_the_cpu_even_beside_a_gpu(rig):
     run = rig.launch("-self-test", "-np", 1, apis=[], identity=[]).finished()
     assert (run.opened["platform"], run.opened["fallbacks"]) == ("CPU", [])
+
+
+def test_a_unit_never_leaves_the_platforms_that_its_project_allows(rig, tmp_path):
+    authority = Authority()
+    (rig.home / "root.pem").write_bytes(authority.root)
+    authority.write_unit(rig.out, rig.inputs, platforms=["CUDA"])
+
+    set_faults(rig.machine, "CUDA", module_error=218)
+    for device in ({}, {"apis": ["opencl"]}, {"apis": [], "identity": ["-np", 1]}):
+        run = rig.launch(**device)
+        assert "the project allows only CUDA" in run.expect("host-fault", 126).verdict["reason"]
+        assert not run.has_result
+    set_faults(rig.machine, "CUDA")
+    assert rig.launch().finished().opened["platform"] == "CUDA"
+
+    rig.out = authority.write_unit(tmp_path / "other", rig.inputs, platforms=["HIP", "OpenCL"])
+    assert rig.launch().finished().opened["platform"] == "OpenCL"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "way"), [([], ("Reference", "double")), (["-allow-mixed"], ("CPU", "mixed"))]
+)
+def test_a_cpu_slot_gives_a_unit_the_double_precision_that_it_asks_for(tmp_path, arguments, way):
+    inputs = systems.droplet(tmp_path / "inputs", 5, precision="double")
+    summary = Core(tmp_path / "out", "-inputs", inputs, "-np", 1, *arguments).finished().result.summary
+    assert (summary["platform"], summary["precision"]) == way

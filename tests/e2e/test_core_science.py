@@ -211,6 +211,6 @@ def test_stale_energies_warn_but_foreign_forces_fail(tmp_path):
     assert "forces stored in state.xml" in run.verdict["reason"]
 
 
-def test_an_unknown_option_only_warns(tmp_path):
+def test_an_unknown_option_does_not_stop_a_unit_of_a_running_project(tmp_path):
     run = fold(systems.droplet(tmp_path / "inputs", 1, trrFrq=1))
     assert "unknown option 'trrFrq' (did you mean 'trrFreq'?)" in run.log

@@ -47,23 +47,21 @@ def test_init_keeps_keys_private_and_never_overwrites_them(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("interval", "words"), [(25, None), (30, "unevenly spaced"), (101, "no frame is recorded")]
+    ("interval", "words"), [(25, None), (30, "unevenly spaced"), (101, "no frame would be recorded")]
 )
-def test_an_interval_that_does_not_divide_the_unit_is_pointed_out(server, tmp_path, interval, words):
+def test_an_interval_that_does_not_divide_the_unit_is_refused(server, tmp_path, interval, words):
     inputs = write_inputs(tmp_path / "inputs", core=core_xml(f'<trrFreq v="{interval}"/>'))
-    added = run("add-project", server.folder, inputs, "--id=1")
-    said = added.stdout + added.stderr
-    assert words in said if words else "Warning" not in said
+    added = server.run("add-project", inputs, "--id=1", check=False)
+    assert words in added.stderr if words else added.returncode == 0
 
 
-def test_uneven_globals_and_runs_that_are_left_out_are_pointed_out(server, tmp_path):
-    inputs = write_inputs(tmp_path / "inputs", core=core_xml('<globalVarFreq v="30"/>'))
+def test_runs_that_are_left_out_are_pointed_out(server, tmp_path):
+    inputs = write_inputs(tmp_path / "inputs")
     write_inputs(inputs / "RUN1")
     (inputs / "notes").mkdir()
 
     said = server.add_project(inputs).stdout
 
-    assert "globalVarFreq (30 steps) does not divide numSteps (100), so rows are unevenly spaced" in said
     assert f"it is the only run, and {inputs}/RUN1 is left out" in said
 
 
@@ -152,7 +150,7 @@ def test_malformed_inputs_are_refused_with_the_file_and_the_cause(server, tmp_pa
     assert "already exists" in server.run("add-project", tmp_path / "runs/RUN0", "--id=1", check=False).stderr
 
 
-def test_temperatures_are_read_as_openmm_writes_them_and_an_override_is_pointed_out(server, tmp_path):
+def test_temperatures_are_read_as_openmm_writes_them(server, tmp_path):
     def at(kelvin):
         system, state = systems.water_box_parts()
         system.addForce(openmm.MonteCarloBarostat(1, kelvin))
@@ -175,9 +173,6 @@ def test_temperatures_are_read_as_openmm_writes_them_and_an_override_is_pointed_
     assert "drawn at 400.0 K" in add(
         2, systems.water_box_parts()[0], integrator, systems.water_box_parts()[1]
     )
-    said = add(3, system, integrator, at(300)[2])
-    for name in ("integrator.xml", "system.xml"):
-        assert f"{name} sets 400.0 K, but the 300.0 K saved in" in said
 
 
 def test_runs_are_numbered_in_order_and_find_their_temperatures(server, tmp_path):

@@ -195,6 +195,16 @@ def test_requirements_are_met_or_explained(server, client, inputs, tmp_path):
         assert assigned(client, **fit)["project"] == 1
 
 
+def test_a_unit_names_the_platforms_that_its_project_allows_now(server, client, inputs):
+    def allowed():
+        return made_up.unit_description(client.download(client.assign(**gpu()))[1]).get("platforms")
+
+    server.add_project(inputs, clones=2, platforms="CUDA HIP")
+    assert allowed() == ["CUDA", "HIP"]
+    server.run("edit-project", "--project=1", "--platforms=")
+    assert allowed() is None
+
+
 def test_the_precision_that_a_project_needs_follows_its_core_xml(server, client, tmp_path):
     for id, name in enumerate(("double", "mixed"), 1):
         inputs = write_inputs(tmp_path / name, core=core_xml(f'<precision v="{name}"/>'))

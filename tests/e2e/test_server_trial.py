@@ -95,7 +95,7 @@ def test_the_trial_has_the_projects_core_steps_and_velocities(bench):
     assert "slim-1.0.tar" in bench.add("--trial-steps=7")
     assert bench.last_launch().endswith("-steps 7 -temperature 300")
     assert "slim-2.0.tar" in bench.add("--beta", "--keep-velocities")
-    assert bench.last_launch().endswith("-steps 100")
+    assert bench.last_launch().endswith("-steps 100 -keep-velocities")
 
 
 def test_terms_come_only_from_a_platform_that_the_project_allows(bench):
@@ -105,6 +105,8 @@ def test_terms_come_only_from_a_platform_that_the_project_allows(bench):
     assert "tried on CPU, but the project needs the platform CUDA" in said and "Suggested" not in said
     for need in ("--platforms=CUDA", "--min-gpu-memory=1"):
         assert "on a device that the project allows" in bench.add(need, "--suggested", code=1)
+
+    assert "-allow-mixed" in bench.last_launch()
 
     bench.machine.cuda([nvidia()])
     said = bench.add("--platforms=CUDA")

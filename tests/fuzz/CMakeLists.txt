@@ -28,11 +28,11 @@ set(json
   protocol/steps unitfile/codec)
 set(formats
   archive/compression archive/tar crypto/certificate crypto/hash crypto/key protocol/messages protocol/payload
-  server/openmm_xml server/pdb server/xtc unitfile/container unitfile/result unitfile/settings unitfile/unit)
+  server/openmm_xml server/pdb server/xtc unitfile/container unitfile/result unitfile/settings unitfile/unit
+  unitfile/integrator_xml unitfile/xml_numbers unitfile/xml_reader unitfile/xml_tree)
 set(local
   base/clock base/content base/encoding base/error base/files base/format_library base/lines base/stream base/text
-  base/version coreapi/launch gpuapi/identity host/hardware host/power_supply host/probe_child host/system
-  ../cores/openmm/xml_outline)
+  base/version coreapi/launch gpuapi/identity host/hardware host/power_supply host/probe_child host/system)
 set(commands
   config/config config/control_options config/desktop_options config/lookup config/option_file config/options
   config/overrides config/rewrite config/service_options config/settings config/shown config/v7_options

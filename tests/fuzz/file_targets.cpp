@@ -8,8 +8,8 @@
 #include "pleat/archive/compression.h"
 #include "pleat/archive/tar.h"
 #include "pleat/base/text.h"
+#include "pleat/unitfile/dynamics.h"
 
-#include "cores/openmm/xml_outline.h"
 #include "fuzz.h"
 #include "identity.h"
 #include "src/server/openmm_xml.h"
@@ -181,11 +181,11 @@ void fuzz_openmm_xml(std::string_view input) {
   const auto system = attempt([&] { return server::scan_system(file, "system.xml"); });
   require(!system || std::ranges::all_of(system->masses, [](double mass) { return std::isfinite(mass); }),
           "masses are finite");
-  const auto integrator = attempt([&] { return server::scan_integrator(file, "integrator.xml"); });
-  require(!integrator || integrator->value_or(1) > 0, "a temperature is positive");
+  const auto dynamics = attempt([&] { return unitfile::read_dynamics(file); });
+  require(!dynamics || dynamics->temperatures.empty() || !(dynamics->temperatures.front() <= 0),
+          "a temperature is positive");
   const std::vector<double> masses{12, 0};
   attempt([&] { return server::scan_state(file, "state.xml", masses); });
-  attempt([&] { return core::root_type(input, "the input"); });
 }
 
 Seeds openmm_xml_seeds() {

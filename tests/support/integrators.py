@@ -42,3 +42,11 @@ def splitting(step_ps, order="VRORV", friction=1):
         integrator.addComputePerDof("v", kicks[letter])
         integrator.addConstrainVelocities()
     return integrator
+
+
+def compound(*members, current=0):
+    integrator = openmm.CompoundIntegrator()
+    for member in members:
+        integrator.addIntegrator(member)
+    integrator.setCurrentIntegrator(current)
+    return integrator

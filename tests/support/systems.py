@@ -19,6 +19,8 @@ from openmm import app, unit
 WATER_BOX_SOLUTE = 2
 STEP_PS = 0.002
 KELVIN = 300
+BEADS = 40
+BEAD_MASS = 12
 
 COMPRESSORS = {"": bytes, ".bz2": bz2.compress, ".gz": gzip.compress}
 
@@ -56,6 +58,33 @@ def droplet(folder, steps=100, seed=0, **options):
     """Eight waters in a vacuum, which Reference steps many thousand times a second."""
     system, _, state = KINDS["langevin"]()
     return write_unit(folder, system, langevin(seed), state, steps, **options)
+
+
+def beads(*forces, saved_under=None):
+    """A periodic System of beads, each in a soft well, and a State at rest.
+
+    With `saved_under`, an integrator and perhaps forces, the State is what a few warm steps with those leave.
+    """
+
+    def make(extras):
+        system, well = openmm.System(), openmm.CustomExternalForce("50 * (x^2 + y^2 + z^2)")
+        for _ in range(BEADS):
+            well.addParticle(system.addParticle(BEAD_MASS))
+        # It makes the system periodic, as a barostat needs.
+        nothing = openmm.HarmonicBondForce()
+        nothing.setUsesPeriodicBoundaryConditions(True)
+        for force in (well, nothing, *extras):
+            system.addForce(force)
+        return system
+
+    integrator, *others = saved_under or [langevin()]
+    context = reference_context(make(others), integrator)
+    context.setPositions([(0.01 * bead, 0.1, -0.1) for bead in range(BEADS)])
+    if saved_under:
+        context.setVelocitiesToTemperature(KELVIN, 1)
+        integrator.step(3)
+    extras = {"parameters": True, "integratorParameters": True} if saved_under else {}
+    return make(forces), context.getState(positions=True, velocities=True, **extras)
 
 
 def langevin(seed=0, step_ps=STEP_PS):

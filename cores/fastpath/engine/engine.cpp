@@ -5,8 +5,6 @@
 #include <numeric>
 #include <ostream>
 
-#include "support.h"
-
 namespace pleat::fast {
 namespace {
 
@@ -202,6 +200,25 @@ Engine::Vectors Engine::variable(int index) {
 
 void Engine::set_variable(int index, const Vectors& values) {
   upload(card_->arrays().variables.later(index), values);
+}
+
+BarostatProgress Engine::barostat() {
+  finish();
+  const Device::Scope scope(device_);
+  const BarostatState state = card_->read_control().barostat;
+  return {scheduler_->state().updates_since_move, {{state.largest_move, state.attempted, state.accepted}}};
+}
+
+void Engine::set_barostat(const BarostatProgress& progress) {
+  finish();
+  const Device::Scope scope(device_);
+  Control control = card_->read_control();
+  const BarostatProgress::Moves& moves = progress.moves.at(0);
+  control.barostat.largest_move = moves.size;
+  control.barostat.attempted = moves.attempted;
+  control.barostat.accepted = moves.accepted;
+  card_->write_control(control);
+  scheduler_->state().updates_since_move = progress.steps;
 }
 
 void Engine::constrain_positions() {

@@ -8,6 +8,7 @@
 
 #include "engine/scheduler.h"
 #include "engine/stage_queue.h"
+#include "support.h"
 
 namespace pleat::fast {
 
@@ -31,6 +32,9 @@ class Engine {
   void set_velocities(const Vectors& velocities);
   Vectors variable(int index);
   void set_variable(int index, const Vectors& values);
+
+  BarostatProgress barostat();
+  void set_barostat(const BarostatProgress& progress);
 
   void constrain_positions();
   void constrain_velocities();

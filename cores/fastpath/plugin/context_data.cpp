@@ -8,10 +8,10 @@ namespace pleat::fast {
 namespace {
 
 /// Takes the place of OpenMM's barostat, which would make its moves on the host.
-class IdleBarostat : public OpenMM::ForceImpl {
+class IdleBarostat : public OpenMM::ForceImpl, public Barostat {
  public:
-  explicit IdleBarostat(OpenMM::ForceImpl& real)
-      : owner_(real.getOwner()), parameters_(real.getDefaultParameters()) {}
+  IdleBarostat(OpenMM::ForceImpl& real, Engine& engine)
+      : owner_(real.getOwner()), parameters_(real.getDefaultParameters()), engine_(engine) {}
 
   void initialize(OpenMM::ContextImpl& /*context*/) override {}
   const OpenMM::Force& getOwner() const override { return owner_; }
@@ -22,9 +22,13 @@ class IdleBarostat : public OpenMM::ForceImpl {
   std::map<std::string, double> getDefaultParameters() override { return parameters_; }
   std::vector<std::string> getKernelNames() override { return {}; }
 
+  BarostatProgress progress() override { return engine_.barostat(); }
+  void set_progress(const BarostatProgress& progress) override { engine_.set_barostat(progress); }
+
  private:
   const OpenMM::Force& owner_;
   std::map<std::string, double> parameters_;
+  Engine& engine_;
 };
 
 const OpenMM::CustomIntegrator* as_custom(OpenMM::ContextImpl& context) {
@@ -39,7 +43,7 @@ void ContextData::start() {
                                      device_index_, precision_);
   for (OpenMM::ForceImpl*& force : context_.getForceImpls()) {
     if (dynamic_cast<const OpenMM::MonteCarloBarostat*>(&force->getOwner()) != nullptr) {
-      delete std::exchange(force, new IdleBarostat(*force));
+      delete std::exchange(force, new IdleBarostat(*force, *engine_));
     }
   }
   inputs_.parameters = as_custom(context_) == nullptr ? &context_.getParameters() : nullptr;

@@ -77,6 +77,10 @@ struct Launch {
   std::optional<std::int64_t> steps;
   /// -temperature KELVIN: a local unit draws fresh velocities, as a clone's first generation does.
   std::optional<double> velocity_temperature;
+  /// -keep-velocities: a local unit starts with its state's velocities even if they are all 0.
+  bool keep_velocities = false;
+  /// -allow-mixed: a local unit that asks for double precision may use the CPU platform, as a trial needs.
+  bool allow_mixed = false;
 
   bool operator==(const Launch&) const = default;
 };

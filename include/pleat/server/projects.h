@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "pleat/server/site.h"
+#include "pleat/unitfile/review.h"
 
 namespace pleat::server {
 
@@ -27,8 +28,7 @@ struct NewProject {
   Project project;
   /// One run's folder, or a folder of them.
   fs::path inputs;
-  /// In kelvin; 0 keeps the state's velocities. By default it is read from the inputs.
-  std::optional<double> temperature;
+  unitfile::StartOptions start;
   /// If not, a core.xml that asks for double precision makes the project need it.
   bool precision_given = false;
   TrialOptions trial;

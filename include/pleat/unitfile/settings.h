@@ -62,7 +62,7 @@ struct Settings {
   int max_retries = 2;
   bool test_checkpoints = true;
 
-  /// One for each unknown option, as "core.xml:LINE: ...".
+  /// One for each thing that is skipped, such as an unknown option, as "core.xml:LINE: ...".
   std::vector<std::string> warnings;
 };
 

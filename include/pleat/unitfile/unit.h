@@ -38,6 +38,8 @@ struct UnitDescription {
   std::uint64_t seed = 0;
   /// In kelvin. If given, the core draws fresh velocities instead of using the state's.
   std::optional<double> velocity_temperature;
+  /// Of CUDA, HIP, OpenCL and CPU: the only ones that the core may make steps on. Empty for any.
+  std::vector<std::string> platforms;
 
   bool operator==(const UnitDescription&) const = default;
 };

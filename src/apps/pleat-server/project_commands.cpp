@@ -21,21 +21,6 @@ std::int64_t required_number(Arguments& arguments, std::string_view name, std::i
   throw UsageError("{} is missing", name);
 }
 
-std::optional<double> velocity_temperature(Arguments& arguments) {
-  const bool keep = arguments.flag("--keep-velocities");
-  const std::optional<std::string> text = arguments.option("--temperature");
-  if (!text) {
-    return keep ? std::optional(0.0) : std::nullopt;
-  }
-  if (keep) {
-    throw UsageError("give --temperature or --keep-velocities, not both");
-  }
-  if (const double kelvin = parse_number<double>(*text).value_or(0); kelvin > 0 && kelvin <= 1e5) {
-    return kelvin;
-  }
-  throw UsageError("--temperature must be in kelvin, above 0 and up to 100000, not '{}'", printable(*text));
-}
-
 /// In OpenMM's spelling.
 std::string platform_among(const std::vector<std::string>& platforms, std::string_view option,
                            std::string_view name) {
@@ -134,7 +119,7 @@ TrialOptions trial_options(Arguments& arguments) {
 void add(Arguments& arguments) {
   using std::chrono::seconds;
   NewProject wanted{.project = {.id = required_number(arguments, "--id"), .credit = -1, .max_failures = 3},
-                    .temperature = velocity_temperature(arguments),
+                    .start = unitfile::StartOptions::take(arguments),
                     .precision_given = Arguments(arguments).option("--precision").has_value(),
                     .trial = trial_options(arguments)};
   Project& project = wanted.project;
@@ -289,6 +274,7 @@ constexpr std::array<Command, 12> kCommands{{
   --gens G               Units in each trajectory (1)
   --temperature KELVIN   For each clone's first velocities (that of the integrator, the system or the state)
   --keep-velocities      Start every clone with the state's velocities instead
+  --saved-values WORD    keep or drop the values in state.xml that differ from the other files' (refuse them)
 
   --trial-steps N        How long each run is tried with the published core (200)
   --trial-platform NAME  CUDA, HIP, OpenCL, CPU or Reference (the best that this machine has)
@@ -302,7 +288,7 @@ These can be changed later, with edit-project:
   --deadline SECONDS     When a result no longer counts (three timeouts, and at least 259200)
   --credit POINTS        The base credit of a unit (1000)
   --max-failures N       Different hosts that must fail a unit before it is given up (3)
-  --platforms 'NAME ...' Only for devices with one of CUDA, HIP, OpenCL and CPU (any)
+  --platforms 'NAME ...' Fold only on these of CUDA, HIP, OpenCL and CPU (any)
   --precision NAME       Only for devices that have mixed or double precision (double if core.xml is, else single)
   --min-memory MIB       Only for machines with this much memory
   --min-gpu-memory MIB   Only for cards with this much memory, and not for CPUs

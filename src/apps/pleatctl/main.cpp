@@ -45,6 +45,7 @@ On their own:
                       Fetch a project's root certificate, check it, and write config.xml
   doctor [--json]     The GPUs, the platform each would use, and how to mend any problem
   run INPUTS --out DIR [--platform CUDA|HIP|OpenCL|CPU|Reference] [--steps N] [--core DIR] [--no-fast-path]
+      [--temperature KELVIN | --keep-velocities] [--saved-values keep|drop]
                       Fold a local folder; with the same --out again, resume it
   demo [--units N] [--out DIR]
                       Fold a small protein against a private server on this machine

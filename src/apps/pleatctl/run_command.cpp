@@ -9,7 +9,7 @@
 #include "pleat/coreapi/exit_code.h"
 #include "pleat/engine/names.h"
 #include "pleat/runner/core_process.h"
-#include "pleat/unitfile/inputs.h"
+#include "pleat/unitfile/review.h"
 
 #include "bundled.h"
 
@@ -28,23 +28,48 @@ std::string platform_named(const std::string& name) {
   throw UsageError("--platform must be one of {}, not '{}'", join(platforms, ", "), printable(name, 40));
 }
 
+/// The same inputs in `folder`, with a state that lacks the saved values that are dropped.
+void copy_inputs(const unitfile::Inputs& inputs, const unitfile::Omissions& omissions,
+                 const fs::path& folder) {
+  remove_tree(folder);
+  make_directories(folder);
+  for (const fs::path& file : {inputs.core, inputs.system, inputs.integrator}) {
+    fs::copy_file(file, folder / file.filename());
+  }
+  AtomicFile state(folder / "state.xml");
+  unitfile::copy_elements(inputs.state, "State", omissions, state);
+  state.commit();
+}
+
 runner::CoreJob read_job(Arguments& arguments) {
   const fs::path out = arguments.required_option("--out");
   const std::optional<std::string> platform = arguments.option("--platform");
   const std::optional<std::string> core = arguments.option("--core");
+  const auto start = unitfile::StartOptions::take(arguments);
   coreapi::Launch launch{.lifeline_pid = getpid(),
                          .fast_path = !arguments.flag("--no-fast-path"),
                          .platform = platform ? platform_named(*platform) : "",
-                         .steps = arguments.integer_option("--steps", 1, INT32_MAX)};
+                         .steps = arguments.integer_option("--steps", 1, INT32_MAX),
+                         .velocity_temperature = start.temperature,
+                         .keep_velocities = start.keep_velocities};
   launch.inputs = fs::absolute(arguments.required_word("INPUTS"));
   arguments.finish();
-  unitfile::read_settings(unitfile::find_inputs(launch.inputs), launch.steps);
+  const unitfile::Inputs inputs = unitfile::find_inputs(launch.inputs);
+  unitfile::refuse_skipped_options(unitfile::read_settings(inputs, launch.steps));
+  const unitfile::Review review = unitfile::review_inputs(inputs, start.saved_values);
+  for (const std::string& note : review.notes) {
+    fmt::print("{}\n", note);
+  }
 
   const fs::path program = (core ? fs::absolute(*core) : bundled_core_folder()) /
                            coreapi::executable_name(coreapi::kOpenMmCoreType);
   make_directories(out);
   const fs::path folder = fs::canonical(out);
   launch.directory = folder.filename();
+  if (!review.omissions.empty()) {
+    launch.inputs = folder / "01/without-saved-values";
+    copy_inputs(inputs, review.omissions, launch.inputs);
+  }
   return {.process = {.program = program,
                       .arguments = to_arguments(launch),
                       .working_directory = folder.parent_path()},

@@ -1,4 +1,4 @@
-// pleatctl run INPUTS --out DIR [--platform NAME] [--steps N] [--core DIR]
+// pleatctl run INPUTS --out DIR [OPTION ...]
 #pragma once
 
 #include "pleat/base/arguments.h"
