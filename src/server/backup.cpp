@@ -1,5 +1,5 @@
 // The database is copied first, as of one moment, and then the payloads that it names. Those never change, so
-// one that the target has already is skipped.
+// one that the target has already is only checked.
 #include "pleat/server/backup.h"
 
 #include <fcntl.h>
@@ -7,7 +7,11 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
+#include "pleat/crypto/hash.h"
 #include "pleat/server/dispatch.h"
+
+#include "founding.h"
+#include "state_copy.h"
 
 namespace pleat::server {
 namespace {
@@ -15,75 +19,6 @@ namespace {
 /// A backup is a server's folder but for its database's place, so that nobody serves it by mistake and the
 /// next backup overwrites nothing that is in use.
 constexpr const char* kBackupDatabase = "backup.db";
-constexpr std::chrono::seconds kCopyReportPeriod{2};
-
-/// Unlike fs::copy(), does not pass on a backup's write protection.
-void copy_writable(const fs::path& from, const fs::path& to) {
-  if (!fs::is_directory(from)) {
-    fs::copy_file(from, to);
-    fs::permissions(to, fs::perms::owner_write, fs::perm_options::add);
-    return;
-  }
-  fs::create_directory(to);
-  for (const fs::directory_entry& entry : fs::directory_iterator(from)) {
-    copy_writable(entry.path(), to / entry.path().filename());
-  }
-}
-
-class PayloadCopier {
- public:
-  PayloadCopier(const PayloadStore& from, const PayloadStore& to, const Report& report)
-      : from_(from), to_(to), report_(report) {}
-
-  /// False if it is gone.
-  bool copy(const std::string& key) {
-    if (mono_now() >= next_report_) {
-      summarize();
-    }
-    if (to_.has(key)) {
-      ++present_;
-      return true;
-    }
-    try {
-      const Scratch scratch = to_.scratch();
-      copy_writable(from_.fetch(key).path, scratch / "copy");
-      to_.put(key, scratch / "copy");
-    } catch (const std::exception&) {
-      if (from_.has(key)) {
-        throw;
-      }
-      return false;
-    }
-    // A folder that was being removed may have been copied in part.
-    if (!from_.has(key)) {
-      to_.discard(key);
-      return false;
-    }
-    ++copied_;
-    return true;
-  }
-
-  void summarize() {
-    report_(fmt::format("Payloads: {} copied, {} already there", copied_, present_));
-    next_report_ = mono_now() + kCopyReportPeriod;
-  }
-
- private:
-  const PayloadStore& from_;
-  const PayloadStore& to_;
-  const Report& report_;
-  std::int64_t copied_ = 0;
-  std::int64_t present_ = 0;
-  MonoTime next_report_ = mono_now() + kCopyReportPeriod;
-};
-
-void copy_state(Database& database, const PayloadStore& store, const std::string& location,
-                const PayloadStore& target, const std::string& target_url, const Report& report) {
-  target.prepare();
-  PayloadCopier copier(store, target, report);
-  database.copy_to(location, target_url, [&](const std::string& key) { return copier.copy(key); });
-  copier.summarize();
-}
 
 void copy_keys(const fs::path& from, const fs::path& to) {
   make_directories(to / "keys");
@@ -105,6 +40,12 @@ std::string signing_keys_in(const fs::path& folder, const fs::path& other = {}) 
     }
   }
   return join(files, " and ");
+}
+
+void require_no_flaws(std::int64_t flawed, std::string_view done) {
+  if (flawed > 0) {
+    throw Error("all else was {}, but the payloads named above are damaged or missing ({})", done, flawed);
+  }
 }
 
 /// Opening a database or a store writes to it, so a restore opens a copy of the one and links to the other.
@@ -133,13 +74,16 @@ void require_nothing_newer(Site& site, const fs::path& backup) {
   Database earlier(scratch / "backup" / kBackupDatabase);
   const std::shared_ptr<const Catalog> catalog = earlier.catalog();
   for (const Project& project : catalog->projects) {
-    const std::optional<Unit> last = earlier.latest_done(project.id);
-    if (last &&
-        site.database.find_unit(project.id, last->run, last->clone, last->gen).value_or(Unit()).result_key !=
-            last->result_key) {
-      throw Error(
-          "{} holds a result of {} that this server lacks. Nothing was changed. Choose another folder",
-          backup.string(), describe(*last));
+    // The very latest may have been dated by a clock that was ahead.
+    for (const WallTime time : {wall_now(), WallTime::max()}) {
+      const std::optional<Unit> last = earlier.latest_done(project.id, time);
+      if (last &&
+          site.database.find_unit(project.id, last->run, last->clone, last->gen).value_or(Unit()).result_key !=
+              last->result_key) {
+        throw Error(
+            "{} holds a result of {} that this server lacks. Nothing was changed. Choose another folder",
+            backup.string(), describe(*last));
+      }
     }
   }
 }
@@ -168,7 +112,8 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
   copy_keys(site.folder, out);
   const PayloadStore target(out / "payloads");
   target.sweep_scratch();
-  copy_state(site.database, site.store, out / kBackupDatabase, target, "", report);
+  const std::int64_t flawed = copy_state(site.database, site.store, {out / kBackupDatabase, target, ""},
+                                         Flaws::kReport, report);
   report(fmt::format("Backed up to {}. It holds secret keys{}", out.string(),
                      fs::exists(out / "keys/root.key") ? "" : ", but not those that are kept offline"));
   if (const std::string left = signing_keys_in(out, site.folder); !left.empty()) {
@@ -177,25 +122,41 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
         "To keep such a key offline, check that you have it elsewhere and delete it there",
         left));
   }
+  require_no_flaws(flawed, "backed up");
 }
 
 void restore(const fs::path& backup, const fs::path& folder, const Backends& backends, const Report& report) {
   if (!fs::exists(backup / kBackupDatabase)) {
     throw Error("{} is not a finished backup: it has no {}", backup.string(), kBackupDatabase);
   }
-  require_no_site(folder);
+  for (const char* name : {"root.pem", "keys/servers.pem"}) {
+    if (!fs::exists(backup / name)) {
+      throw Error("{} has no {}, without which nothing can be served. Put that file back", backup.string(), name);
+    }
+  }
   if (lies_within(folder, backup)) {
     throw Error("{} is inside the backup, which must stay as it is. Choose another folder", folder.string());
   }
-  const PayloadStore target(folder / "payloads", backends.store);
-  const Scratch scratch = target.scratch();
-  const fs::path mirror = scratch / "backup";
-  mirror_backup(backup, mirror);
-  Database database(mirror / kBackupDatabase);
-  copy_state(database, PayloadStore(mirror / "payloads"), backends.location(folder), target, backends.store,
-             report);
-  copy_keys(backup, folder);
-  backends.save(folder);
+  std::int64_t flawed = 0;
+  found_site(folder, backends, "restore " + crypto::sha256_file(backup / kBackupDatabase), [&] {
+    copy_keys(backup, folder);
+    backends.save(folder);
+    const PayloadStore target(folder / "payloads", backends.store);
+    target.sweep_scratch();
+    const Scratch scratch = target.scratch();
+    const fs::path mirror = scratch / "backup";
+    mirror_backup(backup, mirror);
+    Database database(mirror / kBackupDatabase);
+    // The mirror is gone by the time that anyone reads its name.
+    const Report about_backup = [&](std::string line) {
+      if (const std::size_t at = line.find(mirror.native()); at != std::string::npos) {
+        line.replace(at, mirror.native().size(), backup.native());
+      }
+      report(line);
+    };
+    flawed = copy_state(database, PayloadStore(mirror / "payloads"),
+                        {backends.location(folder), target, backends.store}, Flaws::kReport, about_backup);
+  });
   if (const std::string keys = signing_keys_in(folder); !keys.empty()) {
     report(
         fmt::format("The backup brought {}, which serving does not need. If you keep such a key offline, "
@@ -204,6 +165,7 @@ void restore(const fs::path& backup, const fs::path& folder, const Backends& bac
                     keys));
   }
   report(fmt::format("Restored to {0}. Start it with: pleat-server serve {0}", folder.string()));
+  require_no_flaws(flawed, "restored");
 }
 
 void move_site(Site& site, const Backends& to, const Report& report) {
@@ -219,10 +181,10 @@ void move_site(Site& site, const Backends& to, const Report& report) {
   if (to.database.empty()) {
     // Walking a snapshot is how the payloads are found.
     const Scratch scratch = site.store.scratch();
-    copy_state(site.database, site.store, scratch / kDatabaseFile, target, after.store, report);
+    copy_state(site.database, site.store, {scratch / kDatabaseFile, target, after.store}, Flaws::kRefuse, report);
     site.database.transaction([&] { site.database.set_store(after.store); });
   } else {
-    copy_state(site.database, site.store, to.database, target, after.store, report);
+    copy_state(site.database, site.store, {to.database, target, after.store}, Flaws::kRefuse, report);
   }
   after.save(site.folder);
   if (!to.database.empty()) {

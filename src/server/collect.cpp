@@ -1,12 +1,11 @@
 #include "pleat/server/collect.h"
 
-#include "pleat/base/encoding.h"
 #include "pleat/base/log.h"
-#include "pleat/coreapi/launch.h"
 #include "pleat/crypto/hash.h"
 #include "pleat/server/dispatch.h"
 
-#include "result_check.h"
+#include "examination.h"
+#include "recovery.h"
 #include "settlement.h"
 #include "transfers.h"
 
@@ -17,6 +16,9 @@ using protocol::Exchange;
 using protocol::Receipt;
 using protocol::ResultStatus;
 using protocol::Verdict;
+
+/// What a result that is offered late gets for its upload, and gets again if it is still being offered then.
+constexpr std::chrono::days kLateUploadTime{1};
 
 /// `size` is 0 for a result that comes in one piece.
 Offer offer_in(const Exchange& exchange, std::uint64_t size, int round) {
@@ -35,12 +37,19 @@ Receipt no_record(const Exchange& exchange, WallTime now) {
           "the server has no record of this unit"};
 }
 
+/// Folded steps are of use for as long as the unit is not done.
+bool brings_work(ResultStatus status) {
+  return status == ResultStatus::kOk || status == ResultStatus::kReturned;
+}
+
+enum class Deadline { kBinds, kWaived };
+
 /// Why nothing more is wanted from this attempt, if that is so.
-std::optional<Receipt> unwanted(const Delivery& delivery) {
+std::optional<Receipt> unwanted(const Delivery& delivery, Deadline deadline) {
   if (delivery.unit.state == UnitState::kDone) {
     return delivery.receipt(Verdict::kDuplicate, "the unit has already been finished");
   }
-  if (delivery.now > delivery.attempt.expires) {
+  if (deadline == Deadline::kBinds && delivery.now > delivery.attempt.expires) {
     return delivery.receipt(Verdict::kExpired,
                             "the deadline passed at " + format_iso(delivery.attempt.expires));
   }
@@ -54,7 +63,8 @@ void discard_transfers(Site& site, const Delivery& delivery) {
 
 /// The verdict, if the result is not wanted whatever it holds.
 std::optional<Receipt> turn_away(Site& site, const Delivery& delivery) {
-  std::optional<Receipt> receipt = unwanted(delivery);
+  std::optional<Receipt> receipt =
+ unwanted(delivery, brings_work(delivery.attempt.offer.status) ? Deadline::kWaived : Deadline::kBinds);
   if (receipt) {
     site.database.transaction([&] {
       site.database.close_attempt(delivery.attempt.id);
@@ -74,7 +84,10 @@ std::variant<Receipt, Delivery> look_up(Site& site, const Exchange& exchange, st
           site.database.receipt(exchange.unit_id(), exchange.results().value())) {
     return *earlier;
   }
-  const std::optional<Holding> holding = site.database.holding(exchange.unit_id());
+  std::optional<Holding> holding = site.database.holding(exchange.unit_id());
+  if (!holding && brings_work(exchange.results()->status)) {
+    holding = adopt_attempt(site, exchange);
+  }
   if (!holding) {
     return no_record(exchange, now);
   }
@@ -85,6 +98,9 @@ std::variant<Receipt, Delivery> look_up(Site& site, const Exchange& exchange, st
   if (std::optional<Receipt> receipt = turn_away(site, delivery)) {
     return *receipt;
   }
+  if (size > 0 && now > attempt.expires) {
+    site.database.set_expiry(attempt.id, now + kLateUploadTime);
+  }
   const Offer& before = attempt.offer;
   if (size > 0 && (before.sha256 != offer.sha256 || before.size != size || before.status != offer.status)) {
     if (!before.sha256.empty() && (before.sha256 != offer.sha256 || before.size != size)) {
@@ -94,66 +110,6 @@ std::variant<Receipt, Delivery> look_up(Site& site, const Exchange& exchange, st
     site.database.transaction([&] { site.database.set_offer(attempt.id, offer); }, Transaction::kQuick);
   }
   return delivery;
-}
-
-/// Runs `check` and returns what it found wrong with the result. This machine's own faults pass through.
-std::optional<std::string> fault_in(const std::function<void()>& check) {
-  try {
-    check();
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error& error) {
-    return error.what();
-  }
-  return std::nullopt;
-}
-
-double speed_in(const unitfile::ResultSummary& summary, const RunFacts& facts) {
-  constexpr double kPsPerNs = 1000;
-  constexpr double kSecondsPerDay = 86400;
-  const double speed =
-      static_cast<double>(facts.run.atoms) * summary.ns_per_day * kPsPerNs / facts.step_ps / kSecondsPerDay;
-  return speed > 1e-9 && speed < 1e18 ? speed : 0;
-}
-
-/// Checks the payload and stores its files. Nothing refers to them until settle() commits.
-Finding examine(Site& site, const Delivery& delivery, const Content& payload) {
-  const Unit& unit = delivery.unit;
-  const ResultStatus status = delivery.attempt.offer.status;
-  const std::shared_ptr<const RunFacts> facts = site.run_facts(unit.project, unit.run);
-  const Expectation expected{coordinates_of(unit), facts->run.atoms, facts->settings};
-  unitfile::OpenedResult result;
-  const unitfile::ResultSummary& summary = result.summary;
-  bool finished = false;
-  const std::optional<std::string> fault = fault_in([&] {
-    result = unitfile::open_result(payload);
-    check_names(result);
-    finished = status == ResultStatus::kOk ||
-               (status == ResultStatus::kReturned && summary.status == unitfile::ResultStatus::kFinished);
-    if (finished) {
-      check_finished(result, expected);
-    } else if (status == ResultStatus::kReturned) {
-      check_handed_back(result, expected);
-    }
-  });
-  if (fault && status != ResultStatus::kFailed) {
-    return {false, *fault};
-  }
-  if (fault) {
-    result.files = {{coreapi::kResultFile, payload}};
-  }
-  // A repeat after a crash finds its own files, and no other upload's.
-  const std::string_view kind = protocol::kResultStatusNames.of(status);
-  const std::string upload = crypto::sha256(delivery.attempt.id + delivery.attempt.offer.sha256);
-  const std::string key = fmt::format("results/{}/run{}/clone{}/gen{}-{}-{}", unit.project, unit.run,
-                                      unit.clone, unit.gen, kind, to_hex(upload.substr(0, 8)));
-  site.store.put_files(key, result.files);
-  if (finished && !fault) {
-    shelve_final_state(site, key, result.files);
-  }
-  return {true,     summary.reason.empty() ? "the core gave no reason" : summary.reason,
-          key,      summary,
-          finished, speed_in(summary, *facts)};
 }
 
 Receipt judge(Site& site, const Delivery& delivery, const Content& payload) {
@@ -269,9 +225,13 @@ Collected collect_bytes(Site& site, const Holding& holding, std::uint64_t offset
 
 Receipt inquire(Site& site, const Exchange& exchange, WallTime now) {
   Receipt receipt = no_record(exchange, now);
-  if (const std::optional<Holding> holding = site.database.holding(exchange.unit_id())) {
+  std::optional<Holding> holding = site.database.holding(exchange.unit_id());
+  if (!holding && now <= exchange.work().value().time + exchange.assignment().value().deadline) {
+    holding = adopt_attempt(site, exchange);
+  }
+  if (holding) {
     const Delivery delivery{holding->attempt, holding->unit, now};
-    receipt = unwanted(delivery).value_or(delivery.receipt(Verdict::kWanted, ""));
+    receipt = unwanted(delivery, Deadline::kBinds).value_or(delivery.receipt(Verdict::kWanted, ""));
   }
   receipt.sha256.clear();
   return receipt;

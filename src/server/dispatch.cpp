@@ -68,8 +68,10 @@ std::variant<Match, Misfit> match(Site& site, const Catalog& catalog, const Proj
     return *misfit;
   }
   Match found{&project, std::get<CoreChoice>(std::move(fit)), {}, {}};
-  const std::vector<Contribution> history =
+  std::vector<Contribution> history =
       site.database.contributions(request.client_id, device_name(found.choice.gpu, request.cpu.count));
+  // One that was dated by a clock that was ahead would not grow old.
+  std::erase_if(history, [&](const Contribution& entry) { return entry.time > now + kClockSlack; });
   if (!history.empty()) {
     found.estimate =
         estimate_time(history, project.id, site.run_facts(project.id, project.largest_run)->work(),
@@ -146,17 +148,7 @@ std::optional<Holding> claim_unit(Site& site, const Project& project, const Exch
                                   const std::optional<Host>& host, WallTime now) {
   const protocol::Assignment& assignment = exchange.assignment().value();
   const protocol::Request& request = exchange.request();
-  Attempt attempt{
-      .id = exchange.unit_id(),
-      .assignment_sha256 = crypto::sha256(exchange.assignment_json()),
-      .client_id = request.client_id,
-      .user = printable(request.user, 100),
-      .team = request.team,
-      .issued = now,
-      .expires = now + assignment.deadline,
-      .device = device_name(assignment.gpus.empty() ? std::nullopt : std::optional(assignment.gpus.front()),
-                            request.cpu.count),
-      .usage_percent = request.usage_percent};
+  Attempt attempt = attempt_for(exchange, now);
   std::optional<Unit> unit;
   const auto take = [&] {
     unit = site.database.take_unit(project.id, attempt, now + assignment.timeout, avoiding(host, 1));
@@ -168,9 +160,7 @@ std::optional<Holding> claim_unit(Site& site, const Project& project, const Exch
       throw Unavailable(fmt::format("project {} has no work left", project.id), kAskAgain);
     }
     attempt.unit = unit->id;
-    // After a failure the seed changes, so that the next client does not walk into the same blow-up.
-    attempt.recipe = {hash_to_number(fmt::format("{} {} {}", project.salt, describe(*unit), unit->failures)),
-                      unit->resume_key};
+    attempt.recipe = recipe_for(project, *unit);
     if (!site.database.add_attempt(attempt)) {
       throw AlreadyClaimed();
     }
@@ -222,6 +212,30 @@ std::string describe(const Unit& unit) {
 unitfile::Coordinates coordinates_of(const Unit& unit) {
   return {static_cast<std::uint32_t>(unit.project), static_cast<std::uint32_t>(unit.run),
           static_cast<std::uint32_t>(unit.clone), static_cast<std::uint32_t>(unit.gen)};
+}
+
+Attempt attempt_for(const Exchange& assigned, WallTime issued) {
+  const protocol::Assignment& assignment = assigned.assignment().value();
+  const protocol::Request& request = assigned.request();
+  return {.id = assigned.unit_id(),
+          .assignment_sha256 = crypto::sha256(assigned.assignment_json()),
+          .client_id = request.client_id,
+          .user = printable(request.user, 100),
+          .team = request.team,
+          .issued = issued,
+          .expires = issued + assignment.deadline,
+          .device = device_name(assignment.gpus.empty() ? std::nullopt : std::optional(assignment.gpus.front()),
+                                request.cpu.count),
+          .usage_percent = request.usage_percent};
+}
+
+Recipe recipe_for(const Project& project, const Unit& unit) {
+  // After a failure the seed changes, so that the next client does not walk into the same blow-up.
+  return {.seed = hash_to_number(fmt::format("{} {} {}", project.salt, describe(unit), unit.failures)),
+          .resume_key = unit.resume_key,
+          .resume_step = unit.resume_step,
+          .platforms = project.needs.platforms,
+          .precision = project.needs.precision};
 }
 
 Exchange assign(Site& site, const Exchange& exchange, const DispatchLimits& limits, WallTime now) {

@@ -9,26 +9,21 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/crypto/hash.h"
-#include "pleat/unitfile/result.h"
 
 #include "pdb.h"
+#include "result_tables.h"
 
 namespace pleat::server {
 namespace {
 
 constexpr const char* kExportLabelFile = "export.conf";
-/// Only these are read back. Rows are written afresh from the server's records, so more columns may follow.
+/// Only these are read back. The columns between them are written afresh from the server's records.
 constexpr std::string_view kPartsLeadingColumns = "gen,result,first_frame,frames,xtc_bytes,globals_bytes,";
+/// Version 0.1.0 did not have these.
+constexpr std::string_view kPartsTrailingColumns =
+    ",after_step,trr_bytes,stretches_bytes,xtc_sha256,globals_sha256,trr_sha256,stretches_sha256";
+constexpr const char* kNoHash = "unknown";
 constexpr const char* kExportElsewhere = "Nothing was changed. Export to another folder with --out";
-
-/// Quoted, and kept from being taken for a formula by a spreadsheet.
-std::string csv_field(std::string_view text) {
-  std::string field = text.find_first_of("=+-@") == 0 ? "\"'" : "\"";
-  for (const char letter : text) {
-    field.append(letter == '"' ? 2 : 1, letter);
-  }
-  return field + '"';
-}
 
 std::string result_name(const Unit& unit) {
   return fs::path(unit.result_key).filename();
@@ -37,9 +32,9 @@ std::string result_name(const Unit& unit) {
 constexpr const char* kProvenanceColumns = "finished,core,platform,precision,ns_per_day,device,user,team";
 
 std::string provenance_fields(const Provenance& made) {
-  return fmt::format("{},{},{},{},{:.6g},{},{},{}", format_iso(made.time), csv_field(made.core),
-                     csv_field(made.platform), csv_field(made.precision), made.ns_per_day,
-                     csv_field(made.device), csv_field(made.donor), made.team);
+  return fmt::format("{},{},{},{},{:.6g},{},{},{}", format_iso(made.time), csv_text(made.core),
+                     csv_text(made.platform), csv_text(made.precision), made.ns_per_day,
+                     csv_text(made.device), csv_text(made.donor), made.team);
 }
 
 /// Tells apart projects of one number, and survives a restore. Hashed, since the salt gives the units' seeds.
@@ -93,13 +88,25 @@ void require_no_unlisted(const fs::path& file) {
 
 }  // namespace
 
-std::string parts_header() {
-  return fmt::format("{}{}\n", kPartsLeadingColumns, kProvenanceColumns);
+fs::path path_of(Growing file, const fs::path& folder) {
+  constexpr std::array<const char*, kGrowingCount> kEndings{".xtc", "/globals.csv", ".trr", "/stretches.csv"};
+  return folder.string() + kEndings.at(file);
 }
 
-std::string parts_row(const Unit& unit, const PartExtent& extent) {
-  return fmt::format("{},{},{},{},{},{},{}\n", unit.gen, result_name(unit), extent.first_frame, extent.frames,
-                     extent.xtc_bytes, extent.globals_bytes, provenance_fields(unit.made));
+std::string parts_header() {
+  return fmt::format("{}{}{}\n", kPartsLeadingColumns, kProvenanceColumns, kPartsTrailingColumns);
+}
+
+std::string parts_row(const Unit& unit, const PartExtent& extent, std::int64_t unit_steps) {
+  const auto& pieces = extent.pieces;
+  std::string row = fmt::format("{},{},{},{},{},{},{},{},{},{}", unit.gen, result_name(unit), extent.first_frame,
+                                extent.frames, pieces[kXtcOut].end, pieces[kGlobalsOut].end,
+                                provenance_fields(unit.made), unit.gen * unit_steps, pieces[kTrrOut].end,
+                                pieces[kStretchesOut].end);
+  for (const Piece& piece : pieces) {
+    row += "," + (piece.sha256.empty() ? kNoHash : piece.sha256);
+  }
+  return row + '\n';
 }
 
 std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& legs, std::int64_t unit_steps) {
@@ -126,40 +133,6 @@ std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& leg
   return text.empty() ? text : fmt::format("gen,after_step,last_step,{}\n{}", kProvenanceColumns, text);
 }
 
-std::string kept_stretches(const fs::path& clone_folder, std::size_t gens) {
-  std::string text = "gen,after_step,last_step,kernels,platform,precision\n";
-  const fs::path file = clone_folder / kStretchTableFile;
-  for (const std::string& line : split(fs::exists(file) ? read_file(file, limits::kGiB) : "", "\r\n")) {
-    if (parse_number<std::size_t>(line.substr(0, line.find(','))).value_or(gens) < gens) {
-      text += line + '\n';
-    }
-  }
-  return text;
-}
-
-std::string stretch_rows(const Unit& unit, const fs::path& result_folder, std::int64_t unit_steps) {
-  const fs::path file = result_folder / unitfile::kStretchesFile;
-  if (!fs::is_regular_file(file) || fs::file_size(file) > limits::kMiB) {
-    return "";
-  }
-  // A volunteer's machine wrote it. Going backwards, each stretch ends where the one after it began.
-  const std::vector<std::string> lines = split(read_file(file), "\r\n");
-  const std::int64_t start = unit.gen * unit_steps;
-  std::int64_t last = unit_steps;
-  std::string rows;
-  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
-    const std::vector<std::string> fields = split(*line, ",");
-    const std::int64_t after = fields.size() < 4 ? -1 : parse_number<std::int64_t>(fields[0]).value_or(-1);
-    if (after >= 0 && after < last) {
-      const auto field = [&](int index) { return csv_field(printable(fields[index], 20)); };
-      rows.insert(0, fmt::format("{},{},{},{},{},{}\n", unit.gen, start + after, start + last, field(1),
-                                 field(2), field(3)));
-      last = after;
-    }
-  }
-  return rows;
-}
-
 std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vector<Unit>& done) {
   const fs::path file = clone_folder / kPartsFile;
   if (!fs::exists(file)) {
@@ -180,7 +153,16 @@ std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vect
       const auto value = at < fields.size() ? parse_number<std::uint64_t>(fields[at]) : std::nullopt;
       return value ? *value : throw damaged(gen + 2);
     };
-    parts.push_back({number(2), number(3), number(4), number(5)});
+    PartExtent& part = parts.emplace_back(PartExtent{number(2), number(3), {{{number(4)}, {number(5)}}}});
+    if (lines.front().ends_with(kPartsTrailingColumns)) {
+      // From the end, since the text in between may hold commas.
+      const std::size_t hashes = fields.size() - kGrowingCount;
+      part.pieces[kTrrOut].end = number(hashes - 2);
+      part.pieces[kStretchesOut].end = number(hashes - 1);
+      for (std::size_t at = 0; at < kGrowingCount; ++at) {
+        part.pieces[at].sha256 = fields[hashes + at] == kNoHash ? "" : fields[hashes + at];
+      }
+    }
     if (gen >= done.size() || fields[1] != result_name(done[gen])) {
       throw Error(
           "{} lists generation {}, {}: the export is of another project, or newer than the backup that this "
@@ -205,8 +187,9 @@ void require_own_export(Site& site, const Project& project, const fs::path& out)
         read_parts(folder, site.database.done_units(project.id, run, clone));
         any_list = true;
       } else {
-        require_no_unlisted(folder.string() + ".xtc");
-        require_no_unlisted(folder / kGlobalsFile);
+        for (const Growing file : {kXtcOut, kGlobalsOut, kTrrOut}) {
+          require_no_unlisted(path_of(file, folder));
+        }
       }
     }
     if (!labelled && !any_list) {

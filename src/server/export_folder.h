@@ -1,6 +1,7 @@
 // What an export's folder says of itself, and whether a project's export may go on in it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -9,29 +10,34 @@
 
 namespace pleat::server {
 
-inline constexpr const char* kGlobalsFile = "globals.csv";
 inline constexpr const char* kPartsFile = "parts.csv";
 inline constexpr const char* kLegsFile = "legs.csv";
-inline constexpr const char* kStretchTableFile = "stretches.csv";
+
+/// The files of a clone that grow with each generation.
+enum Growing : std::size_t { kXtcOut, kGlobalsOut, kTrrOut, kStretchesOut, kGrowingCount };
+
+/// Where the clone's folder is `folder`.
+fs::path path_of(Growing file, const fs::path& folder);
+
+/// One generation's bytes in one file.
+struct Piece {
+  /// The file's length at its end.
+  std::uint64_t end = 0;
+  /// In hexadecimal. Empty if version 0.1.0 listed it.
+  std::string sha256;
+};
 
 /// Where one generation lies in its clone's files.
 struct PartExtent {
   std::uint64_t first_frame = 0;
   std::uint64_t frames = 0;
-  /// The files' lengths at its end.
-  std::uint64_t xtc_bytes = 0;
-  std::uint64_t globals_bytes = 0;
+  std::array<Piece, kGrowingCount> pieces;
 };
 
 std::string parts_header();
-std::string parts_row(const Unit& unit, const PartExtent& extent);
+std::string parts_row(const Unit& unit, const PartExtent& extent, std::int64_t unit_steps);
 /// A row for each client's share of the generations that were handed back; empty if none was.
 std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& legs, std::int64_t unit_steps);
-
-/// What an earlier export wrote about the first `gens` generations, or only the header.
-std::string kept_stretches(const fs::path& clone_folder, std::size_t gens);
-/// A row for each stretch that the result in `result_folder` lists. Steps count from the first generation.
-std::string stretch_rows(const Unit& unit, const fs::path& result_folder, std::int64_t unit_steps);
 
 /// The generations that the clone's parts.csv lists, if it has one. Throws unless they are the first of
 /// `done`.

@@ -11,12 +11,14 @@
 #include "pleat/base/big_endian.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
+#include "pleat/base/limits.h"
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/crypto/hash.h"
 #include "pleat/unitfile/result.h"
 
 #include "bucket.h"
+#include "checksums.h"
 
 namespace pleat::server {
 namespace {
@@ -57,20 +59,11 @@ void sync_tree(const fs::path& top) {
   }
 }
 
-std::vector<archive::Member> files_in(const fs::path& folder) {
-  std::vector<archive::Member> files;
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
-    if (entry.is_regular_file()) {
-      files.push_back(archive::Member::of_file(entry.path().lexically_relative(folder), entry.path()));
-    }
-  }
-  return files;
-}
-
-/// The final state goes first, since the next generation needs nothing else.
+/// The hashes and the final state go first, since the next generation needs nothing else.
 Content as_tar(std::vector<archive::Member> files, const fs::path& spill) {
   std::ranges::sort(files, {}, [](const archive::Member& file) {
-    return std::pair(file.path != unitfile::kFinalStateFile, std::string_view(file.path));
+    return std::tuple(file.path != kChecksumsFile, file.path != unitfile::kFinalStateFile,
+                      std::string_view(file.path));
   });
   ContentWriter output(spill);
   archive::TarWriter writer(output);
@@ -81,7 +74,28 @@ Content as_tar(std::vector<archive::Member> files, const fs::path& spill) {
   return output.finish();
 }
 
+/// The bucket's and the disk's failures are SystemErrors, so any other is the object's.
+void reading_tar(const std::string& where, const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const SystemError&) {
+    throw;
+  } catch (const Error& error) {
+    throw_damaged(where, error.what());
+  }
+}
+
 }  // namespace
+
+std::vector<archive::Member> files_in(const fs::path& folder) {
+  std::vector<archive::Member> files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+    if (entry.is_regular_file()) {
+      files.push_back(archive::Member::of_file(entry.path().lexically_relative(folder), entry.path()));
+    }
+  }
+  return files;
+}
 
 UniqueFd open_locked(const fs::path& path, int flags, int operation) {
   UniqueFd fd(open(path.c_str(), flags | O_CLOEXEC, 0644));
@@ -136,10 +150,18 @@ void PayloadStore::sweep_scratch() const {
 }
 
 void PayloadStore::put(const std::string& key, const fs::path& staged) const {
+  if (!names_file(key) && !fs::exists(staged / kChecksumsFile)) {
+    const std::string checksums = checksums_of(key, files_in(staged));
+    OutputFile(staged / kChecksumsFile).write(checksums);
+  }
+  put_as_it_is(key, staged);
+}
+
+void PayloadStore::put_as_it_is(const std::string& key, const fs::path& staged) const {
   if (bucket_ && names_file(key)) {
     bucket_->put(key, Content(InputFile(staged)));
   } else if (bucket_) {
-    put_files(key, files_in(staged));
+    bucket_->put(object_of(key), as_tar(files_in(staged), cache_));
   } else {
     const fs::path target = locate(key);
     sync_tree(staged);
@@ -152,8 +174,11 @@ void PayloadStore::put(const std::string& key, const fs::path& staged) const {
 }
 
 void PayloadStore::put_files(const std::string& key, const std::vector<archive::Member>& files) const {
+  // Of the bytes that were judged, and not of what this machine's disk has made of them.
+  std::vector<archive::Member> listed = files;
+  listed.push_back({kChecksumsFile, Content(checksums_of(key, files))});
   if (bucket_) {
-    bucket_->put(object_of(key), as_tar(files, cache_));
+    bucket_->put(object_of(key), as_tar(listed, cache_));
     return;
   }
   if (const fs::path target = locate(key); fs::exists(target)) {
@@ -164,7 +189,7 @@ void PayloadStore::put_files(const std::string& key, const std::vector<archive::
   const Scratch folder = scratch();
   const fs::path staged = folder / "files";
   fs::create_directory(staged);
-  for (const archive::Member& file : files) {
+  for (const archive::Member& file : listed) {
     const fs::path path = staged / file.path;
     if (path.parent_path() != staged) {
       fs::create_directories(path.parent_path());
@@ -173,7 +198,7 @@ void PayloadStore::put_files(const std::string& key, const std::vector<archive::
     OutputFile output(path, file.executable ? 0755 : 0644);
     copy_stream(bytes, output);
   }
-  put(key, staged);
+  put_as_it_is(key, staged);
 }
 
 bool PayloadStore::has(const std::string& key) const {
@@ -186,8 +211,10 @@ void PayloadStore::download(const std::string& key, const fs::path& target) cons
     OutputFile file(target);
     copy_stream(*object, file);
   } else {
-    archive::TarReader reader(*object, where(key));
-    archive::extract_unsynced(reader, target);
+    reading_tar(where(key), [&] {
+      archive::TarReader reader(*object, "its archive");
+      archive::extract_unsynced(reader, target);
+    });
   }
 }
 
@@ -201,20 +228,62 @@ Fetched PayloadStore::fetch(const std::string& key) const {
   return {path, std::move(folder)};
 }
 
+bool PayloadStore::check_hashes(const std::string& key, const fs::path& copy, const FileFilter& wanted) const {
+  if (names_file(key)) {
+    // cores/HASH/NAME, with the beginning of the hash.
+    if (!to_hex(crypto::sha256_file(copy)).starts_with(fs::path(key).parent_path().filename().string())) {
+      throw_damaged(where(key), "it does not have the SHA-256 that it was published with");
+    }
+    return true;
+  }
+  if (!fs::exists(copy / kChecksumsFile)) {
+    return false;
+  }
+  try {
+    require_checksums(read_file(copy / kChecksumsFile), key, where(key), wanted, [&](const std::string& name) {
+      return fs::is_regular_file(copy / name) ? std::optional(Content(InputFile(copy / name))) : std::nullopt;
+    });
+  } catch (const Damaged&) {
+    // The bucket's may be whole, or may be mended.
+    if (copy == cache_ / key) {
+      remove_tree(copy);
+    }
+    throw;
+  }
+  return true;
+}
+
+void PayloadStore::require_whole(const std::string& key, const fs::path& copy) const {
+  if (!check_hashes(key, copy)) {
+    require_readable(copy, where(key));
+  }
+}
+
 Content PayloadStore::fetch_file(const std::string& key, std::string_view name) const {
+  const FileFilter wanted = [&](std::string_view other) { return other == name; };
   if (!bucket_) {
+    check_hashes(key, locate(key), wanted);
     return Content(InputFile(locate(key) / name));
   }
   const std::unique_ptr<Source> object = bucket_->open(object_of(key));
-  archive::TarReader reader(*object, where(key));
-  while (const std::optional<archive::TarEntry> entry = reader.next()) {
-    if (entry->path == name) {
-      ContentWriter file(cache_);
-      copy_stream(reader, file);
-      return file.finish();
+  std::optional<std::string> checksums;
+  std::optional<Content> found;
+  reading_tar(where(key), [&] {
+    archive::TarReader reader(*object, "its archive");
+    for (std::optional<archive::TarEntry> entry; !found && (entry = reader.next());) {
+      if (entry->path == kChecksumsFile) {
+        checksums = read_all(reader, limits::kMiB, kChecksumsFile);
+      } else if (entry->path == name) {
+        ContentWriter file(cache_);
+        copy_stream(reader, file);
+        found = file.finish();
+      }
     }
+  });
+  if (checksums) {
+    require_checksums(*checksums, key, where(key), wanted, [&](const std::string&) { return found; });
   }
-  throw SystemError(ENOENT, fmt::format("cannot read {} in {}", name, where(key)));
+  return found ? *found : throw SystemError(ENOENT, fmt::format("cannot read {} in {}", name, where(key)));
 }
 
 fs::path PayloadStore::fetch_and_keep(const std::string& key) const {

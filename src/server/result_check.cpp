@@ -2,41 +2,14 @@
 
 #include <algorithm>
 
-#include "pleat/archive/compression.h"
-#include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
-#include "openmm_xml.h"
-#include "xtc.h"
+#include "checksums.h"
+#include "output_check.h"
+#include "result_tables.h"
 
 namespace pleat::server {
 namespace {
-
-const archive::Member* find_file(const unitfile::OpenedResult& result, const std::string& name) {
-  const auto found = std::ranges::find(result.files, name, &archive::Member::path);
-  return found != result.files.end() ? &*found : nullptr;
-}
-
-ContentReader required_file(const unitfile::OpenedResult& result, const std::string& name) {
-  if (const archive::Member* file = find_file(result, name)) {
-    return ContentReader(file->content);
-  }
-  throw Error("the result has no {}", name);
-}
-
-std::vector<std::int64_t> xtc_atoms_in(Source& file, std::int64_t atoms) {
-  constexpr std::uint64_t kBytesPerLine = 12;
-  archive::Decompressor text(file, archive::Compression::kBzip2, unitfile::kXtcAtomsFile);
-  std::vector<std::int64_t> indices;
-  for (const std::string& line : split(read_all(text, atoms * kBytesPerLine, unitfile::kXtcAtomsFile))) {
-    const std::int64_t index = parse_number<std::int64_t>(line).value_or(-1);
-    if (index <= (indices.empty() ? -1 : indices.back()) || index >= atoms) {
-      throw Error("{} is not an ascending list of the system's atoms", unitfile::kXtcAtomsFile);
-    }
-    indices.push_back(index);
-  }
-  return indices;
-}
 
 void check_identity(const unitfile::ResultSummary& summary, unitfile::ResultStatus status,
                     const Expectation& expected) {
@@ -50,62 +23,66 @@ void check_identity(const unitfile::ResultSummary& summary, unitfile::ResultStat
   }
 }
 
-void check_state(const unitfile::OpenedResult& result, const std::string& name, std::int64_t step,
-                 std::int64_t atoms) {
-  ContentReader file = required_file(result, name);
-  const StateFacts state = scan_state(file, archive::compression_of(name), name);
+void require_allowed(const Stretch& stretch, const Expectation& expected) {
+  const Recipe& terms = expected.recipe;
+  const bool on_host = stretch.platform == "CPU" || stretch.platform == "Reference";
+  if (!terms.platforms.empty() &&
+      std::ranges::count(terms.platforms, on_host ? "CPU" : stretch.platform) == 0) {
+    throw NotAllowed("steps up to {} were made on {}, but the project allows only {}", stretch.last_step,
+                     printable(stretch.platform, 20), join(terms.platforms, " or "));
+  }
+  // A CPU has nothing better than mixed, and gets a unit that asks for more only if the project lets it.
+  const Precision asked = kPrecisionNames.parse(expected.settings.precision);
+  const Precision needed = std::max(terms.precision, on_host ? std::min(asked, Precision::kMixed) : asked);
+  if (kPrecisionNames.find(stretch.precision).value_or(Precision::kSingle) < needed) {
+    throw NotAllowed("steps up to {} were made in {} precision, but the project needs {}", stretch.last_step,
+                     printable(stretch.precision, 20), kPrecisionNames.of(needed));
+  }
+}
+
+/// The steps that came with the unit were judged when they were handed back.
+void check_means(const Outputs& outputs, const unitfile::ResultSummary& summary, const Expectation& expected) {
+  std::vector<Stretch> stretches;
+  // A core that names its kernels also keeps the table.
+  if (outputs.find(unitfile::kStretchesFile) != nullptr ||
+      (summary.status == unitfile::ResultStatus::kFinished && !summary.kernels.empty())) {
+    stretches = read_stretches(outputs.required(unitfile::kStretchesFile), summary.step);
+  }
+  stretches.push_back({.last_step = summary.step, .platform = summary.platform, .precision = summary.precision});
+  for (const Stretch& stretch : stretches) {
+    if (stretch.last_step > expected.recipe.resume_step) {
+      require_allowed(stretch, expected);
+    }
+  }
+}
+
+/// The state at the summary's step, and all that was recorded on the way there.
+void check_progress(const unitfile::OpenedResult& result, const std::string& state_name,
+                    const std::string& folder, const Expectation& expected) {
+  const std::int64_t step = result.summary.step;
+  const std::int64_t atoms = std::ssize(expected.dynamics.mechanics.masses);
+  const archive::Member& state_file = Outputs{result.files, ""}.required(state_name);
+  const Outputs outputs{result.files, folder};
+
+  OutputCheck output_check(outputs, expected.settings, atoms, step);
+  const StateSurvey state =
+      survey_state(state_file, expected.dynamics.mechanics,
+                   [&](std::int64_t atom, const Vec3& position) { output_check.see(atom, position); });
   if (state.positions != atoms || state.velocities != atoms) {
-    throw Error("{} has {} positions and {} velocities, but the system has {} atoms", name, state.positions,
-                state.velocities, atoms);
+    throw Error("{} has {} positions and {} velocities, but the system has {} atoms", state_name,
+                state.positions, state.velocities, atoms);
   }
   if (state.step != step) {
-    throw Error("{} is at step {} instead of {}", name, state.step.value_or(0), step);
+    throw Error("{} is at step {} instead of {}", state_name, state.step.value_or(0), step);
   }
-}
-
-/// Only the core can tell solute from water, so for a solute this bounds the selection from above.
-void check_selection(const std::vector<std::int64_t>& chosen, const unitfile::AtomSelection& selection,
-                     std::int64_t atoms) {
-  const auto allowed = [&](std::int64_t atom) {
-    return atom >= selection.min_atom && atom <= selection.max_atom.value_or(atoms) &&
-           (selection.indices.empty() || std::ranges::binary_search(selection.indices, atom));
-  };
-  std::size_t allowed_count = 0;
-  for (std::int64_t atom = 0; atom < atoms; ++atom) {
-    allowed_count += allowed(atom) ? 1 : 0;
+  Timeline timeline;
+  try {
+    timeline = check_physics(state, step, expected.dynamics, expected.origin);
+  } catch (const Error& error) {
+    throw Error("{} {}", state_name, error.what());
   }
-  if (!std::ranges::all_of(chosen, allowed) || (!selection.solute && chosen.size() != allowed_count)) {
-    throw Error("{} lists other atoms than core.xml selects", unitfile::kXtcAtomsFile);
-  }
-}
-
-/// The frames up to `step`, each in its place. Returns how many atoms they hold; nothing if none is due.
-std::optional<std::size_t> check_frames(const unitfile::OpenedResult& result, const std::string& name,
-                                        std::int64_t step, std::int64_t interval) {
-  const std::int64_t due = interval > 0 ? step / interval : 0;
-  if (due == 0 && find_file(result, name) == nullptr) {
-    return std::nullopt;
-  }
-  ContentReader file = required_file(result, name);
-  FunctionSink nowhere([](std::string_view) {});
-  std::optional<XtcFrame> last;
-  std::int64_t frames = 0;
-  while (const std::optional<XtcFrame> frame = copy_xtc_frame(file, nowhere, 0, name)) {
-    if (++frames > due) {
-      throw Error("{} has more than the {} frames that are due", name, due);
-    }
-    if (frame->step != static_cast<std::uint32_t>(frames * interval)) {
-      throw Error("frame {} of {} is at step {} instead of {}", frames, name, frame->step, frames * interval);
-    }
-    if (last && frame->atoms != last->atoms) {
-      throw Error("the frames of {} differ in their number of atoms", name);
-    }
-    last = frame;
-  }
-  if (frames != due) {
-    throw Error("{} has {} frames instead of {}", name, frames, due);
-  }
-  return last ? std::optional<std::size_t>(last->atoms) : std::nullopt;
+  output_check.finish(state.head.box, timeline);
+  check_means(outputs, result.summary, expected);
 }
 
 }  // namespace
@@ -122,26 +99,18 @@ void check_names(const unitfile::OpenedResult& result) {
     if (file.path.size() > kLongestName) {
       throw Error("the result holds a file whose name is too long: over {} bytes", kLongestName);
     }
+    if (printable(file.path) != file.path || *fs::path(file.path).begin() == kChecksumsFile) {
+      throw Error("the result holds a file named '{}', which cannot be stored", printable(file.path));
+    }
   }
 }
 
 void check_finished(const unitfile::OpenedResult& result, const Expectation& expected) {
-  const unitfile::ResultSummary& summary = result.summary;
-  const unitfile::Settings& settings = expected.settings;
-  check_identity(summary, unitfile::ResultStatus::kFinished, expected);
-  if (summary.step != settings.steps) {
-    throw Error("the result ends at step {} instead of {}", summary.step, settings.steps);
+  check_identity(result.summary, unitfile::ResultStatus::kFinished, expected);
+  if (result.summary.step != expected.settings.steps) {
+    throw Error("the result ends at step {} instead of {}", result.summary.step, expected.settings.steps);
   }
-  check_state(result, unitfile::kFinalStateFile, settings.steps, expected.atoms);
-  if (const auto frame_atoms =
-          check_frames(result, unitfile::kXtcFile, settings.steps, settings.xtc_interval)) {
-    ContentReader list = required_file(result, unitfile::kXtcAtomsFile);
-    const std::vector<std::int64_t> chosen = xtc_atoms_in(list, expected.atoms);
-    check_selection(chosen, settings.xtc_atoms, expected.atoms);
-    if (*frame_atoms != chosen.size()) {
-      throw Error("{} has {} atoms instead of {}", unitfile::kXtcFile, *frame_atoms, chosen.size());
-    }
-  }
+  check_progress(result, unitfile::kFinalStateFile, "", expected);
 }
 
 void check_handed_back(const unitfile::OpenedResult& result, const Expectation& expected) {
@@ -152,15 +121,8 @@ void check_handed_back(const unitfile::OpenedResult& result, const Expectation& 
                 expected.settings.steps);
   }
   if (summary.step > 0) {
-    check_state(result, unitfile::kResumeStateFile, summary.step, expected.atoms);
-    check_frames(result, fmt::format("{}/{}", unitfile::kResumeFolder, unitfile::kXtcFile), summary.step,
-                 expected.settings.xtc_interval);
+    check_progress(result, unitfile::kResumeStateFile, fmt::format("{}/", unitfile::kResumeFolder), expected);
   }
-}
-
-std::vector<std::int64_t> read_xtc_atoms(const fs::path& folder, std::int64_t atoms) {
-  InputFile file(folder / unitfile::kXtcAtomsFile);
-  return xtc_atoms_in(file, atoms);
 }
 
 }  // namespace pleat::server

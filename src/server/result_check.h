@@ -2,17 +2,32 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
+#include "pleat/base/error.h"
+#include "pleat/server/records.h"
 #include "pleat/unitfile/result.h"
 #include "pleat/unitfile/settings.h"
+
+#include "dynamics.h"
 
 namespace pleat::server {
 
 struct Expectation {
   unitfile::Coordinates coordinates;
-  std::int64_t atoms = 0;
-  unitfile::Settings settings;
+  const unitfile::Settings& settings;
+  const Dynamics& dynamics;
+  /// Nothing if the server has lost the unit's first state.
+  std::optional<Origin> origin;
+  const Recipe& recipe;
+};
+
+/// The result was made on a platform, or at a precision, that the project does not allow. That says nothing
+/// about the unit.
+class NotAllowed : public Error {
+ public:
+  using Error::Error;
 };
 
 // A SystemError is this machine's fault; any other Error is the result's.
@@ -20,8 +35,5 @@ struct Expectation {
 void check_names(const unitfile::OpenedResult& result);
 void check_finished(const unitfile::OpenedResult& result, const Expectation& expected);
 void check_handed_back(const unitfile::OpenedResult& result, const Expectation& expected);
-
-/// Which of the system's `atoms` the result's trajectory holds: ascending indices.
-std::vector<std::int64_t> read_xtc_atoms(const fs::path& folder, std::int64_t atoms);
 
 }  // namespace pleat::server

@@ -1,7 +1,8 @@
-// The rules: the first sound result finishes a unit, whoever sends it and even after the timeout. A dump or a
+// The rules: the first sound result finishes a unit, whoever sends it and even after the deadline. A dump or a
 // hand-back puts the unit back without blame. A failed or unsound result, once an attempt, is one host's word
 // against the unit, which is given up when enough different hosts agree. It also counts against the host,
-// unless that has failed the same unit before, or until others agree.
+// unless that has failed the same unit before, or until others agree. A result from a platform that the
+// project does not allow counts only against the host.
 #include "settlement.h"
 
 #include <algorithm>
@@ -42,8 +43,12 @@ class Settlement {
     } else if (!finding_.sound) {
       receipt_.verdict = Verdict::kRejected;
       receipt_.reason = printable(finding_.reason);
-      // A bad checkpoint says nothing about the unit.
-      status == ResultStatus::kReturned ? release() : blame("rejected: " + finding_.reason);
+      if (status == ResultStatus::kReturned) {
+        // A bad checkpoint says nothing about the unit.
+        release();
+      } else {
+        finding_.hosts_fault ? blame_host("rejected: " + finding_.reason) : blame("rejected: " + finding_.reason);
+      }
     } else if (finding_.finished) {
       finish();
     } else if (status == ResultStatus::kFailed) {
@@ -64,7 +69,9 @@ class Settlement {
     unit_.state = UnitState::kDone;
     unit_.result_key = finding_.key;
     set_resume("", 0);
-    const auto deadline = std::chrono::round<std::chrono::seconds>(attempt_.expires - attempt_.issued);
+    // A clock that was ahead has left the time of issue after the expiry.
+    const auto deadline = std::chrono::round<std::chrono::seconds>(
+        std::max(attempt_.expires, attempt_.issued) - attempt_.issued);
     receipt_.credit =
         protocol::estimate_credit({.deadline = deadline, .timeout = offer_.timeout, .credit = offer_.credit},
                                   receipt_.time - offer_.assigned);
@@ -119,8 +126,7 @@ class Settlement {
     for (const std::string& client_id : accusers) {
       const Host host = database_.host(client_id, Read::kForUpdate).value_or(Host());
       if (first_time && !only_agrees && client_id == attempt_.client_id) {
-        database_.save_host(
-            {client_id, attempt_.user, host.streak + 1, receipt_.time + rest_after(host.streak + 1)});
+        lengthen_streak(host);
       }
     }
     database_.add_failure({unit_.project, unit_.run, unit_.clone, unit_.gen, receipt_.time, printable(reason),
@@ -136,6 +142,22 @@ class Settlement {
       unit_.state = UnitState::kFailed;
       acquit(accusers);
     }
+  }
+
+  /// The failure is listed, but is none of the unit's.
+  void blame_host(const std::string& reason) {
+    if (attempt_.closed) {
+      return;
+    }
+    lengthen_streak(database_.host(attempt_.client_id, Read::kForUpdate).value_or(Host()));
+    database_.add_failure({unit_.project, unit_.run, unit_.clone, unit_.gen, receipt_.time, printable(reason),
+                           "", 0, attempt_.client_id, attempt_.user});
+    release();
+  }
+
+  void lengthen_streak(const Host& host) {
+    database_.save_host(
+        {attempt_.client_id, attempt_.user, host.streak + 1, receipt_.time + rest_after(host.streak + 1)});
   }
 
   /// Hosts that agree are not at fault. One alone proves nothing.

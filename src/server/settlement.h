@@ -22,6 +22,8 @@ struct Finding {
   bool finished = false;
   /// In atoms times steps a second; 0 if unknown.
   double speed = 0;
+  /// It is unsound for a reason that says nothing about the unit.
+  bool hosts_fault = false;
 };
 
 /// A result that is to be judged. `attempt.offer` says what it is, even if it came in one piece.

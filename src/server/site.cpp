@@ -13,15 +13,19 @@
 #include "pleat/unitfile/inputs.h"
 
 #include "bucket.h"
+#include "dynamics.h"
+#include "founding.h"
 #include "openmm_xml.h"
+#include "pdb.h"
 
 namespace pleat::server {
 namespace {
 
-constexpr const char* kBackendsFile = "backends.conf";
 constexpr std::size_t kRunsRemembered = 10'000;
+constexpr std::size_t kDynamicsBytesRemembered = 64 << 20;
 
 fs::path existing_site(const fs::path& folder, const Backends& given) {
+  require_founded(folder);
   if (!fs::exists(folder / kDatabaseFile) && Backends::of(folder, given).database.empty()) {
     throw Error("{0} is not a server's folder: it has no {1}. Make one with: pleat-server init {0} --url URL",
                 folder.string(), kDatabaseFile);
@@ -110,25 +114,27 @@ void require_no_site(const fs::path& folder) {
 
 void Site::create(const fs::path& folder, const Addresses& addresses, const Backends& backends,
                   const KeyTerms& terms, const fs::path& offline, WallTime now) {
-  require_no_site(folder);
-  if (!offline.empty()) {
-    require_no_site(offline);
-  }
-  PayloadStore(folder / "payloads", backends.store).prepare();
-  try {
-    Keyring::create(folder, offline.empty() ? folder : offline, terms, now);
-    backends.save(folder);
-    Database::create(backends.location(folder), {.addresses = addresses,
-                                                 .root = Keyring(folder).root().certificate().fingerprint(),
-                                                 .store = backends.store});
-  } catch (...) {
-    // So that the command can be repeated. None of these was there before.
-    for (const char* name : {kBackendsFile, "root.pem", "keys"}) {
-      remove_tree(folder / name);
-      remove_tree((offline.empty() ? folder : offline) / name);
+  const std::string location = backends.location(folder);
+  found_site(folder, backends, fmt::format("init {} {}", addresses.url, offline.string()), [&] {
+    if (!offline.empty()) {
+      require_no_site(offline);
     }
-    throw;
-  }
+    PayloadStore(folder / "payloads", backends.store).prepare();
+    try {
+      Keyring::create(folder, offline.empty() ? folder : offline, terms, now);
+      backends.save(folder);
+      Database::create(location, {.addresses = addresses,
+                                  .root = Keyring(folder).root().certificate().fingerprint(),
+                                  .store = backends.store});
+    } catch (...) {
+      // So that the command can be repeated. Neither was there before.
+      if (!offline.empty() && !Database::exists(location)) {
+        remove_tree(offline / "root.pem");
+        remove_tree(offline / "keys");
+      }
+      throw;
+    }
+  });
 }
 
 Site::Site(const fs::path& path, const Backends& given)
@@ -158,7 +164,11 @@ std::shared_ptr<const RunFacts> Site::run_facts(std::int64_t project, int run) {
   }
   lock.unlock();
   const Run record = database.run(project, run);
-  const unitfile::Inputs inputs = unitfile::find_inputs(store.fetch_and_keep(record.inputs_key));
+  const fs::path copy = store.fetch_and_keep(record.inputs_key);
+  store.check_hashes(record.inputs_key, copy, [](std::string_view name) {
+    return name.starts_with("core.") || name.starts_with("integrator.");
+  });
+  const unitfile::Inputs inputs = unitfile::find_inputs(copy);
   auto facts = std::make_shared<const RunFacts>(
       RunFacts{record, inputs, unitfile::read_settings(inputs), scan_step_size(inputs.integrator)});
   lock.lock();
@@ -166,6 +176,35 @@ std::shared_ptr<const RunFacts> Site::run_facts(std::int64_t project, int run) {
     runs_.clear();
   }
   return runs_[{project, run}] = std::move(facts);
+}
+
+std::shared_ptr<const Dynamics> Site::dynamics(const RunFacts& facts) {
+  const auto remembered = [&] {
+    const std::lock_guard lock(mutex_);
+    const auto known = dynamics_.find(facts.run.inputs_key);
+    return known != dynamics_.end() ? known->second : nullptr;
+  };
+  if (std::shared_ptr<const Dynamics> known = remembered()) {
+    return known;
+  }
+  const std::lock_guard reading(reading_dynamics_);
+  if (std::shared_ptr<const Dynamics> known = remembered()) {
+    return known;
+  }
+  fetch_inputs(facts.run);
+  auto fresh = std::make_shared<const Dynamics>(read_dynamics(facts.inputs, facts.run.temperature));
+  const std::lock_guard lock(mutex_);
+  if (dynamics_bytes_ + fresh->bytes() > kDynamicsBytesRemembered) {
+    dynamics_.clear();
+    dynamics_bytes_ = 0;
+  }
+  dynamics_bytes_ += fresh->bytes();
+  return dynamics_[facts.run.inputs_key] = std::move(fresh);
+}
+
+void Site::fetch_inputs(const Run& run) const {
+  store.check_hashes(run.inputs_key, store.fetch_and_keep(run.inputs_key),
+                     [](std::string_view name) { return name != kTopologyFile; });
 }
 
 std::string Site::register_signer(const ServerKeys& keys) {

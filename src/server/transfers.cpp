@@ -48,9 +48,13 @@ std::optional<Content> take_start_state(Site& site, const Unit& unit) {
 std::optional<Content> pack(Site& site, const Unit& unit, Attempt& attempt,
                             const std::function<unitfile::Seal(std::string_view)>& seal) {
   const std::shared_ptr<const RunFacts> facts = site.run_facts(unit.project, unit.run);
-  site.store.fetch_and_keep(facts->run.inputs_key);
+  site.fetch_inputs(facts->run);
   const Fetched resume =
       attempt.recipe.resume_key.empty() ? Fetched() : site.store.fetch(attempt.recipe.resume_key);
+  if (!resume.path.empty()) {
+    site.store.check_hashes(attempt.recipe.resume_key, resume.path,
+                            [](std::string_view name) { return name.starts_with(unitfile::kResumeFolder); });
+  }
   const double temperature = facts->run.temperature;
   const unitfile::UnitDescription description{
       coordinates_of(unit), attempt.issued, attempt.recipe.seed,
@@ -193,12 +197,13 @@ void sweep_folder(Site& site, const fs::path& folder, WallTime now,
 
 }  // namespace
 
-void pack_download(Site& site, const Unit& unit, const ServerKeys& keys, Attempt& attempt) {
+bool pack_download(Site& site, const Unit& unit, const ServerKeys& keys, Attempt& attempt) {
   attempt.recipe.signer = site.register_signer(keys);
-  pack(site, unit, attempt, [&](std::string_view digest) {
+  const auto sign = [&](std::string_view digest) {
     attempt.recipe.signature = keys.work.key.sign(digest);
     return unitfile::Seal{attempt.recipe.signature, keys.work.certificate, keys.work.intermediate};
-  });
+  };
+  return pack(site, unit, attempt, sign).has_value();
 }
 
 std::optional<Content> open_download(Site& site, const Attempt& attempt) {

@@ -97,25 +97,32 @@ def cpu_seconds(pid):
     return seconds
 
 
-def large_state(atoms, step):
+def large_state(atoms, step, gen=0):
     """Its numbers are as long, and as hard to compress, as OpenMM's."""
-    chance = random.Random(1)
-    return re.sub(
-        r'"(0|0\.0|0\.5|1|\.25)"(?=/| [yz])', lambda _: f'"{chance.random()}"', made_up.state_xml(atoms, step)
-    )
+    chance = random.Random(gen * made_up.STEPS + step)
+
+    def vector(match):
+        return '<{} x="{}" y="{}" z="{}"'.format(match[1], *(chance.random() - 0.5 for _ in range(3)))
+
+    return re.sub(r"<(Position|Velocity) [^/]*", vector, made_up.state_xml(atoms, step, gen=gen))
 
 
-def write_work(folder, atoms):
-    """Returns the inputs, and the files of a result that differ from made_up's."""
+def write_inputs(folder, atoms):
     if atoms == made_up.ATOMS:
-        return made_up.write_inputs(folder), {}
+        return made_up.write_inputs(folder)
     core = f'<config><numSteps v="{made_up.STEPS}"/><xtcFreq v="0"/></config>'
-    made_up.write_inputs(folder, core=core, system=made_up.system_xml(atoms), state=large_state(atoms, 0))
-    return folder, {
-        "checkpointState.xml.bz2": bz2.compress(large_state(atoms, made_up.STEPS).encode()),
+    return made_up.write_inputs(folder, core=core, system=made_up.system_xml(atoms), state=large_state(atoms, 0))
+
+
+def result_of(unit, atoms, gen):
+    if atoms == made_up.ATOMS:
+        return made_up.result(unit, gen=gen)
+    files = {
+        made_up.STATE: bz2.compress(large_state(atoms, made_up.STEPS, gen).encode()),
         "positions.xtc": None,
         "records.trr": random.Random(1).randbytes(TRAJECTORY_BYTES_PER_ATOM * atoms),
     }
+    return made_up.result(unit, files=files, gen=gen)
 
 
 class Lab:
@@ -133,8 +140,7 @@ class Lab:
             for number in range(1, plan.servers):
                 self.servers.append(stack.enter_context(Server(folder / str(number), peer_of=server)))
             self._pids = {"postgres": [postgres.process.pid], "s3": [services.s3().process.pid]}
-        inputs, files = write_work(folder / "inputs", plan.atoms)
-        server.add_project(inputs, clones=units, gens=1000)
+        server.add_project(write_inputs(folder / "inputs", plan.atoms), clones=units, gens=1000)
         if backend == "fleet":
             postgres.sql(server.database, *history(units, True), "VACUUM ANALYZE", "CHECKPOINT")
         else:
@@ -142,13 +148,16 @@ class Lab:
         self._pids = {"server": [each.start().process.pid for each in self.servers], **self._pids}
         client = v8.ExtendedClient(server.url, server.root)
         message, unit = client.download()
-        self._result = folder / "result"
-        self._result.write_bytes(made_up.result(unit, files=files))
-        client.upload(message, self._result.read_bytes())
+        # One for each generation. A quick client may take a clone far ahead of the others.
+        self._results = folder / "results"
+        self._results.mkdir()
+        for gen in range(1 + 20 * (plan.clients * plan.rounds * (plan.cycles + 1) // LIVE)):
+            (self._results / str(gen)).write_bytes(result_of(unit, plan.atoms, gen))
+        client.upload(message, (self._results / "0").read_bytes())
 
     def measure(self, keys, plan):
         options = {"ports": " ".join(str(each.port) for each in self.servers), "site": self.server.folder}
-        options |= {"result": self._result, "cycles": plan.cycles, "baseline": plan.baseline_s}
+        options |= {"results": self._results, "cycles": plan.cycles, "baseline": plan.baseline_s}
         command = [BUILD / "bin/fleet_load", *(f"--{name}={value}" for name, value in options.items()), *keys]
         try:
             with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as load:

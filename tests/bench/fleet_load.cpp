@@ -42,8 +42,8 @@ struct Setting {
   /// A client's requests go to each in turn, as behind a load balancer.
   std::vector<std::uint16_t> ports;
   crypto::TrustRoot root;
-  /// A finished result but for its coordinates.
-  unitfile::OpenedResult result;
+  /// For each generation, a finished result but for its coordinates.
+  std::vector<unitfile::OpenedResult> results;
 };
 
 class Client {
@@ -86,7 +86,7 @@ class Client {
 
  private:
   std::string result_of(std::int64_t project, const protocol::Work& work) const {
-    unitfile::OpenedResult result = setting_.result;
+    unitfile::OpenedResult result = setting_.results.at(work.gen);
     result.summary.coordinates = {static_cast<std::uint32_t>(project), static_cast<std::uint32_t>(work.run),
                                   static_cast<std::uint32_t>(work.clone),
                                   static_cast<std::uint32_t>(work.gen)};
@@ -259,6 +259,15 @@ void pause_at(const char* moment) {
   std::getchar();
 }
 
+std::vector<unitfile::OpenedResult> read_results(const fs::path& folder) {
+  std::vector<unitfile::OpenedResult> results;
+  for (int gen = 0; fs::exists(folder / std::to_string(gen)); ++gen) {
+    results.push_back(
+        unitfile::open_result(Content(read_file(folder / std::to_string(gen), limits::kPayloadBytes))));
+  }
+  return results;
+}
+
 int run(Arguments arguments) {
   std::vector<std::uint16_t> ports;
   for (const std::string& port : split(arguments.required_option("--ports"))) {
@@ -269,8 +278,7 @@ int run(Arguments arguments) {
   const fs::path site = arguments.required_option("--site");
   const Setting setting{
       ports, crypto::TrustRoot(crypto::Certificate::from_pem(read_file(site / "root.pem"), "the root")),
-      unitfile::open_result(
-          Content(read_file(arguments.required_option("--result"), limits::kPayloadBytes)))};
+      read_results(arguments.required_option("--results"))};
   std::vector<Client> clients;
   while (const std::optional<std::string> key = arguments.word()) {
     clients.emplace_back(setting, PrivateKey::from_pem(read_file(*key), *key), clients.size());

@@ -298,18 +298,17 @@ def test_the_server_says_whether_a_unit_is_still_wanted(server, client, inputs):
 
     wait_until(lambda: client.ask(brief) == "expired")
 
-    assert client.offer(brief, result(brief_unit))["verdict"] == "expired"
+    assert client.offer(brief, result(brief_unit, "failed"), "failed")["verdict"] == "expired"
     assert server.status(2)["waiting"] == 1
 
 
 def test_the_files_of_expired_units_and_dead_processes_are_swept(server, client, inputs):
     kept, kept_unit = client.download()
-    server.add_project(inputs, id=2, deadline=1)
+    server.add_project(inputs, id=2)
     brief, _ = client.download()
-    if client.offer(brief, b"some bytes") == 0:
-        client.put(brief, 0, b"some")
+    client.put(brief, client.offer(brief, b"some bytes"), b"some")
+    server.sql(f"UPDATE attempts SET expires = 1 WHERE id = '{v8.unit_id(brief)}'")
     (server.folder / "payloads/scratch/left-over").mkdir()
-    wait_until(lambda: client.ask(brief) == "expired")
 
     server.restart()
 

@@ -44,6 +44,10 @@ class Roamer(v8.ExtendedClient):
         raise TimeoutError
 
 
+def final_state(clone, gen):
+    return packed_state(step=100, gen=gen, x=100 * clone + gen)
+
+
 def test_three_servers_with_one_killed_at_random_double_nothing_and_lose_nothing(fleet, inputs, tmp_path):
     clones, gens = 6, 12
     fleet[0].add_project(inputs, clones=clones, gens=gens)
@@ -67,8 +71,8 @@ def test_three_servers_with_one_killed_at_random_double_nothing_and_lose_nothing
             clone, gen = where = message["wu"]["data"]["clone"], message["wu"]["data"]["gen"]
             given.append(where)
             if gen > 0:
-                assert unit_files(unit)["state.xml.bz2"] == packed_state(step=100, x=f"{clone}.{gen - 1}")
-            state = packed_state(step=100, x=f"{clone}.{gen}")
+                assert unit_files(unit)["state.xml.bz2"] == final_state(clone, gen - 1)
+            state = final_state(clone, gen)
             assert client.upload(message, result(unit, files={STATE: state}))["verdict"] == "accepted"
             acknowledged[where] = state
 

@@ -89,7 +89,7 @@ def test_an_export_that_is_ahead_of_a_restored_server_is_kept(server, inputs, tm
 def test_a_missing_result_is_named_and_costs_the_export_nothing(server, tmp_path):
     out = tmp_path / "out"
     server.add_project(write_inputs(tmp_path / "in", core=core_xml('<globalVarFreq v="50"/>')))
-    fold(server, files={"globals.csv": b"Step,Time\n0,0\n50,0.1\n100,0.2\n"})
+    fold(server)
     server.export(out)
     server.lose("results")
     (out / "run0/clone0/globals.csv").unlink()

@@ -158,12 +158,37 @@ def test_a_folder_of_format_1_is_migrated_whole(tmp_path, core, inputs, stack, b
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
+def test_a_folder_of_format_3_is_migrated_whole(tmp_path, core, inputs, stack, backend):
+    server = stack.enter_context(Server(tmp_path / "site", core))
+    midway = Midway(server, inputs)
+    server.stop()
+    server.forget_hashes()
+    if backend == "fleet":
+        server.move()
+    server.sql(
+        "INSERT INTO receipts SELECT id, 'ok', upload_sha256, 1, 'expired', 0, '' FROM attempts WHERE closed = 0"
+    )
+    go_back_to_format(server, 3)
+
+    midway.carry_on(server.start(), held=1000)
+
+
+def go_back_to_format(server, number):
+    columns = ("resume_step", "platforms", "least_precision")
+    server.sql(
+        *(f"ALTER TABLE attempts DROP COLUMN {name}" for name in columns),
+        *(["DROP TABLE legs"] if number < 3 else []),
+        f"UPDATE site SET format = {number}",
+        *([] if server.database else [f"PRAGMA user_version = {number}"]),
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
 def test_a_database_of_format_2_is_migrated_whole(tmp_path, core, inputs, stack, backend):
     server = stack.enter_context(Server(tmp_path / "site", core, backend=backend))
     midway = Midway(server, inputs)
     server.stop()
-    version = ["PRAGMA user_version = 2"] if backend == "embedded" else []
-    server.sql("DROP TABLE legs", "UPDATE site SET format = 2", *version)
+    go_back_to_format(server, 2)
 
     midway.carry_on(server.start(), held=1000)
     assert (server.folder / "out/run0/clone3/legs.csv").read_text().splitlines()[1].startswith("0,,100,")

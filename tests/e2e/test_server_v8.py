@@ -49,7 +49,7 @@ def test_each_generation_starts_from_the_last_one(server, client, inputs):
         assert unit_files(unit).get("state.xml.bz2") == state
         assert server.status() == counts(running=1, done=gen)
         seeds.add(description["seed"])
-        state = packed_state(step=100, x=gen)
+        state = packed_state(step=100, gen=gen, x=gen)
         assert client.upload(message, result(unit, files={STATE: state}))["results"]["status"] == "ok"
 
     assert len(seeds) == 3
@@ -124,7 +124,7 @@ def test_dumps_cost_nothing_but_failures_add_up_and_keep_their_logs(server, clie
     assert unit_description(again)["seed"] != unit_description(unit)["seed"]
     assert server.status() == counts(failed=1)
     assert "forces blew up" in server.run("status").stdout
-    kept = set(server.stored("results/").values())
+    kept = {content for name, content in server.stored("results/").items() if not name.endswith(".sha256")}
     assert kept == {b"the core's log\n", b"unreadable"}
     server.run("retry", "--project", 1)
     assert server.status() == counts(waiting=1)

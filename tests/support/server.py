@@ -132,6 +132,22 @@ class Server:
         else:
             shutil.rmtree(self.folder / "payloads" / folder)
 
+    def forget_hashes(self):
+        """Leaves the folder's payloads as version 0.1.0 stored them."""
+        for path in self.folder.glob("payloads/**/pleat.sha256"):
+            path.unlink()
+
+    def spoil(self, prefix, name, change):
+        """Passes a file of the one stored folder under `prefix` through `change`, as a bad disk might."""
+        (path,) = (path for path in self.stored(prefix) if path.endswith("/" + name))
+        content = self.stored(prefix)[path]
+        if self.store:
+            key = path.removesuffix("/" + name) + ".tar"
+            archive = services.s3().objects(self.store)[key]
+            services.s3().replace(self.store, key, archive.replace(content, change(content)))
+        else:
+            (self.folder / "payloads" / path).write_bytes(change(content))
+
     def sql(self, *statements):
         if self.database:
             services.postgres().sql(self.database, *statements)

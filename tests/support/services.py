@@ -172,6 +172,11 @@ class S3(Service):
         url = f"{self._filer}{self._path_of(store)}/{folder}?recursive=true"
         urllib.request.urlopen(urllib.request.Request(url, method="DELETE"), timeout=60).close()
 
+    def replace(self, store, key, content):
+        url = f"{self._filer}{self._path_of(store)}/{key}"
+        headers = {"Content-Type": "application/octet-stream"}
+        urllib.request.urlopen(urllib.request.Request(url, content, headers, method="PUT"), timeout=60).close()
+
     @staticmethod
     def _path_of(store):
         return "/buckets/" + store.removeprefix("s3://").partition("?")[0]

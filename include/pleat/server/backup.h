@@ -9,6 +9,7 @@ namespace pleat::server {
 bool lies_within(const fs::path& path, const fs::path& folder);
 
 /// Makes `out` a backup of one moment, while the server runs. An earlier backup there is brought up to date.
+/// This and restore() finish their work before they throw for a payload that is damaged or missing.
 void back_up(Site& site, const fs::path& out, const Report& report);
 
 /// Makes a new server's folder from a backup, which is only read.

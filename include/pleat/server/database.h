@@ -40,6 +40,9 @@ enum class Transaction {
 /// order: attempt, unit, project, host.
 enum class Read { kPlain, kForUpdate };
 
+/// A running server removes a checkpoint once it has a better one, and no other payload.
+enum class Payload { kLasting, kCheckpoint };
+
 /// Keeps a host from the units that it has failed `times` times.
 struct Avoid {
   std::string client_id;
@@ -64,6 +67,9 @@ class Database {
  public:
   /// Refuses a database that is in use.
   static void create(const std::string& location, SiteRecord site);
+  /// Whether it holds a project.
+  static bool exists(const std::string& location);
+  static void require_none(const std::string& location);
   /// Migrates an older format.
   explicit Database(const std::string& location);
   ~Database();
@@ -72,9 +78,9 @@ class Database {
   void transaction(const std::function<void()>& work, Transaction kind = Transaction::kDurable);
 
   /// Makes a new database that holds a snapshot of this one, with `store` as its store. `with_keys` is given
-  /// every payload's key, and returns false for one that is gone. The copy exists only if this returns.
+  /// every payload's key, and returns false for a checkpoint that the copy must do without. The copy exists only if this returns.
   void copy_to(const std::string& location, const std::string& store,
-               const std::function<bool(const std::string& key)>& with_keys);
+               const std::function<bool(const std::string& key, Payload)>& with_keys);
 
   // The catalog. Call what changes it inside a transaction.
 
@@ -113,12 +119,15 @@ class Database {
   void add_leg(const Leg& leg);
   /// Those whose keys lie in that folder, which is one clone's.
   std::vector<Leg> legs_in(const std::string& folder);
-  std::optional<Unit> latest_done(std::int64_t project);
+  /// Of those that were done by that time.
+  std::optional<Unit> latest_done(std::int64_t project, WallTime time);
   /// In order of generation.
   std::vector<Unit> done_units(std::int64_t project, int run, int clone);
   /// A unit past its timeout counts as waiting.
   UnitCounts count_units(std::int64_t project, WallTime now);
-  std::int64_t count_done_since(std::int64_t project, WallTime time);
+  std::int64_t count_done_between(std::int64_t project, WallTime from, WallTime to);
+  /// For the units that went out, or were set aside, at a time that is still to come. Returns how many.
+  int restart_timeouts(const Project& project, WallTime now);
   /// Inside a transaction: puts the failed units back, and returns how many. The project's failures so far no
   /// longer count against units or hosts.
   int revive_units(std::int64_t project);
@@ -131,6 +140,9 @@ class Database {
   /// its unit or its checkpoint, or if another transaction has locked it.
   bool seal_attempt(const Attempt& attempt);
   std::vector<Attempt> unsealed_attempts(WallTime issued_before);
+  void set_expiry(const std::string& id, WallTime expires);
+  /// For the open attempts that were issued at a time that is still to come.
+  void restart_deadlines(WallTime now);
   void close_attempt(const std::string& id);
   void remove_attempt(const std::string& id);
   std::optional<Attempt> attempt(const std::string& id, Read read = Read::kPlain);
@@ -167,6 +179,8 @@ class Database {
   void save_host(const Host& host);
   /// The longest streak first.
   std::vector<Host> failing_hosts(int least_streak, int limit);
+  std::vector<Host> hosts_resting_past(WallTime time);
+  void shorten_rest(const std::string& client_id, WallTime until);
   void end_streak(const std::string& client_id);
   Caller caller(const std::string& client_id, const std::string& attempt, WallTime now);
 

@@ -42,6 +42,14 @@ Issued issue(Site& site, const protocol::Exchange& assigned, const DispatchLimit
 /// Puts back the units that a server was packing when it died, and that were not asked for again.
 void drop_abandoned_claims(Site& site, WallTime now);
 
+/// Timeouts, deadlines and rests that were set while the clock was ahead begin again now.
+void undo_clock_lead(Site& site, WallTime now);
+
+/// What the envelopes say of an attempt. It has no unit yet.
+Attempt attempt_for(const protocol::Exchange& assigned, WallTime issued);
+/// How the unit would go out now.
+Recipe recipe_for(const Project& project, const Unit& unit);
+
 /// Removes the files of ended attempts and of processes that died.
 void sweep(Site& site, WallTime now);
 

@@ -1,9 +1,10 @@
 // The server's large files, by key: a relative path. They lie in the server's folder or in a bucket. Keys
 // under cores/ and uploads/ name files, and the others folders, which a bucket holds as KEY.tar. Things are
-// built in a Scratch and then put in whole.
+// built in a Scratch and then put in whole. A folder also lists its files' hashes, and a core's key has its own.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,11 +12,21 @@
 #include <vector>
 
 #include "pleat/archive/tar.h"
+#include "pleat/base/error.h"
 #include "pleat/base/files.h"
 
 namespace pleat::server {
 
 class Bucket;
+
+/// A payload is not what was stored.
+class Damaged : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Picks files by their paths in a folder. An empty one picks all.
+using FileFilter = std::function<bool(std::string_view)>;
 
 /// A temporary folder that PayloadStore::sweep_scratch() removes if its process dies.
 class Scratch {
@@ -52,13 +63,20 @@ class PayloadStore {
 
   /// Stores a file or folder from a Scratch, durably, in place of any other. It may be moved away.
   void put(const std::string& key, const fs::path& staged) const;
+  /// The same, but adds no hashes, which would vouch for it.
+  void put_as_it_is(const std::string& key, const fs::path& staged) const;
   /// Stores a folder of these files, durably. The key must depend on their bytes, since one that is there may
   /// stay.
   void put_files(const std::string& key, const std::vector<archive::Member>& files) const;
   bool has(const std::string& key) const;
   /// What is not there may throw ENOENT here or when it is read.
   Fetched fetch(const std::string& key) const;
-  /// One file of a folder.
+  /// `copy` is what was fetched. Throws Damaged unless it has the hashes that it was stored with. Returns
+  /// false for a folder that was stored without any, by version 0.1.0.
+  bool check_hashes(const std::string& key, const fs::path& copy, const FileFilter& wanted = {}) const;
+  /// The same, but without hashes it checks all that it can without them.
+  void require_whole(const std::string& key, const fs::path& copy) const;
+  /// One file of a folder, checked against its hash.
   Content fetch_file(const std::string& key, std::string_view name) const;
   /// For what is read again and again: a copy from a bucket stays in the cache.
   fs::path fetch_and_keep(const std::string& key) const;
@@ -82,6 +100,9 @@ class PayloadStore {
   fs::path cache_;
   std::unique_ptr<Bucket> bucket_;
 };
+
+/// With their paths inside it.
+std::vector<archive::Member> files_in(const fs::path& folder);
 
 /// flock(). Locks belong to the open file, so they also keep apart the threads of one process.
 UniqueFd open_locked(const fs::path& path, int flags, int operation);

@@ -54,9 +54,9 @@ void write_failure_logs(Site& site, const std::vector<Failure>& failures, Sink& 
 /// Copies the files of a finished unit into `out`.
 void copy_unit_files(Site& site, const Unit& unit, const fs::path& out);
 
-/// Joins each clone's finished generations into OUT/runR/cloneC.xtc and OUT/runR/cloneC/globals.csv, and
+/// Joins each clone's finished generations into OUT/runR/cloneC.xtc, cloneC.trr and cloneC/globals.csv, and
 /// lists them in OUT/runR/cloneC/parts.csv; with OUT/runR/topology.pdb if the run had a PDB file. Adds only
-/// what an earlier export to `out` lacks, and throws rather than replace what the server cannot write again.
+/// what an earlier export to `out` lacks. If a file cannot be made whole, it does the others and then throws.
 void export_project(Site& site, std::int64_t project, const fs::path& out, const Report& report);
 
 }  // namespace pleat::server

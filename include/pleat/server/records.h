@@ -12,6 +12,9 @@
 
 namespace pleat::server {
 
+/// The clocks of one project's servers are taken to agree this well.
+inline constexpr std::chrono::minutes kClockSlack{10};
+
 /// Where clients reach this server. Each is a scheme, a host and perhaps a port.
 struct Addresses {
   std::string url;
@@ -145,6 +148,11 @@ struct Recipe {
   std::string signature;
   /// Names a row of Certificates.
   std::string signer;
+  /// The step of the checkpoint that `resume_key` names.
+  std::int64_t resume_step = 0;
+  /// What the project needed when the unit went out. Format 3 did not record it.
+  std::vector<std::string> platforms;
+  Precision precision = Precision::kSingle;
 };
 
 struct Certificates {
@@ -223,6 +231,7 @@ struct Failure {
   std::string reason;
   /// The logs; may be empty.
   std::string evidence_key;
+  /// 0 if it counts only against the host.
   std::int64_t unit = 0;
   /// Empty for a failure recorded under format 1.
   std::string client_id;

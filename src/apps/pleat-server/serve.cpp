@@ -62,6 +62,11 @@ void keep_house(Site& site, int round) {
   } catch (const std::exception& error) {
     log::error("Cannot look for units that were never sent: {}", error.what());
   }
+  try {
+    undo_clock_lead(site, wall_now());
+  } catch (const std::exception& error) {
+    log::error("Cannot look for times that lie in the future: {}", error.what());
+  }
   if (round % kRoundsPerHousekeeping != 0) {
     return;
   }

@@ -47,6 +47,20 @@ bool Database::seal_attempt(const Attempt& attempt) {
               .empty();
 }
 
+void Database::set_expiry(const std::string& id, WallTime expires) {
+  pool_->execute("UPDATE attempts SET expires = ? WHERE id = ?", {expires, id});
+}
+
+void Database::restart_deadlines(WallTime now) {
+  // The time of issue stays, since the packed unit holds it.
+  constexpr const char* kDeadline =
+      "(SELECT 1000 * deadline_s FROM projects, units WHERE units.id = unit AND projects.id = project)";
+  pool_->execute(
+      fmt::format("UPDATE attempts SET expires = ? + {0} WHERE closed = 0 AND issued > ? AND expires > ? + {0}",
+                  kDeadline),
+      {now, now + kClockSlack, now + kClockSlack});
+}
+
 void Database::close_attempt(const std::string& id) {
   pool_->execute("UPDATE attempts SET closed = 1, signature = ?, signer = '' WHERE id = ?",
                  {sql::blob(""), id});

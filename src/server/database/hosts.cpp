@@ -61,6 +61,15 @@ std::vector<Host> Database::failing_hosts(int least_streak, int limit) {
   return sql::select<Host>(*pool_, "WHERE streak >= ? ORDER BY streak DESC LIMIT ?", {least_streak, limit});
 }
 
+std::vector<Host> Database::hosts_resting_past(WallTime time) {
+  return sql::select<Host>(*pool_, "WHERE rests_until > ?", {time});
+}
+
+void Database::shorten_rest(const std::string& client_id, WallTime until) {
+  pool_->execute("UPDATE hosts SET rests_until = ? WHERE client_id = ? AND rests_until > ?",
+                 {until, sql::blob(client_id), until});
+}
+
 void Database::end_streak(const std::string& client_id) {
   pool_->execute("UPDATE hosts SET streak = 0, rests_until = 0 WHERE client_id = ? AND streak > 0",
                  {sql::blob(client_id)});

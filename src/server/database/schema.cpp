@@ -12,7 +12,7 @@ namespace {
 using sql::Connection;
 using sql::Row;
 
-constexpr std::int64_t kFormat = 3;
+constexpr std::int64_t kFormat = 4;
 
 // Digests are raw bytes. Every column is NOT NULL.
 constexpr const char* kTables = R"(
@@ -59,6 +59,19 @@ constexpr const char* kTablesSinceFormat3 = R"(
 CREATE TABLE legs (
   key {text} PRIMARY KEY, previous_key {text}, step {int}, done_at {int}, donor {text}, team {int}, credit {int},
   core {text}, platform {text}, device {text}, used_precision {text}, ns_per_day {real});
+)";
+
+constexpr const char* kColumnsSinceFormat4 = R"(
+ALTER TABLE attempts ADD COLUMN resume_step {zero};
+ALTER TABLE attempts ADD COLUMN platforms {blank};
+ALTER TABLE attempts ADD COLUMN least_precision {text} DEFAULT 'single';
+)";
+
+// Format 3 turned late results away. A client that missed that answer still has its result.
+constexpr const char* kFromFormat3 = R"(
+UPDATE attempts SET resume_step = coalesce((SELECT step FROM legs WHERE key = attempts.resume_key), 0)
+  WHERE closed = 0 AND resume_key <> '';
+DELETE FROM receipts WHERE verdict = 'expired' AND status IN ('ok', 'returned');
 )";
 
 // What a request reads is found through an index that holds only live rows, so history costs it nothing.
@@ -145,27 +158,42 @@ void migrate_from_format_1(Connection& connection) {
   run_script(connection, kIndexes);
 }
 
+void set_format(Connection& connection, std::int64_t format) {
+  connection.execute("UPDATE site SET format = ?", {format});
+  if (!connection.is_postgres()) {
+    connection.execute(fmt::format("PRAGMA user_version = {}", format), {});
+  }
+}
+
 void migrate_from_format_2(Connection& connection) {
   create_tables(connection, kTablesSinceFormat3);
-  connection.execute("UPDATE site SET format = 3", {});
-  if (!connection.is_postgres()) {
-    connection.execute("PRAGMA user_version = 3", {});
-  }
+  set_format(connection, 3);
+}
+
+void migrate_from_format_3(Connection& connection) {
+  create_tables(connection, kColumnsSinceFormat4);
+  run_script(connection, kFromFormat3);
+  set_format(connection, 4);
 }
 
 void create_current_tables(Connection& connection) {
   create_tables(connection, kTables);
   create_tables(connection, kTablesSinceFormat3);
+  create_tables(connection, kColumnsSinceFormat4);
+}
+
+void require_empty(Connection& connection) {
+  if (connection.format() != 0) {
+    throw Error("{} already holds a project, which will not be overwritten. Choose an empty database",
+                connection.name());
+  }
 }
 
 using Filler = std::function<void(Connection&)>;
 
 void create_postgres(const std::string& url, const Filler& fill) {
   const std::unique_ptr<Connection> connection = sql::open(url);
-  if (connection->format() != 0) {
-    throw Error("{} already holds a project, which will not be overwritten. Choose an empty database",
-                connection->name());
-  }
+  require_empty(*connection);
   sql::transact(*connection, Transaction::kDurable, [&] {
     connection->execute("SET LOCAL idle_in_transaction_session_timeout = 0", {});
     create_current_tables(*connection);
@@ -231,6 +259,9 @@ void sql::require_current_format(Connection& connection) {
       if (connection.format() == 2) {
         migrate_from_format_2(connection);
       }
+      if (connection.format() == 3) {
+        migrate_from_format_3(connection);
+      }
     });
   }
   const std::int64_t format = connection.format();
@@ -243,6 +274,16 @@ void sql::require_current_format(Connection& connection) {
   }
 }
 
+bool Database::exists(const std::string& location) {
+  return is_postgres_url(location) ? sql::open(location)->format() != 0 : fs::exists(location);
+}
+
+void Database::require_none(const std::string& location) {
+  if (is_postgres_url(location) || fs::exists(location)) {
+    require_empty(*sql::open(location));
+  }
+}
+
 void Database::create(const std::string& location, SiteRecord site) {
   site.format = kFormat;
   const sql::Columns columns = sql::columns_of(std::move(site));
@@ -252,21 +293,16 @@ void Database::create(const std::string& location, SiteRecord site) {
 }
 
 void Database::copy_to(const std::string& location, const std::string& store,
-                       const std::function<bool(const std::string&)>& with_keys) {
+                       const std::function<bool(const std::string&, Payload)>& with_keys) {
   const auto copy = [&](Connection& from, Connection& to) {
     for (const char* table : kTableNames) {
       copy_table(from, to, table);
     }
     for (const char* keys : kLastingKeys) {
-      from.stream(keys, [&](const Row& row) {
-        if (!with_keys(row[0].bytes)) {
-          throw Error("the payload {} is missing. Put it back from a backup", row[0].bytes);
-        }
-      });
+      from.stream(keys, [&](const Row& row) { with_keys(row[0].bytes, Payload::kLasting); });
     }
-    // A running server removes a checkpoint once it has a better one.
     from.stream("SELECT resume_key, id FROM units WHERE resume_key <> ''", [&](const Row& row) {
-      if (!with_keys(row[0].bytes)) {
+      if (!with_keys(row[0].bytes, Payload::kCheckpoint)) {
         to.execute("UPDATE units SET resume_key = '', resume_step = 0 WHERE id = ?", {row[1]});
       }
     });

@@ -6,7 +6,7 @@ namespace pleat::server::sql {
 namespace {
 
 constexpr Value::Kind kBlob = Value::Kind::kBlob;
-constexpr std::size_t kMostColumns = 24;
+constexpr std::size_t kMostColumns = 27;
 
 void visit_provenance(Columns& column, Provenance& made) {
   column("done_at", made.time);
@@ -186,6 +186,9 @@ void visit(Columns& column, Attempt& attempt) {
   column("resume_key", attempt.recipe.resume_key);
   column("signature", attempt.recipe.signature, kBlob);
   column("signer", attempt.recipe.signer);
+  column("resume_step", attempt.recipe.resume_step);
+  column("platforms", attempt.recipe.platforms);
+  column("least_precision", attempt.recipe.precision, kPrecisionNames);
   column("upload_status", attempt.offer.status, protocol::kResultStatusNames);
   column("upload_sha256", attempt.offer.sha256, kBlob);
   column("upload_size", attempt.offer.size);

@@ -104,9 +104,10 @@ std::vector<Leg> Database::legs_in(const std::string& folder) {
   return sql::select<Leg>(*pool_, "WHERE key > ? AND key < ?", {folder + "/", folder + "0"});
 }
 
-std::optional<Unit> Database::latest_done(std::int64_t project) {
-  return sql::find<Unit>(*pool_, "WHERE project = ? AND state = 'done' ORDER BY done_at DESC LIMIT 1",
-                         {project});
+std::optional<Unit> Database::latest_done(std::int64_t project, WallTime time) {
+  return sql::find<Unit>(*pool_,
+                         "WHERE project = ? AND state = 'done' AND done_at <= ? ORDER BY done_at DESC LIMIT 1",
+                         {project, time});
 }
 
 std::vector<Unit> Database::done_units(std::int64_t project, int run, int clone) {
@@ -127,9 +128,20 @@ UnitCounts Database::count_units(std::int64_t project, WallTime now) {
   return {row[0].integer + late, row[1].integer - late, row[2].integer, row[3].integer};
 }
 
-std::int64_t Database::count_done_since(std::int64_t project, WallTime time) {
-  return pool_->integer("SELECT count(*) FROM units WHERE project = ? AND state = 'done' AND done_at >= ?",
-                        {project, time});
+std::int64_t Database::count_done_between(std::int64_t project, WallTime from, WallTime to) {
+  return pool_->integer(
+      "SELECT count(*) FROM units WHERE project = ? AND state = 'done' AND done_at BETWEEN ? AND ?",
+      {project, from, to});
+}
+
+int Database::restart_timeouts(const Project& project, WallTime now) {
+  // One that went out in good time keeps its timeout, even if the project's has been shortened since.
+  const WallTime timeout = now + project.timeout;
+  const std::vector<sql::Row> restarted = pool_->query(
+      "UPDATE units SET reissue_at = ? WHERE project = ? AND state = 'running' AND reissue_at > ? AND "
+      "(SELECT count(*) FROM attempts WHERE attempts.id = holder AND issued <= ?) = 0 RETURNING id",
+      {timeout, project.id, timeout + kClockSlack, now + kClockSlack});
+  return static_cast<int>(restarted.size());
 }
 
 int Database::revive_units(std::int64_t project) {
