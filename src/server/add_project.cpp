@@ -12,8 +12,8 @@
 #include "pleat/server/projects.h"
 
 #include "matching.h"
-#include "openmm_xml.h"
 #include "pdb.h"
+#include "state_survey.h"
 #include "trial.h"
 
 namespace pleat::server {
@@ -143,7 +143,7 @@ void refuse_uneven_frames(const unitfile::Settings& settings, const fs::path& fi
 
 /// In kelvin; 0 keeps the state's velocities.
 double velocity_temperature(const unitfile::StartOptions& start, const unitfile::Review& review,
-                            const SystemFacts& system, const StateFacts& state, const fs::path& state_file) {
+                            const Mechanics& system, const StateSurvey& state, const fs::path& state_file) {
   if (start.keep_velocities) {
     if (state.velocities == 0) {
       throw Error("{} has no velocities to keep. Leave out --keep-velocities", state_file.string());
@@ -156,8 +156,8 @@ double velocity_temperature(const unitfile::StartOptions& start, const unitfile:
   if (!review.dynamics.has_inertia) {
     return 0;
   }
-  const auto freedom = static_cast<double>(std::max<std::int64_t>(1, system.degrees_of_freedom));
-  const double own = 2 * state.kinetic_energy / (freedom * kGasConstant);
+  const double freedom = std::max(1.0, system.freedom() - (system.holds_centre_still ? 3 : 0));
+  const double own = kelvin_of(state.kinetic_energy, freedom);
   if (own < kLeastTemperature) {
     throw Error(
         "{} gives no temperature for the clones' velocities: {}, and the state is at rest. Give one with "
@@ -179,9 +179,12 @@ CheckedRun check_run(const fs::path& folder, const NewProject& wanted, const Rep
     throw Error("{0} has the precision {1}, but the project is to need {2}. Add <precision v='{2}'/> to it",
                 inputs.core.string(), settings.precision, kPrecisionNames.of(needed));
   }
-  const SystemFacts system = scan_system(inputs.system, inputs.system.string());
-  scan_integrator(inputs.integrator, inputs.integrator.string());
-  const StateFacts state = scan_state(inputs.state, inputs.state.string(), system.masses);
+  constexpr unitfile::Values kStrict = unitfile::Values::kWholeAndFinite;
+  const Mechanics system = read_mechanics(inputs.system, kStrict);
+  unitfile::read_xml(inputs.integrator, {.name = inputs.integrator, .kind = "Integrator", .values = kStrict},
+                     [](const unitfile::XmlElement&) {});
+  const StateSurvey state =
+      survey_state(archive::Member::of_file(inputs.state, inputs.state), system, kStrict);
   const auto atoms = static_cast<std::int64_t>(system.masses.size());
   if (atoms == 0) {
     throw Error("{} has no atoms", inputs.system.string());

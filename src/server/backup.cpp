@@ -77,9 +77,9 @@ void require_nothing_newer(Site& site, const fs::path& backup) {
     // The very latest may have been dated by a clock that was ahead.
     for (const WallTime time : {wall_now(), WallTime::max()}) {
       const std::optional<Unit> last = earlier.latest_done(project.id, time);
-      if (last &&
-          site.database.find_unit(project.id, last->run, last->clone, last->gen).value_or(Unit()).result_key !=
-              last->result_key) {
+      if (last && site.database.find_unit(project.id, last->run, last->clone, last->gen)
+                          .value_or(Unit())
+                          .result_key != last->result_key) {
         throw Error(
             "{} holds a result of {} that this server lacks. Nothing was changed. Choose another folder",
             backup.string(), describe(*last));
@@ -112,8 +112,8 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
   copy_keys(site.folder, out);
   const PayloadStore target(out / "payloads");
   target.sweep_scratch();
-  const std::int64_t flawed = copy_state(site.database, site.store, {out / kBackupDatabase, target, ""},
-                                         Flaws::kReport, report);
+  const std::int64_t flawed =
+      copy_state(site.database, site.store, {out / kBackupDatabase, target, ""}, Flaws::kReport, report);
   report(fmt::format("Backed up to {}. It holds secret keys{}", out.string(),
                      fs::exists(out / "keys/root.key") ? "" : ", but not those that are kept offline"));
   if (const std::string left = signing_keys_in(out, site.folder); !left.empty()) {
@@ -131,7 +131,8 @@ void restore(const fs::path& backup, const fs::path& folder, const Backends& bac
   }
   for (const char* name : {"root.pem", "keys/servers.pem"}) {
     if (!fs::exists(backup / name)) {
-      throw Error("{} has no {}, without which nothing can be served. Put that file back", backup.string(), name);
+      throw Error("{} has no {}, without which nothing can be served. Put that file back", backup.string(),
+                  name);
     }
   }
   if (lies_within(folder, backup)) {
@@ -181,7 +182,8 @@ void move_site(Site& site, const Backends& to, const Report& report) {
   if (to.database.empty()) {
     // Walking a snapshot is how the payloads are found.
     const Scratch scratch = site.store.scratch();
-    copy_state(site.database, site.store, {scratch / kDatabaseFile, target, after.store}, Flaws::kRefuse, report);
+    copy_state(site.database, site.store, {scratch / kDatabaseFile, target, after.store}, Flaws::kRefuse,
+               report);
     site.database.transaction([&] { site.database.set_store(after.store); });
   } else {
     copy_state(site.database, site.store, {to.database, target, after.store}, Flaws::kRefuse, report);

@@ -53,7 +53,8 @@ void require_checksums(const std::string& checksums, const std::string& key, con
                        const std::function<std::optional<Content>(const std::string&)>& open) {
   const std::vector<std::string> lines = split(checksums, "\n");
   if (lines.empty() || lines.front() != checksums_heading(key, lines.size() - 1)) {
-    throw_damaged(where, fmt::format("its {} is garbled, another folder's, or of a newer Pleat", kChecksumsFile));
+    throw_damaged(where,
+                  fmt::format("its {} is garbled, another folder's, or of a newer Pleat", kChecksumsFile));
   }
   for (const std::string& line : std::span(lines).subspan(1)) {
     const std::string name = line.substr(std::min(line.size(), kHexDigits + 2));
@@ -62,8 +63,9 @@ void require_checksums(const std::string& checksums, const std::string& key, con
     }
     const std::optional<Content> content = open(name);
     if (!content || hex_hash_of(*content) != line.substr(0, kHexDigits)) {
-      throw_damaged(where, fmt::format("{} {}", printable(name),
-                                       content ? "does not have the SHA-256 that it was stored with" : "is missing"));
+      throw_damaged(
+          where, fmt::format("{} {}", printable(name),
+                             content ? "does not have the SHA-256 that it was stored with" : "is missing"));
     }
   }
 }

@@ -1,5 +1,5 @@
-// A generation's piece of a file is kept if it has the hash that parts.csv lists. Otherwise it is written again
-// from the stored result, which GrowingFile turns into a comparison as far as the file has bytes there.
+// A generation's piece of a file is kept if it has the hash that parts.csv lists. Otherwise it is written
+// again from the stored result, which GrowingFile turns into a comparison as far as the file has bytes there.
 #include "clone_export.h"
 
 #include <deque>
@@ -100,7 +100,8 @@ class CloneExport {
       add(unit);
       if (mono_now() >= next_report && parts_.size() < units_.size()) {
         save();
-        progress(fmt::format("{}: {} of {} generations so far", folder_.string(), parts_.size(), units_.size()));
+        progress(
+            fmt::format("{}: {} of {} generations so far", folder_.string(), parts_.size(), units_.size()));
         next_report = mono_now() + kProgressPeriod;
       }
     }
@@ -111,7 +112,9 @@ class CloneExport {
     }
   }
 
-  std::int64_t frames_every(std::int64_t interval) const { return interval > 0 ? settings_.steps / interval : 0; }
+  std::int64_t frames_every(std::int64_t interval) const {
+    return interval > 0 ? settings_.steps / interval : 0;
+  }
 
   bool is_recorded(Growing file) const {
     return file == kXtcOut       ? frames_every(settings_.xtc_interval) > 0
@@ -194,7 +197,8 @@ class CloneExport {
     // Before a byte is written, since none can be taken back.
     std::string text;
     const std::optional<std::string> flaw =
-        source ? flaw_in([&] { text = inspect(which, unit, *source, result); }) : names[which] + " is missing";
+        source ? flaw_in([&] { text = inspect(which, unit, *source, result); })
+               : names[which] + " is missing";
     if (flaw && which == kXtcOut) {
       throw_damaged(site_.store.where(unit.result_key), *flaw);
     }
@@ -263,7 +267,8 @@ class CloneExport {
     for (GrowingFile& file : files_) {
       file.sync();
     }
-    if (const fs::path path = folder_ / kPartsFile; !fs::exists(path) || read_file(path, limits::kGiB) != text) {
+    if (const fs::path path = folder_ / kPartsFile;
+        !fs::exists(path) || read_file(path, limits::kGiB) != text) {
       write_file_atomically(path, text);
     }
   }
@@ -279,19 +284,19 @@ class CloneExport {
     const std::int64_t gens = std::ssize(units_);
     const auto contents = [&](Growing which, const TrajectoryFormat& format, std::int64_t interval) {
       const fs::path& path = files_[which].path();
-      const std::int64_t whole = std::ranges::count_if(parts_, [&, end = std::uint64_t{0}](
-                                                                   const PartExtent& part) mutable {
-        return std::exchange(end, part.pieces[which].end) != part.pieces[which].end;
-      });
+      const std::int64_t whole =
+          std::ranges::count_if(parts_, [&, end = std::uint64_t{0}](const PartExtent& part) mutable {
+            return std::exchange(end, part.pieces[which].end) != part.pieces[which].end;
+          });
       return fmt::format("{}: {} frames of {} atoms", path.string(), whole * frames_every(interval),
                          atoms_in(archive::Member::of_file(path, path), format));
     };
     const bool has_xtc = files_[kXtcOut].position() > 0;
     const bool has_trr = files_[kTrrOut].position() > 0;
-    progress(fmt::format("{} generations 0 to {} ({} new)",
-                         has_xtc ? contents(kXtcOut, kXtcFormat, settings_.xtc_interval) + ","
-                                 : folder_.string() + ":",
-                         gens - 1, fresh_));
+    progress(fmt::format(
+        "{} generations 0 to {} ({} new)",
+        has_xtc ? contents(kXtcOut, kXtcFormat, settings_.xtc_interval) + "," : folder_.string() + ":",
+        gens - 1, fresh_));
     if (has_trr) {
       progress(contents(kTrrOut, kTrrFormat, settings_.trr_interval));
     }

@@ -64,7 +64,7 @@ void discard_transfers(Site& site, const Delivery& delivery) {
 /// The verdict, if the result is not wanted whatever it holds.
 std::optional<Receipt> turn_away(Site& site, const Delivery& delivery) {
   std::optional<Receipt> receipt =
- unwanted(delivery, brings_work(delivery.attempt.offer.status) ? Deadline::kWaived : Deadline::kBinds);
+      unwanted(delivery, brings_work(delivery.attempt.offer.status) ? Deadline::kWaived : Deadline::kBinds);
   if (receipt) {
     site.database.transaction([&] {
       site.database.close_attempt(delivery.attempt.id);

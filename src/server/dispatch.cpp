@@ -217,16 +217,17 @@ unitfile::Coordinates coordinates_of(const Unit& unit) {
 Attempt attempt_for(const Exchange& assigned, WallTime issued) {
   const protocol::Assignment& assignment = assigned.assignment().value();
   const protocol::Request& request = assigned.request();
-  return {.id = assigned.unit_id(),
-          .assignment_sha256 = crypto::sha256(assigned.assignment_json()),
-          .client_id = request.client_id,
-          .user = printable(request.user, 100),
-          .team = request.team,
-          .issued = issued,
-          .expires = issued + assignment.deadline,
-          .device = device_name(assignment.gpus.empty() ? std::nullopt : std::optional(assignment.gpus.front()),
-                                request.cpu.count),
-          .usage_percent = request.usage_percent};
+  return {
+      .id = assigned.unit_id(),
+      .assignment_sha256 = crypto::sha256(assigned.assignment_json()),
+      .client_id = request.client_id,
+      .user = printable(request.user, 100),
+      .team = request.team,
+      .issued = issued,
+      .expires = issued + assignment.deadline,
+      .device = device_name(assignment.gpus.empty() ? std::nullopt : std::optional(assignment.gpus.front()),
+                            request.cpu.count),
+      .usage_percent = request.usage_percent};
 }
 
 Recipe recipe_for(const Project& project, const Unit& unit) {

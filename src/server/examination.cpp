@@ -29,14 +29,14 @@ std::optional<Finding> fault_in(const std::function<void()>& check) {
 }
 
 /// A result is not held up, and still less blamed, because the one before it has been lost.
-std::optional<Origin> origin_of(Site& site, const Unit& unit, const Dynamics& dynamics) {
+std::optional<Origin> origin_of(Site& site, const Unit& unit, const RunPhysics& physics) {
   if (unit.start_key.empty()) {
-    return dynamics.origin;
+    return physics.origin;
   }
   try {
     return read_origin(
         {unitfile::kFinalStateFile, site.store.fetch_file(unit.start_key, unitfile::kFinalStateFile)},
-        dynamics.mechanics);
+        physics.mechanics);
   } catch (const Error& error) {
     if (const auto* system = dynamic_cast<const SystemError*>(&error);
         system != nullptr && system->code() != ENOENT) {
@@ -49,9 +49,9 @@ std::optional<Origin> origin_of(Site& site, const Unit& unit, const Dynamics& dy
 
 std::optional<Finding> fault_in_steps(Site& site, const Delivery& delivery, const RunFacts& facts,
                                       const unitfile::OpenedResult& result, bool finished) {
-  const std::shared_ptr<const Dynamics> dynamics = site.dynamics(facts);
-  const Expectation expected{coordinates_of(delivery.unit), facts.settings, *dynamics,
-                             origin_of(site, delivery.unit, *dynamics), delivery.attempt.recipe};
+  const std::shared_ptr<const RunPhysics> physics = site.physics(facts);
+  const Expectation expected{coordinates_of(delivery.unit), facts.settings, *physics,
+                             origin_of(site, delivery.unit, *physics), delivery.attempt.recipe};
   return fault_in([&] { finished ? check_finished(result, expected) : check_handed_back(result, expected); });
 }
 
@@ -84,8 +84,8 @@ Finding examine(Site& site, const Delivery& delivery, const Content& payload) {
     result = unitfile::open_result(payload);
     check_names(result);
   });
-  const bool finished =
-      status == protocol::ResultStatus::kOk || (!failed && summary.status == unitfile::ResultStatus::kFinished);
+  const bool finished = status == protocol::ResultStatus::kOk ||
+                        (!failed && summary.status == unitfile::ResultStatus::kFinished);
   if (!fault && !failed) {
     fault = fault_in_steps(site, delivery, *facts, result, finished);
   }

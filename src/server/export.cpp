@@ -34,7 +34,8 @@ std::vector<std::int64_t> xtc_atoms_of(const Site& site, const Unit& unit, std::
 void export_topology(const Site& site, const Run& run, const Unit& sample, const fs::path& path,
                      const Report& report) {
   const fs::path inputs = site.store.fetch_and_keep(run.inputs_key);
-  site.store.check_hashes(run.inputs_key, inputs, [](std::string_view name) { return name == kTopologyFile; });
+  site.store.check_hashes(run.inputs_key, inputs,
+                          [](std::string_view name) { return name == kTopologyFile; });
   if (!fs::exists(inputs / kTopologyFile)) {
     report(fmt::format("Run {} has no topology, since its inputs had no PDB file", run.run));
     return;
@@ -52,7 +53,8 @@ void export_topology(const Site& site, const Run& run, const Unit& sample, const
   if (!fs::exists(path)) {
     write_file_atomically(path, text);
   } else if (crypto::sha256_file(path) != crypto::sha256(text)) {
-    report(fmt::format("{} has been edited, and stays so. Move it away to get the inputs' again", path.string()));
+    report(fmt::format("{} has been edited, and stays so. Move it away to get the inputs' again",
+                       path.string()));
     return;
   }
   report(fmt::format("{}: {} atoms", path.string(), chosen.size()));
@@ -110,7 +112,8 @@ void export_project(Site& site, std::int64_t project_id, const fs::path& out, co
   };
   for (int run = 0; run < project.runs; ++run) {
     try {
-      export_run(site, project, *site.run_facts(project.id, run), out / fmt::format("run{}", run), report, flaw);
+      export_run(site, project, *site.run_facts(project.id, run), out / fmt::format("run{}", run), report,
+                 flaw);
     } catch (const Damaged& damage) {
       flaw(damage.what());
     }

@@ -99,10 +99,10 @@ std::string parts_header() {
 
 std::string parts_row(const Unit& unit, const PartExtent& extent, std::int64_t unit_steps) {
   const auto& pieces = extent.pieces;
-  std::string row = fmt::format("{},{},{},{},{},{},{},{},{},{}", unit.gen, result_name(unit), extent.first_frame,
-                                extent.frames, pieces[kXtcOut].end, pieces[kGlobalsOut].end,
-                                provenance_fields(unit.made), unit.gen * unit_steps, pieces[kTrrOut].end,
-                                pieces[kStretchesOut].end);
+  std::string row =
+      fmt::format("{},{},{},{},{},{},{},{},{},{}", unit.gen, result_name(unit), extent.first_frame,
+                  extent.frames, pieces[kXtcOut].end, pieces[kGlobalsOut].end, provenance_fields(unit.made),
+                  unit.gen * unit_steps, pieces[kTrrOut].end, pieces[kStretchesOut].end);
   for (const Piece& piece : pieces) {
     row += "," + (piece.sha256.empty() ? kNoHash : piece.sha256);
   }

@@ -30,9 +30,9 @@ void found_site(const fs::path& folder, const Backends& backends, std::string_vi
   }
   const UniqueFd one_at_a_time = open_locked(folder, O_RDONLY, LOCK_EX);
   // Hashed, since a URL may hold a password.
-  const std::string text =
-      fmt::format("format = 1\ncommand = {}\n",
-                  to_hex(crypto::sha256(fmt::format("{}\n{}\n{}", purpose, backends.database, backends.store))));
+  const std::string text = fmt::format(
+      "format = 1\ncommand = {}\n",
+      to_hex(crypto::sha256(fmt::format("{}\n{}\n{}", purpose, backends.database, backends.store))));
   const bool marked = fs::exists(marker);
   const bool repeat = marked && read_file(marker) == text;
   const std::string location = backends.location(folder);

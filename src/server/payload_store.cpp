@@ -228,7 +228,8 @@ Fetched PayloadStore::fetch(const std::string& key) const {
   return {path, std::move(folder)};
 }
 
-bool PayloadStore::check_hashes(const std::string& key, const fs::path& copy, const FileFilter& wanted) const {
+bool PayloadStore::check_hashes(const std::string& key, const fs::path& copy,
+                                const FileFilter& wanted) const {
   if (names_file(key)) {
     // cores/HASH/NAME, with the beginning of the hash.
     if (!to_hex(crypto::sha256_file(copy)).starts_with(fs::path(key).parent_path().filename().string())) {
@@ -240,9 +241,11 @@ bool PayloadStore::check_hashes(const std::string& key, const fs::path& copy, co
     return false;
   }
   try {
-    require_checksums(read_file(copy / kChecksumsFile), key, where(key), wanted, [&](const std::string& name) {
-      return fs::is_regular_file(copy / name) ? std::optional(Content(InputFile(copy / name))) : std::nullopt;
-    });
+    require_checksums(
+        read_file(copy / kChecksumsFile), key, where(key), wanted, [&](const std::string& name) {
+          return fs::is_regular_file(copy / name) ? std::optional(Content(InputFile(copy / name)))
+                                                  : std::nullopt;
+        });
   } catch (const Damaged&) {
     // The bucket's may be whole, or may be mended.
     if (copy == cache_ / key) {

@@ -1,14 +1,12 @@
 // To refuse a sound result is as bad as to take an unsound one, so every bound here is one that honest
-// dynamics do not reach: not in a system of one atom, a unit of one step, or from a start that is minimised or
-// full of clashes. Such a start heats or cools the system, and the thermostat takes time to undo that. The
+// dynamics do not reach: not in a system of one atom, a unit of one step, or from a start that is minimised
+// or full of clashes. Such a start heats or cools the system, and the thermostat takes time to undo that. The
 // band of temperatures therefore begins wide, and closes in on the thermostat's as the trajectory ages.
 #include "physics_check.h"
 
 #include <limits>
 
 #include "pleat/base/error.h"
-
-#include "openmm_xml.h"
 
 namespace pleat::server {
 namespace {
@@ -32,7 +30,7 @@ struct Band {
   double ceiling_kelvin = 0;
 };
 
-Band temperature_band(const StateSurvey& state, const Dynamics& dynamics, const Thermostat& thermostat) {
+Band temperature_band(const StateSurvey& state, const RunPhysics& physics, const Thermostat& thermostat) {
   // Potential energy holds up to three times the heat that the velocities do.
   constexpr double kHeatCapacity = 4;
   constexpr double kSettled = 0.01;
@@ -42,17 +40,17 @@ Band temperature_band(const StateSurvey& state, const Dynamics& dynamics, const 
     coldest = std::min(coldest, kelvin);
     warmest = std::max(warmest, kelvin);
   }
-  const double age_ps = std::max(0.0, state.head.time_ps - dynamics.origin.time_ps);
+  const double age_ps = std::max(0.0, state.head.time_ps - physics.origin.time_ps);
   const double memory = std::exp(-std::max(0.0, thermostat.rate_per_ps) * age_ps / kHeatCapacity);
   const double excess =
-      dynamics.first_kelvin + kStrainKelvin + kelvin_of(kStrainEnergy, dynamics.mechanics.freedom());
+      physics.first_kelvin + kStrainKelvin + kelvin_of(kStrainEnergy, physics.mechanics.freedom());
   return {thermostat.warms_at_once || memory < kSettled ? coldest * (1 - memory) / thermostat.margin : 0,
           (warmest + excess * memory) * thermostat.margin + kSlackKelvin};
 }
 
-void check_temperature(const StateSurvey& state, const Dynamics& dynamics, const Thermostat& thermostat) {
-  const Mechanics& mechanics = dynamics.mechanics;
-  const Band band = temperature_band(state, dynamics, thermostat);
+void check_temperature(const StateSurvey& state, const RunPhysics& physics, const Thermostat& thermostat) {
+  const Mechanics& mechanics = physics.mechanics;
+  const Band band = temperature_band(state, physics, thermostat);
   // Noise leaves some motion along constraints. Drude particles and the centre of mass may have none.
   const double most = mechanics.freedom() + static_cast<double>(mechanics.constraint_count) / 4;
   const double fewest = mechanics.freedom() - 3 * static_cast<double>(mechanics.drude_particles + 1);
@@ -64,7 +62,7 @@ void check_temperature(const StateSurvey& state, const Dynamics& dynamics, const
     const bool held = thermostat.rate_per_ps > 0;
     throw Error("has a temperature of {:.4g} K, but {} {:.4g} K", kelvin,
                 held ? "its thermostat is at" : "its trajectory began at",
-                held ? thermostat.kelvin : dynamics.first_kelvin);
+                held ? thermostat.kelvin : physics.first_kelvin);
   }
   if (const double ratio = kelvin_of(state.runaway_energy, 3) / band.ceiling_kelvin;
       ratio > 1 && !is_fluctuation(ratio, 3)) {
@@ -72,22 +70,22 @@ void check_temperature(const StateSurvey& state, const Dynamics& dynamics, const
   }
 }
 
-void check_velocities(const StateSurvey& state, const Dynamics& dynamics, const Scheme& scheme) {
+void check_velocities(const StateSurvey& state, const RunPhysics& physics, const Scheme& scheme) {
   constexpr double kLongestStrideNm = 10;
   constexpr double kUsualStepPs = 0.001;
   constexpr double kFreedomToCompare = 30;
   if (scheme.inertial) {
-    check_temperature(state, dynamics, scheme.thermostat.value_or(Thermostat()));
+    check_temperature(state, physics, scheme.thermostat.value_or(Thermostat()));
   }
   if (state.top_speed * std::abs(scheme.step_ps.value_or(kUsualStepPs)) > kLongestStrideNm) {
     throw Error("has an atom at {:.4g} nm/ps, which is more than {} nm a step", state.top_speed,
                 kLongestStrideNm);
   }
-  if (scheme.inertial && state.top_speed == 0 && dynamics.mechanics.mobile_atoms > 1) {
+  if (scheme.inertial && state.top_speed == 0 && physics.mechanics.mobile_atoms > 1) {
     throw Error("has every atom at rest");
   }
   const double recorded = state.recorded_kinetic_energy.value_or(state.kinetic_energy);
-  if (scheme.plain_kinetic_energy && dynamics.mechanics.freedom() >= kFreedomToCompare &&
+  if (scheme.plain_kinetic_energy && physics.mechanics.freedom() >= kFreedomToCompare &&
       std::abs(state.kinetic_energy - recorded) > 1 + std::min(state.kinetic_energy, recorded)) {
     throw Error("records a kinetic energy of {:.4g} kJ/mol, but its velocities have {:.4g}", recorded,
                 state.kinetic_energy);
@@ -103,23 +101,23 @@ void check_constraints(const StateSurvey& state, const Scheme& scheme) {
   }
 }
 
-void check_spread(const StateSurvey& state, const Dynamics& dynamics) {
+void check_spread(const StateSurvey& state, const RunPhysics& physics) {
   // Particles that do not feel each other may have been put on one spot.
-  const std::vector<Vec3>& first = dynamics.origin.positions;
+  const std::vector<Vec3>& first = physics.origin.positions;
   const bool began_stacked = first.size() < 3 || distance(first.front(), first.back()) < kStackedDistance;
-  const std::int64_t drudes = dynamics.mechanics.drude_particles;
-  if (!began_stacked && 2 * (state.stacked - drudes) >= dynamics.mechanics.mobile_atoms - drudes) {
+  const std::int64_t drudes = physics.mechanics.drude_particles;
+  if (!began_stacked && 2 * (state.stacked - drudes) >= physics.mechanics.mobile_atoms - drudes) {
     throw Error("has {} of its {} atoms on top of another", state.stacked + 1, state.positions);
   }
 }
 
-void check_box(const Box& box, const Dynamics& dynamics) {
+void check_box(const Box& box, const RunPhysics& physics) {
   // Diamond has 176.
   constexpr double kMostAtomsPerCubicNm = 300;
   // OpenMM's own allowance.
   constexpr double kEdgeSlack = 0.999999;
-  const Mechanics& mechanics = dynamics.mechanics;
-  const Box& first = dynamics.origin.box;
+  const Mechanics& mechanics = physics.mechanics;
+  const Box& first = physics.origin.box;
   const auto size = [](const Box& of) {
     return fmt::format("{:.4g} x {:.4g} x {:.4g} nm", of[0][0], of[1][1], of[2][2]);
   };
@@ -188,20 +186,20 @@ bool Timeline::allows(std::int64_t step, double time_ps) const {
                                                    time_ps <= std::max(first_ps, last_ps) + slack));
 }
 
-Timeline check_physics(const StateSurvey& state, std::int64_t step, const Dynamics& dynamics,
+Timeline check_physics(const StateSurvey& state, std::int64_t step, const RunPhysics& physics,
                        const std::optional<Origin>& origin) {
-  const std::size_t current = state.current_scheme.value_or(dynamics.current_scheme);
-  const Scheme& scheme = dynamics.schemes.size() == 1        ? dynamics.schemes.front()
-                         : current < dynamics.schemes.size() ? dynamics.schemes[current]
-                                                             : kUnknownScheme;
+  const std::size_t current = state.current_scheme.value_or(physics.current_scheme);
+  const Scheme& scheme = physics.schemes.size() == 1        ? physics.schemes.front()
+                         : current < physics.schemes.size() ? physics.schemes[current]
+                                                            : kUnknownScheme;
   if (origin) {
     check_motion(state.head, *origin, scheme);
     check_time(state.head.time_ps, step, *origin, scheme);
   }
-  check_box(state.head.box, dynamics);
-  check_spread(state, dynamics);
+  check_box(state.head.box, physics);
+  check_spread(state, physics);
   check_constraints(state, scheme);
-  check_velocities(state, dynamics, scheme);
+  check_velocities(state, physics, scheme);
   return {origin ? origin->time_ps : state.head.time_ps, state.head.time_ps, step, scheme.step_ps.has_value(),
           origin.has_value()};
 }

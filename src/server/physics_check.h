@@ -23,7 +23,7 @@ struct Timeline {
 
 /// `state` is `step` steps after `origin`, which is missing if the server has lost it. Throws an Error that
 /// says what is impossible about it, as in "has a temperature of ...".
-Timeline check_physics(const StateSurvey& state, std::int64_t step, const Dynamics& dynamics,
+Timeline check_physics(const StateSurvey& state, std::int64_t step, const RunPhysics& physics,
                        const std::optional<Origin>& origin);
 
 }  // namespace pleat::server

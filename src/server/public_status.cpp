@@ -96,9 +96,10 @@ std::shared_ptr<const Overview> OverviewCache::get() {
                     .users = database_->top_users(kLeaders),
                     .teams = database_->top_teams(kLeaders)};
   for (const Project& project : catalog->projects) {
-    overview.projects.push_back({project, database_->count_units(project.id, now),
-                                 database_->count_done_between(project.id, now - std::chrono::hours(1), now + kClockSlack),
-                                 database_->count_done_between(project.id, now - std::chrono::days(1), now + kClockSlack)});
+    overview.projects.push_back(
+        {project, database_->count_units(project.id, now),
+         database_->count_done_between(project.id, now - std::chrono::hours(1), now + kClockSlack),
+         database_->count_done_between(project.id, now - std::chrono::days(1), now + kClockSlack)});
   }
   stale_at_ = mono_now() + std::clamp<Duration>(kReuseFactor * (mono_now() - start), kLeastReuse, kMostReuse);
   return latest_ = std::make_shared<const Overview>(std::move(overview));

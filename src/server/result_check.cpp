@@ -41,14 +41,16 @@ void require_allowed(const Stretch& stretch, const Expectation& expected) {
 }
 
 /// The steps that came with the unit were judged when they were handed back.
-void check_means(const Outputs& outputs, const unitfile::ResultSummary& summary, const Expectation& expected) {
+void check_means(const Outputs& outputs, const unitfile::ResultSummary& summary,
+                 const Expectation& expected) {
   std::vector<Stretch> stretches;
   // A core that names its kernels also keeps the table.
   if (outputs.find(unitfile::kStretchesFile) != nullptr ||
       (summary.status == unitfile::ResultStatus::kFinished && !summary.kernels.empty())) {
     stretches = read_stretches(outputs.required(unitfile::kStretchesFile), summary.step);
   }
-  stretches.push_back({.last_step = summary.step, .platform = summary.platform, .precision = summary.precision});
+  stretches.push_back(
+      {.last_step = summary.step, .platform = summary.platform, .precision = summary.precision});
   for (const Stretch& stretch : stretches) {
     if (stretch.last_step > expected.recipe.resume_step) {
       require_allowed(stretch, expected);
@@ -60,13 +62,13 @@ void check_means(const Outputs& outputs, const unitfile::ResultSummary& summary,
 void check_progress(const unitfile::OpenedResult& result, const std::string& state_name,
                     const std::string& folder, const Expectation& expected) {
   const std::int64_t step = result.summary.step;
-  const std::int64_t atoms = std::ssize(expected.dynamics.mechanics.masses);
+  const std::int64_t atoms = std::ssize(expected.physics.mechanics.masses);
   const archive::Member& state_file = Outputs{result.files, ""}.required(state_name);
   const Outputs outputs{result.files, folder};
 
   OutputCheck output_check(outputs, expected.settings, atoms, step);
   const StateSurvey state =
-      survey_state(state_file, expected.dynamics.mechanics,
+      survey_state(state_file, expected.physics.mechanics, unitfile::Values::kWholeAndFinite,
                    [&](std::int64_t atom, const Vec3& position) { output_check.see(atom, position); });
   if (state.positions != atoms || state.velocities != atoms) {
     throw Error("{} has {} positions and {} velocities, but the system has {} atoms", state_name,
@@ -77,7 +79,7 @@ void check_progress(const unitfile::OpenedResult& result, const std::string& sta
   }
   Timeline timeline;
   try {
-    timeline = check_physics(state, step, expected.dynamics, expected.origin);
+    timeline = check_physics(state, step, expected.physics, expected.origin);
   } catch (const Error& error) {
     throw Error("{} {}", state_name, error.what());
   }

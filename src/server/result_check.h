@@ -10,14 +10,14 @@
 #include "pleat/unitfile/result.h"
 #include "pleat/unitfile/settings.h"
 
-#include "dynamics.h"
+#include "run_physics.h"
 
 namespace pleat::server {
 
 struct Expectation {
   unitfile::Coordinates coordinates;
   const unitfile::Settings& settings;
-  const Dynamics& dynamics;
+  const RunPhysics& physics;
   /// Nothing if the server has lost the unit's first state.
   std::optional<Origin> origin;
   const Recipe& recipe;

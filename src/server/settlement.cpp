@@ -1,7 +1,7 @@
-// The rules: the first sound result finishes a unit, whoever sends it and even after the deadline. A dump or a
-// hand-back puts the unit back without blame. A failed or unsound result, once an attempt, is one host's word
-// against the unit, which is given up when enough different hosts agree. It also counts against the host,
-// unless that has failed the same unit before, or until others agree. A result from a platform that the
+// The rules: the first sound result finishes a unit, whoever sends it and even after the deadline. A dump or
+// a hand-back puts the unit back without blame. A failed or unsound result, once an attempt, is one host's
+// word against the unit, which is given up when enough different hosts agree. It also counts against the
+// host, unless that has failed the same unit before, or until others agree. A result from a platform that the
 // project does not allow counts only against the host.
 #include "settlement.h"
 
@@ -47,7 +47,8 @@ class Settlement {
         // A bad checkpoint says nothing about the unit.
         release();
       } else {
-        finding_.hosts_fault ? blame_host("rejected: " + finding_.reason) : blame("rejected: " + finding_.reason);
+        finding_.hosts_fault ? blame_host("rejected: " + finding_.reason)
+                             : blame("rejected: " + finding_.reason);
       }
     } else if (finding_.finished) {
       finish();

@@ -13,16 +13,15 @@
 #include "pleat/unitfile/inputs.h"
 
 #include "bucket.h"
-#include "dynamics.h"
 #include "founding.h"
-#include "openmm_xml.h"
 #include "pdb.h"
+#include "run_physics.h"
 
 namespace pleat::server {
 namespace {
 
 constexpr std::size_t kRunsRemembered = 10'000;
-constexpr std::size_t kDynamicsBytesRemembered = 64 << 20;
+constexpr std::size_t kPhysicsBytesRemembered = 64 << 20;
 
 fs::path existing_site(const fs::path& folder, const Backends& given) {
   require_founded(folder);
@@ -170,7 +169,7 @@ std::shared_ptr<const RunFacts> Site::run_facts(std::int64_t project, int run) {
   });
   const unitfile::Inputs inputs = unitfile::find_inputs(copy);
   auto facts = std::make_shared<const RunFacts>(
-      RunFacts{record, inputs, unitfile::read_settings(inputs), scan_step_size(inputs.integrator)});
+      RunFacts{record, inputs, unitfile::read_settings(inputs), step_ps_of(inputs.integrator)});
   lock.lock();
   if (runs_.size() >= kRunsRemembered) {
     runs_.clear();
@@ -178,28 +177,28 @@ std::shared_ptr<const RunFacts> Site::run_facts(std::int64_t project, int run) {
   return runs_[{project, run}] = std::move(facts);
 }
 
-std::shared_ptr<const Dynamics> Site::dynamics(const RunFacts& facts) {
+std::shared_ptr<const RunPhysics> Site::physics(const RunFacts& facts) {
   const auto remembered = [&] {
     const std::lock_guard lock(mutex_);
-    const auto known = dynamics_.find(facts.run.inputs_key);
-    return known != dynamics_.end() ? known->second : nullptr;
+    const auto known = physics_.find(facts.run.inputs_key);
+    return known != physics_.end() ? known->second : nullptr;
   };
-  if (std::shared_ptr<const Dynamics> known = remembered()) {
+  if (std::shared_ptr<const RunPhysics> known = remembered()) {
     return known;
   }
-  const std::lock_guard reading(reading_dynamics_);
-  if (std::shared_ptr<const Dynamics> known = remembered()) {
+  const std::lock_guard reading(reading_physics_);
+  if (std::shared_ptr<const RunPhysics> known = remembered()) {
     return known;
   }
   fetch_inputs(facts.run);
-  auto fresh = std::make_shared<const Dynamics>(read_dynamics(facts.inputs, facts.run.temperature));
+  auto fresh = std::make_shared<const RunPhysics>(read_run_physics(facts.inputs, facts.run.temperature));
   const std::lock_guard lock(mutex_);
-  if (dynamics_bytes_ + fresh->bytes() > kDynamicsBytesRemembered) {
-    dynamics_.clear();
-    dynamics_bytes_ = 0;
+  if (physics_bytes_ + fresh->bytes() > kPhysicsBytesRemembered) {
+    physics_.clear();
+    physics_bytes_ = 0;
   }
-  dynamics_bytes_ += fresh->bytes();
-  return dynamics_[facts.run.inputs_key] = std::move(fresh);
+  physics_bytes_ += fresh->bytes();
+  return physics_[facts.run.inputs_key] = std::move(fresh);
 }
 
 void Site::fetch_inputs(const Run& run) const {

@@ -2,11 +2,12 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
-
-#include "openmm_xml.h"
+#include "pleat/unitfile/dynamics.h"
 
 namespace pleat::server {
 namespace {
+
+using unitfile::XmlElement;
 
 constexpr std::size_t kOriginAtoms = 4096;
 constexpr std::size_t kMostThermostats = 64;
@@ -29,17 +30,17 @@ class Surveyor {
     } else if (element.is_item_of("PeriodicBoxVectors")) {
       survey.head.box.at(edges_++ % 3) = vector_in(element);
     } else if (element.is_root()) {
-      time_ = element.find("time");
+      time_ = element.maybe_number("time");
       survey.head.time_ps = time_.value_or(0);
       survey.step = parse_number<std::int64_t>(element.text("stepCount"));
     } else if (element.path.size() == 2 && element.name() == "Energies") {
-      survey.recorded_kinetic_energy = element.find("KineticEnergy");
+      survey.recorded_kinetic_energy = element.maybe_number("KineticEnergy");
     } else if (element.path.size() == 2 && element.name() == "IntegratorParameters") {
       survey.current_scheme = current_integrator(element);
     } else if (element.name() == "Parameters") {
-      add_thermostat(element.find("AndersenTemperature"), 1);
+      add_thermostat(element.maybe_number("AndersenTemperature"), 1);
     } else if (element.name() == "GlobalVariables") {
-      add_thermostat(element.find("kT"), kGasConstant);
+      add_thermostat(element.maybe_number("kT"), unitfile::kGasConstant);
     }
   }
 
@@ -123,25 +124,30 @@ class Surveyor {
   std::size_t edges_ = 0;
 };
 
+void read_state(const archive::Member& file, const unitfile::XmlSource& source, Surveyor& surveyor) {
+  ContentReader bytes(file.content);
+  unitfile::read_xml(bytes, archive::compression_of(file.path), source,
+                     [&](const XmlElement& element) { surveyor.visit(element); });
+}
+
 }  // namespace
 
-StateSurvey survey_state(const archive::Member& file, const Mechanics& mechanics,
+StateSurvey survey_state(const archive::Member& file, const Mechanics& mechanics, unitfile::Values values,
                          const std::function<void(std::int64_t, const Vec3&)>& see_position) {
   Surveyor surveyor(mechanics, see_position);
-  stream_xml(file, "State", [&](const XmlElement& element) {
-    surveyor.visit(element);
-    return Reading::kGoOn;
-  });
+  read_state(file, {.name = file.path, .kind = "State", .values = values}, surveyor);
   surveyor.require_box_and_time(file.path);
   return std::move(surveyor.survey);
 }
 
 Origin read_origin(const archive::Member& file, const Mechanics& mechanics) {
   Surveyor surveyor(mechanics, {});
-  stream_xml(file, "State", [&](const XmlElement& element) {
-    surveyor.visit(element);
-    return surveyor.has_origin() ? Reading::kEnough : Reading::kGoOn;
-  });
+  read_state(file,
+             {.name = file.path,
+              .kind = "State",
+              .values = unitfile::Values::kUnchecked,
+              .is_enough = [&] { return surveyor.has_origin(); }},
+             surveyor);
   return std::move(surveyor.survey.head);
 }
 
@@ -150,7 +156,7 @@ std::optional<std::size_t> current_integrator(const XmlElement& element) {
 }
 
 double kelvin_of(double kinetic_energy, double freedom) {
-  return 2 * kinetic_energy / (freedom * kGasConstant);
+  return 2 * kinetic_energy / (freedom * unitfile::kGasConstant);
 }
 
 }  // namespace pleat::server

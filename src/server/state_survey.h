@@ -6,8 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "dynamics.h"
-#include "xml_stream.h"
+#include "pleat/archive/tar.h"
+
+#include "run_physics.h"
 
 namespace pleat::server {
 
@@ -40,13 +41,13 @@ struct StateSurvey {
 inline constexpr double kStackedDistance = 1e-3;
 
 /// `see_position`, if given, gets every atom's. Throws if the file is not a whole State.
-StateSurvey survey_state(const archive::Member& file, const Mechanics& mechanics,
+StateSurvey survey_state(const archive::Member& file, const Mechanics& mechanics, unitfile::Values values,
                          const std::function<void(std::int64_t atom, const Vec3&)>& see_position = {});
 /// Reads only the file's beginning.
 Origin read_origin(const archive::Member& file, const Mechanics& mechanics);
 
 /// Which member is in use, if the element is of a CompoundIntegrator.
-std::optional<std::size_t> current_integrator(const XmlElement& element);
+std::optional<std::size_t> current_integrator(const unitfile::XmlElement& element);
 double kelvin_of(double kinetic_energy, double freedom);
 
 }  // namespace pleat::server

@@ -9,8 +9,8 @@
 
 namespace pleat::server {
 
-/// Packs and signs the unit, and fills in the attempt's recipe, hash and size. False if the attempt has a hash
-/// already, and the unit comes out with another.
+/// Packs and signs the unit, and fills in the attempt's recipe, hash and size. False if the attempt has a
+/// hash already, and the unit comes out with another.
 bool pack_download(Site& site, const Unit& unit, const ServerKeys& keys, Attempt& attempt);
 /// Packs it again if this server does not have it. Nothing if the checkpoint that it held has been replaced.
 std::optional<Content> open_download(Site& site, const Attempt& attempt);

@@ -15,7 +15,7 @@
 #include "pleat/unitfile/result.h"
 
 #include "matching.h"
-#include "openmm_xml.h"
+#include "state_survey.h"
 
 namespace pleat::server {
 namespace {
@@ -79,9 +79,10 @@ std::string why_no_core_to_try(const Site& site, const std::vector<CoreRecord>& 
 
 /// In picoseconds. Measured, since a variable integrator's file does not say.
 double mean_step_of(const unitfile::ResultSummary& summary, const unitfile::Inputs& inputs) {
-  const double covered = summary.time_ps - scan_state(inputs.state, inputs.state.string()).time_ps;
+  const double covered =
+      summary.time_ps - read_origin(archive::Member::of_file(inputs.state, inputs.state), {}).time_ps;
   return covered > 0 && summary.step > 0 ? covered / static_cast<double>(summary.step)
-                                         : scan_step_size(inputs.integrator);
+                                         : step_ps_of(inputs.integrator);
 }
 
 std::string last_lines(const fs::path& folder, const io::Captured& captured) {

@@ -18,8 +18,8 @@ constexpr std::size_t kTrrHeaderWords = 30;
 
 bool has_usual_blocks(const Words& header, const Frame& frame) {
   const std::uint64_t vectors = std::uint64_t{frame.atoms} * 3 * Words::kBytes;
-  const std::array<std::uint64_t, 10> sizes{
-      0, 0, 9 * Words::kBytes, 0, 0, 0, 0, vectors, vectors, frame.has_forces ? vectors : 0};
+  const std::array<std::uint64_t, 10> sizes{0, 0, 9 * Words::kBytes, 0,       0,
+                                            0, 0, vectors,           vectors, frame.has_forces ? vectors : 0};
   for (std::size_t block = 0; block < sizes.size(); ++block) {
     if (header[kFirstSizeWord + block] != sizes[block]) {
       return false;

@@ -70,12 +70,12 @@ class XtcDecoder {
   /// A hop at scale N takes N bits, so each of its three parts spans about 2^(N/3). The format fixes these.
   static constexpr std::int64_t kFirstScale = 9;
   static constexpr std::array<std::int64_t, 64> kHopSpans{
-      8,       10,      12,      16,      20,      25,       32,       40,      50,      64,      80,
-      101,     128,     161,     203,     256,     322,      406,      512,     645,     812,     1024,
-      1290,    1625,    2048,    2580,    3250,    4096,     5060,     6501,    8192,    10321,   13003,
-      16384,   20642,   26007,   32768,   41285,   52015,    65536,    82570,   104031,  131072,  165140,
-      208063,  262144,  330280,  416127,  524287,  660561,   832255,   1048576, 1321122, 1664510, 2097152,
-      2642245, 3329021, 4194304, 5284491, 6658042, 8388607,  10568983, 13316085, 16777216};
+      8,       10,      12,      16,      20,      25,      32,       40,       50,      64,      80,
+      101,     128,     161,     203,     256,     322,     406,      512,      645,     812,     1024,
+      1290,    1625,    2048,    2580,    3250,    4096,    5060,     6501,     8192,    10321,   13003,
+      16384,   20642,   26007,   32768,   41285,   52015,   65536,    82570,    104031,  131072,  165140,
+      208063,  262144,  330280,  416127,  524287,  660561,  832255,   1048576,  1321122, 1664510, 2097152,
+      2642245, 3329021, 4194304, 5284491, 6658042, 8388607, 10568983, 13316085, 16777216};
 
   void require(bool sound) const {
     if (!sound) {
@@ -125,7 +125,8 @@ class XtcDecoder {
 
   static int width_of(Wide number) {
     const auto high = static_cast<std::uint64_t>(number >> 64);
-    return high != 0 ? 128 - std::countl_zero(high) : 64 - std::countl_zero(static_cast<std::uint64_t>(number));
+    return high != 0 ? 128 - std::countl_zero(high)
+                     : 64 - std::countl_zero(static_cast<std::uint64_t>(number));
   }
 
   /// Three numbers as the digits of one, whose least significant byte comes first.

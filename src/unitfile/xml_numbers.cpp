@@ -1,6 +1,7 @@
 #include "xml_numbers.h"
 
 #include <cctype>
+#include <cmath>
 #include <cstdlib>
 
 #include "pleat/base/error.h"
@@ -82,12 +83,21 @@ ValueKind usual_kind_of(std::string_view attribute) {
   return kRealNames.find(word) != std::string_view::npos ? ValueKind::kReal : ValueKind::kText;
 }
 
-void check_value(const XmlElement& element, std::string_view attribute, const char* value, ValueKind usual) {
+void check_value(const XmlElement& element, std::string_view attribute, const char* value, ValueKind usual,
+                 Values asked) {
   const ValueKind kind = kind_in(element, attribute, value, usual);
-  if (kind == ValueKind::kText) {
+  const bool must_be_finite = asked == Values::kWholeAndFinite && attribute != "name";
+  if (kind == ValueKind::kText && !must_be_finite) {
     return;
   }
   const std::optional<double> number = xml_number(value);
+  if (must_be_finite && !std::isfinite(number.value_or(0))) {
+    throw Error("<{}> has {}=\"{}\", which is not a finite number", printable(element.name(), 80),
+                printable(attribute, 80), printable(value, 80));
+  }
+  if (kind == ValueKind::kText) {
+    return;
+  }
   if (number &&
       (kind == ValueKind::kReal || *number == static_cast<double>(std::strtoll(value, nullptr, 10)))) {
     return;

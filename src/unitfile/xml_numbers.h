@@ -13,6 +13,7 @@ enum class ValueKind { kText, kReal, kWhole };
 ValueKind usual_kind_of(std::string_view attribute);
 
 /// Throws unless OpenMM would read all of the value.
-void check_value(const XmlElement& element, std::string_view attribute, const char* value, ValueKind usual);
+void check_value(const XmlElement& element, std::string_view attribute, const char* value, ValueKind usual,
+                 Values asked);
 
 }  // namespace pleat::unitfile

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <exception>
 #include <map>
+#include <utility>
 
 #include <expat.h>
 
@@ -20,12 +21,12 @@ constexpr std::uint64_t kMaxTagBytes = 4 * limits::kMiB;
 constexpr std::size_t kMaxNameBytes = 4 * limits::kMiB;
 
 /// OpenMM casts an object to the kind that its place calls for, whatever it is.
-void check_type(const XmlElement& element, std::string_view root_kind) {
+void check_type(const XmlElement& element, const XmlSource& source) {
   const std::string_view type = element.type();
-  if (element.is_root() && !type.ends_with(root_kind)) {
-    throw Error("this is not an OpenMM {}: its type is '{}'", root_kind, printable(type, 80));
+  if (element.is_root() && !type.ends_with(source.kind)) {
+    throw Error("this is not an OpenMM {}: its type is '{}'", source.kind, printable(type, 80));
   }
-  if (element.is_root() || element.find("type") == nullptr) {
+  if (element.is_root() || source.values == Values::kUnchecked || element.find("type") == nullptr) {
     return;
   }
   const auto ends_with = [&](const char* ending) { return type.ends_with(ending); };
@@ -63,7 +64,7 @@ class XmlReader {
     const Block buffer;
     const std::span<char> block = buffer.room();
     std::uint64_t fed = 0;
-    for (bool last = false; !last;) {
+    for (bool last = false; !last && !stopped_;) {
       std::string_view bytes(block.data(), read_fully(text, block));
       last = bytes.size() < block.size();
       if (fed == 0) {
@@ -122,6 +123,9 @@ class XmlReader {
       const XmlElement element{path_, attributes};
       check(element);
       visit_(element);
+      if (source_.is_enough && source_.is_enough()) {
+        abandon(nullptr);
+      }
     } catch (const SystemError&) {
       abandon(std::current_exception());
     } catch (const Error& error) {
@@ -132,7 +136,7 @@ class XmlReader {
   }
 
   void take_text(std::string_view text) {
-    if (text.find("=\"") != std::string_view::npos) {
+    if (source_.values != Values::kUnchecked && text.find("=\"") != std::string_view::npos) {
       stop(fmt::format(
           "'{}' is in no tag, so OpenMM would skip it. Mend the tag, or put it between <!-- and -->",
           printable(text, 60)));
@@ -142,13 +146,15 @@ class XmlReader {
   }
 
   void check(const XmlElement& element) {
-    check_type(element, source_.kind);
+    check_type(element, source_);
     if (path_.size() > kMaxDepth) {
       throw Error("elements are nested deeper than the limit of {}", kMaxDepth);
     }
     learn_name(element.name());
     for (const char** pair = element.attributes; *pair != nullptr; pair += 2) {
-      check_value(element, pair[0], pair[1], learn_name(pair[0]));
+      if (const ValueKind usual = learn_name(pair[0]); source_.values != Values::kUnchecked) {
+        check_value(element, pair[0], pair[1], usual, source_.values);
+      }
     }
   }
 
@@ -170,7 +176,7 @@ class XmlReader {
   }
 
   void abandon(std::exception_ptr failure) {
-    if (!failure_) {
+    if (!std::exchange(stopped_, true)) {
       failure_ = std::move(failure);
       XML_StopParser(parser_.get(), XML_FALSE);
     }
@@ -184,6 +190,7 @@ class XmlReader {
   std::size_t name_bytes_ = 0;
   std::size_t lines_skipped_ = 0;
   Markup markup_ = Markup::kPlain;
+  bool stopped_ = false;
   std::exception_ptr failure_;
 };
 
@@ -203,9 +210,18 @@ std::string_view XmlElement::type() const {
   return given != nullptr ? given : std::string_view(name());
 }
 
+std::string_view XmlElement::text(std::string_view attribute) const {
+  const char* given = find(attribute);
+  return given != nullptr ? given : "";
+}
+
+std::optional<double> XmlElement::maybe_number(std::string_view attribute) const {
+  const char* given = find(attribute);
+  return given != nullptr ? xml_number(given) : std::nullopt;
+}
+
 double XmlElement::number(std::string_view attribute) const {
-  const char* text = find(attribute);
-  if (const std::optional<double> value = text != nullptr ? xml_number(text) : std::nullopt) {
+  if (const std::optional<double> value = maybe_number(attribute)) {
     return *value;
   }
   throw Error("<{}> has no number '{}'", printable(name(), 80), attribute);

@@ -111,7 +111,9 @@ def write_inputs(folder, atoms):
     if atoms == made_up.ATOMS:
         return made_up.write_inputs(folder)
     core = f'<config><numSteps v="{made_up.STEPS}"/><xtcFreq v="0"/></config>'
-    return made_up.write_inputs(folder, core=core, system=made_up.system_xml(atoms), state=large_state(atoms, 0))
+    return made_up.write_inputs(
+        folder, core=core, system=made_up.system_xml(atoms), state=large_state(atoms, 0)
+    )
 
 
 def result_of(unit, atoms, gen):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.daemon import is_alive
+from support.paths import FAKETIME
 from support.projects import add_water, assert_whole
 from support.waiting import wait_until
 
@@ -18,7 +19,6 @@ KILLS = int(os.environ.get("PLEAT_KILLS", 20))
 # Several seconds of steps, so that a test can act in mid-unit.
 LONG = 6000
 OFTEN = {"checkpointFreq": -5}
-FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 
 
 def flip_a_byte(path):

@@ -1,6 +1,5 @@
 """A project's life, who gets its units, and what the public sees."""
 
-import csv
 import html.parser
 import itertools
 import os
@@ -8,16 +7,15 @@ import re
 import socket
 import time
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from support import made_up, v8
 from support.made_up import core_xml, result, unit_files, write_inputs
+from support.paths import FAKETIME
 from support.server import BACKENDS, Server, run
 from support.v8_server import core_archive
 from support.waiting import wait_until
 
-FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 API = {"platform": 0, "device": 0, "compute": "8.9", "driver": "13.0"}
 
 
@@ -293,45 +291,6 @@ def test_a_core_goes_to_beta_clients_first_and_can_be_withdrawn(server, client, 
     with pytest.raises(v8.Refused, match="503 the project has no released core"):
         client.assign()
     assert "no core has the version" in server.run("withdraw-core", "3", check=False).stderr
-
-
-def test_export_adds_only_what_is_new_and_mends_what_was_cut(server, client, tmp_path):
-    def fold(gen):
-        rows = "".join(f"{step},{(gen * 100 + step) / 500},27\n" for step in (0, 50, 100))
-        finish(
-            client, files={"globals.csv": b"Step,Time,volume\n" + rows.encode()}, device=f'GPU "{gen}", fast'
-        )
-
-    def table(name):
-        return list(csv.DictReader((tmp_path / "out/run0/clone0" / name).read_text().splitlines()))
-
-    server.add_project(write_inputs(tmp_path / "in", core=core_xml('<globalVarFreq v="50"/>')), gens=3)
-    xtc = tmp_path / "out/run0/clone0.xtc"
-    fold(0)
-    fold(1)
-    assert "[1/1] " in server.export(tmp_path / "out").stdout
-    # Changing an old byte shows whether it is written again.
-    marked = xtc.read_bytes()[:-1] + b"\1"
-    xtc.write_bytes(marked + b"left by an export that was killed")
-    fold(2)
-
-    assert "6 frames of 4 atoms, generations 0 to 2 (1 new)" in server.export(tmp_path / "out").stdout
-    server.export(tmp_path / "fresh")
-    whole = (tmp_path / "fresh/run0/clone0.xtc").read_bytes()
-    assert xtc.read_bytes() == marked + whole[len(marked) :]
-    assert "(0 new)" in server.export(tmp_path / "out").stdout
-    xtc.write_bytes(whole[:200])
-    assert "(3 new)" in server.export(tmp_path / "out").stdout and xtc.read_bytes() == whole
-
-    assert [(int(row["Step"]), float(row["Time"])) for row in table("globals.csv")] == [
-        (step, step / 500) for step in range(0, 301, 50)
-    ]
-    columns = ("first_frame", "core", "platform", "device", "user")
-    assert [[row[name] for name in columns] for row in table("parts.csv")] == [
-        [str(2 * gen), "1", "CPU", f'GPU "{gen}", fast', "client"] for gen in range(3)
-    ]
-    server.run("files", "--project", 1, "--gen", 1, "--out", tmp_path / "unit")
-    assert (tmp_path / "unit/logfile_01.txt").read_bytes() == b"the core's log\n"
 
 
 class Page(html.parser.HTMLParser):

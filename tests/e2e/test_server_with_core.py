@@ -1,16 +1,13 @@
 """pleat-server and the real core agree on units, results and hand-backs."""
 
 import contextlib
-import io
 import os
 import re
 import shlex
 import shutil
 import signal
-import struct
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import mdtraj
@@ -20,37 +17,10 @@ from support import systems, v8
 from support.daemon import Daemon, slim_tar
 from support.paths import PLEAT_SERVER, PLEATD, SOURCE
 from support.server import BACKENDS, PATIENCE_S, Server, reserve_port
+from support.volunteer import FINISHED, INTERRUPTED, Volunteer
 from support.waiting import wait_until
 
 STEPS = 4000
-FINISHED, INTERRUPTED = 100, 102
-
-
-class Volunteer:
-    def __init__(self, server, folder):
-        self.client, self.folder = v8.ExtendedClient(server.url, server.root), folder
-        with tarfile.open(fileobj=io.BytesIO(self.client.fetch_core(self.client.assign()))) as archive:
-            archive.extractall(folder, filter="data")
-        self.core = next(folder.glob("*/FahCore_50"))
-
-    def take(self):
-        self.message, payload = self.client.download()
-        self.unit = self.folder / v8.unit_id(self.message)
-        self.unit.mkdir()
-        (self.unit / "wudata_01.dat").write_bytes(payload)
-
-    def launch(self, *options):
-        usual = ["-dir", self.unit.name, "-suffix", "01", "-lifeline", str(os.getpid()), "-np", "1"]
-        return subprocess.Popen([self.core, *usual, "-platform", "Reference", *options], cwd=self.folder)
-
-    def progress(self):
-        info = self.unit / "wuinfo_01.dat"
-        data = info.read_bytes() if info.exists() else b""
-        return struct.unpack_from("I", data, 88)[0] if len(data) >= 92 else 0
-
-    def upload(self, status):
-        receipt = self.client.upload(self.message, (self.unit / "wuresults_01.dat").read_bytes(), status)
-        assert receipt["verdict"] == "accepted", receipt["reason"]
 
 
 @pytest.mark.parametrize("backend", BACKENDS)

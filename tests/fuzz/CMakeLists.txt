@@ -28,7 +28,8 @@ set(json
   protocol/steps unitfile/codec)
 set(formats
   archive/compression archive/tar crypto/certificate crypto/hash crypto/key protocol/messages protocol/payload
-  server/openmm_xml server/pdb server/xtc unitfile/container unitfile/result unitfile/settings unitfile/unit
+  server/pdb server/run_physics server/state_survey server/xtc
+  unitfile/container unitfile/result unitfile/settings unitfile/unit
   unitfile/integrator_xml unitfile/xml_numbers unitfile/xml_reader unitfile/xml_tree)
 set(local
   base/clock base/content base/encoding base/error base/files base/format_library base/lines base/stream base/text

@@ -12,8 +12,8 @@
 
 #include "fuzz.h"
 #include "identity.h"
-#include "src/server/openmm_xml.h"
 #include "src/server/pdb.h"
+#include "src/server/state_survey.h"
 #include "src/server/xtc.h"
 #include "src/unitfile/codec.h"
 
@@ -178,14 +178,15 @@ Seeds container_seeds() {
 
 void fuzz_openmm_xml(std::string_view input) {
   const fs::path file = scratch_file("input.xml", input);
-  const auto system = attempt([&] { return server::scan_system(file, "system.xml"); });
-  require(!system || std::ranges::all_of(system->masses, [](double mass) { return std::isfinite(mass); }),
-          "masses are finite");
+  constexpr unitfile::Values kStrict = unitfile::Values::kWholeAndFinite;
+  const auto system = attempt([&] { return server::read_mechanics(file, kStrict); });
+  require(!system || std::ranges::none_of(system->masses, [](float mass) { return std::isnan(mass); }),
+          "masses are numbers");
   const auto dynamics = attempt([&] { return unitfile::read_dynamics(file); });
   require(!dynamics || dynamics->temperatures.empty() || !(dynamics->temperatures.front() <= 0),
           "a temperature is positive");
-  const std::vector<double> masses{12, 0};
-  attempt([&] { return server::scan_state(file, "state.xml", masses); });
+  const server::Mechanics pair{.masses = {12, 1}, .constraints = {{0, 1, 0.1F}}};
+  attempt([&] { return server::survey_state(archive::Member::of_file("state.xml", file), pair, kStrict); });
 }
 
 Seeds openmm_xml_seeds() {

@@ -31,7 +31,9 @@ def time_at(step, gen=0):
 def state_xml(atoms=ATOMS, step=0, x=None, speed=None, box="ABC", gen=0):
     """At step 0 it is at rest."""
     speed = (SPEED if step else 0.0) if speed is None else speed
-    positions = "".join('<Position x="{}" y="{}" z="{}"/>\n'.format(*at) for at in places(step, gen, atoms, x))
+    positions = "".join(
+        '<Position x="{}" y="{}" z="{}"/>\n'.format(*at) for at in places(step, gen, atoms, x)
+    )
     velocities = f'<Velocity x="{speed}" y="0" z="0"/>\n' * atoms
     vectors = "".join('<{} x="{}" y="{}" z="{}"/>'.format(name, *BOX[3 * i :]) for i, name in enumerate(box))
     return (

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
+FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 BUILD = Path(os.environ.get("PLEAT_BUILD", SOURCE / "build"))
 PLEATD = BUILD / "bin/pleatd"
 PLEATCTL = BUILD / "bin/pleatctl"

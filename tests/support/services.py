@@ -175,7 +175,9 @@ class S3(Service):
     def replace(self, store, key, content):
         url = f"{self._filer}{self._path_of(store)}/{key}"
         headers = {"Content-Type": "application/octet-stream"}
-        urllib.request.urlopen(urllib.request.Request(url, content, headers, method="PUT"), timeout=60).close()
+        urllib.request.urlopen(
+            urllib.request.Request(url, content, headers, method="PUT"), timeout=60
+        ).close()
 
     @staticmethod
     def _path_of(store):

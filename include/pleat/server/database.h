@@ -78,7 +78,8 @@ class Database {
   void transaction(const std::function<void()>& work, Transaction kind = Transaction::kDurable);
 
   /// Makes a new database that holds a snapshot of this one, with `store` as its store. `with_keys` is given
-  /// every payload's key, and returns false for a checkpoint that the copy must do without. The copy exists only if this returns.
+  /// every payload's key, and returns false for a checkpoint that the copy must do without. The copy exists
+  /// only if this returns.
   void copy_to(const std::string& location, const std::string& store,
                const std::function<bool(const std::string& key, Payload)>& with_keys);
 

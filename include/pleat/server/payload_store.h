@@ -1,6 +1,7 @@
 // The server's large files, by key: a relative path. They lie in the server's folder or in a bucket. Keys
 // under cores/ and uploads/ name files, and the others folders, which a bucket holds as KEY.tar. Things are
-// built in a Scratch and then put in whole. A folder also lists its files' hashes, and a core's key has its own.
+// built in a Scratch and then put in whole. A folder also lists its files' hashes, and a core's key has its
+// own.
 #pragma once
 
 #include <cstdint>

@@ -21,7 +21,7 @@ namespace pleat::server {
 inline constexpr const char* kDatabaseFile = "server.db";
 inline constexpr const char* kBackendsFile = "backends.conf";
 
-struct Dynamics;
+struct RunPhysics;
 
 /// Takes one line for the user at a time.
 using Report = std::function<void(const std::string&)>;
@@ -66,7 +66,7 @@ class Site {
   Project project(std::int64_t id);
   Addresses addresses() { return database.catalog()->site.addresses; }
   std::shared_ptr<const RunFacts> run_facts(std::int64_t project, int run);
-  std::shared_ptr<const Dynamics> dynamics(const RunFacts& facts);
+  std::shared_ptr<const RunPhysics> physics(const RunFacts& facts);
   /// Makes sure that the four inputs are on this machine, and are the ones that were stored.
   void fetch_inputs(const Run& run) const;
   /// Makes sure that the database has the work server's certificates, and returns their id there.
@@ -82,9 +82,9 @@ class Site {
   std::map<std::pair<std::int64_t, int>, std::shared_ptr<const RunFacts>> runs_;
   std::string signer_;
   /// These grow with the atoms, so they are limited in bytes, and are read one at a time.
-  std::map<std::string, std::shared_ptr<const Dynamics>> dynamics_;
-  std::size_t dynamics_bytes_ = 0;
-  std::mutex reading_dynamics_;
+  std::map<std::string, std::shared_ptr<const RunPhysics>> physics_;
+  std::size_t physics_bytes_ = 0;
+  std::mutex reading_physics_;
 
  public:
   Backends backends;

@@ -32,7 +32,11 @@ struct XmlElement {
   bool is_item_of(std::string_view list) const { return path.size() == 3 && path[1] == list; }
   /// Null if there is no such attribute.
   const char* find(std::string_view attribute) const;
+  /// Empty if there is none.
+  std::string_view text(std::string_view attribute) const;
   std::string_view type() const;
+  /// Nothing unless it is there and is a number.
+  std::optional<double> maybe_number(std::string_view attribute) const;
   /// Throws if there is none.
   double number(std::string_view attribute) const;
 };
@@ -46,6 +50,15 @@ enum class Markup {
   kAnnotated,
 };
 
+/// What is asked of the values.
+enum class Values {
+  /// Nothing. An earlier release stored inputs under looser checks, and their projects go on.
+  kUnchecked,
+  /// That OpenMM would read each number whole.
+  kWhole,
+  kWholeAndFinite,
+};
+
 struct XmlSource {
   /// For messages.
   std::string name;
@@ -53,6 +66,9 @@ struct XmlSource {
   std::string_view kind;
   /// Of the text, once it is decompressed.
   std::uint64_t most_bytes = std::numeric_limits<std::uint64_t>::max();
+  Values values = Values::kWhole;
+  /// If it is set, it is asked after each element, and true ends the reading.
+  std::function<bool()> is_enough = {};
 };
 
 /// Throws an Error, "NAME:LINE: cause", on broken XML, another kind of object, or a value that OpenMM would

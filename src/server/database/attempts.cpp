@@ -56,8 +56,9 @@ void Database::restart_deadlines(WallTime now) {
   constexpr const char* kDeadline =
       "(SELECT 1000 * deadline_s FROM projects, units WHERE units.id = unit AND projects.id = project)";
   pool_->execute(
-      fmt::format("UPDATE attempts SET expires = ? + {0} WHERE closed = 0 AND issued > ? AND expires > ? + {0}",
-                  kDeadline),
+      fmt::format(
+          "UPDATE attempts SET expires = ? + {0} WHERE closed = 0 AND issued > ? AND expires > ? + {0}",
+          kDeadline),
       {now, now + kClockSlack, now + kClockSlack});
 }
 

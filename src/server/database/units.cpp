@@ -105,9 +105,9 @@ std::vector<Leg> Database::legs_in(const std::string& folder) {
 }
 
 std::optional<Unit> Database::latest_done(std::int64_t project, WallTime time) {
-  return sql::find<Unit>(*pool_,
-                         "WHERE project = ? AND state = 'done' AND done_at <= ? ORDER BY done_at DESC LIMIT 1",
-                         {project, time});
+  return sql::find<Unit>(
+      *pool_, "WHERE project = ? AND state = 'done' AND done_at <= ? ORDER BY done_at DESC LIMIT 1",
+      {project, time});
 }
 
 std::vector<Unit> Database::done_units(std::int64_t project, int run, int clone) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "pleat/unitfile/inputs.h"
+#include "pleat/unitfile/xml.h"
 
 #include "geometry.h"
 
@@ -20,6 +21,16 @@ struct Constraint {
   float length_nm = 0;
 };
 
+struct Thermostat {
+  double kelvin = 0;
+  /// It couples to the atoms at least this strongly.
+  double rate_per_ps = 0;
+  /// It warms every atom at every step, and so leaves none cold for even a moment.
+  bool warms_at_once = false;
+  /// By this factor a settled system may be warmer or colder.
+  double margin = 1.5;
+};
+
 struct Mechanics {
   /// In daltons. Virtual sites and fixed atoms have none.
   std::vector<float> masses;
@@ -29,24 +40,16 @@ struct Mechanics {
   std::int64_t constraint_count = 0;
   /// These are kept cold, and close to their atoms.
   std::int64_t drude_particles = 0;
+  bool holds_centre_still = false;
   bool has_barostat = false;
   /// An external force may do work for ever, as a field does.
   bool driven = false;
+  std::optional<Thermostat> andersen;
   /// Twice the cutoff of a periodic system; otherwise 0.
   double least_edge_nm = 0;
 
   /// Degrees of freedom; at least 1.
   double freedom() const { return std::max(1.0, static_cast<double>(3 * mobile_atoms - constraint_count)); }
-};
-
-struct Thermostat {
-  double kelvin = 0;
-  /// It couples to the atoms at least this strongly.
-  double rate_per_ps = 0;
-  /// It warms every atom at every step, and so leaves none cold for even a moment.
-  bool warms_at_once = false;
-  /// By this factor a settled system may be warmer or colder.
-  double margin = 1.5;
 };
 
 /// One integrator.
@@ -73,7 +76,7 @@ struct Origin {
   std::vector<Vec3> positions;
 };
 
-struct Dynamics {
+struct RunPhysics {
   Mechanics mechanics;
   /// One, or the members of a CompoundIntegrator.
   std::vector<Scheme> schemes;
@@ -85,7 +88,12 @@ struct Dynamics {
   std::size_t bytes() const;
 };
 
-/// `drawn_kelvin` is 0 if the clones keep the state's velocities.
-Dynamics read_dynamics(const unitfile::Inputs& inputs, double drawn_kelvin);
+Mechanics read_mechanics(const fs::path& system, unitfile::Values values);
+
+/// Of inputs that the server has stored. `drawn_kelvin` is 0 if the clones keep the state's velocities.
+RunPhysics read_run_physics(const unitfile::Inputs& inputs, double drawn_kelvin);
+
+/// 0 if the integrator does not say, or cannot be read.
+double step_ps_of(const fs::path& integrator);
 
 }  // namespace pleat::server

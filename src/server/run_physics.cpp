@@ -1,18 +1,18 @@
-#include "dynamics.h"
+#include "run_physics.h"
 
-#include "openmm_xml.h"
+#include "pleat/base/error.h"
+#include "pleat/unitfile/dynamics.h"
+
 #include "state_survey.h"
-#include "xml_stream.h"
 
 namespace pleat::server {
 namespace {
 
+using unitfile::Values;
+using unitfile::XmlElement;
+
 /// Under a stronger friction the positions relax no faster, and they feed the velocities.
 constexpr double kFastestRatePerPs = 1;
-
-archive::Member input_file(const fs::path& path) {
-  return archive::Member::of_file(path.string(), path);
-}
 
 bool mentions(std::string_view expression, std::string_view word) {
   return expression.find(word) != std::string_view::npos;
@@ -34,12 +34,11 @@ class SystemReader {
   }
 
   Mechanics mechanics;
-  std::optional<Thermostat> andersen;
 
  private:
   void add_constraint(const XmlElement& element) {
-    const double first = element.find("p1").value_or(-1);
-    const double second = element.find("p2").value_or(-1);
+    const double first = element.maybe_number("p1").value_or(-1);
+    const double second = element.maybe_number("p2").value_or(-1);
     const double earlier = std::min(first, second);
     const double later = std::max(first, second);
     // OpenMM ignores one between fixed atoms.
@@ -48,7 +47,8 @@ class SystemReader {
       return;
     }
     ++mechanics.constraint_count;
-    if (const std::optional<double> length = element.find("d"); length && later - earlier < kConstraintReach) {
+    if (const std::optional<double> length = element.maybe_number("d");
+        length && later - earlier < kConstraintReach) {
       mechanics.constraints.push_back({static_cast<std::uint32_t>(earlier), static_cast<std::uint32_t>(later),
                                        static_cast<float>(*length)});
     }
@@ -59,11 +59,15 @@ class SystemReader {
     force_ = element.text("type");
     if (force_.ends_with("Barostat")) {
       mechanics.has_barostat = true;
+    } else if (force_ == "CMMotionRemover") {
+      mechanics.holds_centre_still = true;
     } else if (force_ == "AndersenThermostat") {
-      andersen = {element.find("temperature").value_or(0),
-                  std::min(element.find("frequency").value_or(0) / 2, kFastestRatePerPs)};
-    } else if (force_ == "NonbondedForce" && element.find("method").value_or(0) >= kFirstPeriodicMethod) {
-      mechanics.least_edge_nm = std::max(mechanics.least_edge_nm, 2 * element.find("cutoff").value_or(0));
+      mechanics.andersen = {element.maybe_number("temperature").value_or(0),
+                            std::min(element.maybe_number("frequency").value_or(0) / 2, kFastestRatePerPs)};
+    } else if (force_ == "NonbondedForce" &&
+               element.maybe_number("method").value_or(0) >= kFirstPeriodicMethod) {
+      mechanics.least_edge_nm =
+          std::max(mechanics.least_edge_nm, 2 * element.maybe_number("cutoff").value_or(0));
     } else if (force_ == "CustomExternalForce") {
       // A restraint is a square. A field or a pull is linear.
       mechanics.driven = mechanics.driven || !mentions(element.text("energy"), "^");
@@ -78,15 +82,15 @@ class SystemReader {
 class CustomReader {
  public:
   explicit CustomReader(const XmlElement& integrator)
-      : tolerance_(integrator.find("constraintTolerance").value_or(0)),
-        scheme_{.step_ps = integrator.find("stepSize"),
+      : tolerance_(integrator.maybe_number("constraintTolerance").value_or(0)),
+        scheme_{.step_ps = integrator.maybe_number("stepSize"),
                 .plain_kinetic_energy = integrator.text("kineticEnergyExpression") == "m*v*v/2"} {}
 
   void visit(const XmlElement& element) {
     if (element.name() == "GlobalVariables") {
-      kt_ = element.find("kT");
+      kt_ = element.maybe_number("kT");
     } else if (element.name() == "Variable" && element.text("name") == "kT") {
-      kt_ = element.find("value");
+      kt_ = element.maybe_number("value");
     } else if (element.name() == "Computation") {
       add_step(element.text("computationType"), element.text("computationVariable"),
                element.text("computationExpression"));
@@ -100,7 +104,8 @@ class CustomReader {
     Scheme scheme = scheme_;
     scheme.inertial = kt_ && uses_kt_ && !sets_kt_ && adds_noise_;
     if (scheme.inertial) {
-      scheme.thermostat = {.kelvin = *kt_ / kGasConstant, .rate_per_ps = kWeakRatePerPs, .margin = kWideMargin};
+      scheme.thermostat = {
+          .kelvin = *kt_ / unitfile::kGasConstant, .rate_per_ps = kWeakRatePerPs, .margin = kWideMargin};
     }
     scheme.motion = moves_ && !may_reject_ ? Scheme::Motion::kSomeAtoms : Scheme::Motion::kPerhapsNone;
     return scheme;
@@ -142,76 +147,95 @@ class CustomReader {
 
 Scheme built_in_scheme(const XmlElement& element, const std::optional<Thermostat>& andersen) {
   const std::string_view type = element.text("type");
-  const double kelvin = element.find("temperature").value_or(0);
-  Scheme scheme{.step_ps = type.starts_with("Variable") ? std::nullopt : element.find("stepSize"),
+  const double kelvin = element.maybe_number("temperature").value_or(0);
+  Scheme scheme{.step_ps = type.starts_with("Variable") ? std::nullopt : element.maybe_number("stepSize"),
                 .plain_kinetic_energy = type == "LangevinMiddleIntegrator",
-                .constraint_tolerance = element.find("constraintTolerance").value_or(0)};
+                .constraint_tolerance = element.maybe_number("constraintTolerance").value_or(0)};
   if (type.ends_with("VerletIntegrator")) {
     scheme.thermostat = andersen;
   } else if (type == "BrownianIntegrator") {
     scheme.inertial = false;
   } else if (mentions(type, "Langevin") && !andersen) {
-    scheme.thermostat = {kelvin, std::min(element.find("friction").value_or(0), kFastestRatePerPs), true};
+    scheme.thermostat = {kelvin, std::min(element.maybe_number("friction").value_or(0), kFastestRatePerPs),
+                         true};
   } else if (type.ends_with("NoseHooverIntegrator") && kelvin > 0 && !andersen &&
-             element.find("chainLength").value_or(1) > 1) {
+             element.maybe_number("chainLength").value_or(1) > 1) {
     // It rings for some periods, and without a chain for ever.
-    scheme.thermostat = {kelvin,
-                         std::min(element.find("collisionFrequency").value_or(0) / 10, kFastestRatePerPs)};
+    scheme.thermostat = {
+        kelvin, std::min(element.maybe_number("collisionFrequency").value_or(0) / 10, kFastestRatePerPs)};
   } else {
     scheme.thermostat = {.kelvin = kelvin};
   }
   return scheme;
 }
 
-void read_schemes(const fs::path& file, const std::optional<Thermostat>& andersen, Dynamics& dynamics) {
-  std::vector<Scheme>& schemes = dynamics.schemes;
+void read_schemes(const fs::path& file, RunPhysics& physics) {
+  std::vector<Scheme>& schemes = physics.schemes;
   std::optional<CustomReader> custom;
   std::size_t depth = 1;
-  stream_xml(input_file(file), "Integrator", [&](const XmlElement& element) {
-    const std::string_view type = element.text("type");
-    if (element.is_root() && type == "CompoundIntegrator") {
-      dynamics.current_scheme = current_integrator(element).value_or(0);
-      depth = 2;
-    } else if (element.path.size() == depth) {
-      custom = type == "CustomIntegrator" ? std::optional(CustomReader(element)) : std::nullopt;
-      // Nothing is assumed of a compound within a compound.
-      schemes.push_back(type == "CompoundIntegrator" ? kUnknownScheme : built_in_scheme(element, andersen));
-    } else if (custom) {
-      custom->visit(element);
-    }
-    if (custom) {
-      schemes.back() = custom->scheme();
-    }
-    return Reading::kGoOn;
-  });
+  unitfile::read_xml(file, {.name = file, .kind = "Integrator", .values = Values::kUnchecked},
+                     [&](const XmlElement& element) {
+                       const std::string_view type = element.text("type");
+                       if (element.is_root() && type == "CompoundIntegrator") {
+                         physics.current_scheme = current_integrator(element).value_or(0);
+                         depth = 2;
+                       } else if (element.path.size() == depth) {
+                         custom =
+                             type == "CustomIntegrator" ? std::optional(CustomReader(element)) : std::nullopt;
+                         // Nothing is assumed of a compound within a compound.
+                         schemes.push_back(type == "CompoundIntegrator"
+                                               ? kUnknownScheme
+                                               : built_in_scheme(element, physics.mechanics.andersen));
+                       } else if (custom) {
+                         custom->visit(element);
+                       }
+                       if (custom) {
+                         schemes.back() = custom->scheme();
+                       }
+                     });
 }
 
 }  // namespace
 
-std::size_t Dynamics::bytes() const {
+std::size_t RunPhysics::bytes() const {
   return sizeof *this + std::span(mechanics.masses).size_bytes() +
          std::span(mechanics.constraints).size_bytes() + std::span(origin.positions).size_bytes();
 }
 
-Dynamics read_dynamics(const unitfile::Inputs& inputs, double drawn_kelvin) {
-  SystemReader system;
-  stream_xml(input_file(inputs.system), "System", [&](const XmlElement& element) {
-    system.visit(element);
-    return Reading::kGoOn;
-  });
-  Dynamics dynamics{std::move(system.mechanics)};
-  Mechanics& mechanics = dynamics.mechanics;
+Mechanics read_mechanics(const fs::path& system, Values values) {
+  SystemReader reader;
+  unitfile::read_xml(system, {.name = system, .kind = "System", .values = values},
+                     [&](const XmlElement& element) { reader.visit(element); });
+  Mechanics& mechanics = reader.mechanics;
   std::ranges::sort(mechanics.constraints, {}, &Constraint::later);
   mechanics.masses.shrink_to_fit();
   mechanics.constraints.shrink_to_fit();
-  read_schemes(inputs.integrator, system.andersen, dynamics);
+  return std::move(mechanics);
+}
 
-  const archive::Member state = input_file(inputs.state);
-  dynamics.origin = read_origin(state, mechanics);
-  dynamics.first_kelvin = drawn_kelvin > 0
-                              ? drawn_kelvin
-                              : kelvin_of(survey_state(state, mechanics).kinetic_energy, mechanics.freedom());
-  return dynamics;
+RunPhysics read_run_physics(const unitfile::Inputs& inputs, double drawn_kelvin) {
+  RunPhysics physics{read_mechanics(inputs.system, Values::kUnchecked)};
+  const Mechanics& mechanics = physics.mechanics;
+  read_schemes(inputs.integrator, physics);
+
+  const archive::Member state = archive::Member::of_file(inputs.state, inputs.state);
+  physics.origin = read_origin(state, mechanics);
+  physics.first_kelvin =
+      drawn_kelvin > 0
+          ? drawn_kelvin
+          : kelvin_of(survey_state(state, mechanics, Values::kUnchecked).kinetic_energy, mechanics.freedom());
+  return physics;
+}
+
+double step_ps_of(const fs::path& integrator) {
+  try {
+    return unitfile::read_dynamics(integrator).step_ps;
+  } catch (const SystemError&) {
+    throw;
+  } catch (const Error&) {
+    // A project that was added under looser checks must still open. The core says what is wrong with it.
+    return 0;
+  }
 }
 
 }  // namespace pleat::server
