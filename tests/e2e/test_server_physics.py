@@ -190,7 +190,7 @@ def test_a_later_generation_and_a_hand_back_are_judged_too(server, inputs):
     unmoved = made_up.packed_state(step=100, gen=1, x=where_it_began)
     assert "have not moved" in verdict_on(server, files={STATE: unmoved})
     wild = made_up.packed_state(step=60, gen=1, speed=1e6)
-    assert "thermostat is at 300 K" in verdict_on(
+    assert "has a temperature of 4.811e+14 K" in verdict_on(
         server, status="returned", files={"resume/state.xml.bz2": wild}
     )
     assert verdict_on(server) == "accepted"
