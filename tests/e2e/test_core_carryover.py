@@ -1,4 +1,4 @@
-"""What OpenMM saves nowhere, a changed step size and a barostat's progress, outlasts checkpoints and generations."""
+"""What OpenMM does not save, a changed step size and a barostat's progress, outlasts a launch."""
 
 import os
 import shutil

@@ -137,7 +137,8 @@ def test_a_barostat_goes_on_across_the_kernels_and_generations(real, tmp_path):
 
     real.water(30, None, openmm.MonteCarloBarostat(1, 300, 11))
     state = real.inputs / "state.xml"
-    learnt = '<MonteCarloBarostat steps="4"><Moves accepted="1" attempted="2" moveSize=".125"/></MonteCarloBarostat>'
+    moves = '<Moves accepted="1" attempted="2" moveSize=".125"/>'
+    learnt = f'<MonteCarloBarostat steps="4">{moves}</MonteCarloBarostat>'
     state.write_text(
         state.read_text().replace("</State>", f'<Carryover version="1">{learnt}</Carryover></State>')
     )

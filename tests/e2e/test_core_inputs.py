@@ -1,4 +1,4 @@
-"""The simulation is the one that was asked for: how pleatctl run and add-project read a researcher's files."""
+"""How pleatctl run and add-project read a researcher's files: the simulation is the one asked for."""
 
 import gzip
 import re
@@ -170,7 +170,7 @@ def test_every_number_that_openmm_writes_for_these_systems_is_checked(tmp_path):
     for kind in systems.KINDS.values():
         for thing in kind()[:2]:
             root = ET.fromstring(serialize(thing))
-            for node, (attribute, value) in [(node, pair) for node in root.iter() for pair in node.items()]:
+            for node, (attribute, value) in [(each, pair) for each in root.iter() for pair in each.items()]:
                 if attribute not in tried and re.fullmatch(r"-?\d*\.?\d+(e-\d+)?", value):
                     tried.add(attribute)
                     # An element by itself, since the whole system would take long to write each time.

@@ -166,7 +166,8 @@ def test_a_folder_of_format_3_is_migrated_whole(tmp_path, core, inputs, stack, b
     if backend == "fleet":
         server.move()
     server.sql(
-        "INSERT INTO receipts SELECT id, 'ok', upload_sha256, 1, 'expired', 0, '' FROM attempts WHERE closed = 0"
+        "INSERT INTO receipts SELECT id, 'ok', upload_sha256, 1, 'expired', 0, ''"
+        " FROM attempts WHERE closed = 0"
     )
     go_back_to_format(server, 3)
 

@@ -33,7 +33,7 @@ set(formats
   unitfile/integrator_xml unitfile/xml_numbers unitfile/xml_reader unitfile/xml_tree)
 set(local
   base/clock base/content base/encoding base/error base/files base/format_library base/lines base/stream base/text
-  base/version coreapi/launch gpuapi/identity host/hardware host/power_supply host/probe_child host/system)
+  base/version coreapi/launch gpuapi/identity host/accounts host/hardware host/power_supply host/probe_child host/system)
 set(commands
   config/config config/control_options config/desktop_options config/lookup config/option_file config/options
   config/overrides config/rewrite config/service_options config/settings config/shown config/v7_options
@@ -57,4 +57,4 @@ target_compile_options(pleat_fuzz PRIVATE ${sanitizers} ${effort} -gline-tables-
 target_compile_definitions(pleat_fuzz PRIVATE _GLIBCXX_ASSERTIONS PLEAT_VERSION="0")
 # Dropping unused functions spares building what they call, such as the event loop.
 target_link_options(pleat_fuzz PRIVATE ${sanitizers} LINKER:--gc-sections,-z,start-stop-gc)
-target_link_libraries(pleat_fuzz PRIVATE archive bz2 crypto expat pugixml z)
+target_link_libraries(pleat_fuzz PRIVATE archive bz2 crypto expat pugixml systemd z)
