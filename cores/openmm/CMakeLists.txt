@@ -2,7 +2,7 @@
 # beside it. The targets are core-VARIANT-folder and core-VARIANT.
 
 # Plain C, so that it starts whatever libstdc++ the host has. A sanitizer would link that library in.
-add_executable(pleat_core_launcher launcher.c)
+add_executable(pleat_core_launcher ${PROJECT_SOURCE_DIR}/src/system/core_launcher/launcher.c)
 target_link_libraries(pleat_core_launcher PRIVATE ${CMAKE_DL_LIBS})
 target_compile_definitions(pleat_core_launcher PRIVATE _GNU_SOURCE)
 target_compile_options(pleat_core_launcher PRIVATE -fno-sanitize=all)
@@ -17,16 +17,12 @@ function(pleat_core_program name prefix)
                           "packaging/environments/cuda13.txt, or set PLEAT_BUILD_CORE=OFF.")
     endif()
   endforeach()
-  add_executable(${name} EXCLUDE_FROM_ALL
-    barostats.cpp checkpoint.cpp checkpoint_store.cpp client_link.cpp devices.cpp fast_path.cpp fast_path_test.cpp
-    fault.cpp fold.cpp frame_formats.cpp host_pair_table.cpp journal.cpp known_answer.cpp known_systems.cpp main.cpp
-    model.cpp opening.cpp outputs.cpp plugins.cpp pme_setup.cpp recorder.cpp results.cpp self_test.cpp simulation.cpp
-    snapshot.cpp start.cpp state_file.cpp state_loading.cpp state_tester.cpp stepping.cpp topology.cpp
-    tracked_file.cpp trial.cpp tuning.cpp unit.cpp viewer.cpp worker.cpp xml_nodes.cpp)
-  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cores)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name} EXCLUDE_FROM_ALL ${sources})
+  target_include_directories(${name} PRIVATE . ${PROJECT_SOURCE_DIR}/cores)
   target_precompile_headers(${name} REUSE_FROM pleat_headers)
   pleat_batch(${name})
-  set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 19)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
   # Last in the search, because the environment has its own headers for OpenSSL and others.
   target_compile_options(${name} PRIVATE "SHELL:-idirafter ${prefix}/include")
   # OpenMM needs symbols that the compiler's own libstdc++ may lack.
@@ -45,7 +41,7 @@ endfunction()
 # pleat_core_variant(VARIANT PROGRAM FAST_PATH PREFIX [ALL])
 function(pleat_core_variant variant program fast_path prefix)
   set(folder ${PROJECT_BINARY_DIR}/cores/pleat-core-${PROJECT_VERSION}-${variant})
-  set(stage ${prefix}/bin/python -I ${CMAKE_CURRENT_SOURCE_DIR}/stage.py)
+  set(stage ${prefix}/bin/python -I ${CMAKE_CURRENT_SOURCE_DIR}/packaging/stage.py)
   if(NOT PLEAT_SANITIZE)
     set(strip --strip ${CMAKE_STRIP})
   endif()
@@ -53,7 +49,7 @@ function(pleat_core_variant variant program fast_path prefix)
     COMMAND ${stage} stage ${folder} --prefix ${prefix} --version ${PROJECT_VERSION} --variant ${variant} ${strip}
             --launcher $<TARGET_FILE:pleat_core_launcher> --program $<TARGET_FILE:${program}>
             --fast-path $<TARGET_FILE:${fast_path}>
-    DEPENDS stage.py pleat_core_launcher ${program} ${fast_path}
+    DEPENDS packaging/stage.py pleat_core_launcher ${program} ${fast_path}
     COMMENT "Staging the ${variant} core" VERBATIM)
   add_custom_command(OUTPUT ${folder}.tar.bz2
     COMMAND ${stage} pack ${folder}
@@ -74,8 +70,8 @@ endif()
 
 set(demo ${PROJECT_BINARY_DIR}/demo/villin)
 add_custom_command(OUTPUT ${demo}/core.xml
-  COMMAND ${PLEAT_OPENMM_PREFIX}/bin/python -I ${CMAKE_CURRENT_SOURCE_DIR}/prepare_demo.py
+  COMMAND ${PLEAT_OPENMM_PREFIX}/bin/python -I ${CMAKE_CURRENT_SOURCE_DIR}/packaging/prepare_demo.py
           ${PLEAT_OPENMM_PREFIX}/share/openmm/examples/python-examples/input.pdb ${demo}
-  DEPENDS prepare_demo.py
+  DEPENDS packaging/prepare_demo.py
   COMMENT "Preparing villin for the demo" VERBATIM)
 add_custom_target(demo-inputs ALL DEPENDS ${demo}/core.xml)

@@ -6,13 +6,13 @@
 #include <unistd.h>
 
 #include "pleat/base/text.h"
-#include "pleat/coreapi/exit_code.h"
-#include "pleat/io/file_lock.h"
-#include "pleat/io/process.h"
+#include "pleat/contracts/coreapi/exit_code.h"
+#include "pleat/system/io/file_lock.h"
+#include "pleat/system/io/process.h"
 
-#include "devices.h"
-#include "plugins.h"
-#include "tasks.h"
+#include "platform/devices.h"
+#include "platform/plugins.h"
+#include "process/tasks.h"
 
 namespace pleat::core {
 namespace {
@@ -69,7 +69,7 @@ void limit_pme_threads(const coreapi::Launch& launch) {
   setenv("OPENMM_CPU_THREADS", std::to_string(may_step_on_cpu ? cpu_threads(launch) : 1).c_str(), 1);
 }
 
-[[noreturn]] void run(const std::vector<std::string>& arguments, Journal& journal, ClientLink& client) {
+[[noreturn]] void run(const std::vector<std::string>& arguments, CoreLog& log, ClientLink& client) {
   const fs::path home = io::own_executable().parent_path().parent_path();
   if (std::ranges::count(arguments, "--info") > 0 || arguments == std::vector<std::string>{"--version"}) {
     load_host_plugins(home);
@@ -77,17 +77,17 @@ void limit_pme_threads(const coreapi::Launch& launch) {
     std::fflush(stdout);
     _exit(0);
   }
-  const Session session{parse_launch(arguments), home, read_manifest(home), journal, client};
+  const Session session{parse_launch(arguments), home, read_manifest(home), log, client};
   limit_pme_threads(session.launch);
   const io::FileLock lock = lock_folder(session.folder());
   try {
-    journal.open(session.folder());
-    journal.say("{:*^80}", " Log Started " + format_iso(wall_now()) + " ");
+    log.open(session.folder());
+    log.say("{:*^80}", " Log Started " + format_iso(wall_now()) + " ");
     for (const std::string& line : describe(session.manifest)) {
-      journal.say("{}", line);
+      log.say("{}", line);
     }
-    journal.say("{:>11}: {}", "Args", join(arguments, " "));
-    journal.say("{:*^80}", "");
+    log.say("{:>11}: {}", "Args", join(arguments, " "));
+    log.say("{:*^80}", "");
     client.listen(session.launch);
     client.enter(coreapi::Phase::kLoading);
     load_host_plugins(home);
@@ -105,8 +105,8 @@ void limit_pme_threads(const coreapi::Launch& launch) {
 int main(int argc, char** argv) {
   using namespace pleat::core;
   block_stop_signals();
-  Journal journal;
-  client_link = new ClientLink(journal);
+  CoreLog log;
+  client_link = new ClientLink(log);
   // Drivers and OpenMM throw from destructors and from threads of their own.
   std::set_terminate([] {
     const std::exception_ptr failure = std::current_exception();
@@ -116,7 +116,7 @@ int main(int argc, char** argv) {
     client_link->conclude(ending_of(failure));
   });
   try {
-    run({argv + 1, argv + argc}, journal, *client_link);
+    run({argv + 1, argv + argc}, log, *client_link);
   } catch (...) {
     client_link->conclude(ending_of(std::current_exception()));
   }

@@ -36,20 +36,25 @@ endfunction()
 
 pleat_precompile(pleat_headers)
 
-# pleat_module(NAME SOURCES ... [USES modules...] [LINKS libraries...]) makes the library pleat_NAME.
+# pleat_module(NAME [SOURCES ...] [USES modules...] [LINKS libraries...]) makes the library pleat_NAME, by default of
+# all the C++ files in this folder and its rooms. packaging/layers.py checks USES against the includes.
 function(pleat_module name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  if(NOT ARG_SOURCES)
+    file(GLOB_RECURSE ARG_SOURCES CONFIGURE_DEPENDS *.cpp)
+  endif()
   list(TRANSFORM ARG_USES PREPEND pleat_)
   add_library(pleat_${name} STATIC ${ARG_SOURCES})
-  target_include_directories(pleat_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(pleat_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
   target_link_libraries(pleat_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LINKS})
   target_precompile_headers(pleat_${name} REUSE_FROM pleat_headers)
   pleat_batch(pleat_${name})
 endfunction()
 
-# pleat_program(NAME SOURCES ... [USES modules...] [LINKS libraries...]) makes a program in build/bin.
+# pleat_program(NAME [USES modules...] [LINKS libraries...]) makes a program in build/bin of this folder's C++ files.
 function(pleat_program name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  file(GLOB ARG_SOURCES CONFIGURE_DEPENDS *.cpp)
   list(TRANSFORM ARG_USES PREPEND pleat_)
   add_executable(${name} ${ARG_SOURCES})
   target_link_libraries(${name} PRIVATE ${ARG_USES} ${ARG_LINKS})
@@ -58,9 +63,11 @@ function(pleat_program name)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 endfunction()
 
-# pleat_test(NAME SOURCES ... [USES modules...] [LINKS libraries...]) makes and registers the program NAME_test.
-function(pleat_test name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
+# pleat_test(FOLDER [USES modules...] [LINKS libraries...]) makes and registers a program of that folder's C++ files.
+function(pleat_test folder)
+  cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
+  cmake_path(GET folder FILENAME name)
+  file(GLOB ARG_SOURCES CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(TRANSFORM ARG_USES PREPEND pleat_)
   add_executable(${name}_test ${ARG_SOURCES})
   target_compile_options(${name}_test PRIVATE -O0)

@@ -1,2 +1,2 @@
 # The simulated clients of fleet.py.
-pleat_program(fleet_load SOURCES fleet_load.cpp USES protocol unitfile)
+pleat_program(fleet_load USES protocol unitfile)

@@ -15,11 +15,11 @@
 #include <sys/socket.h>
 
 #include "pleat/base/arguments.h"
+#include "pleat/base/crypto/hash.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
-#include "pleat/crypto/hash.h"
-#include "pleat/protocol/client.h"
-#include "pleat/unitfile/result.h"
+#include "pleat/contracts/protocol/client.h"
+#include "pleat/contracts/unitfile/result.h"
 
 namespace pleat {
 namespace {

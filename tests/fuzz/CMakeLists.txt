@@ -5,7 +5,8 @@ project(PleatFuzz LANGUAGES CXX)
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 set(harness
   base_targets.cpp control_targets.cpp file_targets.cpp local_targets.cpp main.cpp mutator.cpp protocol_targets.cpp)
-include_directories(${root} ${root}/include)
+include_directories(${root} ${root}/include ${root}/src/client/config ${root}/src/client/control ${root}/src/host
+                    ${root}/src/server)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   # Never built. It tells linters and editors how to read the harness.
@@ -22,30 +23,28 @@ else()
   set(effort -O0 -fno-sanitize-coverage=trace-cmp,stack-depth,indirect-calls)
 endif()
 
-# Each group is compiled as one file, since the headers cost more than the code. The first holds all users of JSON.
+# Each group is compiled as one file, since the headers cost more than the code. The group json takes all
+# users of JSON from the others.
 set(json
-  base/json control/status_json coreapi/channel coreapi/manifest coreapi/viewer protocol/codec protocol/envelopes
-  protocol/steps unitfile/codec)
+  base/json client/control/status/status_json contracts/coreapi/channel contracts/coreapi/manifest
+  contracts/coreapi/viewer contracts/protocol/codec contracts/protocol/envelopes contracts/protocol/steps
+  contracts/unitfile/codec)
 set(formats
-  archive/compression archive/tar crypto/certificate crypto/hash crypto/key protocol/messages protocol/payload
-  server/pdb server/run_physics server/state_survey server/xtc
-  unitfile/container unitfile/result unitfile/settings unitfile/unit
-  unitfile/integrator_xml unitfile/xml_numbers unitfile/xml_reader unitfile/xml_tree)
+  base/archive/* base/crypto/* contracts/protocol/* contracts/unitfile/*
+  server/formats/pdb server/formats/xtc server/results/run_physics server/results/state_survey)
 set(local
   base/clock base/content base/encoding base/error base/files base/format_library base/lines base/stream base/text
-  base/version coreapi/launch gpuapi/identity host/accounts host/hardware host/power_supply host/probe_child host/system)
+  base/version contracts/coreapi/launch system/gpuapi/identity
+  host/gpus/hardware host/gpus/probe_child host/machine/* host/sensors/power_supply)
 set(commands
-  config/config config/control_options config/desktop_options config/lookup config/option_file config/options
-  config/overrides config/rewrite config/service_options config/settings config/shown config/v7_options
-  config/web_options config/xml_slips config/xml_text
-  control/access control/commands control/feeds control/folding_commands control/history_format
-  control/option_commands control/pyon control/session control/session_commands control/shell control/status_text
-  control/v7_info control/v7_messages control/words)
+  base/option_xml/* client/config/* client/config/options/* client/config/editing/rewrite client/config/editing/shown
+  client/control/commands client/control/access/access client/control/status/* client/control/v7/*)
 
 add_executable(pleat_fuzz)
-foreach(group json formats local commands harness)
+foreach(group formats local commands json harness)
   if(NOT group STREQUAL "harness")
     list(TRANSFORM ${group} REPLACE ".+" "${root}/src/\\0.cpp")
+    file(GLOB ${group} CONFIGURE_DEPENDS ${${group}})
   endif()
   target_sources(pleat_fuzz PRIVATE ${${group}})
   set_source_files_properties(${${group}} PROPERTIES UNITY_GROUP ${group})

@@ -1,9 +1,9 @@
 // What the daemon reads from its command socket, and pleatctl from the daemon.
 #include "pleat/base/text.h"
-#include "pleat/config/saving.h"
-#include "pleat/control/pyon.h"
-#include "pleat/control/session.h"
-#include "pleat/control/words.h"
+#include "pleat/client/config/saving.h"
+#include "pleat/client/control/pyon.h"
+#include "pleat/client/control/session.h"
+#include "pleat/client/control/words.h"
 
 #include "fuzz.h"
 

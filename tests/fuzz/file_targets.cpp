@@ -5,17 +5,17 @@
 #include <map>
 #include <numeric>
 
-#include "pleat/archive/compression.h"
-#include "pleat/archive/tar.h"
+#include "pleat/base/archive/compression.h"
+#include "pleat/base/archive/tar.h"
 #include "pleat/base/text.h"
-#include "pleat/unitfile/dynamics.h"
+#include "pleat/contracts/unitfile/dynamics.h"
 
 #include "fuzz.h"
 #include "identity.h"
-#include "src/server/pdb.h"
-#include "src/server/state_survey.h"
-#include "src/server/xtc.h"
-#include "src/unitfile/codec.h"
+#include "src/contracts/unitfile/codec.h"
+#include "src/server/formats/pdb.h"
+#include "src/server/formats/xtc.h"
+#include "src/server/results/state_survey.h"
 
 namespace pleat::fuzz {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "pleat/crypto/certificate.h"
+#include "pleat/base/crypto/certificate.h"
 
 namespace pleat::fuzz {
 

@@ -2,14 +2,14 @@
 #include <algorithm>
 
 #include "pleat/base/text.h"
-#include "pleat/config/settings.h"
-#include "pleat/coreapi/channel.h"
-#include "pleat/coreapi/launch.h"
-#include "pleat/coreapi/manifest.h"
-#include "pleat/gpuapi/identity.h"
+#include "pleat/client/config/settings.h"
+#include "pleat/contracts/coreapi/channel.h"
+#include "pleat/contracts/coreapi/launch.h"
+#include "pleat/contracts/coreapi/manifest.h"
+#include "pleat/system/gpuapi/identity.h"
 
 #include "fuzz.h"
-#include "src/host/findings.h"
+#include "src/host/gpus/findings.h"
 
 namespace pleat::fuzz {
 namespace {

@@ -1,10 +1,10 @@
 // What a client and a server read from each other.
+#include "pleat/base/crypto/hash.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
-#include "pleat/crypto/hash.h"
-#include "pleat/protocol/client.h"
-#include "pleat/protocol/payload.h"
-#include "pleat/protocol/server.h"
+#include "pleat/contracts/protocol/client.h"
+#include "pleat/contracts/protocol/payload.h"
+#include "pleat/contracts/protocol/server.h"
 
 #include "fuzz.h"
 #include "identity.h"

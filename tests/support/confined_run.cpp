@@ -7,7 +7,7 @@
 #include <span>
 
 #include "pleat/base/arguments.h"
-#include "pleat/sandbox/sandbox.h"
+#include "pleat/system/sandbox/sandbox.h"
 
 namespace pleat {
 namespace {

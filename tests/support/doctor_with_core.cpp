@@ -2,7 +2,7 @@
 // [--data-directory DIR] ...
 #include <cstdio>
 
-#include "pleat/host/probe.h"
+#include "pleat/host/gpus/probe.h"
 
 #include "doctor_command.h"
 

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "pleat/engine/engine.h"
-#include "pleat/engine/status.h"
+#include "pleat/client/engine/engine.h"
+#include "pleat/client/engine/status.h"
 
 namespace pleat::engine {
 

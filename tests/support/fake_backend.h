@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pleat/base/error.h"
-#include "pleat/control/backend.h"
+#include "pleat/client/control/backend.h"
 
 #include "support/engine_driver.h"
 

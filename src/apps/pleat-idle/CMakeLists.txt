@@ -1,1 +1,1 @@
-pleat_program(pleat-idle SOURCES main.cpp USES host)
+pleat_program(pleat-idle USES base host io)

@@ -6,8 +6,8 @@
 
 #include "pleat/base/arguments.h"
 #include "pleat/base/version.h"
-#include "pleat/host/desktop_idle.h"
-#include "pleat/io/local_socket.h"
+#include "pleat/host/desktop/desktop_idle.h"
+#include "pleat/system/io/local_socket.h"
 
 namespace {
 

@@ -1,1 +1,1 @@
-pleat_program(pleat-server SOURCES local_gpus.cpp main.cpp project_commands.cpp serve.cpp USES host server)
+pleat_program(pleat-server USES base host protocol server)

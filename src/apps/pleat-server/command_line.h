@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "pleat/base/arguments.h"
-#include "pleat/server/site.h"
+#include "pleat/server/storage/site.h"
 
 namespace pleat::server {
 

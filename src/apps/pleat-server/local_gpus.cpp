@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "pleat/host/probe.h"
+#include "pleat/host/gpus/probe.h"
 
 namespace pleat::server {
 namespace {

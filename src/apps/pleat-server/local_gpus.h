@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "pleat/protocol/messages.h"
+#include "pleat/contracts/protocol/messages.h"
 
 namespace pleat::server {
 

@@ -5,9 +5,9 @@
 
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
-#include "pleat/host/probe.h"
-#include "pleat/server/backup.h"
-#include "pleat/server/cores.h"
+#include "pleat/host/gpus/probe.h"
+#include "pleat/server/cores/cores.h"
+#include "pleat/server/storage/backup.h"
 
 #include "command_line.h"
 #include "serve.h"

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "pleat/base/text.h"
-#include "pleat/server/projects.h"
+#include "pleat/server/projects/projects.h"
 
 #include "command_line.h"
 #include "local_gpus.h"
@@ -103,8 +103,8 @@ class ProjectOptions {
   Project& project_;
 };
 
-TrialOptions trial_options(Arguments& arguments) {
-  TrialOptions trial{.find_gpus = local_gpus};
+DryRunOptions trial_options(Arguments& arguments) {
+  DryRunOptions trial{.find_gpus = local_gpus};
   trial.steps = arguments.integer_option("--trial-steps", 1, kMostInt).value_or(trial.steps);
   if (arguments.flag("--no-trial")) {
     trial.steps = 0;

@@ -7,8 +7,8 @@
 #include <sys/resource.h>
 
 #include "pleat/base/log.h"
-#include "pleat/server/dispatch.h"
-#include "pleat/server/service.h"
+#include "pleat/server/api/service.h"
+#include "pleat/server/dispatch/dispatch.h"
 
 #include "command_line.h"
 

@@ -2,7 +2,7 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/version.h"
-#include "pleat/io/process.h"
+#include "pleat/system/io/process.h"
 
 namespace pleat {
 namespace {

@@ -2,11 +2,11 @@
 #include "daemon_commands.h"
 
 #include "pleat/base/text.h"
-#include "pleat/config/length.h"
-#include "pleat/config/options.h"
-#include "pleat/control/pyon.h"
-#include "pleat/control/status_format.h"
-#include "pleat/control/words.h"
+#include "pleat/client/config/length.h"
+#include "pleat/client/config/options.h"
+#include "pleat/client/control/pyon.h"
+#include "pleat/client/control/status_format.h"
+#include "pleat/client/control/words.h"
 
 #include "terminal.h"
 

@@ -9,10 +9,10 @@
 
 #include "pleat/base/lines.h"
 #include "pleat/base/text.h"
-#include "pleat/host/probe.h"
-#include "pleat/io/event_loop.h"
-#include "pleat/io/local_socket.h"
-#include "pleat/io/process.h"
+#include "pleat/host/gpus/probe.h"
+#include "pleat/system/io/event_loop.h"
+#include "pleat/system/io/local_socket.h"
+#include "pleat/system/io/process.h"
 
 #include "bundled.h"
 

@@ -2,8 +2,8 @@
 
 #include <cstdio>
 
-#include "pleat/doctor/report.h"
-#include "pleat/host/probe.h"
+#include "pleat/client/doctor/report.h"
+#include "pleat/host/gpus/probe.h"
 
 namespace pleat {
 

@@ -5,7 +5,7 @@
 
 #include "pleat/base/arguments.h"
 #include "pleat/base/files.h"
-#include "pleat/coreapi/manifest.h"
+#include "pleat/contracts/coreapi/manifest.h"
 
 namespace pleat {
 

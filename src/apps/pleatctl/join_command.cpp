@@ -1,13 +1,13 @@
 #include <cstdlib>
 
+#include "pleat/base/crypto/certificate.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/text.h"
-#include "pleat/config/saving.h"
-#include "pleat/config/settings.h"
-#include "pleat/control/words.h"
-#include "pleat/crypto/certificate.h"
-#include "pleat/net/http_client.h"
-#include "pleat/protocol/messages.h"
+#include "pleat/client/config/saving.h"
+#include "pleat/client/config/settings.h"
+#include "pleat/client/control/words.h"
+#include "pleat/contracts/protocol/messages.h"
+#include "pleat/system/net/http_client.h"
 
 #include "daemon_commands.h"
 

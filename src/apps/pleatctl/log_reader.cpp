@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "pleat/base/text.h"
-#include "pleat/control/pyon.h"
+#include "pleat/client/control/pyon.h"
 
 namespace pleat {
 namespace {

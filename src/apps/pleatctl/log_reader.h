@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "pleat/base/lines.h"
-#include "pleat/control/client.h"
+#include "pleat/client/control/client.h"
 
 namespace pleat {
 

@@ -3,8 +3,8 @@
 #include "pleat/base/arguments.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
-#include "pleat/host/probe.h"
-#include "pleat/runner/core_cache.h"
+#include "pleat/client/runner/core_cache.h"
+#include "pleat/host/gpus/probe.h"
 
 #include "bundled.h"
 #include "daemon_commands.h"

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "pleat/base/text.h"
-#include "pleat/coreapi/exit_code.h"
-#include "pleat/engine/names.h"
-#include "pleat/runner/core_process.h"
-#include "pleat/unitfile/review.h"
+#include "pleat/client/engine/names.h"
+#include "pleat/client/runner/core_process.h"
+#include "pleat/contracts/coreapi/exit_code.h"
+#include "pleat/contracts/unitfile/review.h"
 
 #include "bundled.h"
 

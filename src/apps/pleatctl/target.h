@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "pleat/base/arguments.h"
-#include "pleat/control/client.h"
+#include "pleat/client/control/client.h"
 
 namespace pleat {
 

@@ -1,1 +1,1 @@
-pleat_program(pleatd SOURCES main.cpp describe.cpp configure.cpp USES control daemon)
+pleat_program(pleatd USES base config control daemon host sandbox)

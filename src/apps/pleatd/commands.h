@@ -1,7 +1,7 @@
 // What pleatd can do without becoming a daemon.
 #pragma once
 
-#include "pleat/config/config.h"
+#include "pleat/client/config/config.h"
 
 namespace pleat::pleatd {
 

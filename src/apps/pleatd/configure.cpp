@@ -3,8 +3,8 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
-#include "pleat/config/saving.h"
-#include "pleat/config/shown.h"
+#include "pleat/client/config/saving.h"
+#include "pleat/client/config/shown.h"
 
 #include "commands.h"
 

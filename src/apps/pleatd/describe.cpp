@@ -1,11 +1,11 @@
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
-#include "pleat/config/options.h"
-#include "pleat/config/settings.h"
-#include "pleat/daemon/daemon.h"
-#include "pleat/host/probe.h"
-#include "pleat/host/system.h"
-#include "pleat/sandbox/sandbox.h"
+#include "pleat/client/config/options.h"
+#include "pleat/client/config/settings.h"
+#include "pleat/client/daemon/daemon.h"
+#include "pleat/host/gpus/probe.h"
+#include "pleat/host/machine/system.h"
+#include "pleat/system/sandbox/sandbox.h"
 
 #include "commands.h"
 

@@ -6,17 +6,17 @@
 #include "pleat/base/arguments.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
-#include "pleat/config/shown.h"
-#include "pleat/control/client.h"
-#include "pleat/daemon/daemon.h"
-#include "pleat/host/probe.h"
+#include "pleat/client/config/shown.h"
+#include "pleat/client/control/client.h"
+#include "pleat/client/daemon/daemon.h"
+#include "pleat/host/gpus/probe.h"
 
 #include "commands.h"
 
 namespace {
 
 using namespace pleat;
-using Kind = pleat::daemon::Purpose::Kind;
+using Kind = pleat::daemon::RunMode::Kind;
 
 /// Every user can read a process's command line.
 void hide_secrets(std::span<char*> words) {
@@ -35,31 +35,31 @@ void hide_secrets(std::span<char*> words) {
   }
 }
 
-pleat::daemon::Purpose take_purpose(Arguments& arguments) {
-  pleat::daemon::Purpose purpose{.lifeline = arguments.integer_option("--lifeline", 1, INT32_MAX)};
+pleat::daemon::RunMode take_purpose(Arguments& arguments) {
+  pleat::daemon::RunMode mode{.lifeline = arguments.integer_option("--lifeline", 1, INT32_MAX)};
   if (const std::optional<std::string> unit = arguments.option("--dump")) {
-    purpose.kind = Kind::kDump;
-    purpose.unit = *unit;
+    mode.kind = Kind::kDump;
+    mode.unit = *unit;
   } else if (arguments.flag("--send")) {
-    purpose.kind = Kind::kSend;
+    mode.kind = Kind::kSend;
   } else if (arguments.flag("--queue-info")) {
-    purpose.kind = Kind::kList;
+    mode.kind = Kind::kList;
   } else if (arguments.flag("--finish")) {
-    purpose.kind = Kind::kFinish;
+    mode.kind = Kind::kFinish;
   }
-  return purpose;
+  return mode;
 }
 
 int run(Arguments arguments) {
   if (const auto folder = arguments.option("--chdir"); folder && chdir(folder->c_str()) != 0) {
     throw_errno("cannot change to the folder {}", printable(*folder));
   }
-  const pleat::daemon::Purpose purpose = take_purpose(arguments);
+  const pleat::daemon::RunMode mode = take_purpose(arguments);
   std::vector<std::string> added;
   if (arguments.flag("-v")) {
     added.emplace_back("--verbosity=4");
   }
-  if (purpose.kind == Kind::kFinish) {
+  if (mode.kind == Kind::kFinish) {
     added.emplace_back("--exit-when-done=true");
   }
   const auto load = [&] {
@@ -84,7 +84,7 @@ int run(Arguments arguments) {
   } else if (const std::optional<int> code = control::run_send_flags(arguments.rest())) {
     return *code;
   } else {
-    return pleat::daemon::run(load(), purpose);
+    return pleat::daemon::run(load(), mode);
   }
   return 0;
 }

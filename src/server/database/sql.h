@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "pleat/base/clock.h"
-#include "pleat/server/database.h"
+#include "pleat/server/database/database.h"
 
 namespace pleat::server::sql {
 

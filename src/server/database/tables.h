@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "pleat/base/error.h"
-#include "pleat/server/records.h"
+#include "pleat/server/database/records.h"
 
 #include "sql.h"
 

@@ -1,0 +1,149 @@
+"""Lays a core out as its archive has it, or packs such a folder. CMake runs this with OpenMM's own Python."""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import tarfile
+from pathlib import Path
+from typing import Any
+
+CORE_TYPE = 0x50
+GPU_PLATFORMS = ["CUDA", "HIP", "OpenCL"]
+LIBRARIES = ["libOpenMM.so", "libOpenMMAmoeba.so", "libOpenMMDrude.so", "libxdrfile.so.4", "libnsl.so.3"]
+PLUGINS = ["CPU", "PME", "AmoebaReference", "DrudeReference"] + [
+    extension + platform for platform in GPU_PLATFORMS for extension in ("", "Amoeba", "Drude")
+]
+RUNTIMES = ["libstdc++.so.6", "libgcc_s.so.1"]
+CUDA_LIBRARIES = re.compile(r"lib(cufft|nvrtc|nvJitLink)\.so\.\d+|libnvrtc-builtins\.so\.\d+\.\d+")
+# By NVRTC's version: the cards that it compiles for, and the first driver that takes its output.
+CUDA_SUPPORT = {
+    "12.9": {"min_compute": "5.0", "max_compute": "12.1", "min_driver_release": "575"},
+    "13.0": {"min_compute": "7.5", "max_compute": "12.1", "min_driver_release": "580"},
+}
+# The Debian packages whose code is compiled or linked into the program.
+STATIC_PACKAGES = [
+    "libarchive",
+    "libbz2",
+    "libexpat1",
+    "libfmt",
+    "libpugixml",
+    "libssl",
+    "nlohmann-json3",
+    "zlib1g",
+]
+
+
+def conda_package(prefix: Path, name: str) -> dict[str, Any]:
+    for path in prefix.glob(f"conda-meta/{name}-[0-9]*.json"):
+        record: dict[str, Any] = json.loads(path.read_text())
+        return record
+    raise SystemExit(f"{prefix} lacks the conda package {name}")
+
+
+def place(source: Path, destination: Path, strip: str | None) -> None:
+    """Copies first: the prefix's files are hard links into conda's package cache."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(source, destination)
+    destination.chmod(0o755)
+    if strip:
+        subprocess.run([strip, "--strip-unneeded", destination], check=True)
+
+
+def least_glibc(folder: Path) -> str:
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    binaries = [path for path in files if not CUDA_LIBRARIES.fullmatch(path.name)]
+    minors = [int(minor) for path in binaries for minor in re.findall(rb"GLIBC_2\.(\d+)", path.read_bytes())]
+    return f"2.{max(minors)}"
+
+
+def add_licences(folder: Path, prefix: Path, packages: list[str]) -> None:
+    licences = folder / "licenses"
+    shutil.copytree(prefix / "licenses", licences / "openmm")
+    shutil.copyfile(Path(__file__).parents[3] / "LICENSE", licences / "pleat.txt")
+    index = []
+    for name in packages:
+        record = conda_package(prefix, name)
+        index.append(f"{name} {record['version']}: {record.get('license', 'see its folder')}\n")
+        if (texts := Path(record["extracted_package_dir"]) / "info/licenses").is_dir():
+            shutil.copytree(texts, licences / name, dirs_exist_ok=True)
+    shutil.copytree(prefix / "share/licenses/libstdc++", licences / "libstdcxx", dirs_exist_ok=True)
+    (licences / "bundled.txt").write_text("".join(index))
+    for name in STATIC_PACKAGES:
+        if (text := Path(f"/usr/share/doc/{name}-dev/copyright")).exists():
+            shutil.copyfile(text, licences / f"{name}.txt")
+
+
+def stage(options: argparse.Namespace) -> None:
+    prefix: Path = options.prefix
+    folder: Path = options.folder.with_name(options.folder.name + ".part")
+    bundled = options.variant != "slim"
+    shutil.rmtree(folder, ignore_errors=True)
+
+    place(options.launcher, folder / f"FahCore_{CORE_TYPE:02x}", options.strip)
+    place(options.program, folder / "libexec/pleat-core", options.strip)
+    place(options.fast_path, folder / "lib/plugins/libOpenMMPleatCUDA.so", options.strip)
+    for name in LIBRARIES + [f"plugins/libOpenMM{plugin}.so" for plugin in PLUGINS]:
+        place(prefix / "lib" / name, folder / "lib" / name, options.strip)
+    for name in RUNTIMES:
+        place(prefix / "lib" / name, folder / "runtime" / name / name, options.strip)
+    for library in (prefix / "lib").iterdir():
+        if bundled and CUDA_LIBRARIES.fullmatch(library.name):
+            # NVIDIA's licence allows passing them on only unchanged.
+            place(library, folder / "lib" / library.name, None)
+
+    cuda = conda_package(prefix, "cuda-version")["version"]
+    if cuda not in CUDA_SUPPORT:
+        raise SystemExit(f"{prefix} has CUDA {cuda}; add its limits to CUDA_SUPPORT in {__file__}")
+    manifest = {
+        "format": 1,
+        "type": CORE_TYPE,
+        "version": options.version,
+        "variant": options.variant,
+        "openmm": conda_package(prefix, "openmm")["version"],
+        "min_glibc": least_glibc(folder),
+        "platforms": [*GPU_PLATFORMS, "CPU", "Reference"],
+        "cuda": {**CUDA_SUPPORT[cuda], "min_driver": cuda, "bundled": bundled},
+    }
+    (folder / "core.json").write_text(json.dumps(manifest, indent=2) + "\n")
+    packages = ["openmm", "xdrfile", "libnsl", "libstdcxx", "libgcc"]
+    add_licences(folder, prefix, packages + (["cuda-nvrtc", "libcufft"] if bundled else []))
+
+    shutil.rmtree(options.folder, ignore_errors=True)
+    folder.rename(options.folder)
+
+
+def neutral(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    """The same files give the same archive, whoever packs them and when."""
+    executable = entry.isdir() or entry.mode & 0o100
+    mode = 0o755 if executable else 0o644
+    return entry.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def pack(options: argparse.Namespace) -> None:
+    folder: Path = options.folder
+    draft = folder.with_name(folder.name + ".tar.bz2.part")
+    with tarfile.open(draft, "w:bz2", format=tarfile.USTAR_FORMAT, dereference=True) as archive:
+        archive.add(folder, folder.name, filter=neutral)
+    draft.rename(draft.with_suffix(""))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    staging = commands.add_parser("stage")
+    staging.set_defaults(run=stage)
+    for name in ("folder", "--prefix", "--launcher", "--program", "--fast-path"):
+        staging.add_argument(name, type=Path)
+    for name in ("--version", "--variant", "--strip"):
+        staging.add_argument(name)
+    packing = commands.add_parser("pack")
+    packing.set_defaults(run=pack)
+    packing.add_argument("folder", type=Path)
+    options = parser.parse_args()
+    options.run(options)
+
+
+if __name__ == "__main__":
+    main()

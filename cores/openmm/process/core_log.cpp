@@ -1,0 +1,49 @@
+#include "core_log.h"
+
+#include <cstdio>
+
+#include "pleat/base/clock.h"
+#include "pleat/base/text.h"
+#include "pleat/contracts/coreapi/launch.h"
+#include "pleat/contracts/unitfile/result.h"
+
+namespace pleat::core {
+
+void CoreLog::open(const fs::path& unit_folder) {
+  worker_.post([this, unit_folder] {
+    folder_ = unit_folder;
+    make_directories(folder_ / kWorkFolder);
+    science_.emplace(folder_ / kWorkFolder / unitfile::kScienceLogFile);
+    log_.emplace(folder_ / coreapi::kLogFile);
+  });
+  flush();
+}
+
+void CoreLog::write(std::string_view text, Audience audience) {
+  worker_.post([this, line = printable(text) + "\n", audience, time = wall_now()] {
+    if (!log_) {
+      std::fputs(line.c_str(), stderr);
+      return;
+    }
+    if (audience == Audience::kEveryone) {
+      log_->write(line);
+    }
+    science_->write(format_iso(time) + " " + line);
+  });
+}
+
+void CoreLog::set_percent(int percent) {
+  worker_.post([this, percent] {
+    const coreapi::UnitInfo info{coreapi::kOpenMmCoreType, 100, static_cast<std::uint32_t>(percent)};
+    replace_file(folder_ / coreapi::kInfoFile, coreapi::encode(info));
+  });
+}
+
+void replace_file(const fs::path& path, std::string_view bytes) {
+  OutputFile draft(path.string() + ".tmp");
+  draft.truncate(0);
+  draft.write(bytes);
+  fs::rename(draft.path(), path);
+}
+
+}  // namespace pleat::core

@@ -1,0 +1,86 @@
+// X.509 certificates with Folding@home's key-usage extension (OID 1.2.3.4.70.64.72).
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "pleat/base/clock.h"
+#include "pleat/base/crypto/key.h"
+
+struct x509_st;
+
+namespace pleat::crypto {
+
+/// Both occur in production: the text itself, or the text as a DER IA5String.
+enum class UsageEncoding { kBare, kIa5String };
+
+struct CertificateTerms {
+  std::string name;
+  /// Space-separated: AS, WS, core, coreXX. Empty for a root.
+  std::string usage;
+  bool may_issue = false;
+  WallTime not_before;
+  WallTime not_after;
+  UsageEncoding encoding = UsageEncoding::kIa5String;
+};
+
+class Certificate {
+ public:
+  /// Reads the first certificate in the text; throws, naming `what`, if there is none.
+  static Certificate from_pem(std::string_view pem, std::string_view what);
+  static Certificate self_signed(const CertificateTerms& terms, const PrivateKey& key);
+
+  /// Issues a certificate for `subject`. `own_key` is this certificate's key.
+  Certificate issue(const CertificateTerms& terms, const PublicKey& subject, const PrivateKey& own_key) const;
+
+  std::string pem() const;
+  /// The SHA-256 of the DER form, in hexadecimal.
+  std::string fingerprint() const;
+  PublicKey public_key() const;
+  std::vector<std::string> usages() const;
+  WallTime not_before() const;
+  WallTime not_after() const;
+
+ private:
+  friend class TrustRoot;
+  explicit Certificate(x509_st* owned);
+  static Certificate create(const CertificateTerms& terms, const PublicKey& subject, x509_st* issuer,
+                            const PrivateKey& issuer_key);
+
+  std::shared_ptr<x509_st> certificate_;
+};
+
+struct ChainRequirement {
+  /// Names the certificate in errors: "the work server's certificate".
+  std::string what;
+  /// The certificate needs one of these.
+  std::vector<std::string> usages;
+  WallTime time;
+  /// Without one, the root itself must have issued the certificate.
+  std::optional<Certificate> intermediate;
+};
+
+/// A project's root certificate.
+class TrustRoot {
+ public:
+  explicit TrustRoot(Certificate root);
+
+  /// Checks path, dates and usage, and returns the certificate's key. The error says which check failed.
+  PublicKey verify(const Certificate& certificate, const ChainRequirement& requirement) const;
+  /// The same for certificates in PEM form; `intermediate` may be empty. The latest few chains that passed
+  /// are remembered with their dates, since reading and checking one costs as much as making a signature.
+  PublicKey verify_pem(const std::string& certificate, const std::string& intermediate,
+                       ChainRequirement requirement) const;
+  const Certificate& certificate() const { return root_; }
+
+ private:
+  struct Passed;
+
+  std::shared_ptr<Passed> passed_;
+  Certificate root_;
+};
+
+}  // namespace pleat::crypto

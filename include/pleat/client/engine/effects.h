@@ -1,0 +1,130 @@
+// What the engine asks for. Changes are committed before any action is taken, and every action can be
+// repeated.
+#pragma once
+
+#include <variant>
+
+#include "pleat/base/log.h"
+#include "pleat/client/engine/state.h"
+
+namespace pleat::engine {
+
+struct TestResult {
+  std::string key;
+  bool passed = false;
+};
+
+/// What must be stored.
+using Change = std::variant<UnitRecord, ClosedUnit, SlotRecord, TestResult>;
+
+/// Answered by WorkOffered or RequestFailed.
+struct RequestWork {
+  SlotId slot = 0;
+  /// "WU00:FS01:", as in the other actions that log.
+  std::string label;
+  /// Besides those that the options exclude.
+  std::set<int> excluded_projects;
+  /// What the slot's rules allow.
+  int hours_per_week = 7 * 24;
+  int usage_percent = 100;
+};
+
+/// Answered by CoreInstalled or JobFailed.
+struct InstallCore {
+  UnitId unit;
+  CoreRef core;
+  std::string label;
+  SlotId slot = 0;
+};
+
+/// Claims the unit and fetches its payload. Answered by Downloaded or JobFailed.
+struct Download {
+  UnitId unit;
+  std::string label;
+  SlotId slot = 0;
+};
+
+/// Answered by Sent or JobFailed.
+struct Send {
+  UnitId unit;
+  Delivery delivery = Delivery::kFinished;
+  std::string label;
+  SlotId slot = 0;
+};
+
+/// Answered by ExpiryChecked.
+struct CheckExpiry {
+  UnitId unit;
+};
+
+/// Answered by CoreExited or LaunchFailed.
+struct LaunchCore {
+  RunId run = 0;
+  coreapi::Task task = coreapi::Task::kFold;
+  UnitId unit;
+  SlotId slot = 0;
+  CoreRef core;
+  std::string label;
+  /// It gets ready, then waits for ReleaseCore.
+  bool hold = false;
+  /// As in CoreRun.
+  int thread_percent = 0;
+};
+
+struct ReleaseCore {
+  RunId run = 0;
+};
+
+struct ThrottleCore {
+  RunId run = 0;
+  int percent = 100;
+};
+
+struct StopCore {
+  RunId run = 0;
+};
+
+struct KillCore {
+  RunId run = 0;
+};
+
+struct RemoveUnitFiles {
+  UnitId unit;
+  bool keep_evidence = false;
+};
+
+/// Removes every cached core but these.
+struct PruneCores {
+  std::set<std::string> keep;
+};
+
+struct ProbeDevices {};
+
+struct Log {
+  log::Level level = log::Level::kInfo;
+  std::string text;
+};
+
+struct Exit {};
+
+using Action =
+    std::variant<RequestWork, InstallCore, Download, Send, CheckExpiry, LaunchCore, ReleaseCore, ThrottleCore,
+                 StopCore, KillCore, RemoveUnitFiles, PruneCores, ProbeDevices, Log, Exit>;
+
+/// A slot's device or host has begun to fail.
+struct SlotFailure {
+  SlotId slot = 0;
+  Reason reason;
+};
+
+struct Effects {
+  std::vector<Change> changes;
+  std::vector<Action> actions;
+  /// When to send a Tick, unless another event comes first.
+  std::optional<MonoTime> wake_at;
+  /// Only of the slots whose needs have changed.
+  std::map<SlotId, Needs> needs;
+  std::vector<SlotFailure> failures;
+};
+
+}  // namespace pleat::engine

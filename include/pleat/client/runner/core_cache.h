@@ -1,0 +1,44 @@
+// The installed cores, each in a folder named by its version and hash. Safe to use from several threads.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "pleat/client/engine/state.h"
+#include "pleat/client/runner/link.h"
+#include "pleat/contracts/coreapi/manifest.h"
+
+namespace pleat::runner {
+
+struct InstalledCore {
+  std::filesystem::path executable;
+  /// Where its compiled kernels are kept.
+  std::filesystem::path cache;
+  /// Only a Pleat core has one.
+  std::optional<coreapi::Manifest> manifest;
+};
+
+class CoreCache {
+ public:
+  explicit CoreCache(DataDirectory data) : data_(std::move(data)) {}
+
+  /// Downloads, verifies and unpacks the core, unless a sound copy is there. It appears whole or not at all.
+  InstalledCore install(const Link& link, const engine::CoreRef& core);
+  /// Hashes every file; nothing if the core is absent, altered, or was verified against another root.
+  std::optional<InstalledCore> find_verified(const engine::CoreRef& core,
+                                             const crypto::TrustRoot& root) const;
+  /// Removes every core, part of a download and kernel cache but those of the given hashes. Leaves whatever
+  /// Pleat did not make, and does nothing while a core is being installed.
+  void prune(const std::set<std::string>& keep);
+
+  /// The manifest of the newest installed core, unverified, for display.
+  std::optional<coreapi::Manifest> newest_manifest() const;
+
+ private:
+  DataDirectory data_;
+  std::mutex installing_;
+};
+
+}  // namespace pleat::runner

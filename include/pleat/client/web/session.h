@@ -1,0 +1,53 @@
+// One client's conversation over a WebSocket, apart from the socket: first the whole state, then what
+// changes.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "pleat/client/control/access.h"
+#include "pleat/client/control/backend.h"
+#include "pleat/client/doctor/report.h"
+#include "pleat/client/web/recorder.h"
+
+namespace pleat::web {
+
+/// What sessions show.
+struct Sources {
+  control::Backend& backend;
+  const Recorder& recorder;
+  std::function<doctor::Report()> report;
+  std::string host_name;
+  std::filesystem::path data_directory;
+};
+
+struct Client {
+  control::Rights rights = control::Rights::kWatcher;
+  /// The dashboard's address, as this client reaches it.
+  std::string url;
+  std::function<void(std::string_view message)> send;
+  /// Whether it has yet to read much of what was sent. It is then told nothing, and catches up later.
+  std::function<bool()> is_behind;
+  /// Takes a warning that the client could cause again and again.
+  std::function<void(const std::string&)> warn;
+};
+
+class Session {
+ public:
+  virtual ~Session() = default;
+
+  /// Carries out a command. One that is refused does not end the session.
+  virtual void receive(std::string_view message) = 0;
+  /// Sends what has changed. Returns whether more is waiting to be sent.
+  virtual bool update(const engine::Status& status, MonoTime now) = 0;
+};
+
+/// Folding@home version 8's protocol. `sources` must outlive the session.
+std::unique_ptr<Session> make_v8_session(const Sources& sources, Client client);
+/// The same kind of messages, with all that the dashboard needs, and replies.
+std::unique_ptr<Session> make_dashboard_session(const Sources& sources, Client client);
+
+}  // namespace pleat::web

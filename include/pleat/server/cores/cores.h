@@ -1,0 +1,40 @@
+// Publishes cores, and picks one for a client.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "pleat/contracts/coreapi/manifest.h"
+#include "pleat/contracts/protocol/messages.h"
+#include "pleat/server/storage/site.h"
+
+namespace pleat::server {
+
+/// Checks the archive, repacks it with the project's root beside the executable, and signs it. Without the
+/// core's key, an archive from sign_core() is verified instead. One that is released already stays so.
+CoreRecord publish_core(Site& site, const fs::path& archive, CoreState state, const Report& report);
+/// The same but for publishing: writes the archive, its .crt and its .sig in `out`, and returns the first.
+fs::path sign_core(const Keyring& keyring, const fs::path& archive, const fs::path& out);
+/// Changes that version's archives, and returns them as they are then. Withdrawn ones come back only if the
+/// version has no others.
+std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, CoreState state);
+
+struct CoreChoice {
+  CoreRecord core;
+  /// The GPU's id; nothing for CPU work.
+  std::optional<std::string> gpu;
+};
+
+/// Serves the first GPU that a core fits, else the CPUs. Takes the newest version that fits, and of its
+/// variants one that bundles a fitting CUDA, else one that fits the host's CUDA, else one with HIP or OpenCL.
+/// `cores` has the latest published first. Only a beta client gets a beta core, and nobody a withdrawn one.
+std::variant<CoreChoice, coreapi::Misfit> choose_core(const std::vector<CoreRecord>& cores,
+                                                      const protocol::Request& request);
+
+/// Says so, with the remedy, if NVIDIA cards that have only a driver would get a core without CUDA's
+/// libraries.
+std::optional<std::string> cuda_warning(const std::vector<CoreRecord>& cores);
+
+}  // namespace pleat::server

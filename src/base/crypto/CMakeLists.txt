@@ -1,0 +1,1 @@
+pleat_module(crypto USES base LINKS pleat::crypto ${CMAKE_DL_LIBS})

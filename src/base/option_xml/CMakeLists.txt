@@ -1,0 +1,1 @@
+pleat_module(option_xml USES base LINKS pleat::pugixml)

@@ -1,0 +1,1 @@
+pleat_module(config USES base option_xml LINKS pleat::pugixml)

@@ -1,0 +1,118 @@
+#include "pleat/client/config/settings.h"
+
+#include <algorithm>
+
+#include "pleat/base/enum_names.h"
+#include "pleat/base/text.h"
+#include "pleat/client/config/lookup.h"
+
+namespace pleat::config {
+namespace {
+
+constexpr EnumNames<SandboxMode, 4> kSandboxModes{{"auto", "required", "off", "partial"}};
+constexpr EnumNames<CorePriority, 3> kPriorities{{"idle", "low", "normal"}};
+
+SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
+  const Values none;
+  const Lookup option(own, daemon);
+  SlotSettings slot{.pause_on_start = option.flag("pause-on-start") || option.flag("paused"),
+                    .max_units = Lookup(own, none).integer("max-units"),
+                    .next_unit_percentage = option.index("next-unit-percentage"),
+                    .cpus = std::max(0, option.integer("cpus")),
+                    .cuda = option.flag("cuda"),
+                    .cause = to_lower(option.text("cause")),
+                    .beta = option.text("client-type") == "beta" || option.flag("beta"),
+                    .project_key = parse_number<std::uint64_t>(option.text("project-key")).value(),
+                    .checkpoint_minutes = option.integer("checkpoint"),
+                    .core_priority = kPriorities.parse(option.text("core-priority")),
+                    .extra_core_args = split(option.text("extra-core-args")),
+                    .gpu_id = option.text("gpu-id"),
+                    .gpu_index = option.index("gpu-index"),
+                    .cuda_index = option.index("cuda-index"),
+                    .opencl_index = option.index("opencl-index"),
+                    .pci_bus = option.index("pci-bus"),
+                    .pci_slot = option.index("pci-slot"),
+                    .own = own};
+  std::ranges::replace(slot.cause, '_', '-');
+  for (const std::string& project : option.list("exclude-projects")) {
+    slot.exclude_projects.push_back(parse_number<int>(project).value());
+  }
+  return slot;
+}
+
+log::Options to_log_options(const Lookup& option, const std::filesystem::path& data_directory) {
+  const int verbosity = option.integer("verbosity");
+  return {.file = data_directory / option.text("log"),
+          .rotate_directory = data_directory / option.text("log-rotate-dir"),
+          .rotate_max = option.integer("log-rotate-max"),
+          .max_bytes = static_cast<std::uint64_t>(option.integer("log-rotate-size")) << 10,
+          .to_screen = option.flag("log-to-screen"),
+          .level = verbosity == 0  ? log::Level::kWarning
+                   : verbosity < 4 ? log::Level::kInfo
+                                   : log::Level::kDebug,
+          .rotate = option.flag("log-rotate"),
+          .truncate = option.flag("log-truncate"),
+          .date = option.flag("log-date"),
+          .time = option.flag("log-time"),
+          .date_bar_seconds = option.integer("log-date-periodically"),
+          .color = option.flag("log-color"),
+          .crlf = option.flag("log-crlf")};
+}
+
+}  // namespace
+
+bool has_identity(const Config& config) {
+  const Lookup option(config.values);
+  return to_lower(option.text("user")) != "anonymous" || option.integer("team") != 0 ||
+         !option.text("passkey").empty();
+}
+
+Settings to_settings(const Config& config) {
+  const Values none;
+  const Lookup option(none, config.values);
+  const std::filesystem::path data_directory =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(option.text("data-directory")));
+  // FAHControl writes ":8080" for no proxy.
+  const bool proxied = option.flag("proxy-enable") && !option.text("proxy").starts_with(':');
+  Settings settings{.user = option.text("user"),
+                    .team = option.integer("team"),
+                    .passkey = option.text("passkey"),
+                    .lacks_identity = !option.flag("fold-anon") && !has_identity(config),
+                    .assignment_servers = option.list("assignment-servers"),
+                    .trust_root = option.text("trust-root"),
+                    .data_directory = data_directory,
+                    .proxy = proxied ? option.text("proxy") : "",
+                    .proxy_user = option.text("proxy-user"),
+                    .proxy_password = option.text("proxy-pass"),
+                    .tls_ca_file = option.text("tls-ca-file"),
+                    .network_timeout = option.seconds("network-timeout"),
+                    .max_units = option.integer("max-units"),
+                    .exit_when_done = option.flag("exit-when-done"),
+                    .max_unit_errors = option.integer("max-unit-errors"),
+                    .max_shutdown_wait = option.seconds("max-shutdown-wait"),
+                    .stall_timeout = option.seconds("stall-timeout"),
+                    .min_free_bytes = static_cast<std::uint64_t>(option.integer("min-free-disk")) << 20,
+                    .gpu = option.flag("gpu"),
+                    .smp = option.flag("smp"),
+                    .exclude_gpus = option.list("exclude-gpus"),
+                    .opencl_cpu_devices = option.flag("opencl-cpu-devices"),
+                    .probe_timeout = option.seconds("probe-timeout"),
+                    .probe_interval = option.seconds("probe-interval"),
+                    .sysfs_root = option.text("sysfs-root"),
+                    .dev_root = option.text("dev-root"),
+                    .sandbox = kSandboxModes.parse(option.text("sandbox")),
+                    .sandbox_read_paths = option.list("sandbox-read-paths"),
+                    .log = to_log_options(option, data_directory),
+                    .config_files = config.included,
+                    .automatic_slot = to_slot_settings(none, config.values),
+                    .values = config.values};
+  if (!config.file.empty()) {
+    settings.config_files.push_back(config.file);
+  }
+  for (const SlotConfig& slot : config.slots) {
+    settings.slots.push_back({slot.id, slot.type, to_slot_settings(slot.values, config.values)});
+  }
+  return settings;
+}
+
+}  // namespace pleat::config

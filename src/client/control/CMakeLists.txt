@@ -1,0 +1,1 @@
+pleat_module(control USES base config coreapi engine gpuapi host io)

@@ -1,0 +1,334 @@
+#include "pleat/client/daemon/daemon.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <random>
+
+#include "pleat/base/overloaded.h"
+#include "pleat/client/engine/engine.h"
+#include "pleat/client/engine/names.h"
+#include "pleat/client/runner/launcher.h"
+#include "pleat/client/runner/unit_files.h"
+#include "pleat/client/store/database.h"
+#include "pleat/host/machine/system.h"
+#include "pleat/system/io/file_lock.h"
+#include "pleat/system/sandbox/sandbox.h"
+
+#include "banner.h"
+#include "device_watch.h"
+#include "live_options.h"
+#include "part.h"
+#include "run_mode.h"
+#include "work/network_jobs.h"
+#include "work/supervisor.h"
+
+namespace pleat::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A transfer stops at once. A probe or an installation may not, and is safe to abandon.
+constexpr Duration kPatienceWithJobs = 3s;
+
+engine::Now now() {
+  return {mono_now(), wall_now()};
+}
+
+io::FileLock lock(const runner::DataDirectory& data) {
+  make_directories(data.root);
+  std::optional<io::FileLock> held = io::FileLock::try_acquire(data.lock());
+  if (!held) {
+    throw Error("{} is in use by another pleatd ({}). Stop that one, or choose another data-directory",
+                data.root.string(), io::FileLock::holder(data.lock()));
+  }
+  return *std::move(held);
+}
+
+/// Logs how cores are confined, and returns why none may run, if that is so.
+std::optional<engine::Reason> check_sandbox(config::SandboxMode mode) {
+  const sandbox::Support support = sandbox::sandbox_support();
+  if (mode == config::SandboxMode::kOff) {
+    log::warning("Cores are not confined, since sandbox is off. Set it to auto");
+  } else if (support.sufficient()) {
+    log::info("Sandbox: {}", support.describe());
+  } else {
+    log::warning("Sandbox: {}. {}", support.describe(), support.fix());
+  }
+  return runner::sandbox_refusal(mode);
+}
+
+engine::Reason lost_pauses() {
+  return {"the damaged database may have held a pause, so every slot is paused",
+          "Run pleatctl unpause to fold"};
+}
+
+class Daemon : public control::Backend {
+ public:
+  Daemon(const config::Config& config, const RunMode& mode)
+      : options_(loop_, config, slots_, [this] { reconfigure(); }),
+        data_{options_.settings()->data_directory},
+        cores_(data_),
+        services_{
+            [this] { return options_.settings(); },
+            data_,
+            [this]() -> const crypto::TrustRoot& { return options_.root(); },
+            loop_,
+            workers_,
+            cores_,
+            [this](engine::Event event) { loop_.post([this, event = std::move(event)] { submit(event); }); },
+            exit_code_},
+        database_(data_.database()),
+        sandbox_refusal_(check_sandbox(options_.settings()->sandbox)),
+        network_jobs_(services_, database_.closed_count() + 1),
+        supervisor_(services_),
+        devices_(
+            services_, [this] { return lacks_device(); },
+            [this](const host::Inventory& found) { on_devices(found); }),
+        timer_(loop_, [this] { submit(engine::Tick{}); }),
+        folds_(mode.folds()) {
+    std::random_device entropy;
+    state_.random = std::uint64_t{entropy()} << 32 | entropy();
+    parts_.push_back(make_run_mode(services_, *this, mode));
+    if (folds_) {
+      for (const auto make : {make_saved_pause, make_command_sockets, make_desktop, make_web, make_service,
+                              make_housekeeping}) {
+        parts_.push_back(make(services_, *this));
+      }
+    }
+  }
+
+  /// The jobs use the other members, so they end first.
+  ~Daemon() override {
+    if (!workers_.stop(kPatienceWithJobs)) {
+      std::_Exit(std::uncaught_exceptions() > 0 ? 1 : exit_code_);
+    }
+  }
+
+  int run() {
+    for (const int number : {SIGTERM, SIGINT}) {
+      loop_.on_signal(number, [this] { submit(engine::Shutdown{}); });
+    }
+    loop_.on_signal(SIGHUP, [this] { options_.reload(); });
+    restore();
+    if (folds_) {
+      devices_.probe();
+    }
+    loop_.run();
+    return exit_code_;
+  }
+
+  engine::Status status() const override {
+    engine::Status status = engine::describe(state_, now());
+    status.problems = ticket_problems_;
+    if (database_.restored().pauses_lost && !unpaused_) {
+      status.problems.push_back(lost_pauses());
+    }
+    options_.annotate(status);
+    for (const std::unique_ptr<Part>& part : parts_) {
+      part->annotate(status);
+    }
+    return status;
+  }
+
+  config::Editor& options() override { return options_; }
+  std::vector<engine::ClosedUnit> history(std::size_t limit) const override {
+    return database_.history(limit);
+  }
+  const host::Inventory& inventory() const override { return inventory_; }
+  const std::map<engine::SlotId, engine::PlannedSlot>& planned_slots() const override { return slots_; }
+  fs::path unit_folder(const engine::UnitId& unit) const override { return data_.unit(unit); }
+
+  void submit(const engine::Event& event) override {
+    if (std::holds_alternative<engine::Shutdown>(event) &&
+        std::ranges::any_of(parts_, &Part::delays_shutdown)) {
+      return;
+    }
+    if (const auto* set = std::get_if<engine::SetIntent>(&event)) {
+      unpaused_ = unpaused_ || set->intent != engine::Intent::kPause;
+    }
+    engine::Step step = engine::step(std::move(state_), event, now());
+    state_ = std::move(step.state);
+    database_.commit(step.effects.changes);
+    for (const engine::Action& action : step.effects.actions) {
+      perform(action);
+    }
+    step.effects.wake_at ? timer_.set(*step.effects.wake_at) : timer_.cancel();
+    for (const std::unique_ptr<Part>& part : parts_) {
+      part->on_step(event, step.effects);
+    }
+  }
+
+ private:
+  runner::IsClosed is_closed() const {
+    return [this](const engine::UnitId& id) { return database_.is_closed(id); };
+  }
+
+  void restore() {
+    engine::Restored restored = database_.restored();
+    runner::Recovered recovered = runner::recover_units(data_, restored.units, is_closed());
+    const std::vector<engine::UnitRecord> stored = std::exchange(restored.units, std::move(recovered.units));
+    ticket_problems_ = std::move(recovered.problems);
+    for (const engine::Reason& problem : ticket_problems_) {
+      log::warning("{}", engine::to_string(problem));
+    }
+    if (restored.pauses_lost) {
+      log::warning("{}", engine::to_string(lost_pauses()));
+    }
+    std::vector<engine::Change> gone;
+    for (const engine::UnitRecord& unit : stored) {
+      if (!fs::exists(data_.ticket(unit.terms.id))) {
+        gone.emplace_back(engine::ClosedUnit{unit, engine::Outcome::kWithdrawn});
+      }
+    }
+    database_.commit(gone);
+    submit(restored);
+  }
+
+  void on_devices(const host::Inventory& inventory) {
+    log_devices(inventory);
+    inventory_ = inventory;
+    probed_ = true;
+    configure();
+  }
+
+  void reconfigure() {
+    if (folds_) {
+      devices_.on_options_changed();
+      configure();
+    }
+  }
+
+  void configure() {
+    if (!inventory_.gpus.empty() && !services_.settings()->assignment_servers.empty() &&
+        !std::exchange(asked_for_gpu_list_, true)) {
+      network_jobs_.refresh_gpu_list([this] { devices_.probe(); });
+    }
+    if (probed_) {
+      plan();
+    }
+    for (const std::unique_ptr<Part>& part : parts_) {
+      part->on_configured();
+    }
+  }
+
+  void plan() {
+    engine::Configured configured{engine::to_policy(*services_.settings())};
+    slots_.clear();
+    const host::System system = host::describe_system();
+    for (engine::PlannedSlot& slot : engine::plan_slots(*services_.settings(), inventory_, system.usable_cpus,
+                                                        state_.slots, system.total_memory_bytes)) {
+      if (sandbox_refusal_) {
+        slot.spec.unavailable = sandbox_refusal_;
+      }
+      configured.slots.push_back(slot.spec);
+      slots_[slot.spec.id] = std::move(slot);
+    }
+    submit(configured);
+  }
+
+  /// A slot that has been deleted may still have a core to run, to pack its unit.
+  engine::PlannedSlot planned(engine::SlotId id) const {
+    const auto found = slots_.find(id);
+    return found != slots_.end() ? found->second : engine::PlannedSlot{.spec = {.id = id}, .cpus = 1};
+  }
+
+  bool lacks_device() const {
+    return std::ranges::any_of(status().slots, [](const engine::SlotStatus& slot) {
+      return slot.type == engine::SlotType::kGpu &&
+             (slot.state == engine::SlotState::kDisabled || slot.state == engine::SlotState::kFailed);
+    });
+  }
+
+  void perform(const engine::Action& action) {
+    std::visit(
+        Overloaded{
+            [this](const engine::RequestWork& request) {
+              network_jobs_.start(request, planned(request.slot));
+            },
+            [this](const engine::LaunchCore& launch) { supervisor_.launch(launch, planned(launch.slot)); },
+            [this](const engine::ReleaseCore& release) { supervisor_.release(release.run); },
+            [this](const engine::ThrottleCore& throttle) {
+              supervisor_.throttle(throttle.run, throttle.percent);
+            },
+            [this](const engine::StopCore& stop) { supervisor_.stop(stop.run); },
+            [this](const engine::KillCore& kill) { supervisor_.kill(kill.run); },
+            [this](const engine::RemoveUnitFiles& remove) { runner::tidy([&] { remove_files(remove); }); },
+            [this](const engine::PruneCores& prune) { runner::tidy([&] { cores_.prune(prune.keep); }); },
+            [this](const engine::ProbeDevices&) { devices_.probe(); },
+            [](const engine::Log& line) { log::write(line.level, line.text); },
+            [this](const engine::Exit&) { loop_.stop(); },
+            [this](const auto& job) { network_jobs_.start(job); }},
+        action);
+  }
+
+  void remove_files(const engine::RemoveUnitFiles& remove) {
+    if (remove.keep_evidence) {
+      runner::keep_evidence(data_, remove.unit, is_closed());
+    }
+    runner::remove_unit(data_, remove.unit);
+  }
+
+  io::EventLoop loop_;
+  io::Workers workers_;
+  std::map<engine::SlotId, engine::PlannedSlot> slots_;
+  LiveOptions options_;
+  int exit_code_ = 0;
+  runner::DataDirectory data_;
+  runner::CoreCache cores_;
+  Services services_;
+  store::Database database_;
+  std::optional<engine::Reason> sandbox_refusal_;
+  std::vector<engine::Reason> ticket_problems_;
+  bool unpaused_ = false;
+  engine::State state_;
+  host::Inventory inventory_;
+  bool probed_ = false;
+  bool asked_for_gpu_list_ = false;
+  NetworkJobs network_jobs_;
+  Supervisor supervisor_;
+  DeviceWatch devices_;
+  io::Timer timer_;
+  bool folds_;
+  std::vector<std::unique_ptr<Part>> parts_;
+};
+
+}  // namespace
+
+void check(const config::Config& config) {
+  load_root(config::to_settings(config));
+}
+
+int run(const config::Config& config, const RunMode& mode) {
+  const config::Settings settings = config::to_settings(config);
+  const runner::DataDirectory data{settings.data_directory};
+  load_root(settings);
+  const io::FileLock held = lock(data);
+  if (mode.kind == RunMode::Kind::kList) {
+    print_units(store::Database(data.database()).restored().units);
+    return 0;
+  }
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGHUP, SIG_IGN);
+
+  log::open(settings.log);
+  log_banner(config, settings);
+  if (const std::optional<engine::Reason> idle = engine::to_policy(settings).cannot_fetch) {
+    log::warning("Not fetching work: {}. {}", idle->text, idle->remedy);
+  }
+  try {
+    runner::tidy([&] { remove_tree(data.scratch()); });
+    for (const fs::path& folder : {data.work(), data.cores(), data.caches(), data.scratch()}) {
+      make_directories(folder);
+    }
+    Daemon daemon(config, mode);
+    const int exit_code = daemon.run();
+    log::info("Clean exit");
+    return exit_code;
+  } catch (const std::exception& error) {
+    log::error("{}", error.what());
+    throw;
+  }
+}
+
+}  // namespace pleat::daemon

@@ -1,0 +1,26 @@
+// Runs the user's program when a unit ends or a slot fails.
+#pragma once
+
+#include <string>
+
+#include "pleat/client/engine/effects.h"
+#include "pleat/system/io/process.h"
+#include "pleat/system/io/workers.h"
+
+namespace pleat::daemon {
+
+/// The facts go in environment variables and nowhere else, since some of them are a server's or a core's
+/// words. Hooks that are running when this is destroyed are waited for, so the last unit's is not lost.
+class Hooks {
+ public:
+  /// `command` is the option's value; nothing happens if it is empty.
+  void run(const std::string& command, const engine::ClosedUnit& unit);
+  void run(const std::string& command, const engine::SlotFailure& failure);
+
+ private:
+  void start(const std::string& command, engine::SlotId slot, const io::Environment& facts);
+
+  io::Workers workers_;
+};
+
+}  // namespace pleat::daemon

@@ -1,0 +1,73 @@
+#include "part.h"
+
+#include <array>
+#include <climits>
+
+#include <unistd.h>
+
+#include "pleat/client/config/lookup.h"
+#include "pleat/client/web/server.h"
+
+namespace pleat::daemon {
+namespace {
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
+}
+
+class Web : public Part {
+ public:
+  Web(const Services& services, control::Backend& backend)
+      : services_(services),
+        backend_(backend),
+        server_(services.loop, services.workers,
+                {backend, recorder_, [this] { return report(); }, host_name(), services.data.root},
+                recorder_) {
+    // The page is there while the devices are still being probed.
+    configure();
+  }
+
+  void on_configured() override { configure(); }
+
+  void on_step(const engine::Event& event, const engine::Effects& effects) override {
+    recorder_.count(event, effects);
+    if (enabled_ && recorder_.sample_is_due(mono_now())) {
+      recorder_.sample(backend_.status(), {mono_now(), wall_now()});
+    }
+    server_.retry_ports();
+  }
+
+  void annotate(engine::Status& status) const override {
+    for (const engine::Reason& problem : server_.problems()) {
+      status.problems.push_back(problem);
+    }
+  }
+
+ private:
+  void configure() {
+    const std::shared_ptr<const config::Settings> settings = services_.settings();
+    enabled_ = config::Lookup(settings->values).flag("web-enable");
+    server_.configure(settings->values);
+  }
+
+  /// What the daemon itself found, which can differ from what a user's own shell would.
+  doctor::Report report() const {
+    return {host::describe_system(), backend_.inventory(), services_.cores.newest_manifest(),
+            sandbox::sandbox_support()};
+  }
+
+  const Services& services_;
+  control::Backend& backend_;
+  bool enabled_ = false;
+  web::Recorder recorder_;
+  web::Server server_;
+};
+
+}  // namespace
+
+std::unique_ptr<Part> make_web(const Services& services, control::Backend& backend) {
+  return std::make_unique<Web>(services, backend);
+}
+
+}  // namespace pleat::daemon

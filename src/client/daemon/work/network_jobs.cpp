@@ -1,0 +1,208 @@
+#include "network_jobs.h"
+
+#include <algorithm>
+
+#include "pleat/client/runner/transfers.h"
+#include "pleat/host/machine/system.h"
+
+namespace pleat::daemon {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kClientKeyBits = 4096;
+constexpr Duration kProgressInterval = 500ms;
+constexpr auto kGpuListLifetime = std::chrono::days(5);
+
+std::optional<protocol::GpuApi> to_api(const std::optional<gpuapi::Device>& device) {
+  if (!device) {
+    return std::nullopt;
+  }
+  return protocol::GpuApi{device->platform_index, device->device_index, device->compute, device->driver};
+}
+
+protocol::Request to_request(const config::Settings& settings, const engine::PlannedSlot& slot,
+                             std::uint64_t number) {
+  const host::System system = host::describe_system();
+  const host::Cpu& cpu = system.cpu;
+  protocol::Request request{
+      .number = number,
+      .user = settings.user,
+      .team = settings.team,
+      .passkey = settings.passkey,
+      .os_version = system.kernel_version,
+      .memory_bytes = system.available_memory_bytes,
+      .cause = slot.settings.cause,
+      .beta = slot.settings.beta,
+      .project_key = slot.settings.project_key,
+      .cpu = {cpu.architecture, slot.cpus, cpu.vendor, cpu.signature, static_cast<int>(cpu.family),
+              static_cast<int>(cpu.model), static_cast<int>(cpu.stepping), cpu.features,
+              cpu.extended_features, cpu.features_80000001}};
+  request.excluded_projects.assign(slot.settings.exclude_projects.begin(),
+                                   slot.settings.exclude_projects.end());
+  if (const std::optional<host::Gpu>& gpu = slot.gpu) {
+    request.gpus.push_back({gpu->id, gpu->vendor, static_cast<int>(gpu->vendor_id),
+                            static_cast<int>(gpu->device_id), to_api(gpu->cuda), to_api(gpu->hip),
+                            to_api(gpu->opencl)});
+    for (const auto* view : {&gpu->opencl, &gpu->hip, &gpu->cuda}) {
+      if (*view && (*view)->memory_bytes > 0) {
+        request.gpus.back().memory_bytes = (*view)->memory_bytes;
+      }
+    }
+  }
+  return request;
+}
+
+runner::Link make_link(const Services& services, const std::string& label, const std::stop_token& stop) {
+  const config::Settings settings = *services.settings();
+  return {.data = services.data,
+          .http = {settings.proxy, settings.proxy_user, settings.proxy_password, settings.tls_ca_file,
+                   settings.network_timeout},
+          .root = services.root(),
+          .reserve_bytes = settings.min_free_bytes,
+          .stop = stop,
+          .label = label};
+}
+
+}  // namespace
+
+void NetworkJobs::run(const std::string& label, Job job,
+                      std::function<engine::Event(engine::Failure)> on_failure) {
+  services_.workers.start(
+      [this, label, job = std::move(job), on_failure = std::move(on_failure)](const std::stop_token& stop) {
+        try {
+          services_.emit(job(make_link(services_, label, stop)));
+        } catch (const std::exception& error) {
+          services_.emit(on_failure(runner::to_failure(error)));
+        }
+      });
+}
+
+void NetworkJobs::run_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
+                               const Job& job) {
+  const auto with_progress = [this, unit, slot, job](runner::Link link) {
+    bandwidth_.limit(link.http, *services_.settings(), slot);
+    link.on_progress = [&, next = MonoTime{}](std::uint64_t done, std::uint64_t total) mutable {
+      if (mono_now() >= next) {
+        next = mono_now() + kProgressInterval;
+        bandwidth_.update(*services_.settings());
+        services_.emit(engine::Transferred{unit, done, total});
+      }
+    };
+    return job(link);
+  };
+  run(label, with_progress, [unit](engine::Failure failure) {
+    return engine::JobFailed{unit, std::move(failure)};
+  });
+}
+
+void NetworkJobs::fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
+                                 const Job& job) {
+  run_for_unit(unit, slot, label, [this, job](const runner::Link& link) {
+    try {
+      return job(link);
+    } catch (const Error&) {
+      // The server that made the offer may be sound while the ones that it names are not.
+      ++first_server_;
+      throw;
+    }
+  });
+}
+
+void NetworkJobs::start(const engine::RequestWork& action, const engine::PlannedSlot& slot) {
+  run(
+      action.label,
+      [this, action, slot, settings = services_.settings(),
+       number = request_number_++](const runner::Link& link) {
+        const std::vector<std::string>& servers = settings->assignment_servers;
+        std::size_t server = first_server_ % servers.size();
+        protocol::Request request = to_request(*settings, slot, number);
+        request.hours_per_week = std::min(action.hours_per_week, protocol::kHoursPerWeek);
+        request.usage_percent = action.usage_percent;
+        request.excluded_projects.insert(request.excluded_projects.end(), action.excluded_projects.begin(),
+                                         action.excluded_projects.end());
+        engine::UnitTerms terms = runner::request_work(link, servers, server, request, key(), slot.spec.id);
+        first_server_ = server;
+        return engine::WorkOffered{slot.spec.id, std::move(terms)};
+      },
+      [id = action.slot](engine::Failure failure) {
+        return engine::RequestFailed{id, std::move(failure)};
+      });
+}
+
+void NetworkJobs::start(const engine::InstallCore& action) {
+  fetch_for_unit(action.unit, action.slot, action.label, [this, action](const runner::Link& link) {
+    const std::optional<coreapi::Manifest> manifest = services_.cores.install(link, action.core).manifest;
+    return engine::CoreInstalled{action.unit, {.native = manifest.has_value()}};
+  });
+}
+
+void NetworkJobs::start(const engine::Download& action) {
+  fetch_for_unit(action.unit, action.slot, action.label, [action](const runner::Link& link) {
+    return engine::Downloaded{runner::download_unit(link, action.unit)};
+  });
+}
+
+void NetworkJobs::start(const engine::Send& action) {
+  run_for_unit(action.unit, action.slot, action.label, [this, action](const runner::Link& link) {
+    return runner::send_unit(link, action.unit, action.delivery, key());
+  });
+}
+
+void NetworkJobs::start(const engine::CheckExpiry& action) {
+  run(
+      "",
+      [action](const runner::Link& link) {
+        return engine::ExpiryChecked{action.unit, runner::confirm_expiry(link, action.unit)};
+      },
+      [action](const engine::Failure&) {
+        return engine::ExpiryChecked{action.unit, false};
+      });
+}
+
+void NetworkJobs::refresh_gpu_list(std::function<void()> then) {
+  const fs::path file = services_.data.gpu_list();
+  std::error_code absent;
+  const fs::file_time_type written = fs::last_write_time(file, absent);
+  const std::vector<std::string> servers = services_.settings()->assignment_servers;
+  if (servers.empty() || (!absent && fs::file_time_type::clock::now() - written < kGpuListLifetime)) {
+    return;
+  }
+  // The list only gives names, so a project that has none is no trouble.
+  run(
+      "",
+      [this, file, servers, then = std::move(then)](const runner::Link& link) {
+        const net::ClientReply reply = link.call({.url = servers.front() + "/GPUs.txt"});
+        // A file of that name that is no such list is somebody's own.
+        if (runner::is_answer(reply) && reply.body.starts_with("0x") &&
+            (!fs::exists(file) || read_file(file).starts_with("0x"))) {
+          write_file_atomically(file, reply.body);
+          services_.loop.post(then);
+        }
+        return engine::Tick{};
+      },
+      [](const engine::Failure&) { return engine::Tick{}; });
+}
+
+crypto::PrivateKey NetworkJobs::key() {
+  const std::lock_guard lock(key_mutex_);
+  const fs::path file = services_.data.key();
+  if (!key_ && !fs::exists(file)) {
+    log::info("Making this client's key");
+    write_file_atomically(file, crypto::PrivateKey::generate(kClientKeyBits).pem(), 0600);
+  }
+  if (!key_) {
+    const std::string pem = read_file(file);
+    try {
+      key_ = crypto::PrivateKey::from_pem(pem, file.string());
+    } catch (const Error& error) {
+      throw runner::FailureError(
+          {engine::Fault::kHost,
+           {error.what(),
+            "Restore it from a backup; or delete it, and dump the units that were fetched with it"}});
+    }
+  }
+  return *key_;
+}
+
+}  // namespace pleat::daemon

@@ -1,0 +1,48 @@
+// Starts, stops and reaps the cores.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "pleat/client/runner/launcher.h"
+
+#include "mps.h"
+#include "services.h"
+
+namespace pleat::daemon {
+
+class Supervisor {
+ public:
+  explicit Supervisor(const Services& services);
+
+  void launch(const engine::LaunchCore& action, const engine::PlannedSlot& slot);
+  void release(engine::RunId run);
+  void throttle(engine::RunId run, int percent);
+  void stop(engine::RunId run);
+  void kill(engine::RunId run);
+
+ private:
+  struct Entry {
+    engine::LaunchCore action;
+    /// Null while the launch is being prepared.
+    std::unique_ptr<runner::CoreProcess> process;
+    /// The service under which it shares its GPU, if it does.
+    std::shared_ptr<Mps> mps;
+    bool native = false;
+    bool released = false;
+    bool stop_wanted = false;
+    int usage_percent = 100;
+  };
+
+  fs::path scratch_of(engine::RunId run) const;
+  std::shared_ptr<Mps> mps_for(const engine::PlannedSlot& slot) const;
+  void start(const runner::CoreJob& job);
+  void reap();
+  void end(engine::RunId run, engine::Event last_event);
+
+  const Services& services_;
+  std::vector<std::shared_ptr<Mps>> quitting_;
+  std::map<engine::RunId, Entry> entries_;
+};
+
+}  // namespace pleat::daemon

@@ -1,0 +1,1 @@
+pleat_module(engine USES base config coreapi host protocol)

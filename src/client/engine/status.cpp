@@ -1,0 +1,148 @@
+#include "pleat/client/engine/status.h"
+
+#include <algorithm>
+
+#include "pleat/contracts/protocol/messages.h"
+
+#include "rules/rule_verdict.h"
+#include "scheduling/scheduler.h"
+#include "turn.h"
+
+namespace pleat::engine {
+namespace {
+
+std::string activity_of(const Unit& unit, const CoreRun* run) {
+  if (run != nullptr) {
+    return run->stopped_at                         ? "stopping"
+           : run->task == coreapi::Task::kSelfTest ? "testing the device"
+           : run->task == coreapi::Task::kHandBack ? "packing its checkpoint"
+                                                   : std::string(coreapi::phase_name(run->progress.phase));
+  }
+  if (unit.phase == Phase::kSending) {
+    return unit.busy ? "uploading" : "waiting to upload";
+  }
+  if (unit.phase == Phase::kDownloading) {
+    return unit.busy ? "downloading" : "waiting to download";
+  }
+  return unit.busy ? "fetching the core" : "waiting";
+}
+
+void estimate_points(UnitStatus& status, const CoreRun& run, Now now) {
+  const std::optional<std::chrono::duration<double>> step = run.step_time();
+  if (!step || !status.time_left) {
+    return;
+  }
+  using std::chrono::duration_cast;
+  const UnitTerms& terms = status.record.terms;
+  const auto whole = std::clamp<std::chrono::duration<double>>(*step * run.progress.total_steps, 1ms,
+                                                               std::chrono::years(100));
+  const protocol::Assignment assignment{
+      .deadline = duration_cast<std::chrono::seconds>(terms.deadline - terms.assigned),
+      .timeout = duration_cast<std::chrono::seconds>(terms.timeout - terms.assigned),
+      .credit = static_cast<std::int64_t>(terms.base_credit)};
+  status.frame_time = duration_cast<Duration>(whole / 100);
+  status.credit_estimate = static_cast<double>(
+      protocol::estimate_credit(assignment, now.wall - terms.assigned + *status.time_left));
+  status.points_per_day = status.credit_estimate * (24h / whole);
+}
+
+UnitStatus describe(const State& state, const Unit& unit, Now now) {
+  const CoreRun* run = run_of(state, unit);
+  UnitStatus status{.record = unit,
+                    .activity = activity_of(unit, run),
+                    .step = unit.checkpoint_step,
+                    .credit_estimate = unit.terms.base_credit,
+                    .attempts = unit.backoff.failures};
+  if (unit.core) {
+    status.native_core = unit.core->native;
+  }
+  if (run != nullptr && run->task == coreapi::Task::kFold) {
+    status.running = !run->held;
+    status.step = run->progress.total_steps > 0 ? run->progress.step : status.step;
+    status.time_left = run->time_left();
+    status.progress_age = now.mono - run->advanced_at;
+    estimate_points(status, *run, now);
+  }
+  if (unit.busy) {
+    status.bytes_done = unit.bytes_done;
+    status.bytes_total = unit.bytes_total;
+  }
+  if (unit.backoff.failures > 0 && run == nullptr) {
+    status.trouble = unit.backoff.reason;
+  }
+  if (unit.backoff.waiting(now)) {
+    status.retry_in = unit.backoff.until - now.mono;
+  }
+  return status;
+}
+
+bool is_packing(const State& state, const Slot& slot) {
+  return std::ranges::any_of(runs_on(state, slot), [](const CoreRun* run) {
+    return run->task == coreapi::Task::kFold && !run->stopped_at;
+  });
+}
+
+SlotStatus describe(const State& state, const Slot& slot, Now now) {
+  SlotStatus status{.id = slot.id, .device = slot.device, .description = slot.device, .opened = slot.opened};
+  if (slot.spec) {
+    status.type = slot.spec->type;
+    status.description = slot.spec->description;
+    describe_rules(state, slot, now, status);
+  } else if (slot.device != "cpu") {
+    status.type = SlotType::kGpu;
+  }
+  const Allocation allocation = allocate(state, slot, now);
+  const std::optional<UnitStatus> unit =
+      allocation.unit != nullptr ? std::optional(describe(state, *allocation.unit, now)) : std::nullopt;
+  status.intent = slot.paused_on_start ? Intent::kPause : slot.intent;
+  status.concurrency = allocation.concurrency.units;
+  if (std::optional<Reason> note = why_fewer_units(slot)) {
+    status.notes.push_back(*std::move(note));
+  }
+  if (const std::optional<Hindrance>& hindrance = allocation.hindrance) {
+    const CoreRun* run = unit ? run_of(state, *allocation.unit) : nullptr;
+    status.state = run != nullptr && !run->unkillable ? SlotState::kStopping : hindrance->state;
+    status.reason = hindrance->reason;
+    if (hindrance->until) {
+      status.retry_in = *hindrance->until - now.mono;
+    }
+  } else if (unit ? unit->running : is_packing(state, slot)) {
+    status.state = slot.intent == Intent::kFinish ? SlotState::kFinishing : SlotState::kRunning;
+  } else if (slot.quarantined) {
+    // A retest is no reason to hide what was wrong.
+    status.state = SlotState::kFailed;
+    status.reason = slot.fault.reason;
+  } else if (unit) {
+    status.reason = unit->trouble.value_or(Reason{unit->activity});
+    status.retry_in = unit->retry_in;
+  } else {
+    status.reason = slot.fetch.failures > 0 ? slot.fetch.reason : Reason{"asking for work"};
+  }
+  return status;
+}
+
+}  // namespace
+
+Status describe(const State& state, Now now) {
+  Status status;
+  std::set<SlotId> holding;
+  for (const auto& [id, unit] : state.units) {
+    status.units.push_back(describe(state, unit, now));
+    holding.insert(unit.slot);
+  }
+  std::ranges::sort(status.units, {}, [](const UnitStatus& unit) { return unit.record.queue_id; });
+  for (const auto& [id, slot] : state.slots) {
+    if (slot.spec && (!status.idle || slot.spec->rules.watches_presence())) {
+      status.idle = is_idle_for(state, slot.spec->rules.idle_time, now);
+    }
+    if (state.configured && (holding.contains(id) || (slot.spec && !slot.spec->retiring))) {
+      status.slots.push_back(describe(state, slot, now));
+    }
+  }
+  if (!state.configured) {
+    status.reason = {"looking for devices"};
+  }
+  return status;
+}
+
+}  // namespace pleat::engine

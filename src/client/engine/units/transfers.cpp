@@ -1,0 +1,179 @@
+// A unit's dealings with the servers.
+//
+// Until its download starts a unit is only an offer, so any trouble just drops it and the slot asks again.
+// From then on it is ours: trouble means waiting, and only a server's word ends it.
+#include "pleat/client/engine/names.h"
+
+#include "gpu_sharing/concurrency.h"
+#include "scheduling/deadlines.h"
+#include "turn.h"
+
+namespace pleat::engine {
+namespace {
+
+constexpr Duration kFetchCap = 5min;
+constexpr Duration kTransferCap = 10min;
+constexpr Duration kExpiryCheckInterval = 1h;
+/// How often to fetch a unit that fails its checks: the first bad copy may be the network's doing. One that
+/// has progress passed them before, and is fetched for as long as it takes.
+constexpr int kMaxInvalidDownloads = 3;
+/// A dump carries no work, and the server reissues the unit after its timeout anyway.
+constexpr int kMaxDumpAttempts = 6;
+
+void refuse(Turn& turn, Slot& slot, const Failure& failure, const std::string& label) {
+  slot.refused = failure.fault == Fault::kNoWork;
+  if (!(slot.refused && std::exchange(slot.ask_again, false))) {
+    turn.back_off(slot.fetch, failure, kFetchCap, label);
+  }
+}
+
+void withdraw(Turn& turn, Unit& unit, const Failure& failure) {
+  refuse(turn, turn.state.slots.at(unit.slot), failure, label(unit));
+  turn.close(unit, Outcome::kWithdrawn);
+}
+
+void on_download_failure(Turn& turn, Unit& unit, const Failure& failure) {
+  if (failure.fault == Fault::kNoWork) {
+    withdraw(turn, unit, failure);
+  } else if (failure.fault == Fault::kInvalid && unit.untouched && ++unit.errors >= kMaxInvalidDownloads) {
+    unit.failure = failure.reason.text;
+    refuse(turn, turn.state.slots.at(unit.slot), failure, label(unit));
+    turn.deliver(unit, Delivery::kDumped);
+  } else {
+    turn.back_off(unit.backoff, failure, kTransferCap, label(unit));
+  }
+}
+
+void on_send_failure(Turn& turn, Unit& unit, const Failure& failure) {
+  if (failure.fault == Fault::kResultDamaged) {
+    // The checkpoints are still there, so the core can write the result again.
+    turn.warn(label(unit) + to_string(failure.reason));
+    unit.phase = Phase::kReady;
+    if (unit.delivery != Delivery::kHandedBack) {
+      unit.delivery.reset();
+    }
+    turn.save(unit);
+  } else if (unit.delivery == Delivery::kDumped && unit.backoff.failures + 1 >= kMaxDumpAttempts) {
+    turn.close(unit, Outcome::kDumped);
+  } else {
+    turn.back_off(unit.backoff, failure, kTransferCap, label(unit));
+  }
+}
+
+Unit& finish_job(Turn& turn, const UnitId& id) {
+  Unit& unit = turn.state.units.at(id);
+  unit.busy = false;
+  return unit;
+}
+
+}  // namespace
+
+void on_event(Turn& turn, const WorkOffered& event) {
+  Slot& slot = turn.state.slots.at(event.slot);
+  slot.requesting = false;
+  slot.last_core = event.terms.core.sha256;
+  turn.save(slot);
+  if (!turn.adopt(
+          {.terms = event.terms, .queue_id = slot.requested_queue_id, .slot = slot.id, .untouched = true})) {
+    return;
+  }
+  Unit& unit = turn.state.units.at(event.terms.id);
+  if (slot.sharing.asking_beside && !unit.terms.shareable) {
+    const int project = unit.terms.coordinates.project;
+    slot.sharing.unshared_projects.insert(project);
+    withdraw(turn, unit,
+             {Fault::kNoWork,
+              {fmt::format("project {} does not share a GPU, so its unit is not taken", project)}});
+    return;
+  }
+  if (const std::optional<Reason> reason = why_too_long(turn.state, slot, unit.terms, turn.now)) {
+    slot.declined_projects.insert(unit.terms.coordinates.project);
+    withdraw(turn, unit, {Fault::kNoWork, *reason});
+    return;
+  }
+  slot.declined_projects.clear();
+  turn.save(unit);
+  turn.info(label(unit) + "Assigned to work server " + event.terms.server);
+}
+
+void on_event(Turn& turn, const RequestFailed& event) {
+  Slot& slot = turn.state.slots.at(event.slot);
+  slot.requesting = false;
+  Failure failure = event.failure;
+  if (!std::exchange(slot.declined_projects, {}).empty() && failure.fault == Fault::kNoWork &&
+      slot.fetch.failures > 0) {
+    // The server has nothing else, and the decline says more than its refusal does.
+    failure.reason = slot.fetch.reason;
+  }
+  refuse(turn, slot, failure, label(slot.requested_queue_id, slot.id));
+}
+
+void on_event(Turn& turn, const CoreInstalled& event) {
+  Unit& unit = finish_job(turn, event.unit);
+  unit.core = event.core;
+  unit.backoff = {};
+}
+
+void on_event(Turn& turn, const Downloaded& event) {
+  Unit& unit = finish_job(turn, event.terms.id);
+  unit.terms = event.terms;
+  unit.phase = Phase::kReady;
+  unit.errors = 0;
+  unit.backoff = {};
+  turn.save(unit);
+  turn.info(label(unit) + "Received Unit: " + summary(unit));
+  Slot& slot = turn.state.slots.at(unit.slot);
+  slot.fetch = {};
+  slot.refused = false;
+  lift_old_limits(slot, turn.now.mono);
+  slot.download_time = turn.now.mono - unit.job_started;
+}
+
+void on_event(Turn& turn, const Sent& event) {
+  Unit& unit = finish_job(turn, event.unit);
+  if (event.outcome == Outcome::kRejected || event.outcome == Outcome::kExpired) {
+    unit.failure = event.reason;
+    turn.warn(fmt::format("{}Server responded WORK_QUIT (404): {}: {}. If this repeats, tell the project",
+                          label(unit), kOutcomeNames.of(event.outcome), event.reason));
+  } else if (event.outcome != Outcome::kWithdrawn) {
+    turn.info(label(unit) + "Server responded WORK_ACK (400)");
+  }
+  if (event.credit > 0) {
+    turn.info(fmt::format("{}Final credit estimate, {:.2f} points", label(unit), event.credit));
+  }
+  turn.close(unit, event.outcome, event.credit);
+}
+
+void on_event(Turn& turn, const JobFailed& event) {
+  Unit& unit = finish_job(turn, event.unit);
+  switch (unit.phase) {
+    case Phase::kOffered:
+      withdraw(turn, unit, event.failure);
+      break;
+    case Phase::kDownloading:
+      on_download_failure(turn, unit, event.failure);
+      break;
+    case Phase::kReady:
+      turn.back_off(unit.backoff, event.failure, kTransferCap, label(unit));
+      break;
+    case Phase::kSending:
+      on_send_failure(turn, unit, event.failure);
+      break;
+  }
+}
+
+void on_event(Turn& turn, const Transferred& event) {
+  Unit& unit = turn.state.units.at(event.unit);
+  unit.bytes_done = event.done;
+  unit.bytes_total = event.total;
+}
+
+void on_event(Turn& turn, const ExpiryChecked& event) {
+  if (const auto found = turn.state.units.find(event.unit); found != turn.state.units.end()) {
+    found->second.checking_expiry = false;
+    found->second.expired = event.expired;
+    found->second.next_expiry_check = turn.now.mono + kExpiryCheckInterval;
+  }
+}
+
+}  // namespace pleat::engine

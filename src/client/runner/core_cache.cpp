@@ -1,0 +1,231 @@
+#include "pleat/client/runner/core_cache.h"
+
+#include <algorithm>
+
+#include "pleat/base/archive/compression.h"
+#include "pleat/base/archive/tar.h"
+#include "pleat/base/crypto/hash.h"
+#include "pleat/base/encoding.h"
+#include "pleat/base/files.h"
+#include "pleat/base/log.h"
+#include "pleat/base/text.h"
+#include "pleat/client/runner/unit_files.h"
+#include "pleat/contracts/coreapi/launch.h"
+#include "pleat/contracts/protocol/client.h"
+
+namespace pleat::runner {
+namespace {
+
+/// Beside the core's own folder; it vouches for that folder's contents.
+constexpr const char* kReceiptFile = "verified.txt";
+constexpr const char* kContents = "core";
+/// Stands in for the receipt while a core is being fetched or removed.
+constexpr const char* kMarkSuffix = ".pending";
+constexpr std::string_view kReceiptStart = "format 1\narchive ";
+constexpr std::size_t kHashDigits = 16;
+
+std::string file_name(const engine::CoreRef& core) {
+  const std::string path = core.url.substr(0, core.url.find('?'));
+  return path.substr(path.rfind('/') + 1);
+}
+
+/// The archive's name without ".tar" and what follows, which is also the name of the folder inside it.
+std::string archive_name(const engine::CoreRef& core) {
+  const std::string file = file_name(core);
+  const std::string_view tar = archive::without_compression_suffix(file);
+  const bool safe = std::ranges::all_of(tar, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("._+-").find(static_cast<char>(letter)) != std::string_view::npos;
+  });
+  if (!tar.ends_with(".tar") || tar.starts_with('.') || tar.size() > 150 || !safe) {
+    throw Error("the core's name, '{}', is not NAME.tar, NAME.tar.bz2 or NAME.tar.gz", printable(file, 200));
+  }
+  return std::string(tar.substr(0, tar.size() - 4));
+}
+
+std::string folder_name(const engine::CoreRef& core) {
+  return archive_name(core) + "-" + core.sha256.substr(0, kHashDigits);
+}
+
+/// Changes with any name, kind, content or execute bit under `folder`.
+std::string hash_tree(const fs::path& folder) {
+  std::vector<fs::directory_entry> entries(fs::recursive_directory_iterator(folder), {});
+  std::sort(entries.begin(), entries.end());
+  crypto::Sha256 hash;
+  for (const fs::directory_entry& entry : entries) {
+    const fs::file_status status = entry.symlink_status();
+    const bool executable = (status.permissions() & fs::perms::owner_exec) != fs::perms::none;
+    const std::string name = entry.path().lexically_relative(folder);
+    const std::string content = fs::is_regular_file(status) ? to_hex(crypto::sha256_file(entry))
+                                : fs::is_directory(status)  ? "folder"
+                                                            : "other";
+    hash.write(fmt::format("{} {} {} {}\n", content, executable, name.size(), name));
+  }
+  return to_hex(hash.digest());
+}
+
+std::string receipt_for(const fs::path& folder, const engine::CoreRef& core, const crypto::TrustRoot& root) {
+  return fmt::format("{}{}\nroot {}\ncontents {}\n", kReceiptStart, core.sha256,
+                     root.certificate().fingerprint(), hash_tree(folder / kContents));
+}
+
+/// The archive's hash, if `proof` is a receipt or a mark that Pleat wrote for a folder of this name.
+std::optional<std::string> archive_vouched_for(const fs::path& proof, const std::string& name) {
+  try {
+    const std::string text = read_file(proof, limits::kMessageBytes, Links::kRefuse);
+    if (text.starts_with(kReceiptStart) &&
+        name.ends_with("-" + text.substr(kReceiptStart.size(), kHashDigits))) {
+      return text.substr(kReceiptStart.size(), text.find('\n', kReceiptStart.size()) - kReceiptStart.size());
+    }
+    return std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// The mark goes last, so that a crash leaves nothing without its proof.
+void remove_core(const DataDirectory& data, const std::string& name) {
+  const fs::path folder = data.cores() / name;
+  const fs::path mark = fs::path(folder) += kMarkSuffix;
+  if (!fs::exists(mark)) {
+    fs::rename(folder / kReceiptFile, mark);
+  }
+  for (const fs::path& path :
+       {data.caches() / name, fs::path(folder) += ".part", fs::path(folder) += ".tmp", folder, mark}) {
+    remove_tree(path);
+  }
+}
+
+std::optional<coreapi::Manifest> read_manifest(const fs::path& folder) {
+  const fs::path file = folder / kContents / coreapi::kManifestFile;
+  if (!fs::exists(file)) {
+    return std::nullopt;
+  }
+  return coreapi::decode_manifest(read_file(file, limits::kMessageBytes), "the core's manifest");
+}
+
+std::string fetch_text(const Link& link, const std::string& url) {
+  net::ClientReply reply = link.call({.url = url});
+  if (!is_answer(reply)) {
+    throw FailureError(refusal(reply, url, engine::Fault::kNetwork));
+  }
+  return std::move(reply.body);
+}
+
+void download(const Link& link, const engine::CoreRef& core, const fs::path& part) {
+  log::info("{}Downloading core from {}", link.label, core.url);
+  const std::string certificate = fetch_text(link, core.url + ".crt");
+  const std::string signature = fetch_text(link, core.url + ".sig");
+  const protocol::CoreReference reference{core.type, core.url, from_hex(core.sha256).value()};
+  const auto verify = [&](const std::string& digest) {
+    protocol::verify_core(reference, digest, certificate, signature, link.root, wall_now());
+  };
+  // A signature that does not fit the promised hash is not worth a download.
+  verify(reference.sha256);
+  fetch_file(link, core.url, part, limits::kCoreArchiveBytes);
+  try {
+    verify(crypto::sha256_file(part));
+  } catch (const Error&) {
+    remove_tree(part);
+    throw;
+  }
+}
+
+void unpack(const Link& link, const fs::path& part, const engine::CoreRef& core, const fs::path& draft) {
+  const std::string name = archive_name(core);
+  const std::string what = "the core archive " + file_name(core);
+  const fs::path unpacked = draft / "unpacked";
+  make_directories(unpacked);
+  InputFile file(part);
+  archive::Decompressor tar(file, archive::compression_of(file_name(core)), what);
+  archive::TarReader reader(tar, what);
+  archive::extract(reader, unpacked, [&](const archive::TarEntry& entry) {
+    require_space(link.data, entry.size, link.reserve_bytes);
+  });
+
+  const std::string executable = coreapi::executable_name(core.type);
+  if (!fs::is_regular_file(unpacked / name / executable)) {
+    throw Error("{} lacks {}/{}", what, name, executable);
+  }
+  fs::permissions(unpacked / name / executable, static_cast<fs::perms>(0755));
+  rename_durably(unpacked / name, draft / kContents);
+  if (!fs::is_empty(unpacked)) {
+    throw Error("{} holds files outside its folder {}/", what, name);
+  }
+  remove_tree(unpacked);
+  read_manifest(draft);
+}
+
+}  // namespace
+
+InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) {
+  const std::lock_guard lock(installing_);
+  if (std::optional<InstalledCore> installed = find_verified(core, link.root)) {
+    return *std::move(installed);
+  }
+  const fs::path folder = data_.cores() / folder_name(core);
+  const fs::path part = fs::path(folder) += ".part";
+  const fs::path draft = fs::path(folder) += ".tmp";
+  const fs::path mark = fs::path(folder) += kMarkSuffix;
+  write_file_atomically(mark, fmt::format("{}{}\n", kReceiptStart, core.sha256));
+  remove_tree(draft);
+  download(link, core, part);
+  try {
+    unpack(link, part, core, draft);
+  } catch (const Error&) {
+    remove_tree(draft);
+    throw;
+  }
+  write_file_atomically(draft / kReceiptFile, receipt_for(draft, core, link.root));
+  remove_tree(folder);
+  rename_durably(draft, folder);
+  remove_tree(part);
+  remove_tree(mark);
+  log::info("{}Installed the core in {}", link.label, folder.string());
+  return find_verified(core, link.root).value();
+}
+
+std::optional<InstalledCore> CoreCache::find_verified(const engine::CoreRef& core,
+                                                      const crypto::TrustRoot& root) const {
+  const fs::path folder = data_.cores() / folder_name(core);
+  try {
+    if (read_file(folder / kReceiptFile) != receipt_for(folder, core, root)) {
+      return std::nullopt;
+    }
+  } catch (const std::runtime_error&) {
+    return std::nullopt;
+  }
+  return InstalledCore{folder / kContents / coreapi::executable_name(core.type),
+                       data_.caches() / folder_name(core), read_manifest(folder)};
+}
+
+void CoreCache::prune(const std::set<std::string>& keep) {
+  const std::unique_lock lock(installing_, std::try_to_lock);
+  if (!lock) {
+    return;
+  }
+  for (const fs::directory_entry& entry : std::vector(fs::directory_iterator(data_.cores()), {})) {
+    const bool is_mark = entry.path().extension() == kMarkSuffix;
+    const std::string name = is_mark ? entry.path().stem() : entry.path().filename();
+    const std::optional<std::string> hash =
+        archive_vouched_for(is_mark ? entry.path() : entry.path() / kReceiptFile, name);
+    if (hash && !keep.contains(*hash) && !entry.is_symlink()) {
+      log::info("Removing {}, which is no longer used", (data_.cores() / name).string());
+      remove_core(data_, name);
+    }
+  }
+}
+
+std::optional<coreapi::Manifest> CoreCache::newest_manifest() const {
+  std::optional<coreapi::Manifest> newest;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(data_.cores(), ignored)) {
+    std::optional<coreapi::Manifest> manifest = entry.is_directory() ? read_manifest(entry) : std::nullopt;
+    if (manifest && (!newest || compare_versions(manifest->version, newest->version) > 0)) {
+      newest = std::move(manifest);
+    }
+  }
+  return newest;
+}
+
+}  // namespace pleat::runner

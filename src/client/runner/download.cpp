@@ -1,0 +1,169 @@
+// Getting a unit: the offer from an assignment server, then the payload from the work server.
+#include <algorithm>
+
+#include "pleat/base/crypto/hash.h"
+#include "pleat/base/files.h"
+#include "pleat/base/limits.h"
+#include "pleat/base/log.h"
+#include "pleat/base/text.h"
+#include "pleat/client/runner/ticket.h"
+#include "pleat/client/runner/transfers.h"
+#include "pleat/client/runner/unit_files.h"
+#include "pleat/contracts/coreapi/launch.h"
+#include "pleat/contracts/protocol/client.h"
+#include "pleat/contracts/protocol/payload.h"
+
+namespace pleat::runner {
+namespace {
+
+using engine::Fault;
+
+protocol::Exchange ask(const Link& link, const std::string& server, const protocol::Exchange& request) {
+  log::info("{}Connecting to {}", link.label, server);
+  const net::ClientReply reply = link.post(server + protocol::kAssignPath, request.message());
+  if (!is_answer(reply)) {
+    throw FailureError(refusal(reply, server, Fault::kNoWork));
+  }
+  protocol::Exchange offer = protocol::accept_assignment(request, reply.body, link.root, wall_now());
+  const protocol::Assignment& assignment = *offer.assignment();
+  if (std::ranges::count(request.request().excluded_projects, assignment.project) > 0) {
+    throw FailureError(
+        {Fault::kNoWork,
+         {fmt::format("{} offered project {}, which exclude-projects names", server, assignment.project)}});
+  }
+  if (assignment.gpus.empty() != request.request().gpus.empty()) {
+    throw FailureError(
+        {Fault::kNoWork, {server + " offered work for another kind of device than this slot's"}});
+  }
+  return offer;
+}
+
+/// The signed request goes on to the work server, so the passkey is in it only if neither call can be
+/// overheard. An offer commits nothing, and can be asked for twice.
+protocol::Exchange get_offer(const Link& link, const std::string& server, protocol::Request request,
+                             const crypto::PrivateKey& key) {
+  const auto exposes_passkey = [&](const std::string& url) {
+    const bool exposes = !request.passkey.empty() && !net::is_confidential(url, link.http);
+    if (exposes) {
+      log::info("{}Leaving the passkey out, since {} has no TLS and others could read it", link.label,
+                net::origin_of(url));
+    }
+    return exposes;
+  };
+  if (!exposes_passkey(server)) {
+    protocol::Exchange offer = ask(link.carrying(request), server, protocol::sign_request(request, key));
+    if (!exposes_passkey(protocol::work_server_url(*offer.assignment()))) {
+      return offer;
+    }
+  }
+  request.passkey.clear();
+  return ask(link, server, protocol::sign_request(request, key));
+}
+
+/// Asks the work server for the unit. A plain v8 server sends the payload too, which goes to `part`.
+void claim(const Link& link, Ticket& ticket, const fs::path& part) {
+  const std::string server = protocol::work_server_url(*ticket.offer.assignment());
+  std::optional<OutputFile> file;
+  std::optional<SpaceGuard> guarded;
+  std::optional<protocol::PayloadSplitter> splitter;
+  std::uint64_t size = 0;
+  net::ClientRequest request;
+  request.route_body = [&](const net::ClientReply& reply) -> Sink* {
+    if (!is_answer(reply) || has_extensions(reply)) {
+      return nullptr;
+    }
+    size = parse_number<std::uint64_t>(reply.header("Content-Length")).value_or(0);
+    if (size > base64_size(limits::kPayloadBytes) + limits::kMessageBytes) {
+      throw Error("the unit is larger than the limit of {}", format_size(limits::kPayloadBytes));
+    }
+    file.emplace(part).truncate(0);
+    require_space(link.data, size, link.reserve_bytes);
+    log::info("{}Downloading {}", link.label, format_size(size / 4 * 3));
+    return &splitter.emplace(guarded.emplace(*file, link.data, link.reserve_bytes),
+                             "the work server's reply");
+  };
+  request.on_progress = [&](std::uint64_t /*sent*/, std::uint64_t received) {
+    link.on_progress(received, size);
+  };
+  const net::ClientReply reply = link.post(server + protocol::kAssignPath, ticket.offer.message(), request);
+  if (!is_answer(reply)) {
+    // A unit that the server has given us, or may have, is not let go on an unsigned word.
+    const bool ours = ticket.work ? !confirm_expiry(link, ticket.id()) : reply.retry_after().has_value();
+    throw FailureError(refusal(reply, server, ours ? Fault::kNetwork : Fault::kNoWork));
+  }
+  ticket.work =
+      protocol::accept_work(ticket.offer, splitter ? splitter->finish() : reply.body, link.root, wall_now());
+  ticket.extended = !splitter;
+  if (file) {
+    file->sync();
+  }
+  save_ticket(link.data, ticket);
+}
+
+void fetch_payload(const Link& link, const Ticket& ticket, const fs::path& part) {
+  const std::uint64_t size = ticket.work->work()->size.value_or(limits::kPayloadBytes);
+  if (size > limits::kPayloadBytes) {
+    throw Error("the unit is larger than the limit of {}", format_size(limits::kPayloadBytes));
+  }
+  log::info("{}Downloading {}", link.label, format_size(size));
+  fetch_file(link,
+             protocol::work_server_url(*ticket.offer.assignment()) + protocol::unit_data_path(ticket.id()),
+             part, size);
+}
+
+}  // namespace
+
+engine::UnitTerms request_work(const Link& link, const std::vector<std::string>& servers,
+                               std::size_t& position, protocol::Request request,
+                               const crypto::PrivateKey& key, engine::SlotId slot) {
+  require_space(link.data, 0, link.reserve_bytes);
+  std::optional<engine::Failure> failure;
+  for (std::size_t left = servers.size(); left > 0; --left, position = (position + 1) % servers.size()) {
+    try {
+      request.time = wall_now();
+      const Ticket ticket{.slot = slot, .offer = get_offer(link, servers[position], request, key)};
+      if (fs::exists(link.data.ticket(ticket.id()))) {
+        throw FailureError(
+            {Fault::kNoWork, {"the request repeats an earlier one, since the clock went back"}});
+      }
+      save_ticket(link.data, ticket);
+      return ticket.terms();
+    } catch (const Error& error) {
+      // What a server said is more use than the silence of another.
+      if (!failure || failure->fault == Fault::kNetwork) {
+        failure = to_failure(error);
+      }
+      if (left > 1) {
+        log::info("{}Trying the next server: {}", link.label, error.what());
+      }
+    }
+  }
+  throw FailureError(failure.value());
+}
+
+engine::UnitTerms download_unit(const Link& link, const engine::UnitId& id) {
+  Ticket ticket = load_ticket(link.data, id);
+  if (payload_is_intact(link.data, id)) {
+    return ticket.terms();
+  }
+  if (!std::exchange(ticket.claimed, true)) {
+    save_ticket(link.data, ticket);
+  }
+  const fs::path part = link.data.partial_unit(id);
+  // Asking again is harmless, and is how we learn that the server has given the unit to someone else.
+  claim(link.carrying(ticket.offer.request()), ticket, part);
+  if (ticket.extended) {
+    fetch_payload(link, ticket, part);
+  }
+  if (crypto::sha256_file(part) != ticket.work->work()->sha256) {
+    remove_tree(part);
+    throw Error("the unit does not match the hash that the work server signed, so it was discarded");
+  }
+  make_directories(link.data.unit(id));
+  remove_tree(link.data.unit(id) / coreapi::kUnitFile);
+  rename_durably(part, link.data.unit(id) / coreapi::kUnitFile);
+  log::info("{}Download complete", link.label);
+  return ticket.terms();
+}
+
+}  // namespace pleat::runner

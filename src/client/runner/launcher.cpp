@@ -1,0 +1,179 @@
+#include "pleat/client/runner/launcher.h"
+
+#include <csignal>
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "pleat/base/log.h"
+#include "pleat/base/text.h"
+#include "pleat/client/runner/unit_files.h"
+#include "pleat/host/gpus/plan.h"
+#include "pleat/host/machine/system.h"
+#include "pleat/system/sandbox/sandbox.h"
+
+namespace pleat::runner {
+namespace {
+
+using coreapi::Task;
+using engine::Fault;
+
+constexpr const char* kSelfTestFolder = "self-test";
+
+InstalledCore verified_core(const LaunchContext& context, const engine::LaunchCore& launch) {
+  std::optional<InstalledCore> core = context.cores.find_verified(launch.core, context.root);
+  if (!core) {
+    throw FailureError({Fault::kCoreDamaged,
+                        {"the installed core is missing or has changed, so it will be fetched again",
+                         "If this repeats, check the disk and any virus scanner"}});
+  }
+  const std::string glibc = host::describe_system().glibc_version;
+  if (core->manifest && compare_versions(glibc, core->manifest->min_glibc) < 0) {
+    throw FailureError({Fault::kDevice,
+                        {fmt::format("the core needs glibc {}, and this system has {}",
+                                     printable(core->manifest->min_glibc, 20), glibc),
+                         "Upgrade the operating system"}});
+  }
+  return *std::move(core);
+}
+
+std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchCore& launch,
+                                       const engine::PlannedSlot& slot) {
+  if (launch.task == Task::kSelfTest && !job.native) {
+    return {"--info"};
+  }
+  std::vector<std::string> arguments = coreapi::to_arguments({
+      .task = launch.task,
+      .directory = job.folder.filename(),
+      .lifeline_pid = getpid(),
+      .cpus = slot.cpus,
+      .gpu = job.gpu,
+      .checkpoint_minutes = static_cast<double>(slot.settings.checkpoint_minutes),
+      .hold = launch.hold,
+      .shared = launch.thread_percent > 0,
+      .blocking_sync = job.native && slot.blocking_sync.value_or(false),
+      .fast_path = !job.native || slot.fast_path,
+  });
+  arguments.insert(arguments.end(), slot.settings.extra_core_args.begin(),
+                   slot.settings.extra_core_args.end());
+  return arguments;
+}
+
+/// The loader opens every driver that it is shown, and a broken one can bring the core down.
+fs::path show_only(const std::string& opencl_library, const fs::path& scratch) {
+  const fs::path vendors = scratch / "vendors";
+  fs::create_directory(vendors);
+  if (!opencl_library.empty()) {
+    OutputFile(vendors / "chosen.icd").write(opencl_library + "\n");
+  }
+  return vendors;
+}
+
+io::Environment environment_for(const InstalledCore& core, const fs::path& temporary,
+                                const fs::path& vendors) {
+  io::Environment environment = sandbox::clean_environment(io::current_environment());
+  std::string& libraries = environment["LD_LIBRARY_PATH"];
+  libraries = core.executable.parent_path().string() + (libraries.empty() ? "" : ":") + libraries;
+  environment["HOME"] = environment["TMPDIR"] = temporary;
+  environment["OPENMM_CACHE_DIR"] = environment["XDG_CACHE_HOME"] = core.cache;
+  environment["CUDA_CACHE_PATH"] = core.cache / "cuda";
+  environment["POCL_CACHE_DIR"] = core.cache / "pocl";
+  environment["OCL_ICD_VENDORS"] = vendors / "";
+  return environment;
+}
+
+void join_mps(io::ProcessSpec& process, const fs::path& directory, const host::Gpu& gpu, int thread_percent) {
+  process.environment["CUDA_MPS_PIPE_DIRECTORY"] = directory;
+  process.environment["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = std::to_string(thread_percent);
+  // MPS numbers only its own card, so an index from a job scheduler would miss it.
+  process.environment["CUDA_VISIBLE_DEVICES"] = "GPU-" + gpu.uuid;
+}
+
+/// To kill a client of MPS in mid-kernel can hang the others, so one that loses the daemon stops by itself.
+void end_gently(io::ProcessSpec& process) {
+  process.before_exec = [rest = std::move(process.before_exec)] {
+    return prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 ? errno : rest ? rest() : 0;
+  };
+}
+
+io::Priority to_priority(config::CorePriority priority) {
+  return priority == config::CorePriority::kIdle  ? io::Priority::kIdle
+         : priority == config::CorePriority::kLow ? io::Priority::kLow
+                                                  : io::Priority::kNormal;
+}
+
+}  // namespace
+
+std::optional<engine::Reason> sandbox_refusal(config::SandboxMode mode) {
+  const sandbox::Support support = sandbox::sandbox_support();
+  if (support.sufficient() || mode == config::SandboxMode::kPartial || mode == config::SandboxMode::kOff) {
+    return std::nullopt;
+  }
+  return engine::Reason{"a sandbox is required, but " + support.describe(), support.fix()};
+}
+
+CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& launch,
+                       const engine::PlannedSlot& slot, const fs::path& scratch) {
+  // A hand-back runs the core even on a slot that is disabled.
+  if (const std::optional<engine::Reason> refusal = sandbox_refusal(context.sandbox)) {
+    throw FailureError({Fault::kHost, *refusal});
+  }
+  const InstalledCore core = verified_core(context, launch);
+  const bool testing = launch.task == Task::kSelfTest;
+  const bool uses_gpu = slot.gpu && launch.task != Task::kHandBack;
+  CoreJob job{.run = launch.run,
+              .folder = testing ? scratch / kSelfTestFolder : context.data.unit(launch.unit),
+              .core_type = launch.core.type,
+              .native = core.manifest.has_value(),
+              .gpu = uses_gpu ? std::optional(host::gpu_choice(*slot.gpu)) : std::nullopt,
+              .on_log = [=](std::string_view line) {
+                log::write(testing ? log::Level::kDebug : log::Level::kInfo,
+                           fmt::format("{}0x{:02x}:{}", launch.label, launch.core.type, line));
+              }};
+  const bool shared = launch.thread_percent > 0 && slot.gpu;
+  if (shared) {
+    // Any other platform would take turns with its neighbours on the card.
+    job.gpu->opencl.reset();
+  }
+  if (!testing && !payload_is_intact(context.data, launch.unit)) {
+    throw FailureError(
+        {Fault::kUnitDamaged,
+         {"the unit's file is missing or has changed, so it will be fetched again", "Check the disk"}});
+  }
+  const fs::path temporary = scratch / "tmp";
+  for (const fs::path& folder : {job.folder, temporary, core.cache}) {
+    make_directories(folder);
+  }
+  remove_tree(job.folder / coreapi::kResultFile);
+
+  const std::string opencl_library = uses_gpu && slot.gpu->opencl ? slot.gpu->opencl_library : "";
+  const fs::path vendors = show_only(opencl_library, scratch);
+  job.process = {.program = core.executable,
+                 .arguments = arguments_for(job, launch, slot),
+                 .environment = environment_for(core, temporary, vendors),
+                 .working_directory = job.folder.parent_path(),
+                 .priority = to_priority(slot.settings.core_priority)};
+  if (shared) {
+    join_mps(job.process, context.mps_directory, *slot.gpu, launch.thread_percent);
+  }
+  if (context.sandbox != config::SandboxMode::kOff) {
+    sandbox::Policy policy{.readable = {core.executable.parent_path(), vendors},
+                           .writable = {job.folder, temporary, core.cache},
+                           .hidden = {context.data.root},
+                           .opencl_library = opencl_library,
+                           .gpu = uses_gpu,
+                           .mps_directory = context.mps_directory};
+    policy.readable.insert(policy.readable.end(), context.sandbox_read_paths.begin(),
+                           context.sandbox_read_paths.end());
+    for (const fs::path& file : context.config_files) {
+      policy.hidden.push_back(fs::absolute(file));
+    }
+    sandbox::confine(job.process, policy);
+  }
+  if (shared) {
+    end_gently(job.process);
+  }
+  return job;
+}
+
+}  // namespace pleat::runner

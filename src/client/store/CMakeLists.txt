@@ -1,0 +1,1 @@
+pleat_module(store USES base engine LINKS SQLiteCpp SQLite::SQLite3)

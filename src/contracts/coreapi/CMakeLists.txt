@@ -1,0 +1,1 @@
+pleat_module(coreapi USES base)

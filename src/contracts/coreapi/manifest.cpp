@@ -1,0 +1,55 @@
+#include "pleat/contracts/coreapi/manifest.h"
+
+#include "pleat/base/json_integer.h"
+#include "pleat/base/text.h"
+
+namespace pleat::coreapi {
+namespace {
+
+std::string printable_at(const Json& object, const char* name) {
+  return printable(object.at(name).get<std::string>());
+}
+
+}  // namespace
+
+Manifest decode_manifest(std::string_view text, std::string_view what) {
+  return decode_json(text, what, [&](const Json& json) {
+    if (json.at("format") != 1) {
+      throw Error("{} has a format that this version of Pleat cannot read; upgrade Pleat", what);
+    }
+    Manifest manifest{integer_at<int>(json, "type", what), printable_at(json, "version"),
+                      printable_at(json, "variant"),       printable_at(json, "openmm"),
+                      printable_at(json, "min_glibc"),     json.at("platforms")};
+    for (std::string& platform : manifest.platforms) {
+      platform = printable(platform);
+    }
+    if (json.contains("cuda")) {
+      const Json& cuda = json.at("cuda");
+      manifest.cuda = CudaSupport{printable_at(cuda, "min_compute"), printable_at(cuda, "max_compute"),
+                                  printable_at(cuda, "min_driver"), printable_at(cuda, "min_driver_release"),
+                                  cuda.at("bundled")};
+    }
+    return manifest;
+  });
+}
+
+std::optional<Misfit> cuda_misfit(const CudaSupport& support, std::string_view compute,
+                                  std::string_view driver) {
+  const bool too_old = compare_versions(compute, support.min_compute) < 0;
+  if (too_old || compare_versions(compute, support.max_compute) > 0) {
+    return Misfit{
+        fmt::format("the card is too {} for this core's CUDA: it has compute capability {}, and the "
+                    "core supports {} to {}",
+                    too_old ? "old" : "new", compute, support.min_compute, support.max_compute),
+        fmt::format("Ask the project for a core built with {} CUDA", too_old ? "an older" : "a newer")};
+  }
+  if (compare_versions(driver, support.min_driver) < 0) {
+    return Misfit{fmt::format("the NVIDIA driver is too old for this core's CUDA: it offers CUDA {}, and the "
+                              "core needs {}",
+                              driver, support.min_driver),
+                  fmt::format("Upgrade to NVIDIA driver {} or newer", support.min_driver_release)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace pleat::coreapi

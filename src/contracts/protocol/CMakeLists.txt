@@ -1,0 +1,1 @@
+pleat_module(protocol USES base crypto)

@@ -1,0 +1,297 @@
+// Signs and verifies each step of the exchange, for both sides: they check the same envelopes in the same
+// way.
+#include <algorithm>
+
+#include "pleat/base/crypto/hash.h"
+#include "pleat/base/encoding.h"
+#include "pleat/base/text.h"
+#include "pleat/contracts/protocol/client.h"
+#include "pleat/contracts/protocol/server.h"
+
+#include "codec.h"
+#include "envelopes.h"
+
+namespace pleat::protocol {
+namespace {
+
+using crypto::Certificate;
+using crypto::TrustRoot;
+
+/// The prefix keeps a receipt's signature from passing for any other.
+std::string receipt_digest(const Json& data) {
+  return crypto::sha256("receipt" + signed_text_of(data));
+}
+
+bool is_ascii(const Json& value) {
+  const auto plain = [](std::string_view text) {
+    return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+  };
+  if (value.is_object()) {
+    return std::ranges::all_of(value.get_ref<const Json::object_t&>(),
+                               [&](const auto& item) { return plain(item.first) && is_ascii(item.second); });
+  }
+  return value.is_array() ? std::ranges::all_of(value.get_ref<const Json::array_t&>(), is_ascii)
+                          : !value.is_string() || plain(value.get_ref<const std::string&>());
+}
+
+/// What a client makes of its own text must be what a receiver parses, even if it was not UTF-8.
+Json as_received(Json value) {
+  return is_ascii(value) ? std::move(value) : parse_json(dump_json(value), "the message");
+}
+
+void check_signature(const crypto::PublicKey& key, const Json& envelope, std::string_view digest,
+                     std::string_view what) {
+  if (!key.verifies(digest, base64_member(envelope, "signature"))) {
+    throw Error("the signature of {} does not match: it was altered after it was signed", what);
+  }
+}
+
+crypto::PublicKey work_server_key(const Json& envelope, const TrustRoot& root, WallTime time) {
+  return root.verify_pem(text_member(envelope, "certificate"), optional_text(envelope, "intermediate"),
+                         {"the work server's certificate", {"WS"}, time});
+}
+
+void check_assignment(const Envelopes& envelopes, const TrustRoot& root, WallTime time) {
+  const Json& envelope = envelopes.at(Envelope::kAssignment);
+  const crypto::PublicKey key = root.verify_pem(text_member(envelope, "certificate"), "",
+                                                {"the assignment server's certificate", {"AS"}, time});
+  check_signature(key, envelope, envelopes.digest(Envelope::kAssignment), "the assignment");
+}
+
+void check_work(const Envelopes& envelopes, const TrustRoot& root, WallTime time) {
+  const Json& envelope = envelopes.at(Envelope::kWork);
+  check_signature(work_server_key(envelope, root, time), envelope, envelopes.digest(Envelope::kWork),
+                  "the unit");
+}
+
+/// Our own envelopes and the new one from a reply, which must echo ours.
+Envelopes extend(const Exchange& sent, Json& reply, Envelope added) {
+  Envelopes ours = Envelopes::of(sent);
+  const Envelopes theirs = Envelopes::in(std::move(reply));
+  for (const Envelope echoed : {Envelope::kRequest, Envelope::kAssignment}) {
+    if (echoed != added && theirs.text(echoed) != ours.text(echoed)) {
+      throw Error("it does not echo the {} that was sent", kEnvelopeNames.of(echoed));
+    }
+  }
+  theirs.at(added);
+  ours.all.resize(static_cast<std::size_t>(added));
+  ours.all.push_back(theirs.all[ours.all.size()]);
+  return ours;
+}
+
+/// `texts` follow the signature.
+Json unsigned_envelope(Json data, std::initializer_list<std::pair<const char*, const std::string&>> texts) {
+  Json::object_t members;
+  members.reserve(2 + texts.size());
+  members["data"] = as_received(std::move(data));
+  members["signature"] = "";
+  for (const auto& [name, text] : texts) {
+    members[name] = text;
+  }
+  return members;
+}
+
+Json work_server_envelope(Json data, const Signer& signer) {
+  return unsigned_envelope(std::move(data),
+                           {{"certificate", signer.certificate}, {"intermediate", signer.intermediate}});
+}
+
+Envelopes add_signed(Envelopes envelopes, Envelope added, Json envelope, const crypto::PrivateKey& key) {
+  envelope["signature"] = to_base64(key.sign(envelopes.digest(added, envelope)));
+  envelopes.put(added, std::move(envelope));
+  return envelopes;
+}
+
+Receipt verified_receipt(const Exchange& sent, const Json& envelope, const TrustRoot& root, WallTime now) {
+  const Json& data = member(envelope, "data");
+  const Receipt receipt = decode_receipt(data);
+  const auto key = [&] {
+    try {
+      return work_server_key(envelope, root, now);
+    } catch (const Error&) {
+      // Our clock may be wrong. A key that had expired before the unit was issued is still refused.
+      if (receipt.time < sent.work().value().time) {
+        throw;
+      }
+      return work_server_key(envelope, root, receipt.time);
+    }
+  };
+  check_signature(key(), envelope, receipt_digest(data), "the receipt");
+  if (receipt.unit_id != sent.unit_id()) {
+    throw Error("its receipt is for another unit");
+  }
+  return receipt;
+}
+
+}  // namespace
+
+Exchange sign_request(const Request& request, const crypto::PrivateKey& key) {
+  Request own = request;
+  own.client_id = key.public_key().id();
+  return add_signed({}, Envelope::kRequest, unsigned_envelope(encode(own), {{"pub-key", key.public_pem()}}),
+                    key)
+      .decode();
+}
+
+Exchange accept_assignment(const Exchange& sent, std::string_view reply, const TrustRoot& root,
+                           WallTime now) {
+  return read_message(reply, "the assignment server's reply", [&](Json& json) {
+    const Envelopes envelopes = extend(sent, json, Envelope::kAssignment);
+    check_assignment(envelopes, root, now);
+    return envelopes.decode_last(sent);
+  });
+}
+
+Exchange accept_work(const Exchange& sent, std::string_view reply, const TrustRoot& root, WallTime now) {
+  return read_message(reply, "the work server's reply", [&](Json& json) {
+    const Envelopes envelopes = extend(sent, json, Envelope::kWork);
+    check_work(envelopes, root, now);
+    return envelopes.decode_last(sent);
+  });
+}
+
+Exchange sign_results(const Exchange& exchange, const Results& results, const crypto::PrivateKey& key) {
+  Json envelope;
+  envelope["status"] = std::string(kResultStatusNames.of(results.status));
+  if (results.status != ResultStatus::kDumped) {
+    envelope["sha256"] = to_base64(results.sha256);
+  }
+  return add_signed(Envelopes::of(exchange), Envelope::kResults, std::move(envelope), key)
+      .decode_last(exchange);
+}
+
+std::string upload_offer(const Exchange& exchange, std::uint64_t size) {
+  const std::string_view message = exchange.message();
+  return fmt::format(R"({},"size":{}}})", message.substr(0, message.size() - 1), size);
+}
+
+std::variant<UploadOffset, Receipt> read_upload_reply(const Exchange& sent, std::string_view reply,
+                                                      const TrustRoot& root, WallTime now) {
+  return read_message(reply, "the reply to the upload", [&](const Json& json) {
+    using Answer = std::variant<UploadOffset, Receipt>;
+    if (json.contains("offset")) {
+      return Answer(UploadOffset{size_member(json, "offset")});
+    }
+    const Receipt receipt = verified_receipt(sent, member(json, "receipt"), root, now);
+    if (receipt.verdict == Verdict::kWanted || receipt.sha256 != sent.results().value().sha256) {
+      throw Error("its receipt is for another upload");
+    }
+    return Answer(receipt);
+  });
+}
+
+Receipt read_unit_reply(const Exchange& sent, std::string_view reply, const TrustRoot& root, WallTime now) {
+  return read_message(reply, "the work server's reply", [&](const Json& json) {
+    Receipt receipt = verified_receipt(sent, member(json, "receipt"), root, now);
+    if (receipt.verdict == Verdict::kAccepted || receipt.verdict == Verdict::kRejected) {
+      throw Error("its receipt is for an upload");
+    }
+    return receipt;
+  });
+}
+
+std::optional<std::string> read_plain_upload_reply(std::string_view reply) {
+  return read_message(reply, "the reply to the upload", [](const Json& json) -> std::optional<std::string> {
+    if (!json.is_object()) {
+      throw Error("it is not a JSON object");
+    }
+    if (!json.contains("results") || !json.at("results").contains("status")) {
+      return std::nullopt;
+    }
+    return printable(text_member(json.at("results"), "status"), 80);
+  });
+}
+
+std::optional<Refusal> read_refusal(std::string_view body) {
+  constexpr std::size_t kLongest = 500;
+  try {
+    const Json json = parse_json(body, "the reply");
+    const Json& error = member(json, "error");
+    if (error.is_string()) {
+      return Refusal{printable(text_member(json, "error"), kLongest), ""};
+    }
+    return Refusal{printable(text_member(error, error.contains("reason") ? "reason" : "message"), kLongest),
+                   printable(optional_text(error, "remedy"), kLongest)};
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void verify_core(const CoreReference& core, std::string_view archive_sha256, std::string_view certificate,
+                 std::string_view signature, const TrustRoot& root, WallTime now) {
+  if (archive_sha256 != core.sha256) {
+    throw Error("the core archive's SHA-256 is {}, but the assignment says {}: it was damaged or altered",
+                to_hex(archive_sha256), to_hex(core.sha256));
+  }
+  const crypto::ChainRequirement requirement{
+      "the core's certificate", {"core", fmt::format("core{:02x}", core.type)}, now};
+  const crypto::PublicKey key =
+      root.verify(Certificate::from_pem(certificate, requirement.what), requirement);
+  if (!key.verifies(archive_sha256, from_base64(signature).value_or(""))) {
+    throw Error("the signature of the core archive does not match: it was altered after it was signed");
+  }
+}
+
+Posted read_posted(std::string_view body, const TrustRoot& root) {
+  return read_message(body, "the message", [&](Json& json) {
+    const auto size = json.contains("size") ? std::optional(size_member(json, "size")) : std::nullopt;
+    const Envelopes envelopes = Envelopes::in(std::move(json));
+    Posted posted{envelopes.decode(), size};
+    const Exchange& exchange = posted.exchange;
+    const Json& request = envelopes.at(Envelope::kRequest);
+    const auto client = crypto::PublicKey::from_pem(text_member(request, "pub-key"), "the client's key");
+    check_signature(client, request, envelopes.digest(Envelope::kRequest), "the request");
+    if (exchange.request().client_id != client.id()) {
+      throw Error("the request's id is not that of its key");
+    }
+    if (exchange.assignment()) {
+      check_assignment(envelopes, root, exchange.assignment()->time);
+    }
+    if (exchange.work()) {
+      check_work(envelopes, root, exchange.work()->time);
+    }
+    if (exchange.results()) {
+      check_signature(client, envelopes.at(Envelope::kResults), envelopes.digest(Envelope::kResults),
+                      "the results");
+    }
+    return posted;
+  });
+}
+
+Exchange sign_assignment(const Exchange& exchange, const Assignment& assignment, const Signer& signer) {
+  return add_signed(Envelopes::of(exchange), Envelope::kAssignment,
+                    unsigned_envelope(encode(assignment), {{"certificate", signer.certificate}}), signer.key)
+      .decode_last(exchange);
+}
+
+Exchange sign_work(const Exchange& exchange, const Work& work, const Signer& signer) {
+  return add_signed(Envelopes::of(exchange), Envelope::kWork, work_server_envelope(encode(work), signer),
+                    signer.key)
+      .decode_last(exchange);
+}
+
+std::string offset_reply(std::uint64_t bytes) {
+  return fmt::format(R"({{"offset":{}}})", bytes);
+}
+
+std::string receipt_reply(const Receipt& receipt, const Signer& signer) {
+  Json envelope = work_server_envelope(encode(receipt), signer);
+  envelope["signature"] = to_base64(signer.key.sign(receipt_digest(envelope.at("data"))));
+  return fmt::format(R"({{"receipt":{}}})", compact_text_of(envelope));
+}
+
+std::string plain_upload_reply(std::string_view status, std::int64_t credit) {
+  Json reply;
+  reply["results"] = {{"status", std::string(status)}, {"credit", credit}};
+  return dump_json(reply);
+}
+
+std::string refusal_reply(std::string_view reason, std::string_view remedy) {
+  Json reply;
+  reply["error"] = {{"message", remedy.empty() ? std::string(reason) : fmt::format("{}. {}", reason, remedy)},
+                    {"reason", std::string(reason)},
+                    {"remedy", std::string(remedy)}};
+  return dump_json(reply);
+}
+
+}  // namespace pleat::protocol

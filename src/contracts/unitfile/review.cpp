@@ -1,0 +1,279 @@
+#include "pleat/contracts/unitfile/review.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "pleat/base/error.h"
+#include "pleat/base/text.h"
+
+#include "integrator_xml.h"
+
+namespace pleat::unitfile {
+namespace {
+
+constexpr std::size_t kConflictsShown = 12;
+
+/// A context parameter whose default is an attribute of its force.
+struct BathParameter {
+  std::string_view force;
+  const char* attribute;
+  const char* name;
+};
+
+/// A thermostat's temperature comes before a barostat's.
+constexpr auto kBathParameters = std::to_array<BathParameter>({
+    {"AndersenThermostat", "temperature", "AndersenTemperature"},
+    {"AndersenThermostat", "frequency", "AndersenCollisionFrequency"},
+    {"MonteCarloBarostat", "temperature", "MonteCarloTemperature"},
+    {"MonteCarloBarostat", "pressure", "MonteCarloPressure"},
+    {"MonteCarloFlexibleBarostat", "temperature", "MonteCarloTemperature"},
+    {"MonteCarloFlexibleBarostat", "pressure", "MonteCarloPressure"},
+    {"MonteCarloAnisotropicBarostat", "temperature", "AnisotropicMonteCarloTemperature"},
+    {"MonteCarloAnisotropicBarostat", "pressurex", "MonteCarloPressureX"},
+    {"MonteCarloAnisotropicBarostat", "pressurey", "MonteCarloPressureY"},
+    {"MonteCarloAnisotropicBarostat", "pressurez", "MonteCarloPressureZ"},
+    {"MonteCarloMembraneBarostat", "temperature", "MembraneMonteCarloTemperature"},
+    {"MonteCarloMembraneBarostat", "pressure", "MembraneMonteCarloPressure"},
+    {"MonteCarloMembraneBarostat", "surfaceTension", "MembraneMonteCarloSurfaceTension"},
+});
+
+/// OpenMM takes one section of each name that it knows, and skips the rest.
+class SectionCheck {
+ public:
+  explicit SectionCheck(std::vector<std::string> known) : known_(std::move(known)) {}
+
+  void operator()(const XmlElement& element) {
+    if (element.path.size() != 2) {
+      return;
+    }
+    const std::string name = printable(element.name(), 80);
+    if (std::ranges::count(known_, name) > 0) {
+      if (!seen_.insert(name).second) {
+        throw Error("this is a second <{}>, and OpenMM would use only one. Merge them", name);
+      }
+    } else if (const std::optional<std::string> meant = closest_match(name, known_)) {
+      throw Error("OpenMM would skip this <{0}>. It should be <{1}>, or inside <{1}>", name, *meant);
+    }
+  }
+
+ private:
+  std::vector<std::string> known_;
+  std::set<std::string> seen_;
+};
+
+struct SystemDefaults {
+  std::map<std::string, double> parameters;
+  Markup markup = Markup::kPlain;
+};
+
+SystemDefaults read_defaults(const fs::path& file) {
+  SystemDefaults defaults;
+  SectionCheck check({"PeriodicBoxVectors", "Particles", "Constraints", "Forces"});
+  defaults.markup = read_xml(file, {file.string(), "System"}, [&](const XmlElement& element) {
+    check(element);
+    const std::size_t depth = element.path.size();
+    if (depth > 3 && element.path[depth - 2] == "GlobalParameters" && element.find("name") != nullptr) {
+      defaults.parameters[element.find("name")] = element.number("default");
+    } else if (element.is_item_of("Forces")) {
+      for (const BathParameter& parameter : kBathParameters) {
+        if (element.type() == parameter.force && element.find(parameter.attribute) != nullptr) {
+          defaults.parameters[parameter.name] = element.number(parameter.attribute);
+        }
+      }
+    }
+  });
+  return defaults;
+}
+
+/// A GPU may have held the saved value in single precision.
+bool differ(double saved, double stated) {
+  return saved != stated && !(std::abs(saved - stated) <= 1e-6 * std::min(std::abs(saved), std::abs(stated)));
+}
+
+/// An integrator may give one value for all particles.
+bool differ(const std::vector<double>& saved, const std::vector<double>& stated) {
+  for (std::size_t i = 0; i < saved.size() && !stated.empty(); ++i) {
+    if (differ(saved[i], stated[i % stated.size()])) {
+      return true;
+    }
+  }
+  return false;
+}
+
+std::string conflict(const std::string& name, double saved, double stated, const fs::path& file) {
+  const auto shown = [&](double value) {
+    return fmt::format("{:.9g}{}", value,
+                       name == "kT" ? fmt::format(" ({:.1f} K)", value / kGasConstant) : "");
+  };
+  return fmt::format("{} is {} in the state and {} in {}", printable(name, 80), shown(saved), shown(stated),
+                     file.filename().string());
+}
+
+std::vector<std::string> variable_conflicts(const XmlTree& saved, const XmlTree& stated,
+                                            const fs::path& file) {
+  std::vector<std::string> conflicts;
+  const std::set<std::string> scratch = scratch_variables(stated);
+  const std::map<std::string, double> own = global_variables(stated);
+  for (const auto& [name, value] : global_variables(saved)) {
+    if (own.contains(name) && !scratch.contains(name) && differ(value, own.at(name))) {
+      conflicts.push_back(conflict(name, value, own.at(name), file));
+    }
+  }
+  for (const XmlTree& variable : saved.child("PerDofVariables").children) {
+    if (!scratch.contains(variable.name) &&
+        differ(variable.components, stated.child("PerDofVariables").child(variable.name).components)) {
+      conflicts.push_back(fmt::format("{} has other values in the state than in {}",
+                                      printable(variable.name, 80), file.filename().string()));
+    }
+  }
+  return conflicts;
+}
+
+const XmlTree& saved_variables(const XmlTree& state) {
+  const XmlTree& all = state.child("IntegratorParameters");
+  const XmlTree* member = find_member(all, current_member(all));
+  return member != nullptr ? *member : all;
+}
+
+std::vector<std::string> integrator_conflicts(const XmlTree& state, const XmlTree& integrator,
+                                              const fs::path& file) {
+  const std::vector<int> member = acting_member(integrator, state);
+  const XmlTree& acting = *find_member(integrator, member);
+  std::vector<std::string> conflicts = variable_conflicts(saved_variables(state), acting, file);
+  if (const std::vector<int> own = current_member(integrator); own != member) {
+    const auto [saved, stated] = std::ranges::mismatch(member, own);
+    conflicts.push_back(conflict("currentIntegrator", *saved, *stated, file));
+  }
+  const Dynamics dynamics = describe_dynamics(integrator, member);
+  if (const std::optional<double> step = state.child(kCarryoverElement).number("stepSize");
+      step && dynamics.changes_step && acting.text("type") == "CustomIntegrator" &&
+      !scratch_variables(acting).contains("dt") && differ(*step, dynamics.step_ps)) {
+    conflicts.push_back(conflict("dt", *step, dynamics.step_ps, file));
+  }
+  return conflicts;
+}
+
+std::optional<double> temperature_of(const Dynamics& dynamics,
+                                     const std::map<std::string, double>& parameters) {
+  if (!dynamics.temperatures.empty()) {
+    return dynamics.temperatures.size() == 1 ? std::optional(dynamics.temperatures.front()) : std::nullopt;
+  }
+  for (const BathParameter& parameter : kBathParameters) {
+    if (const auto found = parameters.find(parameter.name);
+        found != parameters.end() && found->first.ends_with("Temperature") && found->second > 0) {
+      return found->second;
+    }
+  }
+  return std::nullopt;
+}
+
+/// The notes for the researcher, unless there is no choice.
+std::vector<std::string> settle(std::vector<std::string> conflicts, SavedValues choice,
+                                const fs::path& state) {
+  if (const std::size_t count = conflicts.size(); count > kConflictsShown) {
+    conflicts.resize(kConflictsShown);
+    conflicts.push_back(fmt::format("{} more values differ", count - kConflictsShown));
+  }
+  if (choice == SavedValues::kRefuse && !conflicts.empty()) {
+    throw Error(
+        "{} has saved values that would replace those of the other files:\n  {}\nAdd --saved-values keep to "
+        "use "
+        "the state's values, or --saved-values drop to use the other files'",
+        state.string(), join(conflicts, "\n  "));
+  }
+  for (std::string& note : conflicts) {
+    note += choice == SavedValues::kKeep ? "; the state's is kept" : "; the state's is dropped";
+  }
+  return conflicts;
+}
+
+}  // namespace
+
+StartOptions StartOptions::take(Arguments& arguments) {
+  StartOptions options{.keep_velocities = arguments.flag("--keep-velocities")};
+  if (const std::optional<std::string> word = arguments.option("--saved-values")) {
+    if (*word != "keep" && *word != "drop") {
+      throw UsageError("--saved-values must be keep or drop, not '{}'", printable(*word, 40));
+    }
+    options.saved_values = *word == "keep" ? SavedValues::kKeep : SavedValues::kDrop;
+  }
+  if (const std::optional<std::string> text = arguments.option("--temperature")) {
+    if (options.keep_velocities) {
+      throw UsageError("give --temperature or --keep-velocities, not both");
+    }
+    options.temperature = parse_number<double>(*text).value_or(0);
+    if (!(*options.temperature > 0 && *options.temperature <= 1e5)) {
+      throw UsageError("--temperature must be in kelvin, above 0 and up to 100000, not '{}'",
+                       printable(*text));
+    }
+  }
+  return options;
+}
+
+Review review_inputs(const Inputs& inputs, SavedValues choice) {
+  SystemDefaults system = read_defaults(inputs.system);
+  const XmlFile integrator = read_integrator_tree(inputs.integrator);
+  const XmlFile state =
+      read_saved_tree(inputs.state, SectionCheck({"PeriodicBoxVectors", "Parameters", "Energies", "Positions",
+                                                  "Velocities", "Forces", "IntegratorParameters"}));
+  const bool drops = choice == SavedValues::kDrop;
+  Review review;
+  std::vector<std::string> conflicts = integrator_conflicts(state.root, integrator.root, inputs.integrator);
+  if (drops && !conflicts.empty()) {
+    // Some variables follow from others, so they all go together.
+    review.omissions.sections = {"IntegratorParameters", kCarryoverElement};
+    review.dynamics = describe_dynamics(integrator.root, current_member(integrator.root));
+  } else {
+    review.dynamics = describe_dynamics(integrator.root, acting_member(integrator.root, state.root),
+                                        global_variables(saved_variables(state.root)));
+  }
+  for (const auto& [name, value] : state.root.child("Parameters").numbers()) {
+    const auto stated = system.parameters.find(name);
+    if (stated == system.parameters.end() || !differ(value, stated->second)) {
+      continue;
+    }
+    conflicts.push_back(conflict(name, value, stated->second, inputs.system));
+    if (drops) {
+      review.omissions.parameters.insert(name);
+      review.omissions.sections.insert({"Forces", "Energies"});
+    } else {
+      stated->second = value;
+    }
+  }
+  review.notes = settle(std::move(conflicts), choice, inputs.state);
+  review.temperature = temperature_of(review.dynamics, system.parameters);
+  for (const auto& [file, markup] :
+       {std::pair(inputs.system, system.markup), std::pair(inputs.integrator, integrator.markup),
+        std::pair(inputs.state, state.markup)}) {
+    if (markup == Markup::kAnnotated) {
+      review.annotated.insert(file);
+    }
+  }
+  return review;
+}
+
+void refuse_skipped_options(const Settings& settings) {
+  if (!settings.warnings.empty()) {
+    throw Error("{}\nMend or remove {}. docs/core.md lists the options", join(settings.warnings, "\n"),
+                settings.warnings.size() == 1 ? "that line" : "those lines");
+  }
+}
+
+void copy_elements(const fs::path& file, std::string_view kind, const Omissions& omissions, Sink& output) {
+  XmlWriter writer(output);
+  read_xml(file, {file.string(), kind}, [&](const XmlElement& element) {
+    if (!element.is_root() && omissions.sections.contains(element.path[1])) {
+      return;
+    }
+    writer.open(element.path.size() - 1, element.name());
+    for (const char** pair = element.attributes; *pair != nullptr; pair += 2) {
+      if (element.name() != "Parameters" || !omissions.parameters.contains(pair[0])) {
+        writer.attribute(pair[0], pair[1]);
+      }
+    }
+  });
+  writer.finish();
+}
+
+}  // namespace pleat::unitfile

@@ -1,0 +1,228 @@
+#include "pleat/contracts/unitfile/settings.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+
+#include "pleat/base/error.h"
+#include "pleat/base/option_xml/option_file.h"
+#include "pleat/base/text.h"
+
+namespace pleat::unitfile {
+namespace {
+
+/// XTC frames and the monitors that read the log hold a step in 32 bits.
+constexpr std::int64_t kMaxSteps = std::numeric_limits<std::int32_t>::max();
+
+/// The file's options. Whatever is never asked for is unknown.
+class Options {
+ public:
+  Options(std::string_view bytes, std::string_view file_name) : file_name_(file_name) {
+    config::OptionFile file = config::parse_option_file(bytes, file_name);
+    skipped_ = std::move(file.warnings);
+    for (const config::SlotEntry& slot : file.slots) {
+      skipped_.push_back(
+          fmt::format("{}:{}: a unit has no <slot>; move its options out", file_name, slot.line));
+    }
+    for (config::OptionEntry& entry : file.options) {
+      config::OptionEntry& kept = entries_[to_lower(entry.name)];
+      if (!kept.name.empty() && kept.value != entry.value) {
+        skipped_.push_back(fmt::format("{}:{}: {} is given again on line {}, with another value", file_name,
+                                       kept.line, printable(entry.name, 80), entry.line));
+      }
+      kept = std::move(entry);
+    }
+  }
+
+  std::optional<std::string> text(const std::string& name) {
+    known_.push_back(name);
+    const auto found = entries_.find(to_lower(name));
+    return found == entries_.end() ? std::nullopt : std::optional(found->second.value);
+  }
+
+  [[noreturn]] void refuse(const std::string& name, std::string_view wanted) const {
+    const config::OptionEntry& entry = entries_.at(to_lower(name));
+    throw Error("{}:{}: {} must be {}, not '{}'", file_name_, entry.line, name, wanted,
+                printable(entry.value, 80));
+  }
+
+  [[noreturn]] void miss(std::string_view name, std::string_view meaning) const {
+    throw Error("{}: {} is missing; add <{} v='N'/> with {}", file_name_, name, name, meaning);
+  }
+
+  std::optional<int> whole(const std::string& name, int least = 0) {
+    const std::optional<std::string> given = text(name);
+    const std::optional<int> value = given ? parse_number<int>(*given) : std::nullopt;
+    if (given && (!value || *value < least)) {
+      refuse(name, fmt::format("a whole number from {} to {}", least, kMaxSteps));
+    }
+    return value;
+  }
+
+  std::optional<double> real(const std::string& name) {
+    const std::optional<std::string> given = text(name);
+    const std::optional<double> value = given ? parse_number<double>(*given) : std::nullopt;
+    if (given && (!value || !std::isfinite(*value) || *value < 0)) {
+      refuse(name, "a number that is not negative");
+    }
+    return value;
+  }
+
+  std::optional<bool> flag(const std::string& name) {
+    const std::optional<std::string> given = text(name);
+    const std::optional<bool> value = given ? parse_bool(*given) : std::nullopt;
+    if (given && !value) {
+      refuse(name, "0 or 1");
+    }
+    return value;
+  }
+
+  /// A count of steps, or a percentage of `steps` when negative.
+  std::int64_t interval(const std::string& name, const std::string& fallback, std::int64_t steps) {
+    const std::string given = text(name).value_or(fallback);
+    if (const std::optional<int> count = parse_number<int>(given); count && *count >= 0) {
+      return *count;
+    }
+    const std::optional<double> percent = parse_number<double>(
+        std::string_view(given).substr(0, given.size() - (given.ends_with('%') ? 1 : 0)));
+    if (!percent || !(*percent < 0 && *percent >= -100)) {
+      refuse(name, "a number of steps, a negative percentage such as -5, or 0 for never");
+    }
+    // The nudge keeps a product that should be whole, such as 0.7% of 1000, from falling just short.
+    return std::max<std::int64_t>(1, std::int64_t(-*percent * double(steps) / 100 + 1e-6));
+  }
+
+  /// Notes that `name` does nothing unless the file has `other` too.
+  void needs(const std::string& name, const std::string& other) {
+    if (const auto found = entries_.find(to_lower(name)); found != entries_.end() && !text(other)) {
+      skipped_.push_back(
+          fmt::format("{}:{}: {} does nothing without {}", file_name_, found->second.line, name, other));
+    }
+  }
+
+  std::vector<std::string> skipped() const {
+    std::vector<std::string> keys(known_.size());
+    std::ranges::transform(known_, keys.begin(), to_lower);
+    std::vector<std::string> warnings = skipped_;
+    for (const auto& [key, entry] : entries_) {
+      if (std::ranges::count(keys, key) > 0) {
+        continue;
+      }
+      std::string warning =
+          fmt::format("{}:{}: unknown option '{}'", file_name_, entry.line, printable(entry.name, 80));
+      if (const std::optional<std::string> match = closest_match(key, keys)) {
+        warning +=
+            fmt::format(" (did you mean '{}'?)", known_[std::ranges::find(keys, *match) - keys.begin()]);
+      }
+      warnings.push_back(std::move(warning));
+    }
+    return warnings;
+  }
+
+ private:
+  std::string file_name_;
+  std::map<std::string, config::OptionEntry> entries_;
+  std::vector<std::string> known_;
+  std::vector<std::string> skipped_;
+};
+
+/// `prefix` is xtc or trr.
+AtomSelection read_selection(Options& options, const std::string& prefix) {
+  AtomSelection selection;
+  const std::string given = to_lower(options.text(prefix + "Atoms").value_or("all"));
+  selection.solute = given == "solute";
+  if (!selection.solute && given != "all") {
+    for (const std::string& word : split(given, ", \t\r\n")) {
+      const std::optional<int> index = parse_number<int>(word);
+      if (!index || *index < 0) {
+        options.refuse(prefix + "Atoms", "'all', 'solute' or atom indices from 0, separated by commas");
+      }
+      selection.indices.push_back(*index);
+    }
+    std::ranges::sort(selection.indices);
+    selection.indices.erase(std::unique(selection.indices.begin(), selection.indices.end()),
+                            selection.indices.end());
+  }
+  selection.min_atom = options.whole(prefix + "MinAtom").value_or(0);
+  selection.max_atom = options.whole(prefix + "MaxAtom", selection.min_atom);
+  return selection;
+}
+
+/// The name is used in the unit's folder, so it may neither leave that nor take another file's place.
+std::string read_globals_file(Options& options) {
+  const std::string name = options.text("globalVarFilename").value_or(Settings{}.globals_file);
+  const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
+  if (name.size() > 64 || name.starts_with('.') || !std::ranges::all_of(name, plain) ||
+      !(name.ends_with(".csv") || name.ends_with(".txt")) || name.starts_with("logfile")) {
+    options.refuse("globalVarFilename", "a plain file name that ends in .csv or .txt");
+  }
+  return name;
+}
+
+void read_outputs(Options& options, Settings& settings) {
+  if (!options.text("xtcFreq")) {
+    options.miss("xtcFreq", "the steps between trajectory frames, or 0 for none");
+  }
+  settings.xtc_interval = options.interval("xtcFreq", "0", settings.steps);
+  settings.xtc_atoms = read_selection(options, "xtc");
+  settings.trr_interval = options.interval("trrFreq", "0", settings.steps);
+  settings.trr_atoms = read_selection(options, "trr");
+  settings.trr_forces = options.flag("saveForcesInTrr").value_or(false);
+  if (settings.trr_forces || settings.trr_atoms != AtomSelection{}) {
+    for (const char* name : {"trrAtoms", "trrMinAtom", "trrMaxAtom", "saveForcesInTrr"}) {
+      options.needs(name, "trrFreq");
+    }
+  }
+  settings.viewer_interval = options.interval("viewerFreq", "-1", settings.steps);
+  if (options.flag("disableViewer").value_or(false)) {
+    settings.viewer_interval = 0;
+  }
+  settings.viewer_min_mass = options.real("MWExclusionThreshold").value_or(0);
+  settings.globals_interval = options.interval("globalVarFreq", "0", settings.steps);
+  settings.globals_file = read_globals_file(options);
+}
+
+Minimization read_minimization(Options& options) {
+  const Minimization usual;
+  return {options.flag("minimize").value_or(usual.enabled),
+          options.real("minimizeTolerance").value_or(usual.tolerance),
+          options.whole("minimizeMaxIterations").value_or(usual.max_iterations),
+          options.whole("minimizeReportFreq").value_or(usual.report_interval)};
+}
+
+}  // namespace
+
+Settings parse_settings(std::string_view bytes, std::string_view file_name,
+                        std::optional<std::int64_t> steps) {
+  Options options(bytes, file_name);
+  Settings settings;
+  const std::optional<int> given_steps = options.whole("numSteps", 1);
+  if (!given_steps && !steps) {
+    options.miss("numSteps", "the number of steps in a unit");
+  }
+  settings.steps = steps ? *steps : *given_steps;
+  if (settings.steps < 1 || settings.steps > kMaxSteps) {
+    throw Error("the number of steps must be from 1 to {}, not {}", kMaxSteps, settings.steps);
+  }
+  settings.checkpoint_interval = options.interval("checkpointFreq", "-5", settings.steps);
+  read_outputs(options, settings);
+
+  settings.precision = to_lower(options.text("precision").value_or(settings.precision));
+  if (settings.precision != "single" && settings.precision != "mixed" && settings.precision != "double") {
+    options.refuse("precision", "single, mixed or double");
+  }
+  settings.disable_pme_stream = options.flag("DisablePmeStream");
+  settings.blocking_sync = options.flag("UseBlockingSync");
+  settings.disable_fast_path = options.flag("disableFastPath").value_or(false);
+  settings.minimization = read_minimization(options);
+
+  settings.force_tolerance = options.real("forceTolerance").value_or(settings.force_tolerance);
+  settings.energy_tolerance = options.real("energyTolerance").value_or(settings.energy_tolerance);
+  settings.max_retries = options.whole("maxRetriesFromLastCheckpoint").value_or(settings.max_retries);
+  settings.test_checkpoints = !options.flag("disableCheckpointStateTests").value_or(false);
+  settings.warnings = options.skipped();
+  return settings;
+}
+
+}  // namespace pleat::unitfile

@@ -1,1 +1,0 @@
-pleat_module(coreapi SOURCES channel.cpp exit_code.cpp launch.cpp manifest.cpp viewer.cpp USES base)

@@ -1,2 +1,0 @@
-pleat_module(doctor SOURCES report.cpp report_json.cpp USES base coreapi host sandbox)
-set_source_files_properties(report_json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

@@ -1,0 +1,40 @@
+#include "pleat/host/desktop/time_zone.h"
+
+#include <ctime>
+
+namespace pleat::host {
+namespace {
+
+using std::chrono::seconds;
+
+/// No zone changes its offset and changes it back within this.
+constexpr std::time_t kStride = 3L * 24 * 3600;
+constexpr std::time_t kYear = 366L * 24 * 3600;
+
+seconds offset_at(std::time_t time) {
+  std::tm local{};
+  return seconds(localtime_r(&time, &local) != nullptr ? local.tm_gmtoff : 0);
+}
+
+}  // namespace
+
+TimeZone read_time_zone(WallTime from) {
+  tzset();
+  const std::time_t start = std::chrono::floor<seconds>(from).time_since_epoch().count();
+  seconds offset = offset_at(start);
+  TimeZone zone{{{WallTime::min(), offset}}};
+  for (std::time_t before = start; before < start + kYear;) {
+    std::time_t after = before + kStride;
+    if (offset_at(after) != offset) {
+      while (after - before > 1) {
+        const std::time_t middle = before + (after - before) / 2;
+        (offset_at(middle) == offset ? before : after) = middle;
+      }
+      zone.offsets[WallTime(seconds(after))] = offset = offset_at(after);
+    }
+    before = after;
+  }
+  return zone;
+}
+
+}  // namespace pleat::host

@@ -1,0 +1,42 @@
+#include "rate_limiter.h"
+
+#include <algorithm>
+
+#include <arpa/inet.h>
+
+namespace pleat::server {
+namespace {
+
+constexpr double kBurstSeconds = 20;
+constexpr std::size_t kSendersBeforeTidying = 10'000;
+
+std::string sender_of(const std::string& address) {
+  in6_addr six{};
+  if (inet_pton(AF_INET6, address.c_str(), &six) == 1 && !IN6_IS_ADDR_V4MAPPED(&six)) {
+    return {reinterpret_cast<const char*>(six.s6_addr), sizeof six / 2};
+  }
+  return address.substr(0, INET6_ADDRSTRLEN);
+}
+
+}  // namespace
+
+std::optional<Duration> RateLimiter::hold_back(const std::string& address, MonoTime now) {
+  if (per_second_ == 0) {
+    return std::nullopt;
+  }
+  const double seconds = std::chrono::duration<double>(now.time_since_epoch()).count();
+  const std::lock_guard lock(mutex_);
+  if (paid_at_.size() >= tidy_at_) {
+    std::erase_if(paid_at_, [&](const auto& entry) { return entry.second <= seconds; });
+    tidy_at_ = 2 * paid_at_.size() + kSendersBeforeTidying;
+  }
+  double& paid_at = paid_at_[sender_of(address)];
+  const double next = std::max(paid_at, seconds) + 1.0 / per_second_;
+  if (next > seconds + kBurstSeconds) {
+    return std::chrono::ceil<Duration>(std::chrono::duration<double>(paid_at - seconds));
+  }
+  paid_at = next;
+  return std::nullopt;
+}
+
+}  // namespace pleat::server

@@ -1,0 +1,313 @@
+// The rules: a client gets the first project, in the order of rank_projects(), that has a unit for it, whose
+// requirements it meets and which it should finish within the timeout; failing that, within the deadline. A
+// host goes back to a unit that it has failed only when there is no other, and only a few times.
+#include "pleat/server/dispatch/dispatch.h"
+
+#include <algorithm>
+
+#include "pleat/base/crypto/hash.h"
+#include "pleat/base/text.h"
+
+#include "matching.h"
+#include "unit_packing.h"
+
+namespace pleat::server {
+namespace {
+
+using coreapi::Misfit;
+using protocol::Exchange;
+
+/// Long enough to fetch and test a large core on a slow line.
+constexpr std::chrono::hours kAssignmentLifetime{24};
+constexpr const char* kReplayed = "this request has already had its unit, so it is a replay";
+
+void require_valid_certificates(const ServerKeys& keys, WallTime now) {
+  if (now < keys.not_before || now >= keys.not_after) {
+    throw Unavailable(fmt::format("the server's certificates are valid from {} to {}, but its clock says {}",
+                                  format_iso(keys.not_before), format_iso(keys.not_after), format_iso(now)),
+                      "Ask the project to run pleat-server renew");
+  }
+}
+
+void require_rested(const std::optional<Host>& host, WallTime now) {
+  if (host && host->streak >= kFailingStreak && now < host->rests_until) {
+    throw Unavailable(fmt::format("this host has failed {} units in a row, so it gets its next in {}",
+                                  host->streak, format_duration(host->rests_until - now)),
+                      "Run pleatctl doctor, and undo any overclock", host->rests_until - now);
+  }
+}
+
+void require_room(const Caller& caller, const DispatchLimits& limits) {
+  if (limits.units_per_host > 0 && caller.held >= limits.units_per_host) {
+    throw Unavailable(
+        fmt::format("this host already has the {} units that one may hold", limits.units_per_host),
+        "Return or dump some of them");
+  }
+}
+
+std::optional<Avoid> avoiding(const std::optional<Host>& host, int times) {
+  return host ? std::optional(Avoid{host->client_id, times}) : std::nullopt;
+}
+
+struct Match {
+  const Project* project;
+  CoreChoice choice;
+  std::optional<std::chrono::seconds> estimate;
+  /// The estimate with the slot's hours off; 0 without one.
+  std::chrono::seconds turnaround;
+};
+
+std::variant<Match, Misfit> match(Site& site, const Catalog& catalog, const Project& project,
+                                  const protocol::Request& request, WallTime now) {
+  if (std::ranges::count(request.excluded_projects, project.id) > 0) {
+    return Misfit{"the server has no work but for projects that this slot excludes",
+                  "Wait, or change exclude-projects"};
+  }
+  std::variant<CoreChoice, Misfit> fit = fit_project(project, catalog.cores, request);
+  if (const auto* misfit = std::get_if<Misfit>(&fit)) {
+    return *misfit;
+  }
+  Match found{&project, std::get<CoreChoice>(std::move(fit)), {}, {}};
+  std::vector<Contribution> history =
+      site.database.contributions(request.client_id, device_name(found.choice.gpu, request.cpu.count));
+  // One that was dated by a clock that was ahead would not grow old.
+  std::erase_if(history, [&](const Contribution& entry) { return entry.time > now + kClockSlack; });
+  if (!history.empty()) {
+    found.estimate =
+        estimate_time(history, project.id, site.run_facts(project.id, project.largest_run)->work(),
+                      request.usage_percent, now);
+  }
+  found.turnaround =
+      found.estimate.value_or(std::chrono::seconds()) * protocol::kHoursPerWeek / request.hours_per_week;
+  if (found.turnaround > project.deadline) {
+    return Misfit{
+        fmt::format("at this slot's measured speed, {}% usage and {} hours a week, a unit of project {} "
+                    "would take {}, and its deadline is {}",
+                    request.usage_percent, request.hours_per_week, project.id,
+                    format_duration(found.turnaround), format_duration(project.deadline)),
+        "Give it more hours or a higher usage, or wait for a project with smaller units"};
+  }
+  return found;
+}
+
+Match choose_project(Site& site, const Catalog& catalog, const Exchange& exchange,
+                     const std::optional<Host>& host, WallTime now) {
+  const protocol::Request& request = exchange.request();
+  std::optional<Match> slow;
+  std::optional<Misfit> misfit;
+  for (const Project* project : rank_projects(catalog.projects, request, exchange.unit_id())) {
+    if (!site.database.has_unit(project->id, now, avoiding(host, project->max_failures))) {
+      if (host && !misfit && site.database.has_unit(project->id, now)) {
+        misfit = {fmt::format("the units left in project {} have failed on this host, and wait for another",
+                              project->id),
+                  "Wait, or ask the project to run pleat-server retry"};
+      }
+      continue;
+    }
+    std::variant<Match, Misfit> outcome = match(site, catalog, *project, request, now);
+    if (const auto* found = std::get_if<Match>(&outcome); found == nullptr) {
+      misfit = misfit.value_or(std::get<Misfit>(outcome));
+    } else if (found->turnaround <= project->timeout) {
+      return *found;
+    } else if (!slow) {
+      slow = *found;
+    }
+  }
+  if (slow) {
+    return *slow;
+  }
+  if (const auto core = choose_core(catalog.cores, request); std::holds_alternative<Misfit>(core)) {
+    misfit = std::get<Misfit>(core);
+  }
+  throw misfit ? Unavailable(misfit->reason, misfit->remedy)
+               : Unavailable("the server has no work at the moment", "Wait for the project to add more");
+}
+
+const Project& project_of(const Catalog& catalog, const protocol::Assignment& assignment, WallTime now) {
+  if (now > assignment.time + kAssignmentLifetime) {
+    throw Unavailable("the assignment is too old", kAskAgain);
+  }
+  const Project* project = catalog.find(assignment.project);
+  if (project == nullptr || project->state != ProjectState::kActive) {
+    throw Unavailable(fmt::format("project {} is {}", assignment.project,
+                                  project == nullptr ? "unknown" : kProjectStateNames.of(project->state)),
+                      kAskAgain);
+  }
+  if (const auto core = std::ranges::find(catalog.cores, assignment.core.sha256, &CoreRecord::sha256);
+      core != catalog.cores.end() && core->state == CoreState::kWithdrawn) {
+    throw Unavailable(fmt::format("version {} of the core has been withdrawn", core->version), kAskAgain);
+  }
+  return *project;
+}
+
+/// Undoes the transaction.
+struct AlreadyClaimed : std::exception {};
+
+/// Nothing if another server has just claimed a unit for the same request.
+std::optional<Holding> claim_unit(Site& site, const Project& project, const Exchange& exchange,
+                                  const std::optional<Host>& host, WallTime now) {
+  const protocol::Assignment& assignment = exchange.assignment().value();
+  const protocol::Request& request = exchange.request();
+  Attempt attempt = attempt_for(exchange, now);
+  std::optional<Unit> unit;
+  const auto take = [&] {
+    unit = site.database.take_unit(project.id, attempt, now + assignment.timeout, avoiding(host, 1));
+    if (!unit && host) {
+      unit = site.database.take_unit(project.id, attempt, now + assignment.timeout,
+                                     avoiding(host, project.max_failures));
+    }
+    if (!unit) {
+      throw Unavailable(fmt::format("project {} has no work left", project.id), kAskAgain);
+    }
+    attempt.unit = unit->id;
+    attempt.recipe = recipe_for(project, *unit);
+    if (!site.database.add_attempt(attempt)) {
+      throw AlreadyClaimed();
+    }
+    if (host && host->streak >= kFailingStreak) {
+      Host latest = site.database.host(request.client_id, Read::kForUpdate).value();
+      require_rested(latest, now);
+      latest.rests_until = now + rest_after(latest.streak);
+      site.database.save_host(latest);
+    }
+  };
+  try {
+    // Nobody hears of the claim before complete_claim() has made it durable.
+    site.database.transaction(take, Transaction::kQuick);
+  } catch (const AlreadyClaimed&) {
+    return std::nullopt;
+  }
+  return Holding{std::move(attempt), *std::move(unit)};
+}
+
+/// The claim that this very request and assignment have made before, if any.
+std::optional<Holding> earlier_claim(Site& site, const Exchange& exchange, WallTime now) {
+  std::optional<Holding> earlier = site.database.holding(exchange.unit_id());
+  if (!earlier) {
+    return std::nullopt;
+  }
+  const Attempt& attempt = earlier->attempt;
+  if (attempt.closed || now > attempt.expires ||
+      attempt.assignment_sha256 != crypto::sha256(exchange.assignment_json())) {
+    throw Unavailable(kReplayed, kAskAgain);
+  }
+  if (attempt.sha256.empty()) {
+    // The client has had nothing to fold yet, so its time starts now.
+    site.database.transaction([&] {
+      if (Unit unit = site.database.unit(attempt.unit, Read::kForUpdate); unit.holder == attempt.id) {
+        unit.reissue_at = now + exchange.assignment()->timeout;
+        site.database.update_unit(unit);
+      }
+    });
+  }
+  return earlier;
+}
+
+}  // namespace
+
+std::string describe(const Unit& unit) {
+  return fmt::format("project {} (run {}, clone {}, gen {})", unit.project, unit.run, unit.clone, unit.gen);
+}
+
+unitfile::Coordinates coordinates_of(const Unit& unit) {
+  return {static_cast<std::uint32_t>(unit.project), static_cast<std::uint32_t>(unit.run),
+          static_cast<std::uint32_t>(unit.clone), static_cast<std::uint32_t>(unit.gen)};
+}
+
+Attempt attempt_for(const Exchange& assigned, WallTime issued) {
+  const protocol::Assignment& assignment = assigned.assignment().value();
+  const protocol::Request& request = assigned.request();
+  return {
+      .id = assigned.unit_id(),
+      .assignment_sha256 = crypto::sha256(assigned.assignment_json()),
+      .client_id = request.client_id,
+      .user = printable(request.user, 100),
+      .team = request.team,
+      .issued = issued,
+      .expires = issued + assignment.deadline,
+      .device = device_name(assignment.gpus.empty() ? std::nullopt : std::optional(assignment.gpus.front()),
+                            request.cpu.count),
+      .usage_percent = request.usage_percent};
+}
+
+Recipe recipe_for(const Project& project, const Unit& unit) {
+  // After a failure the seed changes, so that the next client does not walk into the same blow-up.
+  return {.seed = hash_to_number(fmt::format("{} {} {}", project.salt, describe(unit), unit.failures)),
+          .resume_key = unit.resume_key,
+          .resume_step = unit.resume_step,
+          .platforms = project.needs.platforms,
+          .precision = project.needs.precision};
+}
+
+Exchange assign(Site& site, const Exchange& exchange, const DispatchLimits& limits, WallTime now) {
+  const std::shared_ptr<const ServerKeys> keys = site.keyring.server_keys();
+  require_valid_certificates(*keys, now);
+  const protocol::Request& request = exchange.request();
+  const Caller caller = site.database.caller(request.client_id, exchange.unit_id(), now);
+  if (caller.has_attempt) {
+    throw Unavailable(kReplayed, "Sign a new request");
+  }
+  require_rested(caller.host, now);
+  require_room(caller, limits);
+  const Match found = choose_project(site, *caller.catalog, exchange, caller.host, now);
+  const Project& project = *found.project;
+  const auto& [core, gpu] = found.choice;
+  const std::string& url = caller.catalog->site.addresses.url;
+  const int cpus = gpu ? std::min(request.cpu.count, 1) : request.cpu.count;
+  return protocol::sign_assignment(exchange,
+                                   {.time = now,
+                                    .ws = parse_url(url).endpoint.host,
+                                    .ws_url = url,
+                                    .project = project.id,
+                                    .deadline = project.deadline,
+                                    .timeout = project.timeout,
+                                    .credit = project.credit,
+                                    .cpus = cpus,
+                                    .min_cpus = std::min(cpus, 1),
+                                    .max_cpus = cpus,
+                                    .gpus = gpu ? std::vector{*gpu} : std::vector<std::string>(),
+                                    .core = {core.type, url + "/" + core.key, core.sha256},
+                                    .share_gpu = project.share_gpu,
+                                    .estimate = found.estimate,
+                                    .title = project.title,
+                                    .description = project.description,
+                                    .cause = project.cause},
+                                   keys->assignment);
+}
+
+Issued issue(Site& site, const Exchange& exchange, const DispatchLimits& limits, WallTime now) {
+  const std::shared_ptr<const ServerKeys> keys = site.keyring.server_keys();
+  require_valid_certificates(*keys, now);
+  const protocol::Assignment& assignment = exchange.assignment().value();
+  const UniqueFd lock = site.store.lock(exchange.unit_id());
+  const Caller caller = site.database.caller(exchange.request().client_id, exchange.unit_id(), now);
+  std::optional<Holding> claim = caller.has_attempt ? earlier_claim(site, exchange, now) : std::nullopt;
+  if (!claim) {
+    require_room(caller, limits);
+    claim = claim_unit(site, project_of(*caller.catalog, assignment, now), exchange, caller.host, now);
+  }
+  if (!claim) {
+    claim = earlier_claim(site, exchange, now);
+  }
+  if (!claim) {
+    throw Unavailable("the unit changed while it was being packed", kAskAgain);
+  }
+  const Unit& unit = claim->unit;
+  const Attempt attempt =
+      claim->attempt.sha256.empty() ? complete_claim(site, *claim, *keys) : claim->attempt;
+  // A repeat after a renewal is signed by a key that may be younger than the attempt.
+  protocol::Work work{.time = std::max(attempt.issued, keys->not_before),
+                      .cs_urls = caller.catalog->site.addresses.collection_urls,
+                      .run = unit.run,
+                      .clone = unit.clone,
+                      .gen = unit.gen,
+                      .sha256 = attempt.sha256,
+                      .size = attempt.size,
+                      .estimate = assignment.estimate};
+  for (const std::string& url : work.cs_urls) {
+    work.cs.push_back(parse_url(url).endpoint.host);
+  }
+  return {protocol::sign_work(exchange, work, keys->work), attempt};
+}
+
+}  // namespace pleat::server

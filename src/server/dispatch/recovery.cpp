@@ -1,0 +1,75 @@
+// What puts the records right after a restore, or after a clock that was ahead.
+#include "recovery.h"
+
+#include "pleat/base/log.h"
+#include "pleat/server/dispatch/dispatch.h"
+
+#include "matching.h"
+#include "transfers.h"
+
+namespace pleat::server {
+namespace {
+
+/// Each costs a packing.
+constexpr int kMostSeedsTried = 16;
+
+}  // namespace
+
+// The envelopes name the unit, but not the state that it began with. The restored server may have another
+// result for the generation before, or other inputs under the project's number, and to join such a result on
+// would break the trajectory. Only packing the unit again, to the signed hash, proves that it belongs.
+std::optional<Holding> adopt_attempt(Site& site, const protocol::Exchange& exchange) {
+  const protocol::Work& work = exchange.work().value();
+  const std::optional<Unit> unit =
+      site.database.find_unit(exchange.assignment().value().project, work.run, work.clone, work.gen);
+  if (!unit || unit->state == UnitState::kDone) {
+    return std::nullopt;
+  }
+  const Project project = site.project(unit->project);
+  const std::shared_ptr<const ServerKeys> keys = site.keyring.server_keys();
+  Attempt attempt = attempt_for(exchange, work.time);
+  attempt.unit = unit->id;
+  attempt.sha256 = work.sha256;
+  // Failures, which change the seed and drop the checkpoint, may have been lost too, or have come since.
+  std::vector<Unit> starts{*unit};
+  if (!unit->resume_key.empty()) {
+    starts.push_back(*unit);
+    starts.back().resume_key.clear();
+    starts.back().resume_step = 0;
+  }
+  for (Unit& start : starts) {
+    const int fewest = std::max(0, unit->failures - kMostSeedsTried / 2);
+    for (start.failures = fewest; start.failures < fewest + kMostSeedsTried; ++start.failures) {
+      attempt.recipe = recipe_for(project, start);
+      if (pack_download(site, *unit, *keys, attempt)) {
+        site.database.add_attempt(attempt);
+        log::info("{} went to {} after the backup was made, and is still wanted", describe(*unit),
+                  attempt.user);
+        return site.database.holding(attempt.id);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+void undo_clock_lead(Site& site, WallTime now) {
+  // Such a clock is itself far behind.
+  if (now < site.keyring.server_keys()->not_before) {
+    return;
+  }
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  for (const Project& project : catalog->projects) {
+    if (const int units = site.database.restart_timeouts(project, now); units > 0) {
+      log::warning("{} units of project {} went out while the clock was ahead, so their timeouts start now",
+                   units, project.id);
+    }
+  }
+  site.database.restart_deadlines(now);
+  for (const Host& host : site.database.hosts_resting_past(now + kClockSlack)) {
+    if (host.rests_until > now + rest_after(host.streak) + kClockSlack) {
+      site.database.shorten_rest(host.client_id, now + rest_after(host.streak));
+    }
+  }
+}
+
+}  // namespace pleat::server

@@ -1,0 +1,208 @@
+// An export may be the last copy of its frames, so nothing in the folder is touched unless the server's
+// records account for it. A folder without a label is judged by its parts.csv files alone.
+#include "export_folder.h"
+
+#include <map>
+
+#include "pleat/base/crypto/hash.h"
+#include "pleat/base/encoding.h"
+#include "pleat/base/error.h"
+#include "pleat/base/limits.h"
+#include "pleat/base/text.h"
+
+#include "formats/pdb.h"
+#include "formats/result_tables.h"
+
+namespace pleat::server {
+namespace {
+
+constexpr const char* kExportLabelFile = "export.conf";
+/// Only these are read back. The columns between them are written afresh from the server's records.
+constexpr std::string_view kPartsLeadingColumns = "gen,result,first_frame,frames,xtc_bytes,globals_bytes,";
+/// Version 0.1.0 did not have these.
+constexpr std::string_view kPartsTrailingColumns =
+    ",after_step,trr_bytes,stretches_bytes,xtc_sha256,globals_sha256,trr_sha256,stretches_sha256";
+constexpr const char* kNoHash = "unknown";
+constexpr const char* kExportElsewhere = "Nothing was changed. Export to another folder with --out";
+
+std::string result_name(const Unit& unit) {
+  return fs::path(unit.result_key).filename();
+}
+
+constexpr const char* kProvenanceColumns = "finished,core,platform,precision,ns_per_day,device,user,team";
+
+std::string provenance_fields(const Provenance& made) {
+  return fmt::format("{},{},{},{},{:.6g},{},{},{}", format_iso(made.time), csv_text(made.core),
+                     csv_text(made.platform), csv_text(made.precision), made.ns_per_day,
+                     csv_text(made.device), csv_text(made.donor), made.team);
+}
+
+/// Tells apart projects of one number, and survives a restore. Hashed, since the salt gives the units' seeds.
+std::string export_identity(const Project& project) {
+  return to_hex(crypto::sha256("export " + project.salt).substr(0, 16));
+}
+
+void require_own_label(const Project& project, const fs::path& file) {
+  std::map<std::string, std::string> label;
+  for (const std::string& line : split(read_file(file), "\r\n")) {
+    if (const std::vector<std::string> words = split(line, " ="); words.size() == 2) {
+      label[words[0]] = words[1];
+    }
+  }
+  if (label["format"] != "1") {
+    throw Error(
+        "{} has a format that this version of Pleat cannot read. Upgrade Pleat, or choose another --out",
+        file.string());
+  }
+  if (label["identity"] != export_identity(project)) {
+    throw Error("{} holds the export of {}project {}. {}", file.parent_path().string(),
+                label["project"] == std::to_string(project.id) ? "another " : "",
+                printable(label["project"], 20), kExportElsewhere);
+  }
+}
+
+/// The entries named PREFIX0, PREFIX1 and so on, with any extension; by number, and without the extension.
+std::map<int, fs::path> numbered_entries(const fs::path& folder, std::string_view prefix) {
+  std::map<int, fs::path> found;
+  if (!fs::is_directory(folder)) {
+    return found;
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const std::string name = entry.path().stem();
+    if (const auto number =
+            name.starts_with(prefix) ? parse_number<int>(name.substr(prefix.size())) : std::nullopt) {
+      found[*number] = folder / fmt::format("{}{}", prefix, *number);
+    }
+  }
+  return found;
+}
+
+/// An export writes a parts.csv before any other file, so this one is not what a killed export left.
+void require_no_unlisted(const fs::path& file) {
+  if (fs::is_regular_file(file) && fs::file_size(file) > 0) {
+    throw Error(
+        "{} would be replaced, and no {} says where it came from. Move it away, or choose another --out",
+        file.string(), kPartsFile);
+  }
+}
+
+}  // namespace
+
+fs::path path_of(Growing file, const fs::path& folder) {
+  constexpr std::array<const char*, kGrowingCount> kEndings{".xtc", "/globals.csv", ".trr", "/stretches.csv"};
+  return folder.string() + kEndings.at(file);
+}
+
+std::string parts_header() {
+  return fmt::format("{}{}{}\n", kPartsLeadingColumns, kProvenanceColumns, kPartsTrailingColumns);
+}
+
+std::string parts_row(const Unit& unit, const PartExtent& extent, std::int64_t unit_steps) {
+  const auto& pieces = extent.pieces;
+  std::string row =
+      fmt::format("{},{},{},{},{},{},{},{},{},{}", unit.gen, result_name(unit), extent.first_frame,
+                  extent.frames, pieces[kXtcOut].end, pieces[kGlobalsOut].end, provenance_fields(unit.made),
+                  unit.gen * unit_steps, pieces[kTrrOut].end, pieces[kStretchesOut].end);
+  for (const Piece& piece : pieces) {
+    row += "," + (piece.sha256.empty() ? kNoHash : piece.sha256);
+  }
+  return row + '\n';
+}
+
+std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& legs, std::int64_t unit_steps) {
+  std::map<std::string, const Leg*> by_key;
+  for (const Leg& leg : legs) {
+    by_key[leg.key] = &leg;
+  }
+  std::string text;
+  for (const Unit& unit : done) {
+    std::string rows;
+    const std::int64_t start = unit.gen * unit_steps;
+    // Each is taken out as it is used, so that no damage can make this go round for ever.
+    for (auto node = by_key.extract(unit.result_key); node;) {
+      const Leg& leg = *node.mapped();
+      node = by_key.extract(leg.previous_key);
+      // Format 2 did not record who made a checkpoint, nor at which step.
+      const std::string after =
+          node || leg.previous_key.empty() ? std::to_string(start + (node ? node.mapped()->step : 0)) : "";
+      rows.insert(
+          0, fmt::format("{},{},{},{}\n", unit.gen, after, start + leg.step, provenance_fields(leg.made)));
+    }
+    text += rows;
+  }
+  return text.empty() ? text : fmt::format("gen,after_step,last_step,{}\n{}", kProvenanceColumns, text);
+}
+
+std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vector<Unit>& done) {
+  const fs::path file = clone_folder / kPartsFile;
+  if (!fs::exists(file)) {
+    return {};
+  }
+  const auto damaged = [&](std::size_t line) {
+    return Error("{}:{}: this is not what an export writes. Put the file back, or choose another --out",
+                 file.string(), line);
+  };
+  const std::vector<std::string> lines = split(read_file(file, limits::kGiB), "\r\n");
+  if (lines.empty() || !lines.front().starts_with(kPartsLeadingColumns)) {
+    throw damaged(1);
+  }
+  std::vector<PartExtent> parts;
+  for (std::size_t gen = 0; gen + 1 < lines.size(); ++gen) {
+    const std::vector<std::string> fields = split(lines[gen + 1], ",");
+    const auto number = [&](std::size_t at) {
+      const auto value = at < fields.size() ? parse_number<std::uint64_t>(fields[at]) : std::nullopt;
+      return value ? *value : throw damaged(gen + 2);
+    };
+    PartExtent& part = parts.emplace_back(PartExtent{number(2), number(3), {{{number(4)}, {number(5)}}}});
+    if (lines.front().ends_with(kPartsTrailingColumns)) {
+      // From the end, since the text in between may hold commas.
+      const std::size_t hashes = fields.size() - kGrowingCount;
+      part.pieces[kTrrOut].end = number(hashes - 2);
+      part.pieces[kStretchesOut].end = number(hashes - 1);
+      for (std::size_t at = 0; at < kGrowingCount; ++at) {
+        part.pieces[at].sha256 = fields[hashes + at] == kNoHash ? "" : fields[hashes + at];
+      }
+    }
+    if (gen >= done.size() || fields[1] != result_name(done[gen])) {
+      throw Error(
+          "{} lists generation {}, {}: the export is of another project, or newer than the backup that this "
+          "server was restored from. {}",
+          file.string(), gen,
+          gen >= done.size() ? "which this server lacks" : "for which this server has another result",
+          kExportElsewhere);
+    }
+  }
+  return parts;
+}
+
+void require_own_export(Site& site, const Project& project, const fs::path& out) {
+  const bool labelled = fs::exists(out / kExportLabelFile);
+  if (labelled) {
+    require_own_label(project, out / kExportLabelFile);
+  }
+  for (const auto& [run, run_folder] : numbered_entries(out, "run")) {
+    bool any_list = false;
+    for (const auto& [clone, folder] : numbered_entries(run_folder, "clone")) {
+      if (fs::exists(folder / kPartsFile)) {
+        read_parts(folder, site.database.done_units(project.id, run, clone));
+        any_list = true;
+      } else {
+        for (const Growing file : {kXtcOut, kGlobalsOut, kTrrOut}) {
+          require_no_unlisted(path_of(file, folder));
+        }
+      }
+    }
+    if (!labelled && !any_list) {
+      require_no_unlisted(run_folder / kTopologyFile);
+    }
+  }
+}
+
+void label_export(const Project& project, const fs::path& out) {
+  if (!fs::exists(out / kExportLabelFile)) {
+    write_file_atomically(out / kExportLabelFile, fmt::format("format = 1\nproject = {}\nidentity = {}\n",
+                                                              project.id, export_identity(project)));
+  }
+}
+
+}  // namespace pleat::server

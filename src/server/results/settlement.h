@@ -1,0 +1,52 @@
+// What a judged result changes in the database.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "pleat/contracts/unitfile/result.h"
+#include "pleat/server/database/database.h"
+
+namespace pleat::server {
+
+/// What came of looking at an upload.
+struct Finding {
+  bool sound = true;
+  /// Why the unit failed, or the upload is unsound.
+  std::string reason;
+  /// Its files in the store, if they are of use.
+  std::string key;
+  /// The core's claims.
+  unitfile::ResultSummary summary;
+  /// It holds the whole unit. So may a hand-back, if the core had made the last step.
+  bool finished = false;
+  /// In atoms times steps a second; 0 if unknown.
+  double speed = 0;
+  /// It is unsound for a reason that says nothing about the unit.
+  bool hosts_fault = false;
+};
+
+/// A result that is to be judged. `attempt.offer` says what it is, even if it came in one piece.
+struct Delivery {
+  Attempt attempt;
+  Unit unit;
+  WallTime now;
+  /// No parts of it are in the bucket.
+  bool came_at_once = false;
+
+  protocol::Results results() const { return {attempt.offer.status, attempt.offer.sha256}; }
+  protocol::Receipt receipt(protocol::Verdict verdict, std::string reason) const {
+    return {attempt.id, attempt.offer.sha256, now, verdict, 0, std::move(reason)};
+  }
+};
+
+struct Settled {
+  protocol::Receipt receipt;
+  /// Payloads that nothing refers to any more.
+  std::vector<std::string> unused_keys;
+};
+
+/// One durable transaction.
+Settled settle(Database& database, const Delivery& delivery, const Finding& finding);
+
+}  // namespace pleat::server

@@ -1,0 +1,289 @@
+#include "bucket.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <exception>
+#include <thread>
+
+#include <curl/curl.h>
+
+#include "pleat/base/crypto/hash.h"
+#include "pleat/base/encoding.h"
+#include "pleat/base/error.h"
+#include "pleat/base/text.h"
+
+namespace pleat::server {
+namespace {
+
+constexpr int kTries = 3;
+constexpr std::chrono::milliseconds kPauseBetweenTries{200};
+constexpr long kPatienceSeconds = 30;
+constexpr std::uint64_t kFirstRangeBytes = 256 << 10;
+constexpr std::uint64_t kMostRangeBytes = 8 << 20;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+bool is_plain(std::string_view name) {
+  return !name.starts_with('.') && std::ranges::all_of(name, [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_';
+  });
+}
+
+/// The text of an element of S3's error document.
+std::string element_of(const std::string& xml, const std::string& name) {
+  const std::size_t start = xml.find("<" + name + ">");
+  if (start == std::string::npos) {
+    return "";
+  }
+  const std::size_t text = start + name.size() + 2;
+  return printable(xml.substr(text, xml.find('<', text) - text), 200);
+}
+
+/// Keeps an exception from libcurl's C frames.
+struct Upload {
+  const Content& content;
+  ContentReader bytes{content};
+  std::exception_ptr failure;
+
+  static std::size_t give(char* data, std::size_t size, std::size_t count, void* self) {
+    auto& upload = *static_cast<Upload*>(self);
+    try {
+      return upload.bytes.read({data, size * count});
+    } catch (...) {
+      upload.failure = std::current_exception();
+      return CURL_READFUNC_ABORT;
+    }
+  }
+
+  /// libcurl starts again by itself when a connection that it kept turns out to be dead.
+  static int rewind(void* self, curl_off_t offset, int origin) {
+    auto& upload = *static_cast<Upload*>(self);
+    upload.bytes = ContentReader(upload.content);
+    return offset == 0 && origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
+  }
+};
+
+}  // namespace
+
+BucketAddress BucketAddress::parse(std::string_view url) {
+  constexpr std::string_view kScheme = "s3://";
+  const std::size_t mark = std::min(url.find('?'), url.size());
+  const std::vector<std::string> path = url.starts_with(kScheme)
+                                            ? split(url.substr(kScheme.size(), mark - kScheme.size()), "/")
+                                            : std::vector<std::string>();
+  if (path.empty() || !std::ranges::all_of(path, is_plain)) {
+    // The text is not repeated, since it may hold a secret by mistake.
+    throw Error(
+        "the store's URL is malformed. Write it as s3://BUCKET/PREFIX?endpoint=https://HOST, with only "
+        "letters, "
+        "digits, '.', '-' and '_' in the names");
+  }
+  BucketAddress address{path.front(), "", variable("AWS_ENDPOINT_URL"), variable("AWS_REGION")};
+  for (std::size_t i = 1; i < path.size(); ++i) {
+    address.prefix += path[i] + "/";
+  }
+  for (const std::string& pair : split(url.substr(mark), "?&")) {
+    const std::string name = pair.substr(0, pair.find('='));
+    if (name == pair || (name != "endpoint" && name != "region")) {
+      throw Error("the store's URL takes endpoint=URL and region=NAME, not '{}'", printable(name, 40));
+    }
+    (name == "endpoint" ? address.endpoint : address.region) = pair.substr(name.size() + 1);
+  }
+  if (address.region.empty()) {
+    address.region = "us-east-1";
+  }
+  return address;
+}
+
+struct Bucket::Handle {
+  std::unique_ptr<CURL, void (*)(CURL*)> easy{curl_easy_init(), curl_easy_cleanup};
+};
+
+struct Bucket::Call {
+  std::string method;
+  /// Empty for the bucket itself.
+  std::string key;
+  /// The body of a PUT.
+  Content content;
+  std::string range;
+
+  CURLcode code = CURLE_OK;
+  long status = 0;
+  std::string body;
+  /// Of the whole object, if a range of it came.
+  std::optional<std::uint64_t> total;
+};
+
+class Bucket::Reader : public Source {
+ public:
+  Reader(Bucket& bucket, std::string key) : bucket_(bucket), key_(std::move(key)) {}
+
+  std::size_t read(std::span<char> buffer) override {
+    const std::size_t count = block_.read(buffer);
+    if (count > 0 || fetched_ >= total_) {
+      return count;
+    }
+    Call call{.method = "GET", .key = key_, .range = fmt::format("{}-{}", fetched_, fetched_ + step_ - 1)};
+    if (bucket_.perform(call) == 404) {
+      throw SystemError(ENOENT, "cannot read " + bucket_.url_of(key_));
+    }
+    if (call.body.empty() || (fetched_ > 0 && !call.total)) {
+      throw SystemError(EIO, "the store sent the wrong range of " + bucket_.url_of(key_));
+    }
+    fetched_ += call.body.size();
+    total_ = call.total.value_or(fetched_);
+    step_ = std::min(4 * step_, kMostRangeBytes);
+    block_ = StringSource(std::move(call.body));
+    return block_.read(buffer);
+  }
+
+ private:
+  Bucket& bucket_;
+  std::string key_;
+  StringSource block_{""};
+  std::uint64_t fetched_ = 0;
+  std::uint64_t total_ = 1;
+  std::uint64_t step_ = kFirstRangeBytes;
+};
+
+Bucket::Bucket(std::string_view url)
+    : address_(BucketAddress::parse(url)),
+      access_key_(variable("AWS_ACCESS_KEY_ID")),
+      secret_key_(variable("AWS_SECRET_ACCESS_KEY")),
+      session_token_(variable("AWS_SESSION_TOKEN")) {
+  [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  if (!address_.endpoint.starts_with("http://") && !address_.endpoint.starts_with("https://")) {
+    throw Error(
+        "the store {} has no endpoint. Add ?endpoint=https://HOST to its URL, or set AWS_ENDPOINT_URL",
+        url_of(""));
+  }
+  if (address_.endpoint.ends_with('/')) {
+    address_.endpoint.pop_back();
+  }
+}
+
+Bucket::~Bucket() = default;
+
+std::string Bucket::url_of(const std::string& key) const {
+  return fmt::format("s3://{}/{}{}", address_.bucket, address_.prefix, key);
+}
+
+void Bucket::try_once(Call& call) {
+  std::unique_lock lock(mutex_);
+  if (idle_.empty()) {
+    idle_.push_back(std::make_unique<Handle>());
+  }
+  std::unique_ptr<Handle> handle = std::move(idle_.back());
+  idle_.pop_back();
+  lock.unlock();
+
+  ContentReader hashed(call.content);
+  const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
+      curl_slist_append(nullptr, ("x-amz-content-sha256: " + to_hex(crypto::sha256(hashed))).c_str()),
+      curl_slist_free_all);
+  if (!session_token_.empty()) {
+    std::ignore = curl_slist_append(headers.get(), ("x-amz-security-token: " + session_token_).c_str());
+  }
+  const std::string path = call.key.empty() ? "" : "/" + address_.prefix + call.key;
+  CURL* easy = handle->easy.get();
+  curl_easy_reset(easy);
+  curl_easy_setopt(easy, CURLOPT_URL, (address_.endpoint + "/" + address_.bucket + path).c_str());
+  curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, call.method.c_str());
+  curl_easy_setopt(easy, CURLOPT_NOBODY, long{call.method == "HEAD"});
+  curl_easy_setopt(easy, CURLOPT_RANGE, call.range.empty() ? nullptr : call.range.c_str());
+  curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", address_.region).c_str());
+  curl_easy_setopt(easy, CURLOPT_USERNAME, access_key_.c_str());
+  curl_easy_setopt(easy, CURLOPT_PASSWORD, secret_key_.c_str());
+  curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
+  curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
+  curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  if (const std::string authorities = variable("SSL_CERT_FILE"); !authorities.empty()) {
+    curl_easy_setopt(easy, CURLOPT_CAINFO, authorities.c_str());
+  }
+  call.body.clear();
+  curl_easy_setopt(easy, CURLOPT_WRITEDATA, &call.body);
+  curl_easy_setopt(
+      easy, CURLOPT_WRITEFUNCTION, +[](char* data, std::size_t, std::size_t size, void* body) {
+        return static_cast<std::string*>(body)->append(data, size).size() <= kMostRangeBytes ? size : 0;
+      });
+  Upload upload{call.content};
+  if (call.method == "PUT") {
+    curl_easy_setopt(easy, CURLOPT_UPLOAD, 1L);
+    curl_easy_setopt(easy, CURLOPT_READFUNCTION, &Upload::give);
+    curl_easy_setopt(easy, CURLOPT_READDATA, &upload);
+    curl_easy_setopt(easy, CURLOPT_SEEKFUNCTION, &Upload::rewind);
+    curl_easy_setopt(easy, CURLOPT_SEEKDATA, &upload);
+    curl_easy_setopt(easy, CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(call.content.size()));
+    curl_easy_setopt(easy, CURLOPT_EXPECT_100_TIMEOUT_MS, 0L);
+  }
+  call.code = curl_easy_perform(easy);
+  if (upload.failure) {
+    std::rethrow_exception(upload.failure);
+  }
+  curl_easy_getinfo(easy, CURLINFO_RESPONSE_CODE, &call.status);
+  if (curl_header* range = nullptr;
+      curl_easy_header(easy, "Content-Range", 0, CURLH_HEADER, -1, &range) == CURLHE_OK) {
+    const std::string_view text = range->value;
+    call.total = parse_number<std::uint64_t>(text.substr(text.find('/') + 1));
+  }
+  lock.lock();
+  idle_.push_back(std::move(handle));
+}
+
+long Bucket::perform(Call& call) {
+  if (access_key_.empty() || secret_key_.empty()) {
+    throw SystemError(EACCES,
+                      "cannot use " + url_of("") + " without AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+  }
+  for (int tried = 1;; ++tried) {
+    try_once(call);
+    const bool answered = call.code == CURLE_OK;
+    if (answered && (call.status / 100 == 2 || (call.status == 404 && call.method != "PUT"))) {
+      return call.status;
+    }
+    if (tried == kTries || (answered && call.status < 500 && call.status != 429)) {
+      const std::string cause =
+          answered ? fmt::format("status {} {} {}", call.status, element_of(call.body, "Code"),
+                                 element_of(call.body, "Message"))
+                   : curl_easy_strerror(call.code);
+      throw SystemError(call.status == 403 ? EACCES : EIO,
+                        fmt::format("cannot {} {} at {} ({})", call.method, url_of(call.key),
+                                    address_.endpoint, trim(cause)));
+    }
+    std::this_thread::sleep_for(tried * kPauseBetweenTries);
+  }
+}
+
+void Bucket::prepare() {
+  if (Call look{"HEAD"}; perform(look) == 404) {
+    Call create{"PUT"};
+    perform(create);
+  }
+}
+
+void Bucket::put(const std::string& key, const Content& content) {
+  Call call{"PUT", key, content};
+  perform(call);
+}
+
+std::unique_ptr<Source> Bucket::open(const std::string& key) {
+  return std::make_unique<Reader>(*this, key);
+}
+
+bool Bucket::has(const std::string& key) {
+  Call call{"HEAD", key};
+  return perform(call) != 404;
+}
+
+void Bucket::remove(const std::string& key) {
+  Call call{"DELETE", key};
+  perform(call);
+}
+
+}  // namespace pleat::server

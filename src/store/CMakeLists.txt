@@ -1,1 +1,0 @@
-pleat_module(store SOURCES database.cpp slot_copy.cpp USES base engine LINKS SQLiteCpp SQLite::SQLite3)

@@ -1,0 +1,1 @@
+pleat_module(gpuapi USES base LINKS ${CMAKE_DL_LIBS})

@@ -1,0 +1,1 @@
+pleat_module(io USES base LINKS Boost::headers)

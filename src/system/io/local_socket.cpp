@@ -1,0 +1,73 @@
+#include "pleat/system/io/local_socket.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "pleat/base/error.h"
+
+#include "sockets.h"
+
+namespace pleat::io {
+namespace {
+
+/// Calls bind or connect. An address holds only 107 bytes, so the folder is named by a descriptor.
+int at_path(const UniqueFd& fd, const fs::path& path, int (*call)(int, const sockaddr*, socklen_t)) {
+  const UniqueFd folder(open(fs::absolute(path).parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!folder) {
+    return -1;
+  }
+  sockaddr_un address{.sun_family = AF_UNIX};
+  fmt::format("/proc/self/fd/{}/{}", folder.get(), path.filename().string())
+      .copy(address.sun_path, sizeof address.sun_path - 1);
+  return call(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+}
+
+}  // namespace
+
+UniqueFd make_socket(int family) {
+  UniqueFd fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!fd) {
+    throw_errno("cannot make a socket");
+  }
+  return fd;
+}
+
+void set_timeout(const UniqueFd& socket, Duration timeout) {
+  const timeval limit{.tv_sec = timeout.count() / 1000, .tv_usec = timeout.count() % 1000 * 1000};
+  setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+  setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
+}
+
+UniqueFd listen_at(const fs::path& path) {
+  UniqueFd fd = make_socket(AF_UNIX);
+  remove_tree(path);
+  if (at_path(fd, path, bind) != 0 || chmod(path.c_str(), 0660) != 0 || listen(fd.get(), SOMAXCONN) != 0) {
+    throw_errno("cannot listen on {}", path.string());
+  }
+  return fd;
+}
+
+UniqueFd connect_to(const fs::path& path, Duration timeout) {
+  UniqueFd fd = make_socket(AF_UNIX);
+  set_timeout(fd, timeout);
+  if (at_path(fd, path, connect) != 0) {
+    throw_errno("cannot connect to {}", path.string());
+  }
+  return fd;
+}
+
+int free_loopback_port() {
+  const UniqueFd fd = make_socket(AF_INET);
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (bind(fd.get(), generic, size) != 0 || getsockname(fd.get(), generic, &size) != 0) {
+    throw_errno("cannot find a free port on 127.0.0.1");
+  }
+  return ntohs(address.sin_port);
+}
+
+}  // namespace pleat::io

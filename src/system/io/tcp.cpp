@@ -1,0 +1,86 @@
+#include "pleat/system/io/tcp.h"
+
+#include <array>
+#include <memory>
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include "pleat/base/error.h"
+
+#include "sockets.h"
+
+namespace pleat::io {
+namespace {
+
+using Addresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+
+Addresses look_up(const std::string& host, int port, int family) {
+  const addrinfo hints{.ai_family = family, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  const int code = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found);
+  return {code == 0 ? found : nullptr, freeaddrinfo};
+}
+
+std::string to_text(const in_addr& address) {
+  std::array<char, INET_ADDRSTRLEN> text{};
+  return inet_ntop(AF_INET, &address, text.data(), text.size());
+}
+
+}  // namespace
+
+UniqueFd listen_tcp(std::uint32_t ipv4_address, int port) {
+  UniqueFd fd = make_socket(AF_INET);
+  const int on = 1;
+  setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  // Connections inherit these: replies leave at once, and a peer that vanished is noticed.
+  setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  setsockopt(fd.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+  const sockaddr_in address{
+      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(ipv4_address)}};
+  const std::string name = to_text(address.sin_addr);
+  if (bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+      listen(fd.get(), SOMAXCONN) != 0) {
+    throw_errno("cannot listen on {}:{}", name, port);
+  }
+  return fd;
+}
+
+UniqueFd connect_tcp(const std::string& host, int port, Duration timeout) {
+  const Addresses addresses = look_up(host, port, AF_UNSPEC);
+  if (!addresses) {
+    throw Error("cannot find the address of {}", host);
+  }
+  int code = 0;
+  for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
+    UniqueFd fd(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    set_timeout(fd, timeout);
+    if (fd && connect(fd.get(), address->ai_addr, address->ai_addrlen) == 0) {
+      return fd;
+    }
+    code = errno == EINPROGRESS ? ETIMEDOUT : errno;
+  }
+  throw SystemError(code, fmt::format("cannot connect to {}:{}", host, port));
+}
+
+std::string peer_address(const UniqueFd& socket) {
+  sockaddr_in address{};
+  socklen_t size = sizeof address;
+  return getpeername(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0
+             ? to_text(address.sin_addr)
+             : "";
+}
+
+std::vector<std::uint32_t> look_up_ipv4(const std::string& name) {
+  std::vector<std::uint32_t> found;
+  const Addresses addresses = look_up(name, 0, AF_INET);
+  for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
+    found.push_back(ntohl(reinterpret_cast<const sockaddr_in*>(address->ai_addr)->sin_addr.s_addr));
+  }
+  return found;
+}
+
+}  // namespace pleat::io

@@ -1,0 +1,384 @@
+#include "pleat/system/net/http_server.h"
+
+#include <algorithm>
+#include <array>
+#include <condition_variable>
+#include <csignal>
+#include <limits>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include <boost/beast/http/buffer_body.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include "pleat/base/log.h"
+#include "pleat/base/text.h"
+
+#include "server_socket.h"
+
+namespace pleat::net {
+namespace {
+
+namespace http = boost::beast::http;
+
+constexpr std::size_t kBlockBytes = 64 << 10;
+constexpr const char* kPlainText = "text/plain; charset=utf-8";
+
+/// The request breaks HTTP's grammar or a limit.
+class BadRequest : public ConnectionLost {
+ public:
+  explicit BadRequest(const boost::beast::error_code& code)
+      : ConnectionLost("the request is not valid HTTP: {}", code.message()),
+        status(code == http::error::header_limit ? 431 : 400) {}
+
+  int status;
+};
+
+using Parser = http::request_parser<http::buffer_body>;
+
+RequestHead head_of(const Parser& parser) {
+  const std::string target(parser.get().target());
+  const std::size_t mark = std::min(target.find('?'), target.size());
+  RequestHead head{std::string(parser.get().method_string()), target.substr(0, mark),
+                   target.substr(std::min(mark + 1, target.size()))};
+  for (const auto& field : parser.get()) {
+    head.headers[to_lower(std::string(field.name_string()))] = std::string(field.value());
+  }
+  return head;
+}
+
+/// Reads one request. As a Source, yields its body.
+class RequestReader : public Source {
+ public:
+  /// `unread` carries bytes over from one request to the next.
+  RequestReader(ServerSocket& socket, std::string& unread, const ServerOptions& options)
+      : socket_(socket), unread_(unread), options_(options) {
+    parser_.header_limit(options.max_header_bytes);
+    // Handlers know the limit of each body.
+    parser_.body_limit(std::numeric_limits<std::uint64_t>::max());
+  }
+
+  ServerRequest read_header() {
+    const MonoTime deadline = mono_now() + options_.header_timeout;
+    while (!parser_.is_header_done()) {
+      parse_some(deadline);
+    }
+    ServerRequest request{head_of(parser_), *this, socket_.peer()};
+    if (!wants_body()) {
+      request.method = "GET";
+    }
+    must_continue_ = to_lower(request.header("expect")) == "100-continue";
+    return request;
+  }
+
+  std::size_t read(std::span<char> buffer) override {
+    if (std::exchange(must_continue_, false)) {
+      socket_.send("HTTP/1.1 100 Continue\r\n\r\n", options_.stall_timeout);
+    }
+    http::buffer_body::value_type& body = parser_.get().body();
+    body.data = buffer.data();
+    body.size = buffer.size();
+    const MonoTime deadline = mono_now() + options_.stall_timeout;
+    while (!parser_.is_done() && body.size == buffer.size()) {
+      parse_some(deadline);
+    }
+    return buffer.size() - body.size;
+  }
+
+  bool wants_body() const { return parser_.get().method() != http::verb::head; }
+  /// The peer has said that it will send nothing more, and all that it sent has been read.
+  bool was_last() const { return parser_.is_done() && !parser_.keep_alive() && unread_.empty(); }
+  bool may_keep_alive() const {
+    return parser_.is_done() && parser_.get().version() == 11 && parser_.keep_alive();
+  }
+
+ private:
+  void parse_some(MonoTime deadline) {
+    if (unread_.empty() || starved_) {
+      // Beast buffers a chunk's header or trailer without a limit of its own.
+      if (unread_.size() > options_.max_header_bytes) {
+        throw BadRequest(http::error::header_limit);
+      }
+      std::array<char, kBlockBytes> block;
+      unread_.append(block.data(), socket_.receive(block, deadline));
+    }
+    boost::beast::error_code code;
+    unread_.erase(0, parser_.put(boost::asio::const_buffer(unread_.data(), unread_.size()), code));
+    starved_ = code == http::error::need_more;
+    if (code && !starved_ && code != http::error::need_buffer) {
+      throw BadRequest(code);
+    }
+  }
+
+  ServerSocket& socket_;
+  std::string& unread_;
+  const ServerOptions& options_;
+  Parser parser_;
+  bool starved_ = false;
+  bool must_continue_ = false;
+};
+
+void send_reply(ServerSocket& socket, ServerReply reply, bool with_body, Duration stall_timeout) {
+  reply.headers["Content-Length"] = std::to_string(reply.size);
+  reply.headers["Date"] = format_time(wall_now(), "%a, %d %b %Y %H:%M:%S GMT");
+  // The head goes out with the first block, so that a small reply is one packet.
+  std::string unsent = reply_head(reply.status, reply.headers);
+  const Block buffer;
+  const std::span<char> block = buffer.room();
+  for (std::uint64_t left = with_body ? reply.size : 0; left > 0;) {
+    const std::size_t count = reply.body->read({block.data(), std::min<std::uint64_t>(left, block.size())});
+    if (count == 0) {
+      throw Error("a reply ended {} bytes before its stated length", left);
+    }
+    socket.send(unsent.append(block.data(), count), stall_timeout);
+    unsent.clear();
+    left -= count;
+  }
+  socket.send(unsent, stall_timeout);
+}
+
+ServerReply answer(const HttpServer::Handler& handler, ServerRequest& request) {
+  try {
+    return handler(request);
+  } catch (const ConnectionLost&) {
+    throw;
+  } catch (const std::exception& error) {
+    log::error("Cannot answer {} {}: {}", request.method, request.path, error.what());
+    return {500, kPlainText, "The server failed; its log says why\n"};
+  }
+}
+
+void converse(ServerSocket& socket, const ServerOptions& options, const HttpServer::Handler& handler) {
+  std::string unread;
+  for (bool keep_alive = true; keep_alive;) {
+    RequestReader reader(socket, unread, options);
+    std::optional<ServerReply> reply;
+    try {
+      ServerRequest request = reader.read_header();
+      reply = answer(handler, request);
+      keep_alive = reader.may_keep_alive();
+    } catch (const BadRequest& error) {
+      reply.emplace(error.status, kPlainText, fmt::format("{}\n", error.what()));
+      keep_alive = false;
+    }
+    if (!keep_alive) {
+      reply->headers["Connection"] = "close";
+    }
+    send_reply(socket, *std::move(reply), reader.wants_body(), options.stall_timeout);
+    if (!keep_alive) {
+      socket.end_output();
+      if (!reader.was_last()) {
+        socket.drain();
+      }
+    }
+  }
+}
+
+struct ByteRange {
+  std::uint64_t first = 0;
+  std::uint64_t end = 0;
+};
+
+/// Nothing for a header that may be ignored: absent, malformed, or with several ranges.
+std::optional<ByteRange> parse_range(std::string_view header, std::uint64_t size) {
+  constexpr std::string_view kUnit = "bytes=";
+  const std::size_t dash = header.find('-');
+  if (!header.starts_with(kUnit) || dash == std::string_view::npos) {
+    return std::nullopt;
+  }
+  const auto first = parse_number<std::uint64_t>(header.substr(kUnit.size(), dash - kUnit.size()));
+  const auto last = parse_number<std::uint64_t>(header.substr(dash + 1));
+  if (dash == kUnit.size() && last) {
+    return ByteRange{size - std::min(*last, size), size};
+  }
+  if (first && (last ? *last >= *first : dash + 1 == header.size())) {
+    return ByteRange{*first, last && *last < size ? *last + 1 : size};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<RequestHead> take_request_head(std::string& bytes, std::uint32_t max_bytes) {
+  Parser parser;
+  parser.header_limit(max_bytes);
+  boost::beast::error_code code;
+  const std::size_t used = parser.put(boost::asio::const_buffer(bytes.data(), bytes.size()), code);
+  if (code && code != http::error::need_more) {
+    throw BadRequest(code);
+  }
+  if (!parser.is_header_done()) {
+    return std::nullopt;
+  }
+  bytes.erase(0, used);
+  return head_of(parser);
+}
+
+std::string reply_head(int status, const Headers& headers) {
+  std::string head = fmt::format("HTTP/1.1 {} {}\r\n", status,
+                                 std::string(http::obsolete_reason(http::int_to_status(status))));
+  for (const auto& [name, value] : headers) {
+    head += fmt::format("{}: {}\r\n", name, value);
+  }
+  return head + "\r\n";
+}
+
+std::string RequestHead::header(std::string_view name) const {
+  const auto found = headers.find(to_lower(name));
+  return found == headers.end() ? "" : found->second;
+}
+
+ServerReply::ServerReply(int status, std::string content_type, std::string text)
+    : ServerReply(status, std::move(content_type), nullptr, text.size()) {
+  body = std::make_unique<StringSource>(std::move(text));
+}
+
+ServerReply::ServerReply(int status, std::string content_type, std::unique_ptr<Source> body,
+                         std::uint64_t size)
+    : status(status), headers{{"Content-Type", std::move(content_type)}}, body(std::move(body)), size(size) {}
+
+ServerReply file_reply(const ServerRequest& request, std::unique_ptr<InputFile> file) {
+  return content_reply(request, Content(std::move(*file)));
+}
+
+ServerReply content_reply(const ServerRequest& request, const Content& content) {
+  const std::uint64_t size = content.size();
+  const std::optional<ByteRange> range = parse_range(request.header("range"), size);
+  if (range && range->first >= size) {
+    ServerReply reply(416, kPlainText, "");
+    reply.headers["Content-Range"] = fmt::format("bytes */{}", size);
+    return reply;
+  }
+  const ByteRange part = range.value_or(ByteRange{0, size});
+  auto body = std::make_unique<ContentReader>(content.part(part.first, part.end - part.first));
+  ServerReply reply(range ? 206 : 200, "application/octet-stream", std::move(body), part.end - part.first);
+  reply.headers["Accept-Ranges"] = "bytes";
+  if (range) {
+    reply.headers["Content-Range"] = fmt::format("bytes {}-{}/{}", part.first, part.end - 1, size);
+  }
+  return reply;
+}
+
+class HttpServer::Listener {
+ public:
+  Listener(const ServerOptions& options, Handler handler)
+      : options_(options),
+        handler_(std::move(handler)),
+        tls_(options.tls_certificate.empty() ? nullptr : load_tls(options.tls_certificate, options.tls_key)),
+        socket_(listen_on(options.address, options.port)),
+        stop_(eventfd(0, EFD_CLOEXEC)) {
+    if (!stop_) {
+      throw_errno("cannot start the HTTP server");
+    }
+    acceptor_ = std::thread([this] { accept_all(); });
+  }
+
+  ~Listener() {
+    eventfd_write(stop_.get(), 1);
+    acceptor_.join();
+  }
+
+  int port() const { return port_of(socket_); }
+
+ private:
+  using Threads = std::list<std::thread>;
+
+  void accept_all() {
+    // Connections inherit the mask. OpenSSL writes without MSG_NOSIGNAL.
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+
+    std::array<pollfd, 2> watched{{{stop_.get(), POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
+    while (poll(watched.data(), watched.size(), -1) < 0 || watched[0].revents == 0) {
+      if (!accept_one()) {
+        // Out of descriptors or threads: let some connections end.
+        poll(watched.data(), 1, 100);
+      }
+      wait_for_fewer_than(options_.max_connections);
+    }
+    wait_for_fewer_than(1);
+  }
+
+  bool accept_one() {
+    UniqueFd connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    if (!connection) {
+      return errno == EAGAIN || errno == ECONNABORTED;
+    }
+    const std::lock_guard lock(mutex_);
+    const auto place = running_.emplace(running_.end());
+    try {
+      *place =
+          std::thread([this, place, fd = std::move(connection)]() mutable { serve(std::move(fd), place); });
+    } catch (const std::system_error&) {
+      running_.erase(place);
+      return false;
+    }
+    return true;
+  }
+
+  /// None if nobody is waiting, or the server is stopping.
+  UniqueFd waiting_connection() const {
+    pollfd stop{stop_.get(), POLLIN, 0};
+    return UniqueFd(
+        poll(&stop, 1, 0) == 0 ? accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1);
+  }
+
+  /// A busy server's threads go on to the next connection, since starting one costs as much as a request.
+  void serve(UniqueFd connection, Threads::iterator place) {
+    for (; connection; connection = waiting_connection()) {
+      serve_one(std::exchange(connection, {}));
+    }
+    const std::lock_guard lock(mutex_);
+    ended_.splice(ended_.end(), running_, place);
+    changed_.notify_one();
+  }
+
+  void serve_one(UniqueFd connection) {
+    try {
+      ServerSocket socket(std::move(connection), tls_, stop_.get());
+      converse(socket, options_, handler_);
+    } catch (const ConnectionLost& error) {
+      log::debug("A connection ended: {}", error.what());
+    } catch (const std::exception& error) {
+      log::error("A reply was cut short: {}", error.what());
+    }
+  }
+
+  void wait_for_fewer_than(std::size_t count) {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return running_.size() < count; });
+    Threads ended = std::exchange(ended_, {});
+    lock.unlock();
+    for (std::thread& thread : ended) {
+      thread.join();
+    }
+  }
+
+  ServerOptions options_;
+  Handler handler_;
+  TlsContext tls_;
+  UniqueFd socket_;
+  UniqueFd stop_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  Threads running_;
+  Threads ended_;
+  std::thread acceptor_;
+};
+
+HttpServer::HttpServer(const ServerOptions& options, Handler handler)
+    : listener_(std::make_unique<Listener>(options, std::move(handler))) {}
+
+HttpServer::~HttpServer() = default;
+
+int HttpServer::port() const {
+  return listener_->port();
+}
+
+}  // namespace pleat::net

@@ -1,0 +1,1 @@
+pleat_module(sandbox USES base io LINKS seccomp)
