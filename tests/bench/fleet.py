@@ -190,7 +190,7 @@ class Lab:
         return {
             "backend": self.backend,
             "units": self.units,
-            "result_bytes": self._result.stat().st_size,
+            "result_bytes": (self._results / "0").stat().st_size,
             "cycles_per_s": rate,
             "p99_ms": 1000 * self.p99_s,
             "signatures_alone_per_s": ceiling,

@@ -143,7 +143,7 @@ def test_an_unsound_result_is_rejected_and_nothing_is_built_on_it(server, client
         ({"files": {STATE: packed_state(step=100, x="NaN")}}, "not a finite number"),
         ({"files": {STATE: packed_state(step=100, speed="-Infinity")}}, "not a finite number"),
         ({"files": {STATE: packed_state(step=100, x="1e999")}}, "not a finite number"),
-        ({"files": {STATE: packed_state(step=100, x="one")}}, "has no number 'x'"),
+        ({"files": {STATE: packed_state(step=100, x="one")}}, 'x="one", which is not a number'),
         ({"files": {STATE: packed_state(step=100, x="1" * (5 << 20))}}, "longer than the limit"),
         ({"files": {STATE: packed_state(step=100)[:-9]}}, STATE),
         ({"files": {"positions.xtc": None}}, "has no positions.xtc"),

@@ -4,6 +4,7 @@ import bz2
 import contextlib
 import io
 import json
+import math
 import re
 import struct
 import tarfile
@@ -118,8 +119,10 @@ def packed_state(**options):
 def _places_in(packed):
     """Nothing if there is no such state, or a test has spoilt it."""
     with contextlib.suppress(TypeError, ValueError, OSError):
-        found = re.findall(rb'<Position x="(.{1,30})" y="(.*)" z="(.*)"', bz2.decompress(packed))
-        return [tuple(map(float, place)) for place in found] if len(found) >= ATOMS else None
+        text = bz2.BZ2Decompressor().decompress(packed, max_length=64 << 20)
+        found = re.findall(rb'<Position x="([-.\de]{1,30})" y="(.*)" z="(.*)"', text)
+        everywhere = [tuple(map(float, place)) for place in found]
+        return everywhere if len(found) >= ATOMS and math.isfinite(everywhere[0][0]) else None
 
 
 def _outputs(unit, step, gen, atoms, last):

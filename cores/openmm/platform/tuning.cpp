@@ -10,7 +10,7 @@ namespace pleat::core {
 namespace {
 
 /// The file is one line: this, the attempts left, DisablePmeStream and UseBlockingSync.
-constexpr const char* kFormat = "1";
+constexpr const char* kTuningFormat = "1";
 constexpr int kAttempts = 2;
 
 }  // namespace
@@ -32,7 +32,7 @@ TuningMemory::TuningMemory(const Session& session, const Unit& unit, const corea
                                         to_hex(crypto::sha256(key).substr(0, 8)));
   try {
     if (const std::vector<std::string> words = split(read_file(file_, 100), " \n");
-        words.size() == 4 && words[0] == kFormat) {
+        words.size() == 4 && words[0] == kTuningFormat) {
       attempts_left_ = parse_number<int>(words[1]).value_or(0);
       best_ = {words[2] == "true", words[3] == "true"};
     }
@@ -76,7 +76,7 @@ void TuningMemory::write() const {
     OutputFile file(file_);
     file.truncate(0);
     file.write(
-        fmt::format("{} {} {} {}\n", kFormat, attempts_left_, best_.disable_pme_stream, best_.blocking_sync));
+        fmt::format("{} {} {} {}\n", kTuningFormat, attempts_left_, best_.disable_pme_stream, best_.blocking_sync));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): likewise.
   }
 }

@@ -188,6 +188,6 @@ def test_a_slot_that_is_added_as_paused_is_paused_after_an_unpause(make_daemon):
     daemon.start().wait_for_reason("no project")
     daemon.ctl("unpause")
 
-    config.write_text("<config><slot id='0' type='CPU'/><slot id='1' type='CPU' paused='true'/></config>")
+    config.write_text("<config><slot id='0' type='CPU'/><slot id='1' type='CPU'><paused/></slot></config>")
 
     daemon.wait_for_reason("paused by", slot=1)
