@@ -5,7 +5,7 @@ readonly BUILD_PACKAGES=(
   bzip2 ca-certificates cmake curl g++ ninja-build
   libarchive-dev libboost1.81-dev libbz2-dev libcurl4-openssl-dev libexpat1-dev libfmt-dev libpugixml-dev libseccomp-dev
   libspdlog-dev libsqlite3-dev libsqlitecpp-dev libssl-dev libsystemd-dev nlohmann-json3-dev zlib1g-dev
-  libpq-dev ocl-icd-libopencl1 opencl-c-headers
+  libcli11-dev libhowardhinnant-date-dev libpq-dev libutfcpp-dev ocl-icd-libopencl1 opencl-c-headers
 )
 readonly TEST_PACKAGES=(
   chromium e2fsprogs libboost-context1.81-dev libfaketime libtirpc3 libgmock-dev libgtest-dev librapidcheck-dev openssl
