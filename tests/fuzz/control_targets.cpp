@@ -45,7 +45,7 @@ void fuzz_control(std::string_view input) {
   constexpr int kTurns = 16;
   SmallDaemon daemon;
   control::Surroundings surroundings{.backend = daemon};
-  surroundings.gate.configure(daemon.config().values);
+  surroundings.gate.configure(config::to_settings(daemon.config()).access);
   control::Session session(surroundings, control::Peer{.address = "127.0.0.1", .is_own = true});
   session.receive(input);
   for (int turn = 0; turn < kTurns; ++turn) {

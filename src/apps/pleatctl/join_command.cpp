@@ -171,7 +171,7 @@ int join_command(Arguments& arguments, const Target& target) {
              : config.home == kServiceConfig ? "If the service is not running: sudo systemctl start pleat"
                                              : "To fold: pleatd " + start_flag(config));
   if (const config::Settings settings = config::to_settings(config);
-      !settings.passkey.empty() && !net::is_confidential(url, {settings.proxy})) {
+      !settings.lab.passkey.empty() && !net::is_confidential(url, {settings.proxy})) {
     fmt::print("This address has no TLS, so your passkey will not be sent to it.\n");
   }
   return 0;

@@ -4,6 +4,7 @@
 
 #include "pleat/base/enum_names.h"
 #include "pleat/base/text.h"
+#include "pleat/client/config/length.h"
 #include "pleat/client/config/lookup.h"
 
 namespace pleat::config {
@@ -11,11 +12,37 @@ namespace {
 
 constexpr EnumNames<SandboxMode, 4> kSandboxModes{{"auto", "required", "off", "partial"}};
 constexpr EnumNames<CorePriority, 3> kPriorities{{"idle", "low", "normal"}};
+constexpr EnumNames<Power, 3> kPowers{{"light", "medium", "full"}};
+
+Rules to_rules(const Lookup& option, SlotType type) {
+  const bool gpu = type == SlotType::kGpu;
+  const bool light = option.text("power") == "light";
+  Rules rules{.switched_off = gpu && light,
+              .usage_percent = option.integer(gpu ? "gpu-usage" : "cpu-usage"),
+              .active_usage_percent = option.integer("active-usage"),
+              .schedule = parse_schedule(option.text("schedule")),
+              .pause_for = parse_program_names(option.text("pause-while-running")),
+              .only_when_idle = option.flag("idle"),
+              .idle_time = option.seconds("idle-seconds"),
+              .pause_on_battery = light || option.flag("pause-on-battery"),
+              .block_sleep = option.flag("disable-sleep-when-active")};
+  if (const int degrees = option.integer("max-temperature"); degrees > 0) {
+    rules.max_temperature_c = degrees;
+  }
+  if (gpu && option.flag("yield-gpu")) {
+    rules.yield_percent = option.integer("yield-gpu-percent");
+  }
+  return rules;
+}
 
 SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
   const Values none;
   const Lookup option(own, daemon);
+  const auto rate = [&](std::string_view name) {
+    return SlotValue<std::uint64_t>{parse_rate(name, option.text(name)), own.contains(name)};
+  };
   SlotSettings slot{.pause_on_start = option.flag("pause-on-start") || option.flag("paused"),
+                    .paused = {option.flag("paused"), own.contains("paused")},
                     .max_units = Lookup(own, none).integer("max-units"),
                     .next_unit_percentage = option.index("next-unit-percentage"),
                     .cpus = std::max(0, option.integer("cpus")),
@@ -32,7 +59,15 @@ SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
                     .opencl_index = option.index("opencl-index"),
                     .pci_bus = option.index("pci-bus"),
                     .pci_slot = option.index("pci-slot"),
-                    .own = own};
+                    .power = kPowers.parse(option.text("power")),
+                    .cpu_rules = to_rules(option, SlotType::kCpu),
+                    .gpu_rules = to_rules(option, SlotType::kGpu),
+                    .blocking_sync = parse_bool(option.text("blocking-sync")),
+                    .units_per_gpu = option.index("units-per-gpu"),
+                    .fast_path = option.flag("fast-path"),
+                    .download_rate = rate("max-download-rate"),
+                    .upload_rate = rate("max-upload-rate"),
+                    .hook = parse_command(option.text("hook"))};
   std::ranges::replace(slot.cause, '_', '-');
   for (const std::string& project : option.list("exclude-projects")) {
     slot.exclude_projects.push_back(parse_number<int>(project).value());
@@ -59,7 +94,22 @@ log::Options to_log_options(const Lookup& option, const std::filesystem::path& d
           .crlf = option.flag("log-crlf")};
 }
 
+BatchSettings to_batch_settings(const Lookup& option) {
+  const auto length_if = [&](bool wanted, std::string_view name) {
+    return wanted && !option.text(name).empty() ? std::optional(parse_length(option.text(name)))
+                                                : std::nullopt;
+  };
+  return {length_if(true, "max-run-time"), length_if(option.flag("exit-when-no-work"), "no-work-wait"),
+          option.flag("hand-back-on-exit") ? length_if(true, "hand-back-timeout").value_or(Duration{})
+                                           : std::optional<Duration>()};
+}
+
 }  // namespace
+
+const SlotSettings& Settings::slot(int id) const {
+  const auto found = std::ranges::find(slots, id, &DeclaredSlot::id);
+  return found != slots.end() ? found->settings : automatic_slot;
+}
 
 bool has_identity(const Config& config) {
   const Lookup option(config.values);
@@ -74,12 +124,13 @@ Settings to_settings(const Config& config) {
       std::filesystem::weakly_canonical(std::filesystem::absolute(option.text("data-directory")));
   // FAHControl writes ":8080" for no proxy.
   const bool proxied = option.flag("proxy-enable") && !option.text("proxy").starts_with(':');
-  Settings settings{.user = option.text("user"),
-                    .team = option.integer("team"),
-                    .passkey = option.text("passkey"),
-                    .lacks_identity = !option.flag("fold-anon") && !has_identity(config),
-                    .assignment_servers = option.list("assignment-servers"),
-                    .trust_root = option.text("trust-root"),
+  const auto addresses = [&](std::string_view name) { return parse_address_list(option.text(name)); };
+  Settings settings{.lab = {.user = option.text("user"),
+                            .team = option.integer("team"),
+                            .passkey = option.text("passkey"),
+                            .lacks_identity = !option.flag("fold-anon") && !has_identity(config),
+                            .assignment_servers = option.list("assignment-servers"),
+                            .trust_root = option.text("trust-root")},
                     .data_directory = data_directory,
                     .proxy = proxied ? option.text("proxy") : "",
                     .proxy_user = option.text("proxy-user"),
@@ -92,6 +143,13 @@ Settings to_settings(const Config& config) {
                     .max_shutdown_wait = option.seconds("max-shutdown-wait"),
                     .stall_timeout = option.seconds("stall-timeout"),
                     .min_free_bytes = static_cast<std::uint64_t>(option.integer("min-free-disk")) << 20,
+                    .batch = to_batch_settings(option),
+                    .access = {addresses("allow"), addresses("deny"), addresses("command-allow-no-pass"),
+                               addresses("command-deny-no-pass"), option.text("password")},
+                    .command_port = {option.flag("command-enable"), option.text("command-address"),
+                                     option.integer("command-port")},
+                    .web = {option.flag("web-enable"), parse_http_addresses(option.text("http-addresses")),
+                            option.list("allowed-hosts"), option.list("allowed-origins")},
                     .gpu = option.flag("gpu"),
                     .smp = option.flag("smp"),
                     .exclude_gpus = option.list("exclude-gpus"),
@@ -100,12 +158,12 @@ Settings to_settings(const Config& config) {
                     .probe_interval = option.seconds("probe-interval"),
                     .sysfs_root = option.text("sysfs-root"),
                     .dev_root = option.text("dev-root"),
+                    .mps_control = option.text("mps-control"),
                     .sandbox = kSandboxModes.parse(option.text("sandbox")),
                     .sandbox_read_paths = option.list("sandbox-read-paths"),
                     .log = to_log_options(option, data_directory),
                     .config_files = config.included,
-                    .automatic_slot = to_slot_settings(none, config.values),
-                    .values = config.values};
+                    .automatic_slot = to_slot_settings(none, config.values)};
   if (!config.file.empty()) {
     settings.config_files.push_back(config.file);
   }

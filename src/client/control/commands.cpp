@@ -37,7 +37,7 @@ void give_up(Backend& backend, Rights rights, const std::string& unit, engine::D
     throw Error("there is no unit '{}'; pleatctl status lists the units", printable(unit, 60));
   }
   // A result that cannot be delivered may be dumped; one that is simply on its way may not.
-  if (found->record.phase == engine::Phase::kSending &&
+  if (found->record.phase() == engine::Phase::kSending &&
       (delivery != engine::Delivery::kDumped || !found->trouble)) {
     throw Error("unit {} is already on its way to the server", unit);
   }

@@ -27,7 +27,7 @@ void log_problems(const std::vector<host::Problem>& problems) {
 
 void log_banner(const config::Config& config, const config::Settings& settings) {
   log::info("Pleat {} is starting in {}, as {} in team {}", version(), settings.data_directory.string(),
-            settings.user, settings.team);
+            settings.lab.user, settings.lab.team);
   log_bar("Pleat");
   log_fact("Version", version());
   log_fact("Config", config.file.empty() ? "<none>" : config.home.string());

@@ -72,7 +72,7 @@ class Daemon : public control::Backend {
         services_{
             [this] { return options_.settings(); },
             data_,
-            [this]() -> const crypto::TrustRoot& { return options_.root(); },
+            [this] { return options_.lab(); },
             loop_,
             workers_,
             cores_,
@@ -91,6 +91,8 @@ class Daemon : public control::Backend {
     state_.random = std::uint64_t{entropy()} << 32 | entropy();
     parts_.push_back(make_run_mode(services_, *this, mode));
     if (folds_) {
+      // A job's time runs, and it may be stopped, before the devices are known.
+      state_.policy = engine::to_policy(*options_.settings());
       for (const auto make : {make_saved_pause, make_command_sockets, make_desktop, make_web, make_service,
                               make_housekeeping}) {
         parts_.push_back(make(services_, *this));
@@ -140,10 +142,6 @@ class Daemon : public control::Backend {
   fs::path unit_folder(const engine::UnitId& unit) const override { return data_.unit(unit); }
 
   void submit(const engine::Event& event) override {
-    if (std::holds_alternative<engine::Shutdown>(event) &&
-        std::ranges::any_of(parts_, &Part::delays_shutdown)) {
-      return;
-    }
     if (const auto* set = std::get_if<engine::SetIntent>(&event)) {
       unpaused_ = unpaused_ || set->intent != engine::Intent::kPause;
     }
@@ -200,7 +198,7 @@ class Daemon : public control::Backend {
   }
 
   void configure() {
-    if (!inventory_.gpus.empty() && !services_.settings()->assignment_servers.empty() &&
+    if (!inventory_.gpus.empty() && !services_.settings()->lab.assignment_servers.empty() &&
         !std::exchange(asked_for_gpu_list_, true)) {
       network_jobs_.refresh_gpu_list([this] { devices_.probe(); });
     }
@@ -254,10 +252,16 @@ class Daemon : public control::Backend {
             [this](const engine::StopCore& stop) { supervisor_.stop(stop.run); },
             [this](const engine::KillCore& kill) { supervisor_.kill(kill.run); },
             [this](const engine::RemoveUnitFiles& remove) { runner::tidy([&] { remove_files(remove); }); },
-            [this](const engine::PruneCores& prune) { runner::tidy([&] { cores_.prune(prune.keep); }); },
+            [this](const engine::PruneCores& prune) {
+              cores_.keep_only(prune.keep);
+              remove_later([this] { cores_.prune(); });
+            },
             [this](const engine::ProbeDevices&) { devices_.probe(); },
             [](const engine::Log& line) { log::write(line.level, line.text); },
-            [this](const engine::Exit&) { loop_.stop(); },
+            [this](const engine::Exit& exit) {
+              exit_code_ = std::max(exit_code_, static_cast<int>(exit.code));
+              loop_.stop();
+            },
             [this](const auto& job) { network_jobs_.start(job); }},
         action);
   }
@@ -266,7 +270,13 @@ class Daemon : public control::Backend {
     if (remove.keep_evidence) {
       runner::keep_evidence(data_, remove.unit, is_closed());
     }
-    runner::remove_unit(data_, remove.unit);
+    runner::spend_ticket(data_, remove.unit);
+    remove_later([this, unit = remove.unit] { runner::remove_unit(data_, unit); });
+  }
+
+  /// A large folder takes too long for the loop.
+  void remove_later(std::function<void()> removal) {
+    workers_.start([removal = std::move(removal)](const std::stop_token&) { runner::tidy(removal); });
   }
 
   io::EventLoop loop_;
@@ -296,13 +306,13 @@ class Daemon : public control::Backend {
 }  // namespace
 
 void check(const config::Config& config) {
-  load_root(config::to_settings(config));
+  runner::load_lab(config::to_settings(config));
 }
 
 int run(const config::Config& config, const RunMode& mode) {
   const config::Settings settings = config::to_settings(config);
   const runner::DataDirectory data{settings.data_directory};
-  load_root(settings);
+  runner::load_lab(settings);
   const io::FileLock held = lock(data);
   if (mode.kind == RunMode::Kind::kList) {
     print_units(store::Database(data.database()).restored().units);

@@ -17,8 +17,8 @@ std::string gist(const std::string& warning) {
   return colon == std::string::npos ? warning : warning.substr(colon + 2);
 }
 
-std::string fingerprint(const crypto::TrustRoot* root) {
-  return root != nullptr ? root->certificate().fingerprint() : "";
+engine::LabId id_of(const std::optional<runner::Lab>& lab) {
+  return lab ? lab->id() : "";
 }
 
 void log_changes(const config::Config& before, const config::Config& after) {
@@ -39,23 +39,6 @@ void log_changes(const config::Config& before, const config::Config& after) {
 
 }  // namespace
 
-std::optional<crypto::TrustRoot> load_root(const config::Settings& settings) {
-  if (settings.trust_root.empty()) {
-    if (!settings.assignment_servers.empty()) {
-      throw Error(
-          "assignment-servers is set but trust-root is not. Set it to the root.pem that the project "
-          "publishes");
-    }
-    return std::nullopt;
-  }
-  try {
-    return crypto::TrustRoot(
-        crypto::Certificate::from_pem(read_file(settings.trust_root), settings.trust_root.string()));
-  } catch (const Error& error) {
-    throw Error("{}. Set trust-root to the root.pem that the project publishes", error.what());
-  }
-}
-
 LiveOptions::LiveOptions(io::EventLoop& loop, config::Config config,
                          const std::map<engine::SlotId, engine::PlannedSlot>& slots,
                          std::function<void()> on_change)
@@ -74,13 +57,13 @@ std::shared_ptr<const config::Settings> LiveOptions::settings() const {
   return settings_;
 }
 
-const crypto::TrustRoot& LiveOptions::root() const {
+runner::Lab LiveOptions::lab() const {
   const std::lock_guard lock(mutex_);
-  if (root_ == nullptr) {
+  if (!lab_) {
     throw runner::FailureError(
         {engine::Fault::kHost, {"trust-root is not set", "Set it to the project's root.pem"}});
   }
-  return *root_;
+  return *lab_;
 }
 
 void LiveOptions::reload() {
@@ -179,16 +162,16 @@ LiveOptions::Checked LiveOptions::check(config::Config config) const {
     }
   }
   checked.settings = config::to_settings(config);
-  checked.root = load_root(checked.settings);
+  checked.lab = runner::load_lab(checked.settings);
   return checked;
 }
 
 bool LiveOptions::adopt(Checked next) {
-  const bool new_root = fingerprint(next.root ? &*next.root : nullptr) != fingerprint(root_);
+  const bool new_root = id_of(next.lab) != id_of(lab_);
   const bool changed = new_root || next.config.values != config_.values || next.config.slots != config_.slots;
   log::open(next.settings.log);
   log_news(next, config::protect_secrets(next.config));
-  if (new_root && root_ != nullptr) {
+  if (new_root && lab_) {
     log::info("trust-root has changed. Any unit from the earlier project waits until it is set back");
   }
   config_ = std::move(next.config);
@@ -197,9 +180,7 @@ bool LiveOptions::adopt(Checked next) {
   {
     const std::lock_guard lock(mutex_);
     settings_ = std::make_shared<config::Settings>(std::move(next.settings));
-    if (new_root) {
-      root_ = next.root ? &roots_.emplace_back(*std::move(next.root)) : nullptr;
-    }
+    lab_ = std::move(next.lab);
   }
   watch();
   return changed;
@@ -221,7 +202,7 @@ void LiveOptions::log_news(const Checked& next, const std::vector<std::string>& 
 
 void LiveOptions::watch(std::vector<fs::path> more) {
   more.insert(more.end(), config_.included.begin(), config_.included.end());
-  more.insert(more.end(), {config_.home, settings()->trust_root});
+  more.insert(more.end(), {config_.home, settings()->lab.trust_root});
   std::erase(more, fs::path());
   try {
     watch_.watch(more);

@@ -1,23 +1,19 @@
 // The options in effect. They follow config.xml, and edits from the front ends are saved to it.
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <set>
 
-#include "pleat/base/crypto/certificate.h"
 #include "pleat/client/config/editor.h"
 #include "pleat/client/config/settings.h"
 #include "pleat/client/engine/slot_plan.h"
 #include "pleat/client/engine/status.h"
+#include "pleat/client/runner/lab.h"
 
 #include "file_watch.h"
 
 namespace pleat::daemon {
-
-/// Throws if the options name servers but no root certificate, or one that cannot be read.
-std::optional<crypto::TrustRoot> load_root(const config::Settings& settings);
 
 class LiveOptions : public config::Editor {
  public:
@@ -28,7 +24,7 @@ class LiveOptions : public config::Editor {
 
   /// As Services describes them.
   std::shared_ptr<const config::Settings> settings() const;
-  const crypto::TrustRoot& root() const;
+  runner::Lab lab() const;
 
   /// Reads the file again. If it is bad, the options stay as they are and annotate() says why.
   void reload();
@@ -43,7 +39,7 @@ class LiveOptions : public config::Editor {
   struct Checked {
     config::Config config;
     config::Settings settings;
-    std::optional<crypto::TrustRoot> root;
+    std::optional<runner::Lab> lab;
     /// The options that differ from `settings` until the next start.
     std::vector<std::string> deferred;
   };
@@ -69,9 +65,7 @@ class LiveOptions : public config::Editor {
   /// Guards the members below it.
   mutable std::mutex mutex_;
   std::shared_ptr<const config::Settings> settings_;
-  /// Jobs may still refer to earlier roots.
-  std::deque<crypto::TrustRoot> roots_;
-  const crypto::TrustRoot* root_ = nullptr;
+  std::optional<runner::Lab> lab_;
 };
 
 }  // namespace pleat::daemon

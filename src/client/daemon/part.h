@@ -19,8 +19,6 @@ class Part {
   virtual void on_configured() {}
   /// The engine has taken a step, and its effects are under way.
   virtual void on_step(const engine::Event& /*event*/, const engine::Effects& /*effects*/) {}
-  /// Asked before a Shutdown reaches the engine. A part that answers true submits another when it is ready.
-  virtual bool delays_shutdown() { return false; }
   /// Adds what the engine does not know.
   virtual void annotate(engine::Status& /*status*/) const {}
 };

@@ -13,7 +13,8 @@ namespace pleat::daemon {
 namespace {
 
 bool is_leaving(const engine::UnitStatus& unit) {
-  return unit.record.phase == engine::Phase::kSending || unit.record.delivery == engine::Delivery::kDumped;
+  return unit.record.phase() == engine::Phase::kSending ||
+         unit.record.delivery() == engine::Delivery::kDumped;
 }
 
 class RunModePart : public Part {
@@ -63,7 +64,9 @@ class RunModePart : public Part {
       dump(to_lower(mode_.unit));
     }
     sending_ = true;
-    backend_.submit(engine::Configured{engine::to_policy(*services_.settings())});
+    engine::Policy policy = engine::to_policy(*services_.settings());
+    policy.batch = {};
+    backend_.submit(engine::Configured{policy});
   }
 
   void dump(std::string_view name) {
@@ -98,7 +101,7 @@ void print_units(const std::vector<engine::UnitRecord>& units) {
   for (const engine::UnitRecord& unit : units) {
     const engine::Coordinates& at = unit.terms.coordinates;
     fmt::print("WU{:02} FS{:02} {} project:{} run:{} clone:{} gen:{} step:{} deadline:{}\n", unit.queue_id,
-               unit.slot, engine::kPhaseNames.of(unit.phase), at.project, at.run, at.clone, at.gen,
+               unit.slot, engine::kPhaseNames.of(unit.phase()), at.project, at.run, at.clone, at.gen,
                unit.checkpoint_step, format_iso(unit.terms.deadline));
   }
   if (units.empty()) {

@@ -1,7 +1,6 @@
 // FAHClient saves a pause as the option `paused`. Pleat saves its own in the database, but obeys the option,
 // and removes it on unpausing so that it does not come back at the next start.
 #include "pleat/base/error.h"
-#include "pleat/client/config/lookup.h"
 
 #include "part.h"
 
@@ -16,13 +15,11 @@ class SavedPause : public Part {
 
   /// At the start a slot pauses by itself. One that is added later does not, once all have been unpaused.
   void on_configured() override {
-    const std::shared_ptr<const config::Settings> settings = services_.settings();
     const std::map<engine::SlotId, bool> before = std::exchange(paused_, {});
     for (const auto& [id, slot] : backend_.planned_slots()) {
-      const bool paused = paused_[id] = config::Lookup(slot.settings.own, settings->values).flag(kPaused);
-      const bool changed = before.contains(id)
-                               ? before.at(id) != paused
-                               : unpaused_all_ && paused && slot.settings.own.contains(kPaused);
+      const bool paused = paused_[id] = slot.settings.paused.value;
+      const bool changed = before.contains(id) ? before.at(id) != paused
+                                               : unpaused_all_ && paused && slot.settings.paused.is_own;
       if (!editing_ && changed) {
         services_.emit(engine::SetIntent{id, paused ? engine::Intent::kPause : engine::Intent::kFold});
       }
@@ -40,19 +37,19 @@ class SavedPause : public Part {
   std::vector<config::Edit> edits_to_unpause(std::optional<engine::SlotId> only) const {
     const config::Config& config = backend_.options().config();
     const bool everywhere =
-        config::Lookup(config.values).flag(kPaused) && !config.overrides.contains(kPaused);
+        services_.settings()->automatic_slot.paused.value && !config.overrides.contains(kPaused);
     const bool whole = !only || paused_.size() == 1;
     std::vector<config::Edit> edits;
     if (everywhere && whole) {
       edits.emplace_back(config::SetOption{.name = kPaused});
     }
     for (const auto& [id, slot] : backend_.planned_slots()) {
-      if (only.value_or(id) != id || !config::Lookup(slot.settings.own, config.values).flag(kPaused)) {
+      if (only.value_or(id) != id || !slot.settings.paused.value) {
         continue;
       }
       if (everywhere && !whole) {
         edits.emplace_back(config::SetOption{id, kPaused, "false"});
-      } else if (slot.settings.own.contains(kPaused)) {
+      } else if (slot.settings.paused.is_own) {
         edits.emplace_back(config::SetOption{id, kPaused});
       }
     }

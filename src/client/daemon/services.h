@@ -3,11 +3,11 @@
 
 #include <optional>
 
-#include "pleat/base/crypto/certificate.h"
 #include "pleat/client/config/settings.h"
 #include "pleat/client/engine/events.h"
 #include "pleat/client/runner/core_cache.h"
 #include "pleat/client/runner/failure.h"
+#include "pleat/client/runner/lab.h"
 #include "pleat/system/io/event_loop.h"
 #include "pleat/system/io/workers.h"
 
@@ -17,9 +17,9 @@ struct Services {
   /// The options in effect now, from any thread. Keep the pointer for as long as you refer to them.
   std::function<std::shared_ptr<const config::Settings>()> settings;
   runner::DataDirectory data;
-  /// The project's root now, from any thread. The reference outlasts a change of project. With none it throws
-  /// a runner::FailureError, so that a unit left from an earlier project waits.
-  std::function<const crypto::TrustRoot&()> root;
+  /// The lab that is joined now, from any thread. With none it throws a runner::FailureError, so that a unit
+  /// left from an earlier lab waits.
+  std::function<runner::Lab()> lab;
   io::EventLoop& loop;
   io::Workers& workers;
   runner::CoreCache& cores;

@@ -100,9 +100,9 @@ void configure(Turn& turn, const SlotSpec& spec, const Wish& if_new) {
 void give_back_units_fetched_ahead(Turn& turn, const Slot& slot) {
   const Unit* current = allocate(turn.state, slot, turn.now).unit;
   for (auto& [id, unit] : turn.state.units) {
-    if (current != nullptr && unit.slot == slot.id && &unit != current && unit.phase == Phase::kReady &&
-        unit.untouched && !unit.delivery) {
-      unit.delivery = Delivery::kDumped;
+    if (current != nullptr && unit.slot == slot.id && &unit != current && unit.phase() == Phase::kReady &&
+        unit.untouched && !unit.delivery()) {
+      unit.depart(Departure::kDump);
       unit.failure = "fetched ahead, and not needed after all";
       turn.save(unit);
     }
@@ -137,6 +137,7 @@ void set_intent(Turn& turn, Slot& slot, Intent intent, std::optional<WallTime> u
 
 void on_event(Turn& turn, const Restored& event) {
   State& state = turn.state;
+  state.batch.started = state.batch.last_content = turn.now.mono;
   state.passed_tests = event.passed_tests;
   if (event.pauses_lost) {
     state.intent_for_new_slots = Intent::kPause;
@@ -197,17 +198,13 @@ void on_event(Turn& turn, const SetIntent& event) {
 void on_event(Turn& turn, const GiveUp& event) {
   const auto found = turn.state.units.find(event.unit);
   if (found != turn.state.units.end() &&
-      (found->second.phase != Phase::kSending || event.delivery == Delivery::kDumped)) {
+      (found->second.phase() != Phase::kSending || event.delivery == Delivery::kDumped)) {
     Unit& unit = found->second;
-    unit.delivery = event.delivery;
+    unit.depart(event.delivery == Delivery::kDumped ? Departure::kDump : Departure::kHandBack);
     unit.failure = "given up on request";
     unit.backoff = {};
     turn.save(unit);
   }
-}
-
-void on_event(Turn& turn, const Shutdown& /*event*/) {
-  turn.state.shutting_down = true;
 }
 
 }  // namespace pleat::engine

@@ -18,13 +18,13 @@ std::string activity_of(const Unit& unit, const CoreRun* run) {
            : run->task == coreapi::Task::kHandBack ? "packing its checkpoint"
                                                    : std::string(coreapi::phase_name(run->progress.phase));
   }
-  if (unit.phase == Phase::kSending) {
-    return unit.busy ? "uploading" : "waiting to upload";
+  if (unit.phase() == Phase::kSending) {
+    return unit.is_transferring() ? "uploading" : "waiting to upload";
   }
-  if (unit.phase == Phase::kDownloading) {
-    return unit.busy ? "downloading" : "waiting to download";
+  if (unit.phase() == Phase::kDownloading) {
+    return unit.is_transferring() ? "downloading" : "waiting to download";
   }
-  return unit.busy ? "fetching the core" : "waiting";
+  return unit.is_transferring() ? "fetching the core" : "waiting";
 }
 
 void estimate_points(UnitStatus& status, const CoreRun& run, Now now) {
@@ -63,9 +63,9 @@ UnitStatus describe(const State& state, const Unit& unit, Now now) {
     status.progress_age = now.mono - run->advanced_at;
     estimate_points(status, *run, now);
   }
-  if (unit.busy) {
-    status.bytes_done = unit.bytes_done;
-    status.bytes_total = unit.bytes_total;
+  if (const auto* transfer = std::get_if<Transfer>(&unit.job)) {
+    status.bytes_done = transfer->bytes_done;
+    status.bytes_total = transfer->bytes_total;
   }
   if (unit.backoff.failures > 0 && run == nullptr) {
     status.trouble = unit.backoff.reason;

@@ -38,7 +38,7 @@ void ask_again(State& state) {
 /// A host that fails unit after unit, for a cause that no test shows, must not run through the whole project.
 void count_outcome(Slot& slot, const Unit& unit, Outcome outcome, Now now) {
   const bool useful = outcome == Outcome::kCredited || outcome == Outcome::kDuplicate;
-  slot.finished += useful && unit.delivery == Delivery::kFinished ? 1 : 0;
+  slot.finished += useful && unit.delivery() == Delivery::kFinished ? 1 : 0;
   slot.misses = useful ? 0 : slot.misses + 1;
   if (slot.misses > 1) {
     slot.refused = false;
@@ -96,17 +96,15 @@ void Turn::acquit_units_of(SlotId slot) {
 
 void Turn::keep(Unit& unit, const Reason& reason) {
   warn(label(unit) + "Keeping the unit, since it cannot be handed back: " + to_string(reason));
-  unit.delivery.reset();
+  unit.stage = to_stage(unit.phase(), std::nullopt);
   unit.stranded_since.reset();
   save(unit);
 }
 
 void Turn::deliver(Unit& unit, Delivery delivery) {
-  unit.phase = Phase::kSending;
-  unit.delivery = delivery;
+  unit.stage = Sending{delivery};
   unit.suspected.reset();
   unit.backoff = {};
-  unit.bytes_done = unit.bytes_total = 0;
   save(unit);
   info(label(unit) + "Sending unit results: " + summary(unit));
 }
@@ -117,7 +115,7 @@ void Turn::close(Unit& unit, Outcome outcome, double credit) {
   info(label(unit) + "Cleaning up");
   act(RemoveUnitFiles{
       id, outcome == Outcome::kFailed || outcome == Outcome::kRejected || outcome == Outcome::kDumped});
-  if (unit.phase == Phase::kSending) {
+  if (unit.phase() == Phase::kSending) {
     ask_again(state);
     count_outcome(state.slots.at(unit.slot), unit, outcome, now);
   }
@@ -147,10 +145,10 @@ std::string label(const UnitRecord& unit) {
 }
 
 std::string summary(const UnitRecord& unit) {
-  const bool sending = unit.phase == Phase::kSending;
-  const char* error = !sending || unit.delivery == Delivery::kFinished ? "NO_ERROR"
-                      : unit.delivery == Delivery::kFailed             ? "FAULTY"
-                                                                       : "DUMPED";
+  const bool sending = unit.phase() == Phase::kSending;
+  const char* error = !sending || unit.delivery() == Delivery::kFinished ? "NO_ERROR"
+                      : unit.delivery() == Delivery::kFailed             ? "FAULTY"
+                                                                         : "DUMPED";
   const Coordinates& at = unit.terms.coordinates;
   return fmt::format("id:{:02} state:{} error:{} project:{} run:{} clone:{} gen:{} core:0x{:02x} unit:0x{}",
                      unit.queue_id, sending ? "SEND" : "DOWNLOAD", error, at.project, at.run, at.clone,
@@ -184,7 +182,7 @@ std::string test_key(const std::string& core, const std::string& fingerprint) {
 }
 
 const CoreRun* run_of(const State& state, const Unit& unit) {
-  return unit.run ? &state.runs.at(*unit.run) : nullptr;
+  return unit.run() ? &state.runs.at(*unit.run()) : nullptr;
 }
 
 std::vector<const CoreRun*> runs_on(const State& state, const Slot& slot) {

@@ -118,7 +118,7 @@ void download(const Link& link, const engine::CoreRef& core, const fs::path& par
   const std::string signature = fetch_text(link, core.url + ".sig");
   const protocol::CoreReference reference{core.type, core.url, from_hex(core.sha256).value()};
   const auto verify = [&](const std::string& digest) {
-    protocol::verify_core(reference, digest, certificate, signature, link.root, wall_now());
+    protocol::verify_core(reference, digest, certificate, signature, link.lab.root, wall_now());
   };
   // A signature that does not fit the promised hash is not worth a download.
   verify(reference.sha256);
@@ -159,8 +159,12 @@ void unpack(const Link& link, const fs::path& part, const engine::CoreRef& core,
 }  // namespace
 
 InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) {
+  {
+    const std::lock_guard lock(in_use_mutex_);
+    in_use_.insert(core.sha256);
+  }
   const std::lock_guard lock(installing_);
-  if (std::optional<InstalledCore> installed = find_verified(core, link.root)) {
+  if (std::optional<InstalledCore> installed = find_verified(core, link.lab.root)) {
     return *std::move(installed);
   }
   const fs::path folder = data_.cores() / folder_name(core);
@@ -176,13 +180,13 @@ InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) 
     remove_tree(draft);
     throw;
   }
-  write_file_atomically(draft / kReceiptFile, receipt_for(draft, core, link.root));
+  write_file_atomically(draft / kReceiptFile, receipt_for(draft, core, link.lab.root));
   remove_tree(folder);
   rename_durably(draft, folder);
   remove_tree(part);
   remove_tree(mark);
   log::info("{}Installed the core in {}", link.label, folder.string());
-  return find_verified(core, link.root).value();
+  return find_verified(core, link.lab.root).value();
 }
 
 std::optional<InstalledCore> CoreCache::find_verified(const engine::CoreRef& core,
@@ -199,7 +203,17 @@ std::optional<InstalledCore> CoreCache::find_verified(const engine::CoreRef& cor
                        data_.caches() / folder_name(core), read_manifest(folder)};
 }
 
-void CoreCache::prune(const std::set<std::string>& keep) {
+void CoreCache::keep_only(std::set<std::string> hashes) {
+  const std::lock_guard lock(in_use_mutex_);
+  in_use_ = std::move(hashes);
+}
+
+bool CoreCache::is_in_use(const std::string& hash) {
+  const std::lock_guard lock(in_use_mutex_);
+  return in_use_.contains(hash);
+}
+
+void CoreCache::prune() {
   const std::unique_lock lock(installing_, std::try_to_lock);
   if (!lock) {
     return;
@@ -209,7 +223,7 @@ void CoreCache::prune(const std::set<std::string>& keep) {
     const std::string name = is_mark ? entry.path().stem() : entry.path().filename();
     const std::optional<std::string> hash =
         archive_vouched_for(is_mark ? entry.path() : entry.path() / kReceiptFile, name);
-    if (hash && !keep.contains(*hash) && !entry.is_symlink()) {
+    if (hash && !is_in_use(*hash) && !entry.is_symlink()) {
       log::info("Removing {}, which is no longer used", (data_.cores() / name).string());
       remove_core(data_, name);
     }

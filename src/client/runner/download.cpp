@@ -6,7 +6,7 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
-#include "pleat/client/runner/ticket.h"
+#include "pleat/client/runner/expiry.h"
 #include "pleat/client/runner/transfers.h"
 #include "pleat/client/runner/unit_files.h"
 #include "pleat/contracts/coreapi/launch.h"
@@ -24,7 +24,7 @@ protocol::Exchange ask(const Link& link, const std::string& server, const protoc
   if (!is_answer(reply)) {
     throw FailureError(refusal(reply, server, Fault::kNoWork));
   }
-  protocol::Exchange offer = protocol::accept_assignment(request, reply.body, link.root, wall_now());
+  protocol::Exchange offer = protocol::accept_assignment(request, reply.body, link.lab.root, wall_now());
   const protocol::Assignment& assignment = *offer.assignment();
   if (std::ranges::count(request.request().excluded_projects, assignment.project) > 0) {
     throw FailureError(
@@ -88,11 +88,11 @@ void claim(const Link& link, Ticket& ticket, const fs::path& part) {
   const net::ClientReply reply = link.post(server + protocol::kAssignPath, ticket.offer.message(), request);
   if (!is_answer(reply)) {
     // A unit that the server has given us, or may have, is not let go on an unsigned word.
-    const bool ours = ticket.work ? !confirm_expiry(link, ticket.id()) : reply.retry_after().has_value();
+    const bool ours = ticket.work ? !confirm_expiry(link, ticket) : reply.retry_after().has_value();
     throw FailureError(refusal(reply, server, ours ? Fault::kNetwork : Fault::kNoWork));
   }
-  ticket.work =
-      protocol::accept_work(ticket.offer, splitter ? splitter->finish() : reply.body, link.root, wall_now());
+  ticket.work = protocol::accept_work(ticket.offer, splitter ? splitter->finish() : reply.body, link.lab.root,
+                                      wall_now());
   ticket.extended = !splitter;
   if (file) {
     file->sync();
@@ -113,15 +113,20 @@ void fetch_payload(const Link& link, const Ticket& ticket, const fs::path& part)
 
 }  // namespace
 
-engine::UnitTerms request_work(const Link& link, const std::vector<std::string>& servers,
-                               std::size_t& position, protocol::Request request,
+engine::UnitTerms request_work(const Link& link, std::size_t& position, protocol::Request request,
                                const crypto::PrivateKey& key, engine::SlotId slot) {
   require_space(link.data, 0, link.reserve_bytes);
+  const std::vector<std::string>& servers = link.lab.assignment_servers;
   std::optional<engine::Failure> failure;
+  if (servers.empty()) {
+    throw FailureError({Fault::kNoWork, {"assignment-servers has just been emptied"}});
+  }
+  position %= servers.size();
   for (std::size_t left = servers.size(); left > 0; --left, position = (position + 1) % servers.size()) {
     try {
       request.time = wall_now();
-      const Ticket ticket{.slot = slot, .offer = get_offer(link, servers[position], request, key)};
+      const Ticket ticket{
+          .lab = link.lab.id(), .slot = slot, .offer = get_offer(link, servers[position], request, key)};
       if (fs::exists(link.data.ticket(ticket.id()))) {
         throw FailureError(
             {Fault::kNoWork, {"the request repeats an earlier one, since the clock went back"}});
@@ -143,7 +148,7 @@ engine::UnitTerms request_work(const Link& link, const std::vector<std::string>&
 
 engine::UnitTerms download_unit(const Link& link, const engine::UnitId& id) {
   Ticket ticket = load_ticket(link.data, id);
-  if (payload_is_intact(link.data, id)) {
+  if (payload_is_intact(link.data, ticket)) {
     return ticket.terms();
   }
   if (!std::exchange(ticket.claimed, true)) {

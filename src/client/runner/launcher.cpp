@@ -135,7 +135,7 @@ CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& l
     // Any other platform would take turns with its neighbours on the card.
     job.gpu->opencl.reset();
   }
-  if (!testing && !payload_is_intact(context.data, launch.unit)) {
+  if (!testing && !payload_is_intact(context.data, load_ticket(context.data, launch.unit))) {
     throw FailureError(
         {Fault::kUnitDamaged,
          {"the unit's file is missing or has changed, so it will be fetched again", "Check the disk"}});

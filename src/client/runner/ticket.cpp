@@ -30,6 +30,9 @@ std::string encode(const Ticket& ticket) {
             {"result_sha256", to_hex(ticket.result_sha256)},
             {"offer", ticket.offer.save()},
             {"work", ticket.work ? ticket.work->save() : ""}};
+  if (!ticket.lab.empty()) {
+    json["lab"] = ticket.lab;
+  }
   json["sha256"] = checksum(json);
   return dump_json(json);
 }
@@ -44,7 +47,8 @@ Ticket read_ticket(const fs::path& file, const engine::UnitId& id) {
     if (json.at("format") != kFormat || json.at("sha256") != checksum(json)) {
       throw Error("{} is damaged", name);
     }
-    Ticket ticket{.slot = json.at("slot"),
+    Ticket ticket{.lab = json.value("lab", ""),
+                  .slot = json.at("slot"),
                   .offer = protocol::Exchange::load(json.at("offer").get<std::string>(), name),
                   .claimed = json.at("claimed"),
                   .extended = json.at("extended"),
@@ -97,7 +101,8 @@ engine::UnitTerms Ticket::terms() const {
                           .base_credit = static_cast<double>(assignment.credit),
                           .extended = extended,
                           .shareable = assignment.share_gpu,
-                          .estimate = assignment.estimate};
+                          .estimate = assignment.estimate,
+                          .lab = lab};
   if (work) {
     const protocol::Work& unit = work->work().value();
     terms.coordinates = {terms.coordinates.project, unit.run, unit.clone, unit.gen};

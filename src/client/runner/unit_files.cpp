@@ -113,10 +113,9 @@ Recovered recover_units(const DataDirectory& data, const std::vector<UnitRecord>
   return recovered;
 }
 
-bool payload_is_intact(const DataDirectory& data, const UnitId& id) {
-  const Ticket ticket = load_ticket(data, id);
+bool payload_is_intact(const DataDirectory& data, const Ticket& ticket) {
   try {
-    InputFile payload(data.unit(id) / coreapi::kUnitFile, Links::kRefuse);
+    InputFile payload(data.unit(ticket.id()) / coreapi::kUnitFile, Links::kRefuse);
     return ticket.work && payload.size() <= limits::kPayloadBytes &&
            crypto::sha256(payload) == ticket.work->work()->sha256;
   } catch (const Error&) {
@@ -174,7 +173,7 @@ void keep_evidence(const DataDirectory& data, const UnitId& id, const IsClosed& 
   }
 }
 
-void remove_unit(const DataDirectory& data, const UnitId& id) {
+void spend_ticket(const DataDirectory& data, const UnitId& id) {
   for (const fs::path& path :
        {data.spare_ticket(id), data.spare_ticket(id) += ".tmp", data.ticket(id) += ".tmp"}) {
     remove_tree(path);
@@ -183,6 +182,10 @@ void remove_unit(const DataDirectory& data, const UnitId& id) {
   if (fs::exists(data.ticket(id))) {
     fs::rename(data.ticket(id), data.spent_ticket(id));
   }
+}
+
+void remove_unit(const DataDirectory& data, const UnitId& id) {
+  spend_ticket(data, id);
   for (const fs::path& path : {data.partial_unit(id), data.unit(id), data.spent_ticket(id)}) {
     remove_tree(path);
   }

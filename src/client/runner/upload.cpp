@@ -4,7 +4,7 @@
 #include "pleat/base/files.h"
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
-#include "pleat/client/runner/ticket.h"
+#include "pleat/client/runner/expiry.h"
 #include "pleat/client/runner/transfers.h"
 #include "pleat/client/runner/unit_files.h"
 #include "pleat/contracts/coreapi/launch.h"
@@ -20,21 +20,6 @@ using engine::Outcome;
 using engine::Sent;
 using protocol::ResultStatus;
 using protocol::Verdict;
-
-/// Whether this machine and the sender of the reply both put the time past the deadline.
-bool confirms_expiry(const net::ClientReply& reply, const protocol::Exchange& exchange) {
-  const protocol::Assignment& assignment = *exchange.assignment();
-  return wall_now() > exchange.deadline() && reply.date() > assignment.time + assignment.deadline;
-}
-
-/// Needs no header, so it passes a relay that strips them.
-protocol::Receipt inquire(const Link& link, const Ticket& ticket, const std::string& server) {
-  const net::ClientReply reply = link.post(server + protocol::kUnitPath, ticket.work->message());
-  if (!is_answer(reply)) {
-    throw FailureError(refusal(reply, server, Fault::kNetwork));
-  }
-  return protocol::read_unit_reply(*ticket.work, reply.body, link.root, wall_now());
-}
 
 ResultStatus to_result_status(Delivery delivery) {
   switch (delivery) {
@@ -168,7 +153,7 @@ class Upload {
 
   std::optional<protocol::Receipt> receipt_in(const net::ClientReply& reply) const {
     try {
-      const auto answer = protocol::read_upload_reply(exchange_, reply.body, link_.root, wall_now());
+      const auto answer = protocol::read_upload_reply(exchange_, reply.body, link_.lab.root, wall_now());
       const auto* receipt = std::get_if<protocol::Receipt>(&answer);
       return receipt != nullptr ? std::optional(*receipt) : std::nullopt;
     } catch (const Error&) {
@@ -181,7 +166,7 @@ class Upload {
     std::optional<std::uint64_t> reached;
     engine::Failure failure{Fault::kNetwork, {server + " did not keep what was sent"}};
     while (is_answer(reply)) {
-      const auto answer = protocol::read_upload_reply(exchange_, reply.body, link_.root, wall_now());
+      const auto answer = protocol::read_upload_reply(exchange_, reply.body, link_.lab.root, wall_now());
       if (const auto* receipt = std::get_if<protocol::Receipt>(&answer)) {
         return conclude(*receipt);
       }
@@ -287,7 +272,7 @@ Sent send_unit(const Link& link, const engine::UnitId& id, Delivery delivery, co
   if (ticket.offer.request().client_id != key.public_key().id()) {
     throw FailureError({Fault::kHost,
                         {"the unit was fetched with another client key, so no server will take it",
-                         "Restore " + link.data.key().string() + " and restart, or dump the unit"}});
+                         "Restore " + link.lab.client_key.string() + " and restart, or dump the unit"}});
   }
   Upload upload(link, ticket, key);
   try {
@@ -305,17 +290,6 @@ Sent send_unit(const Link& link, const engine::UnitId& id, Delivery delivery, co
     }
     throw;
   }
-}
-
-bool confirm_expiry(const Link& link, const engine::UnitId& id) {
-  const Ticket ticket = load_ticket(link.data, id);
-  const std::string server = protocol::work_server_url(*ticket.offer.assignment());
-  if (ticket.promises_receipts()) {
-    return inquire(link.carrying(ticket.offer.request()), ticket, server).verdict != Verdict::kWanted;
-  }
-  // v8 has no such question, but any reply tells the server's time. A gateway's error tells only its own.
-  const net::ClientReply reply = link.call({.url = server + "/"});
-  return reply.status != 502 && reply.status != 504 && confirms_expiry(reply, ticket.offer);
 }
 
 }  // namespace pleat::runner

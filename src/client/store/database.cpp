@@ -1,7 +1,6 @@
 #include "pleat/client/store/database.h"
 
 #include <algorithm>
-#include <array>
 
 #include <SQLiteCpp/SQLiteCpp.h>
 #include <sqlite3.h>
@@ -18,28 +17,22 @@ namespace {
 
 using namespace engine;
 
-/// Each turns the format before it into the next, starting from an empty file.
-constexpr std::array kMigrations{R"(
+constexpr int kFormat = 2;
+constexpr const char* kTables = R"(
   CREATE TABLE units (
     id TEXT PRIMARY KEY, queue_id INTEGER NOT NULL, slot INTEGER NOT NULL, phase TEXT NOT NULL,
     delivery TEXT NOT NULL, errors INTEGER NOT NULL, checkpoint_step INTEGER NOT NULL, total_steps INTEGER NOT NULL,
-    platform TEXT NOT NULL, ns_per_day REAL NOT NULL, failure TEXT NOT NULL);
-  CREATE TABLE slots (id INTEGER PRIMARY KEY, device TEXT NOT NULL, intent TEXT NOT NULL, last_core TEXT NOT NULL);
+    platform TEXT NOT NULL, ns_per_day REAL NOT NULL, failure TEXT NOT NULL, energy_wh REAL,
+    best_steps_per_s REAL NOT NULL);
+  CREATE TABLE slots (
+    id INTEGER PRIMARY KEY, device TEXT NOT NULL, intent TEXT NOT NULL, last_core TEXT NOT NULL, paused_until_ms INTEGER);
   CREATE TABLE passed_tests (key TEXT PRIMARY KEY);
   CREATE TABLE history (
     id TEXT PRIMARY KEY, assigned TEXT NOT NULL, closed TEXT NOT NULL, outcome TEXT NOT NULL, credit REAL NOT NULL,
     project INTEGER NOT NULL, run INTEGER NOT NULL, clone INTEGER NOT NULL, gen INTEGER NOT NULL,
-    slot INTEGER NOT NULL, platform TEXT NOT NULL, ns_per_day REAL NOT NULL, failure TEXT NOT NULL);
-)",
-                                 R"(
-  ALTER TABLE units ADD energy_wh REAL;
-  ALTER TABLE units ADD best_steps_per_s REAL NOT NULL DEFAULT 0;
-  ALTER TABLE slots ADD paused_until_ms INTEGER;
-  ALTER TABLE history ADD energy_wh REAL;
-  ALTER TABLE history ADD total_steps INTEGER NOT NULL DEFAULT 0;
-  ALTER TABLE history ADD server TEXT NOT NULL DEFAULT '';
-)"};
-constexpr int kFormat = kMigrations.size();
+    slot INTEGER NOT NULL, platform TEXT NOT NULL, ns_per_day REAL NOT NULL, failure TEXT NOT NULL, energy_wh REAL,
+    total_steps INTEGER NOT NULL, server TEXT NOT NULL);
+)";
 constexpr const char* kDamagedSuffix = ".damaged";
 constexpr const char* kSlotsSuffix = ".slots";
 
@@ -72,8 +65,8 @@ std::optional<double> real_or_nothing(const SQLite::Column& column) {
 
 void write(SQLite::Database& db, const UnitRecord& unit) {
   execute(db, "REPLACE INTO units VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", unit.terms.id,
-          unit.queue_id, unit.slot, std::string(kPhaseNames.of(unit.phase)),
-          std::string(unit.delivery ? kDeliveryNames.of(*unit.delivery) : ""), unit.errors,
+          unit.queue_id, unit.slot, std::string(kPhaseNames.of(unit.phase())),
+          std::string(unit.delivery() ? kDeliveryNames.of(*unit.delivery()) : ""), unit.errors,
           unit.checkpoint_step, unit.total_steps, unit.platform, unit.ns_per_day, unit.failure,
           unit.energy_wh, unit.best_steps_per_s);
 }
@@ -118,8 +111,8 @@ Restored read_everything(const SQLite::Database& db) {
     restored.units.push_back({.terms = {.id = column("id").getString()},
                               .queue_id = column("queue_id").getInt(),
                               .slot = column("slot").getInt(),
-                              .phase = kPhaseNames.parse(column("phase").getString()),
-                              .delivery = kDeliveryNames.find(column("delivery").getString()),
+                              .stage = to_stage(kPhaseNames.parse(column("phase").getString()),
+                                                kDeliveryNames.find(column("delivery").getString())),
                               .errors = column("errors").getInt(),
                               .checkpoint_step = column("checkpoint_step").getInt64(),
                               .total_steps = column("total_steps").getInt64(),
@@ -213,9 +206,7 @@ void Database::open() {
   }
   if (format != kFormat) {
     SQLite::Transaction transaction(*db_);
-    for (int from = format; from < kFormat; ++from) {
-      db_->exec(kMigrations.at(from));
-    }
+    db_->exec(kTables);
     db_->exec(fmt::format("PRAGMA user_version = {}", kFormat));
     transaction.commit();
   }

@@ -5,7 +5,6 @@
 
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
-#include "pleat/client/config/lookup.h"
 #include "pleat/client/config/web.h"
 #include "pleat/system/net/listening.h"
 
@@ -39,19 +38,17 @@ Server::Server(io::EventLoop& loop, io::Workers& workers, Sources sources, Recor
 
 Server::~Server() = default;
 
-void Server::configure(const config::Values& values) {
-  const config::Lookup option(values);
+void Server::configure(const config::Settings& settings) {
   const std::string name = to_lower(service_.sources.host_name);
-  service_.gate.configure(values);
-  service_.enabled = option.flag("web-enable");
-  service_.sites = {option.list("allowed-hosts"), option.list("allowed-origins")};
+  service_.gate.configure(settings.access);
+  service_.enabled = settings.web.enabled;
+  service_.sites = {settings.web.allowed_hosts, settings.web.allowed_origins};
   service_.sites.hosts.push_back(name);
   service_.sites.hosts.push_back(name.substr(0, name.find('.')) + ".local");
 
-  const std::vector<std::string> wanted =
-      service_.enabled ? option.list("http-addresses") : std::vector<std::string>();
+  const auto wanted = service_.enabled ? settings.web.addresses : std::vector<config::ListenAddress>();
   std::erase_if(listeners_, [&](const auto& entry) { return std::ranges::count(wanted, entry.first) == 0; });
-  for (const std::string& address : wanted) {
+  for (const config::ListenAddress& address : wanted) {
     listeners_.try_emplace(address);
   }
   open_listeners();
@@ -59,11 +56,12 @@ void Server::configure(const config::Values& values) {
 
 void Server::open_listeners() {
   next_try_ = mono_now() + 1min;
-  for (auto& [spelling, listener] : listeners_) {
+  for (auto& [wanted, listener] : listeners_) {
     if (listener.acceptor) {
       continue;
     }
-    config::ListenAddress address = config::parse_http_addresses(spelling).at(0);
+    config::ListenAddress address = wanted;
+    const std::string spelling = to_string(wanted);
     try {
       UniqueFd socket = net::listen_on(address.address, address.port);
       address.port = net::port_of(socket);

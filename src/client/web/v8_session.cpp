@@ -107,7 +107,7 @@ Json to_json(const Groups& groups, const engine::UnitRecord& record) {
                          {{"type", fmt::format("0x{:02x}", terms.core.type)},
                           {"url", terms.core.url},
                           {"sha256", terms.core.sha256}}}};
-  if (record.phase >= Phase::kReady) {
+  if (record.phase() >= Phase::kReady) {
     json["wu"] = {
         {"run", terms.coordinates.run}, {"clone", terms.coordinates.clone}, {"gen", terms.coordinates.gen}};
   }
@@ -118,15 +118,16 @@ Json to_json(const Groups& groups, const engine::UnitStatus& unit) {
   const engine::UnitRecord& record = unit.record;
   Json json = to_json(groups, record);
   const Group& group = groups.at(json["group"]);
-  const bool is_finished = record.phase == Phase::kSending && record.delivery == engine::Delivery::kFinished;
+  const bool is_finished =
+      record.phase() == Phase::kSending && record.delivery() == engine::Delivery::kFinished;
   const double done =
       is_finished ? 1 : share(static_cast<double>(unit.step), static_cast<double>(record.total_steps));
-  const bool is_paused = record.phase == Phase::kReady && !unit.running;
-  json["state"] = record.phase == Phase::kOffered                ? "CORE"
-                  : record.phase == Phase::kDownloading          ? "DOWNLOAD"
-                  : record.phase == Phase::kReady                ? "RUN"
-                  : record.delivery == engine::Delivery::kDumped ? "DUMP"
-                                                                 : "UPLOAD";
+  const bool is_paused = record.phase() == Phase::kReady && !unit.running;
+  json["state"] = record.phase() == Phase::kOffered                ? "CORE"
+                  : record.phase() == Phase::kDownloading          ? "DOWNLOAD"
+                  : record.phase() == Phase::kReady                ? "RUN"
+                  : record.delivery() == engine::Delivery::kDumped ? "DUMP"
+                                                                   : "UPLOAD";
   json["paused"] = is_paused;
   if (is_paused) {
     json["pause_reason"] = group.config.paused                ? "Paused"

@@ -28,17 +28,17 @@ TEST(Config, ReadsEveryFormOfAValue) {
     <user value=" Zoë &amp; co "/> <team>0123</team> <exit_when_done/> <GPU v='No'/> <max-units v=''/>
     <assignment-servers>lab.example, HTTP://[::1]:8080/</assignment-servers> <trust-root v='root.pem'/>)"));
 
-  EXPECT_EQ(settings.user, "Zoë & co");
-  EXPECT_EQ(settings.team, 123);
+  EXPECT_EQ(settings.lab.user, "Zoë & co");
+  EXPECT_EQ(settings.lab.team, 123);
   EXPECT_TRUE(settings.exit_when_done);
   EXPECT_FALSE(settings.gpu);
   EXPECT_EQ(settings.max_units, 0);
-  EXPECT_THAT(settings.assignment_servers, ElementsAre("https://lab.example", "http://[::1]:8080"));
-  EXPECT_EQ(settings.trust_root, "/etc/pleat/root.pem");
+  EXPECT_THAT(settings.lab.assignment_servers, ElementsAre("https://lab.example", "http://[::1]:8080"));
+  EXPECT_EQ(settings.lab.trust_root, "/etc/pleat/root.pem");
 }
 
 TEST(Config, ContactsNobodyByDefault) {
-  EXPECT_THAT(to_settings({}).assignment_servers, ElementsAre());
+  EXPECT_THAT(to_settings({}).lab.assignment_servers, ElementsAre());
 }
 
 TEST(Config, ASlotOverridesTheDaemonsValueButCountsItsOwnUnits) {
@@ -79,8 +79,8 @@ TEST(Config, FlagsWinOverTheFileInTheDataDirectory) {
   const Settings settings =
       to_settings(load_config({"--data-directory", folder.path(), "--team=2", "--exit-when-done"}));
 
-  EXPECT_EQ(settings.user, "file");
-  EXPECT_EQ(settings.team, 2);
+  EXPECT_EQ(settings.lab.user, "file");
+  EXPECT_EQ(settings.lab.team, 2);
   EXPECT_TRUE(settings.exit_when_done);
   EXPECT_THROW(load_config({"--tema=2"}), UsageError);
   EXPECT_ERROR(load_config({"--user"}), "--user needs a value");
@@ -202,7 +202,7 @@ TEST(Config, IncludesFilesRelativeToTheOneThatNamesThem) {
   write("more/b.xml", "<any><user v='b'/><tls-ca-file v='ca.pem'/><include file='slot.xml'/></any>");
   write("more/slot.xml", "<slot id='4' type='CPU'/>");
 
-  EXPECT_EQ(to_settings(load()).user, "b");
+  EXPECT_EQ(to_settings(load()).lab.user, "b");
   EXPECT_EQ(to_settings(load()).tls_ca_file, folder.path() / "more/ca.pem");
   EXPECT_EQ(load().slots.at(0).id, 4);
   EXPECT_EQ(apply_edits(load(), {SetOption{.name = "user", .value = "c"}}, Reach::kLocal).values.at("user"),

@@ -225,7 +225,8 @@ TEST(Words, AQuotedWordAndAPyonStringComeBackAsTheyWere) {
 }
 
 TEST(Access, AddressListsFollowFahClientsGrammar) {
-  const AddressRule rule("127.0.0.1, 10.1.2.3/16junk;192.168.0.5-192.168.0.9 rig", "0/0");
+  const AddressRule rule(config::parse_address_list("127.0.0.1, 10.1.2.3/16junk;192.168.0.5-192.168.0.9 rig"),
+                         config::parse_address_list("0/0"));
 
   for (const char* peer : {"::1", "::ffff:10.1.255.255", "10.1.0.0", "192.168.0.9"}) {
     EXPECT_TRUE(rule.passes(peer)) << peer;
@@ -234,9 +235,14 @@ TEST(Access, AddressListsFollowFahClientsGrammar) {
     EXPECT_FALSE(rule.passes(peer)) << peer;
   }
   EXPECT_TRUE(rule.passes("0.0.0.7", {{"rig", {7}}}));
-  EXPECT_TRUE(AddressRule("127.0.0.1", "10.0.0.0/8").passes("11.0.0.1"));
-  EXPECT_FALSE(AddressRule("127.0.0.1", "unknown-host").passes("11.0.0.1"));
-  EXPECT_FALSE(AddressRule("localhost 127.0.0.0/8", "0.0.0.0/0").passes_other_machines());
+  EXPECT_TRUE(AddressRule(config::parse_address_list("127.0.0.1"), config::parse_address_list("10.0.0.0/8"))
+                  .passes("11.0.0.1"));
+  EXPECT_FALSE(
+      AddressRule(config::parse_address_list("127.0.0.1"), config::parse_address_list("unknown-host"))
+          .passes("11.0.0.1"));
+  EXPECT_FALSE(AddressRule(config::parse_address_list("localhost 127.0.0.0/8"),
+                           config::parse_address_list("0.0.0.0/0"))
+                   .passes_other_machines());
   for (const char* bad : {"192.168.1", "10.0.0.256", "10.0.0.0/33", "10.0.0.9-10.0.0.1", "10.0.0.*"}) {
     EXPECT_THROW(config::parse_address_list(bad), Error) << bad;
   }
@@ -244,7 +250,7 @@ TEST(Access, AddressListsFollowFahClientsGrammar) {
 
 TEST(Access, WrongPasswordsWaitLongerEachTimeAndOnlyTheirOwnAddress) {
   Gate gate;
-  gate.configure({{"password", "sesame"}});
+  gate.configure(config::to_settings({.values = {{"password", "sesame"}}}).access);
   MonoTime time(1h);
 
   for (const Duration wait : {1s, 2s, 4s, 8s, 8s}) {

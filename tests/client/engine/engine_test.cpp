@@ -164,11 +164,11 @@ TEST_F(Engine, KeepsAUnitThatCannotBePackedThoughNoCheckpointWasReported) {
   end(take<LaunchCore>().run, Ended::kHostFault, "out of memory");
 
   EXPECT_FALSE(asked<Send>());
-  EXPECT_EQ(state.units.at("a").delivery, std::nullopt);
+  EXPECT_EQ(state.units.at("a").delivery(), std::nullopt);
 }
 
 TEST_F(Engine, KeepsAUnitWhoseCoreTurnsOutUnableToPack) {
-  send(Restored{.units = {{.terms = terms("a"), .phase = Phase::kReady}}, .passed_tests = {"hash gpu:00 1"}});
+  send(Restored{.units = {{.terms = terms("a"), .stage = Ready{}}}, .passed_tests = {"hash gpu:00 1"}});
   send(Configured{{}, {gpu_slot(0)}});
   send(GiveUp{"a", Delivery::kHandedBack});
   take<InstallCore>();
@@ -176,7 +176,7 @@ TEST_F(Engine, KeepsAUnitWhoseCoreTurnsOutUnableToPack) {
   send(CoreInstalled{"a", {.native = false}});
 
   EXPECT_FALSE(asked<Send>());
-  EXPECT_EQ(state.units.at("a").delivery, std::nullopt);
+  EXPECT_EQ(state.units.at("a").delivery(), std::nullopt);
 }
 
 TEST_F(Engine, FetchesADamagedPayloadAgainRatherThanDumpItsProgress) {
@@ -195,7 +195,7 @@ TEST_F(Engine, FetchesADamagedPayloadAgainRatherThanDumpItsProgress) {
 }
 
 TEST_F(Engine, DumpsAUnitThatItCannotHandBackIfNoCoreHasWorkedOnIt) {
-  send(Restored{.units = {{.terms = terms("a"), .phase = Phase::kDownloading, .untouched = true}}});
+  send(Restored{.units = {{.terms = terms("a"), .stage = Downloading{}, .untouched = true}}});
   send(GiveUp{"a", Delivery::kHandedBack});
 
   send(Configured{{}, {gpu_slot(0)}});

@@ -18,7 +18,7 @@ class Guest : public testing::Test {
 
   /// With a server that has a unit for each request.
   void configure(const config::Values& options) {
-    spec_.rules = to_rules(config::Lookup(options), SlotType::kGpu);
+    spec_.rules = config::to_settings({.values = options}).automatic_slot.gpu_rules;
     send(Configured{{}, {spec_}});
   }
 
@@ -125,7 +125,7 @@ class Guest : public testing::Test {
   }
 
   Event offer() {
-    if (request_.excluded_projects.contains(0)) {
+    if (request_.excluded_projects.contains({})) {
       return RequestFailed{0, {Fault::kNoWork, {"nothing"}}};
     }
     UnitTerms terms = engine_.terms(std::to_string(++offers_));

@@ -293,7 +293,8 @@ void World::perform(const Send& action) {
           "only a result that exists is sent");
   require(std::ranges::count_if(state_.units,
                                 [](const auto& entry) {
-                                  return entry.second.phase == engine::Phase::kSending && entry.second.busy;
+                                  return entry.second.phase() == engine::Phase::kSending &&
+                                         entry.second.is_transferring();
                                 }) == 1,
           "one upload runs at a time");
   files_.at(action.unit).ticket.delivery = action.delivery;

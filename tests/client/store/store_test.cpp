@@ -17,8 +17,7 @@ class Store : public testing::Test {
   UnitRecord unit_{{.id = "a", .server = "lab"},
                    2,
                    1,
-                   Phase::kSending,
-                   Delivery::kHandedBack,
+                   Sending{Delivery::kHandedBack},
                    3,
                    40,
                    100,
@@ -43,7 +42,7 @@ TEST_F(Store, GivesBackWhatWasCommitted) {
   const Restored restored = Database(path_).restored();
 
   const UnitRecord& unit = restored.units.at(0);
-  EXPECT_EQ(std::tuple(unit.terms.id, unit.queue_id, unit.slot, unit.phase, unit.delivery, unit.errors),
+  EXPECT_EQ(std::tuple(unit.terms.id, unit.queue_id, unit.slot, unit.phase(), unit.delivery(), unit.errors),
             std::tuple("a", 2, 1, Phase::kSending, Delivery::kHandedBack, 3));
   EXPECT_EQ(std::tuple(unit.checkpoint_step, unit.total_steps, unit.platform, unit.ns_per_day, unit.failure),
             std::tuple(40, 100, "CUDA", 12.5, "why"));
@@ -108,41 +107,6 @@ TEST_F(Store, CopiesTheSlotsOfADatabaseThatHasNoCopyAndSaysWhenBothAreLost) {
   write_file_atomically(copy, "rubbish");
 
   EXPECT_TRUE(Database(path_).restored().pauses_lost);
-}
-
-TEST_F(Store, TakesOverEverythingFromTheFirstFormat) {
-  SQLite::Database(path_.string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE).exec(R"(
-    CREATE TABLE units (
-      id TEXT PRIMARY KEY, queue_id INTEGER NOT NULL, slot INTEGER NOT NULL, phase TEXT NOT NULL,
-      delivery TEXT NOT NULL, errors INTEGER NOT NULL, checkpoint_step INTEGER NOT NULL,
-      total_steps INTEGER NOT NULL, platform TEXT NOT NULL, ns_per_day REAL NOT NULL, failure TEXT NOT NULL);
-    CREATE TABLE slots (id INTEGER PRIMARY KEY, device TEXT NOT NULL, intent TEXT NOT NULL, last_core TEXT NOT NULL);
-    CREATE TABLE passed_tests (key TEXT PRIMARY KEY);
-    CREATE TABLE history (
-      id TEXT PRIMARY KEY, assigned TEXT NOT NULL, closed TEXT NOT NULL, outcome TEXT NOT NULL,
-      credit REAL NOT NULL, project INTEGER NOT NULL, run INTEGER NOT NULL, clone INTEGER NOT NULL,
-      gen INTEGER NOT NULL, slot INTEGER NOT NULL, platform TEXT NOT NULL, ns_per_day REAL NOT NULL,
-      failure TEXT NOT NULL);
-    INSERT INTO units VALUES ('old', 0, 1, 'ready', '', 2, 40, 100, 'CUDA', 9.5, '');
-    INSERT INTO slots VALUES (1, 'cpu', 'pause', 'hash');
-    INSERT INTO passed_tests VALUES ('kept');
-    INSERT INTO history VALUES ('done', '2026-01-01T00:00:00Z', '2026-01-02T00:00:00Z', 'credited', 70, 5, 0, 0, 3, 1, 'CPU', 1, '');
-    PRAGMA user_version = 1)");
-
-  Database(path_).commit({ClosedUnit{unit_}});
-
-  const Database database(path_);
-  const UnitRecord unit = database.restored().units.at(0);
-  const SlotRecord slot = database.restored().slots.at(0);
-  const ClosedUnit old = database.history(2).at(1);
-  EXPECT_EQ(std::tuple(unit.terms.id, unit.errors, unit.checkpoint_step, unit.energy_wh),
-            std::tuple("old", 2, 40, std::nullopt));
-  EXPECT_EQ(std::tuple(slot.intent, slot.last_core, slot.paused_until),
-            std::tuple(Intent::kPause, "hash", std::nullopt));
-  EXPECT_EQ(std::tuple(old.credit, old.record.terms.coordinates.gen, old.record.energy_wh),
-            std::tuple(70, 3, std::nullopt));
-  EXPECT_THAT(database.restored().passed_tests, testing::ElementsAre("kept"));
-  EXPECT_EQ(database.history(1).at(0).record.energy_wh, 250.5);
 }
 
 TEST_F(Store, LeavesANewerFormatAlone) {

@@ -53,13 +53,13 @@ TEST(WebSocket, RefusesWhatBreaksTheProtocolBeforeItsPayloadArrives) {
 TEST(Admission, AnotherMachineAlwaysNeedsThePassword) {
   config::Values values{{"allow", "127.0.0.1 192.0.2.0/24"}, {"command-allow-no-pass", "0/0"}};
   control::Gate gate;
-  gate.configure(values);
+  gate.configure(config::to_settings({.values = values}).access);
   EXPECT_EQ(rights_of(gate, {.address = "127.0.0.1", .is_own = true}, {}), Rights::kOperator);
   EXPECT_EQ(rights_of(gate, {"127.0.0.1"}, {}), Rights::kWatcher);
   EXPECT_EQ(rights_of(gate, {"192.0.2.1"}, {}), Rights::kNone);
 
   values["password"] = "secret";
-  gate.configure(values);
+  gate.configure(config::to_settings({.values = values}).access);
   EXPECT_EQ(rights_of(gate, {"192.0.2.1"}, {}), Rights::kStranger);
   EXPECT_EQ(rights_of(gate, {"198.51.100.1"}, {}), Rights::kNone);
 }

@@ -1,12 +1,14 @@
-// The values of the options for sharing a machine that have a grammar of their own. Each parser throws an
-// Error that gives an example.
+// The options for sharing a machine. Each parser throws an Error that gives an example.
 #pragma once
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "pleat/base/clock.h"
 
 namespace pleat::config {
 
@@ -23,6 +25,27 @@ struct Schedule {
   std::vector<Window> windows;
 
   bool operator==(const Schedule&) const = default;
+};
+
+/// When, and how hard, a slot may fold.
+struct Rules {
+  /// `power` leaves this slot out.
+  bool switched_off = false;
+  int usage_percent = 100;
+  /// While someone is at the machine, if it is lower.
+  int active_usage_percent = 100;
+  std::optional<int> max_temperature_c;
+  Schedule schedule;
+  std::vector<std::string> pause_for;
+  /// The load from other programs at which the GPU is left to them.
+  std::optional<int> yield_percent;
+  bool only_when_idle = false;
+  Duration idle_time{};
+  bool pause_on_battery = false;
+  bool block_sleep = false;
+
+  bool watches_presence() const { return only_when_idle || active_usage_percent < usage_percent; }
+  bool operator==(const Rules&) const = default;
 };
 
 /// "Mon-Fri 22:00-07:00; Sat,Sun". A window belongs to the day on which it begins.

@@ -1,4 +1,4 @@
-// Reads checked values by name.
+// Reads checked values by name, to make the Settings and to show or edit the options as text.
 #pragma once
 
 #include <optional>

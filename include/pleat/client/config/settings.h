@@ -9,15 +9,30 @@
 
 #include "pleat/base/clock.h"
 #include "pleat/base/log.h"
+#include "pleat/client/config/address_list.h"
 #include "pleat/client/config/config.h"
+#include "pleat/client/config/desktop.h"
+#include "pleat/client/config/web.h"
 
 namespace pleat::config {
 
 enum class SandboxMode { kAuto, kRequired, kOff, kPartial };
 enum class CorePriority { kIdle, kLow, kNormal };
 
+enum class Power { kLight, kMedium, kFull };
+
+/// For an option that means something else inside a slot than outside.
+template <typename Value>
+struct SlotValue {
+  Value value{};
+  /// It stands inside the slot.
+  bool is_own = false;
+};
+
 struct SlotSettings {
   bool pause_on_start = false;
+  /// FAHClient's saved pause.
+  SlotValue<bool> paused;
   /// Only the slot's own limit; 0 for none.
   int max_units = 0;
   std::optional<int> next_unit_percentage;
@@ -39,8 +54,20 @@ struct SlotSettings {
   std::optional<int> pci_bus;
   std::optional<int> pci_slot;
 
-  /// All that was given inside the slot, for the parts that read their own options with a Lookup.
-  Values own;
+  Power power = Power::kFull;
+  Rules cpu_rules;
+  Rules gpu_rules;
+  /// Each is absent for auto.
+  std::optional<bool> blocking_sync;
+  std::optional<int> units_per_gpu;
+  bool fast_path = true;
+  /// In bytes a second; 0 for no limit.
+  SlotValue<std::uint64_t> download_rate;
+  SlotValue<std::uint64_t> upload_rate;
+  /// A program and its arguments, or nothing.
+  std::vector<std::string> hook;
+
+  const Rules& rules(SlotType type) const { return type == SlotType::kGpu ? gpu_rules : cpu_rules; }
 };
 
 struct DeclaredSlot {
@@ -49,16 +76,52 @@ struct DeclaredSlot {
   SlotSettings settings;
 };
 
-struct Settings {
+/// A lab to fold for, and who the volunteer is there.
+struct LabSettings {
   std::string user;
   int team = 0;
   std::string passkey;
   /// fold-anon is false, and there is no user, team or passkey.
   bool lacks_identity = false;
-
   /// URLs with a scheme and no final slash.
   std::vector<std::string> assignment_servers;
   std::filesystem::path trust_root;
+};
+
+/// How a job on a cluster ends.
+struct BatchSettings {
+  std::optional<Duration> max_run_time;
+  /// Present with exit-when-no-work.
+  std::optional<Duration> no_work_wait;
+  /// Present with hand-back-on-exit.
+  std::optional<Duration> hand_back_timeout;
+};
+
+/// Who may reach the command port and the dashboard.
+struct AccessSettings {
+  AddressList allow;
+  AddressList deny;
+  AddressList allow_no_password;
+  AddressList deny_no_password;
+  std::string password;
+};
+
+struct CommandPortSettings {
+  bool enabled = false;
+  /// Empty to choose by `allow`.
+  std::string address;
+  int port = 0;
+};
+
+struct WebSettings {
+  bool enabled = false;
+  std::vector<ListenAddress> addresses;
+  std::vector<std::string> allowed_hosts;
+  std::vector<std::string> allowed_origins;
+};
+
+struct Settings {
+  LabSettings lab;
   std::filesystem::path data_directory;
 
   /// Empty unless proxy-enable is set.
@@ -74,6 +137,11 @@ struct Settings {
   Duration max_shutdown_wait{};
   Duration stall_timeout{};
   std::uint64_t min_free_bytes = 0;
+  BatchSettings batch;
+
+  AccessSettings access;
+  CommandPortSettings command_port;
+  WebSettings web;
 
   bool gpu = true;
   bool smp = true;
@@ -83,6 +151,7 @@ struct Settings {
   Duration probe_interval{};
   std::filesystem::path sysfs_root;
   std::filesystem::path dev_root;
+  std::string mps_control;
 
   SandboxMode sandbox = SandboxMode::kAuto;
   std::vector<std::string> sandbox_read_paths;
@@ -95,8 +164,8 @@ struct Settings {
   std::vector<DeclaredSlot> slots;
   SlotSettings automatic_slot;
 
-  /// All that was given outside the slots, likewise.
-  Values values;
+  /// Those of `automatic_slot` if no such slot is declared.
+  const SlotSettings& slot(int id) const;
 };
 
 /// Whether a user, team or passkey is set.

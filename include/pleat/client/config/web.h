@@ -13,7 +13,7 @@ struct ListenAddress {
   /// 0 for any free one.
   int port = 0;
 
-  bool operator==(const ListenAddress&) const = default;
+  auto operator<=>(const ListenAddress&) const = default;
 };
 
 /// "127.0.0.1:7396 [::1]:7396". As in FAHClient, the address 0 is every address. Throws an Error with an

@@ -11,9 +11,9 @@
 #include <vector>
 
 #include "pleat/base/clock.h"
-#include "pleat/client/config/address_list.h"
 #include "pleat/client/config/config.h"
 #include "pleat/client/config/options.h"
+#include "pleat/client/config/settings.h"
 #include "pleat/client/config/shown.h"
 #include "pleat/host/machine/accounts.h"
 
@@ -75,9 +75,9 @@ class AddressRule {
  public:
   using Hosts = std::map<std::string, std::vector<std::uint32_t>>;
 
-  AddressRule() : AddressRule("", "0/0") {}
-  /// Takes checked option values.
-  AddressRule(std::string_view allow, std::string_view deny);
+  AddressRule() : AddressRule({}, config::parse_address_list("0/0")) {}
+  AddressRule(config::AddressList allow, config::AddressList deny)
+      : allow_(std::move(allow)), deny_(std::move(deny)) {}
 
   /// A name that `hosts` lacks allows nobody and denies everybody.
   bool passes(std::string_view peer, const Hosts& hosts = {}) const;
@@ -102,7 +102,7 @@ class Gate {
   Gate() = default;
   Gate(io::EventLoop& loop, io::Workers& workers);
 
-  void configure(const config::Values& values);
+  void configure(const config::AccessSettings& access);
 
   /// Up to kOperator. A password never admits a peer that the address lists do not.
   Rights rights_of(const Peer& peer);
@@ -138,6 +138,6 @@ class Gate {
 };
 
 /// Where the command socket listens: command-address, or else no more widely than the gate needs.
-std::string command_address(const config::Values& values, const Gate& gate);
+std::string command_address(const config::CommandPortSettings& port, const Gate& gate);
 
 }  // namespace pleat::control

@@ -23,7 +23,7 @@ struct RequestWork {
   /// "WU00:FS01:", as in the other actions that log.
   std::string label;
   /// Besides those that the options exclude.
-  std::set<int> excluded_projects;
+  std::set<ProjectId> excluded_projects;
   /// What the slot's rules allow.
   int hours_per_week = 7 * 24;
   int usage_percent = 100;
@@ -105,7 +105,9 @@ struct Log {
   std::string text;
 };
 
-struct Exit {};
+struct Exit {
+  ExitCode code = ExitCode::kAsAsked;
+};
 
 using Action =
     std::variant<RequestWork, InstallCore, Download, Send, CheckExpiry, LaunchCore, ReleaseCore, ThrottleCore,
@@ -125,6 +127,8 @@ struct Effects {
   /// Only of the slots whose needs have changed.
   std::map<SlotId, Needs> needs;
   std::vector<SlotFailure> failures;
+  /// A stop has begun, which may take this long.
+  std::optional<Duration> stopping;
 };
 
 }  // namespace pleat::engine

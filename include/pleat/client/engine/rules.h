@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "pleat/client/config/desktop.h"
-#include "pleat/client/config/lookup.h"
 #include "pleat/client/engine/thermostat.h"
 #include "pleat/host/desktop/presence.h"
 #include "pleat/host/desktop/time_zone.h"
@@ -16,27 +15,7 @@
 
 namespace pleat::engine {
 
-struct Rules {
-  /// `power` leaves this slot out.
-  bool switched_off = false;
-  int usage_percent = 100;
-  /// While someone is at the machine, if it is lower.
-  int active_usage_percent = 100;
-  std::optional<int> max_temperature_c;
-  config::Schedule schedule;
-  std::vector<std::string> pause_for;
-  /// The load from other programs at which the GPU is left to them.
-  std::optional<int> yield_percent;
-  bool only_when_idle = false;
-  Duration idle_time{};
-  bool pause_on_battery = false;
-  bool block_sleep = false;
-
-  bool watches_presence() const { return only_when_idle || active_usage_percent < usage_percent; }
-  bool operator==(const Rules&) const = default;
-};
-
-Rules to_rules(const config::Lookup& option, config::SlotType type);
+using config::Rules;
 
 /// What goes on in the machine. Only what some rule depends on is kept up to date.
 struct Surroundings {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "pleat/base/clock.h"
+#include "pleat/client/engine/ids.h"
 
 namespace pleat::engine {
 
@@ -33,8 +34,8 @@ struct ConcurrencySearch {
   /// Set if deadlines ended it, as they may after a mere pause. The first unit after this starts it again.
   std::optional<MonoTime> stale_at;
   /// By project: what its units did while all `concurrency` were stepping, and the same with one unit fewer.
-  std::map<int, Sample> samples;
-  std::map<int, Sample> with_one_fewer;
+  std::map<ProjectId, Sample> samples;
+  std::map<ProjectId, Sample> with_one_fewer;
 };
 
 struct Sharing {
@@ -48,7 +49,7 @@ struct Sharing {
   };
 
   /// By the project of the slot's oldest unit.
-  std::map<int, ConcurrencySearch> searches;
+  std::map<ProjectId, ConcurrencySearch> searches;
   std::optional<Cap> cap;
   /// Since when the slot has had its full number of units stepping.
   std::optional<MonoTime> full_since;
@@ -60,7 +61,7 @@ struct Sharing {
   /// The request under way is for a unit to fold beside others.
   bool asking_beside = false;
   /// Those that were offered for that, and do not allow it.
-  std::set<int> unshared_projects;
+  std::set<ProjectId> unshared_projects;
 };
 
 }  // namespace pleat::engine

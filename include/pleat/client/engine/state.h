@@ -6,21 +6,20 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "pleat/base/clock.h"
-#include "pleat/client/config/config.h"
+#include "pleat/client/config/settings.h"
+#include "pleat/client/engine/ids.h"
 #include "pleat/client/engine/rules.h"
 #include "pleat/client/engine/sharing.h"
+#include "pleat/client/engine/stage.h"
 #include "pleat/contracts/coreapi/channel.h"
 #include "pleat/contracts/coreapi/launch.h"
 
 namespace pleat::engine {
 
-using SlotId = int;
-using RunId = std::uint64_t;
-/// The id that v8 derives from the request's signature; also the name of the unit's folder.
-using UnitId = std::string;
 using config::SlotType;
 
 struct Now {
@@ -77,18 +76,11 @@ struct UnitTerms {
   bool shareable = false;
   /// The folding time that the server expects it to take this slot.
   std::optional<Duration> estimate;
-};
+  /// Empty in a ticket of version 0.1.0.
+  LabId lab;
 
-enum class Phase {
-  /// Offered, not yet claimed: its core is fetched and tested first.
-  kOffered,
-  kDownloading,
-  kReady,
-  kSending,
+  ProjectId project() const { return {lab, coordinates.project}; }
 };
-
-/// What the server is told.
-enum class Delivery { kFinished, kFailed, kHandedBack, kDumped };
 
 enum class Outcome {
   kCredited,
@@ -109,9 +101,7 @@ struct UnitRecord {
   /// The NN of the log's WUNN; reused once the unit is gone.
   int queue_id = 0;
   SlotId slot = 0;
-  Phase phase = Phase::kOffered;
-  /// In kSending, what is being sent. Before that, how the unit is to leave early, if it is.
-  std::optional<Delivery> delivery;
+  Stage stage;
   /// Crashes and host faults since it last moved its checkpoint forward.
   int errors = 0;
   std::int64_t checkpoint_step = 0;
@@ -127,6 +117,13 @@ struct UnitRecord {
   /// No core has been let loose on it here, so to dump it loses nothing. A `checkpoint_step` of 0 proves no
   /// such thing. This is not stored: at start-up the unit's folder tells.
   bool untouched = false;
+
+  Phase phase() const { return static_cast<Phase>(stage.index()); }
+  /// What is being sent or, before that, what the unit's departure will send.
+  std::optional<Delivery> delivery() const;
+  void depart(Departure departure);
+  /// A departure still stands afterwards.
+  void enter(Phase phase) { stage = to_stage(phase, delivery()); }
 };
 
 struct CoreInfo {
@@ -135,31 +132,40 @@ struct CoreInfo {
   bool native = false;
 };
 
+/// The installation of a unit's core, its download or its upload.
+struct Transfer {
+  MonoTime started;
+  std::uint64_t bytes_done = 0;
+  std::uint64_t bytes_total = 0;
+};
+
 struct Unit : UnitRecord {
   /// Set once the core is installed and verified.
   std::optional<CoreInfo> core;
-  /// The process that works for it.
-  std::optional<RunId> run;
+  /// What is under way for it: nothing, a transfer or a core.
+  std::variant<std::monostate, Transfer, RunId> job;
   /// 0 until a core has opened it.
   std::int64_t atoms = 0;
-  /// A transfer or an installation is under way.
-  bool busy = false;
   Backoff backoff;
-  std::uint64_t bytes_done = 0;
-  std::uint64_t bytes_total = 0;
   /// It failed in a way that a bad device would explain. If the device passes its test, the unit is at fault.
   std::optional<Delivery> suspected;
   /// Its core could not get ready beside a running one, for want of memory say, so it waits for its turn.
   bool needs_whole_device = false;
   /// It failed beside other units, so it folds alone until it has a checkpoint past this step.
   std::optional<std::int64_t> alone_until_step;
-  MonoTime job_started;
   std::optional<MonoTime> stranded_since;
   /// Since when it could not have finished by its deadline.
   std::optional<MonoTime> hopeless_since;
   MonoTime next_expiry_check;
   bool checking_expiry = false;
   bool expired = false;
+  /// By a batch job that is ending.
+  int hand_back_tries = 0;
+
+  bool is_transferring() const { return std::holds_alternative<Transfer>(job); }
+  std::optional<RunId> run() const {
+    return std::holds_alternative<RunId>(job) ? std::optional(std::get<RunId>(job)) : std::nullopt;
+  }
 };
 
 struct ClosedUnit {
@@ -167,6 +173,16 @@ struct ClosedUnit {
   Outcome outcome = Outcome::kCredited;
   double credit = 0;
   WallTime time;
+};
+
+/// The options that a core takes only at its start.
+struct LaunchOptions {
+  int cpus = 0;
+  config::CorePriority priority{};
+  std::optional<bool> blocking_sync;
+  bool fast_path = true;
+
+  bool operator==(const LaunchOptions&) const = default;
 };
 
 /// A slot as the configuration and the devices make it.
@@ -186,8 +202,7 @@ struct SlotSpec {
   std::optional<int> next_unit_percentage;
   SharingSpec sharing;
   Rules rules;
-  /// Changes with the options that a core takes only at its start.
-  std::string launch_options;
+  LaunchOptions launch_options;
 };
 
 enum class Intent { kFold, kFinish, kPause };
@@ -217,10 +232,9 @@ struct Slot : SlotRecord {
   std::set<UnitId> units;
   Sharing sharing;
   RuleState rule_state;
-  /// By project.
-  std::map<int, ProjectWork> project_work;
+  std::map<ProjectId, ProjectWork> project_work;
   /// Projects whose units were too long, which the next request leaves out.
-  std::set<int> declined_projects;
+  std::set<ProjectId> declined_projects;
   /// Whether `intent` was stored or chosen. A device that goes and returns does not change it.
   bool has_intent = false;
   /// It has had a spec since this daemon started.
@@ -284,7 +298,7 @@ struct CoreRun {
   bool stalled = false;
   /// The machine slept or the clock jumped during it, so a failure proves nothing.
   bool disturbed = false;
-  std::string launch_options;
+  LaunchOptions launch_options;
   /// What the core was last told.
   int usage_percent = 100;
   std::optional<Pace> pace;
@@ -306,6 +320,34 @@ struct Policy {
   int max_unit_errors = 5;
   Duration max_shutdown_wait = std::chrono::seconds(60);
   Duration stall_timeout = std::chrono::seconds(1800);
+  config::BatchSettings batch;
+  /// For messages.
+  std::string data_directory;
+};
+
+/// What pleatd exits with. Schedulers' scripts depend on these numbers. 1 is any other failure, and 2 a bad
+/// command line.
+enum class ExitCode {
+  kAsAsked = 0,
+  kNoWork = 3,
+  kNoServer = 4,
+  kCannotFold = 5,
+  kOutOfTime = 6,
+  kUnitsKept = 7
+};
+
+/// What decides when and how a batch job ends.
+struct Batch {
+  MonoTime started;
+  /// When something was last folding, or everything paused; and whether that is still so.
+  MonoTime last_content;
+  bool content = false;
+  /// What the last failed dealing with a server amounts to, unless another request has begun since.
+  std::optional<ExitCode> last_failure;
+  /// Present while the units are handed back before a stop.
+  std::optional<MonoTime> hand_back_deadline;
+  /// The slots that have been told to finish for that.
+  std::set<SlotId> finishing;
 };
 
 struct State {
@@ -326,7 +368,9 @@ struct State {
   RunId next_run = 1;
   /// Drives the jitter.
   std::uint64_t random = 0;
+  Batch batch;
   bool shutting_down = false;
+  ExitCode exit_code = ExitCode::kAsAsked;
   /// When the last event came, and when the engine asked to be woken.
   std::optional<Now> last_event;
   std::optional<MonoTime> wake_at;

@@ -29,16 +29,22 @@ class CoreCache {
   /// Hashes every file; nothing if the core is absent, altered, or was verified against another root.
   std::optional<InstalledCore> find_verified(const engine::CoreRef& core,
                                              const crypto::TrustRoot& root) const;
-  /// Removes every core, part of a download and kernel cache but those of the given hashes. Leaves whatever
-  /// Pleat did not make, and does nothing while a core is being installed.
-  void prune(const std::set<std::string>& keep);
+  /// Says which cores are in use, by their hashes. So is any that install() is asked for afterwards.
+  void keep_only(std::set<std::string> hashes);
+  /// Removes every core, part of a download and kernel cache that is not in use. Leaves whatever Pleat did
+  /// not make, and does nothing while a core is being installed.
+  void prune();
 
   /// The manifest of the newest installed core, unverified, for display.
   std::optional<coreapi::Manifest> newest_manifest() const;
 
  private:
+  bool is_in_use(const std::string& hash);
+
   DataDirectory data_;
   std::mutex installing_;
+  std::mutex in_use_mutex_;
+  std::set<std::string> in_use_;
 };
 
 }  // namespace pleat::runner

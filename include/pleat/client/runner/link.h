@@ -7,19 +7,19 @@
 #include <stop_token>
 #include <string>
 
-#include "pleat/base/crypto/certificate.h"
 #include "pleat/client/runner/data_directory.h"
 #include "pleat/client/runner/failure.h"
+#include "pleat/client/runner/lab.h"
 #include "pleat/contracts/protocol/messages.h"
 #include "pleat/system/net/http_client.h"
 
 namespace pleat::runner {
 
-/// One job's way to the project.
+/// One job's way to a lab.
 struct Link {
   DataDirectory data;
   net::ClientOptions http;
-  crypto::TrustRoot root;
+  Lab lab;
   /// Free space that a download must leave.
   std::uint64_t reserve_bytes = 0;
   std::stop_token stop;

@@ -12,6 +12,8 @@
 namespace pleat::runner {
 
 struct Ticket {
+  /// Version 0.1.0 named none.
+  engine::LabId lab;
   engine::SlotId slot = 0;
   /// The request and the assignment.
   protocol::Exchange offer;

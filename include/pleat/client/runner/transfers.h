@@ -12,10 +12,9 @@
 
 namespace pleat::runner {
 
-/// Asks each server in turn, from the one at `position`, until one has an offer, and saves its ticket.
-/// `position` is left at that server.
-engine::UnitTerms request_work(const Link& link, const std::vector<std::string>& servers,
-                               std::size_t& position, protocol::Request request,
+/// Asks each of the lab's servers in turn, from the one at `position`, until one has an offer, and saves its
+/// ticket. `position` is left at that server.
+engine::UnitTerms request_work(const Link& link, std::size_t& position, protocol::Request request,
                                const crypto::PrivateKey& key, engine::SlotId slot);
 
 /// Claims the unit, and puts its verified payload in its folder.
@@ -25,8 +24,5 @@ engine::UnitTerms download_unit(const Link& link, const engine::UnitId& id);
 /// has passed.
 engine::Sent send_unit(const Link& link, const engine::UnitId& id, engine::Delivery delivery,
                        const crypto::PrivateKey& key);
-
-/// Whether the work server confirms that the unit is of no more use.
-bool confirm_expiry(const Link& link, const engine::UnitId& id);
 
 }  // namespace pleat::runner

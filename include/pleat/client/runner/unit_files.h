@@ -9,7 +9,7 @@
 
 #include "pleat/base/stream.h"
 #include "pleat/client/engine/state.h"
-#include "pleat/client/runner/data_directory.h"
+#include "pleat/client/runner/ticket.h"
 
 namespace pleat::runner {
 
@@ -28,7 +28,7 @@ Recovered recover_units(const DataDirectory& data, const std::vector<engine::Uni
                         const IsClosed& is_closed);
 
 /// Whether the downloaded payload is there and matches its signed hash.
-bool payload_is_intact(const DataDirectory& data, const engine::UnitId& id);
+bool payload_is_intact(const DataDirectory& data, const Ticket& ticket);
 /// Why the core's result cannot be sent; nothing if it is a plain file of an acceptable size.
 std::optional<std::string> result_defect(const DataDirectory& data, const engine::UnitId& id);
 bool has_result(const DataDirectory& data, const engine::UnitId& id);
@@ -40,6 +40,8 @@ void write_log_as_result(const DataDirectory& data, const engine::UnitId& id);
 
 /// Copies the end of the unit's logs to the evidence folder, which keeps only the newest few.
 void keep_evidence(const DataDirectory& data, const engine::UnitId& id, const IsClosed& is_closed);
+/// Ends the unit on disk at once. If remove_unit() does not follow, the next start removes the rest.
+void spend_ticket(const DataDirectory& data, const engine::UnitId& id);
 void remove_unit(const DataDirectory& data, const engine::UnitId& id);
 
 /// Only warns if the removal fails: litter is no reason to stop folding.

@@ -38,7 +38,7 @@ class Server {
   ~Server();
 
   /// Opens and closes ports as the options say. One that cannot be opened is logged and becomes a problem.
-  void configure(const config::Values& values);
+  void configure(const config::Settings& settings);
   /// Tries again those that could not be opened, at most once a minute.
   void retry_ports();
   std::vector<engine::Reason> problems() const;
@@ -58,7 +58,7 @@ class Server {
   Service service_;
   Recorder& recorder_;
   /// By their spelling in http-addresses.
-  std::map<std::string, Listener> listeners_;
+  std::map<config::ListenAddress, Listener> listeners_;
   MonoTime next_try_;
   std::list<std::unique_ptr<Connection>> connections_;
   io::Timer timer_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "pleat/base/error.h"
-#include "pleat/client/config/lookup.h"
 
 namespace pleat::control {
 namespace {
@@ -95,9 +94,6 @@ bool is_loopback(std::string_view peer) {
   return address && covers(kLoopback, {*address, *address});
 }
 
-AddressRule::AddressRule(std::string_view allow, std::string_view deny)
-    : allow_(config::parse_address_list(allow)), deny_(config::parse_address_list(deny)) {}
-
 bool AddressRule::passes(std::string_view peer, const Hosts& hosts) const {
   return holds(allow_, peer, hosts, false) || (ipv4_of(peer) && !holds(deny_, peer, hosts, true));
 }
@@ -114,12 +110,10 @@ std::vector<std::string> AddressRule::names() const {
   return names;
 }
 
-void Gate::configure(const config::Values& values) {
-  const config::Lookup option(values);
-  admitted_ = {option.text("allow"), option.text("deny")};
-  trusted_ = {option.text("command-allow-no-pass"), option.text("command-deny-no-pass")};
-  if (password_ != option.text("password")) {
-    password_ = option.text("password");
+void Gate::configure(const config::AccessSettings& access) {
+  admitted_ = {access.allow, access.deny};
+  trusted_ = {access.allow_no_password, access.deny_no_password};
+  if (std::exchange(password_, access.password) != access.password) {
     ++password_generation_;
   }
   look_up_names();
@@ -178,9 +172,8 @@ void Gate::look_up_names() {
   }
 }
 
-std::string command_address(const config::Values& values, const Gate& gate) {
-  const std::string given = config::Lookup(values).text("command-address");
-  return !given.empty() ? given : gate.admits_other_machines() ? "0.0.0.0" : "127.0.0.1";
+std::string command_address(const config::CommandPortSettings& port, const Gate& gate) {
+  return !port.address.empty() ? port.address : gate.admits_other_machines() ? "0.0.0.0" : "127.0.0.1";
 }
 
 }  // namespace pleat::control

@@ -63,7 +63,7 @@ Json to_json(const engine::UnitStatus& unit) {
             {"run", at.run},
             {"clone", at.clone},
             {"gen", at.gen},
-            {"phase", engine::kPhaseNames.of(record.phase)},
+            {"phase", engine::kPhaseNames.of(record.phase())},
             {"activity", unit.activity},
             {"step", unit.step},
             {"checkpoint_step", record.checkpoint_step},

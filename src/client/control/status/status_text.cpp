@@ -72,7 +72,7 @@ std::string progress_of(const engine::UnitStatus& unit) {
 void add_unit(Report& report, const engine::UnitStatus& unit, const engine::SlotStatus& slot) {
   const engine::Coordinates& at = unit.record.terms.coordinates;
   const bool known =
-      unit.record.phase == engine::Phase::kReady || unit.record.phase == engine::Phase::kSending;
+      unit.record.phase() == engine::Phase::kReady || unit.record.phase() == engine::Phase::kSending;
   report.row(fmt::format("Unit {:02}", unit.record.queue_id),
              fmt::format("project {}", at.project) +
                  (known ? fmt::format(" (run {}, clone {}, gen {})", at.run, at.clone, at.gen) : ""));

@@ -7,7 +7,6 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/log.h"
-#include "pleat/client/config/lookup.h"
 #include "pleat/client/control/client.h"
 #include "pleat/client/control/pyon.h"
 #include "pleat/client/engine/names.h"
@@ -64,13 +63,12 @@ CommandServer::~CommandServer() {
 
 void CommandServer::configure(const config::Settings& settings) {
   Gate& gate = surroundings_.gate;
-  gate.configure(settings.values);
+  gate.configure(settings.access);
   surroundings_.log_file = settings.log.file;
   surroundings_.info_until = {};
-  const config::Lookup option(settings.values);
   std::optional<Endpoint> wanted;
-  if (option.flag("command-enable")) {
-    wanted = Endpoint{command_address(settings.values, gate), option.integer("command-port")};
+  if (settings.command_port.enabled) {
+    wanted = Endpoint{command_address(settings.command_port, gate), settings.command_port.port};
   }
   if (std::exchange(endpoint_, wanted) != wanted) {
     listen();

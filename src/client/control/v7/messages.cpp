@@ -71,7 +71,7 @@ std::string address_of(const std::string& url) {
 }
 
 bool is_finished(const engine::UnitRecord& record) {
-  return record.phase == Phase::kSending && record.delivery == engine::Delivery::kFinished;
+  return record.phase() == Phase::kSending && record.delivery() == engine::Delivery::kFinished;
 }
 
 double share_done(const UnitStatus& unit) {
@@ -87,23 +87,23 @@ int frames_done(const UnitStatus& unit) {
 }
 
 std::string state_of(const UnitStatus& unit) {
-  return unit.record.phase == Phase::kSending ? "SEND"
-         : unit.record.phase != Phase::kReady ? "DOWNLOAD"
-         : unit.running                       ? "RUNNING"
-                                              : "READY";
+  return unit.record.phase() == Phase::kSending ? "SEND"
+         : unit.record.phase() != Phase::kReady ? "DOWNLOAD"
+         : unit.running                         ? "RUNNING"
+                                                : "READY";
 }
 
 std::string error_of(const engine::UnitRecord& record) {
-  return record.phase != Phase::kSending || is_finished(record) ? "NO_ERROR"
-         : record.delivery == engine::Delivery::kFailed         ? "FAULTY"
-                                                                : "DUMPED";
+  return record.phase() != Phase::kSending || is_finished(record) ? "NO_ERROR"
+         : record.delivery() == engine::Delivery::kFailed         ? "FAULTY"
+                                                                  : "DUMPED";
 }
 
 std::string waiting_on(const UnitStatus& unit) {
-  return !unit.retry_in                         ? ""
-         : unit.record.terms.id.empty()         ? "WS Assignment"
-         : unit.record.phase == Phase::kSending ? "Send Results"
-                                                : "Download";
+  return !unit.retry_in                           ? ""
+         : unit.record.terms.id.empty()           ? "WS Assignment"
+         : unit.record.phase() == Phase::kSending ? "Send Results"
+                                                  : "Download";
 }
 
 std::string unit_line(const UnitStatus& unit, WallTime now) {
@@ -128,7 +128,7 @@ std::string unit_line(const UnitStatus& unit, WallTime now) {
        {"waitingon", pyon_string(waiting_on(unit))},
        {"nextattempt", duration_or_zero(unit.retry_in)},
        {"timeremaining", pyon_string(assigned ? v7_duration(terms.deadline - now) : "unknown time")},
-       {"totalframes", std::to_string(unit.record.phase >= Phase::kReady ? kFrames : 0)},
+       {"totalframes", std::to_string(unit.record.phase() >= Phase::kReady ? kFrames : 0)},
        {"framesdone", std::to_string(frames_done(unit))},
        {"assigned", time_or_invalid(terms.assigned)},
        {"timeout", time_or_invalid(terms.timeout)},
@@ -210,7 +210,7 @@ const config::Values& own_values(const config::Config& config, int slot) {
 const UnitStatus* unit_of(const engine::Status& status, int slot) {
   const UnitStatus* best = nullptr;
   for (const UnitStatus& unit : status.units) {
-    if (unit.record.slot == slot && unit.record.phase != Phase::kSending &&
+    if (unit.record.slot == slot && unit.record.phase() != Phase::kSending &&
         (best == nullptr || std::pair(unit.running, unit.step) > std::pair(best->running, best->step))) {
       best = &unit;
     }

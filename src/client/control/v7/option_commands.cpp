@@ -47,7 +47,7 @@ std::optional<std::string> card_index(const Backend& backend, int slot) {
 std::optional<std::string> v7_value(const Shell& shell, std::optional<int> slot, const Option& option) {
   const config::Config& config = shell.backend.options().config();
   if (option.name == "command-address") {
-    return command_address(config.values, shell.surroundings.gate);
+    return command_address(config::to_settings(config).command_port, shell.surroundings.gate);
   }
   const config::ShownOption shown = config::show_option(config, slot, option, secrets_for(shell.rights));
   if (!shown.is_set && slot && option.name == "gpu-index") {
@@ -59,7 +59,7 @@ std::optional<std::string> v7_value(const Shell& shell, std::optional<int> slot,
 void edit(Shell& shell, const std::vector<config::Edit>& edits) {
   if (!edits.empty()) {
     edit_options(shell.backend, edits, shell.rights);
-    shell.surroundings.gate.configure(shell.backend.options().config().values);
+    shell.surroundings.gate.configure(config::to_settings(shell.backend.options().config()).access);
   }
 }
 

@@ -5,7 +5,6 @@
 #include "pleat/base/error.h"
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
-#include "pleat/client/config/desktop.h"
 #include "pleat/client/config/editor.h"
 #include "pleat/client/engine/names.h"
 
@@ -45,7 +44,7 @@ void run_to_end(const io::ProcessSpec& spec) {
 
 }  // namespace
 
-void Hooks::run(const std::string& command, const engine::ClosedUnit& unit) {
+void Hooks::run(const std::vector<std::string>& command, const engine::ClosedUnit& unit) {
   using enum engine::Outcome;
   if (unit.outcome == kWithdrawn) {
     return;
@@ -67,19 +66,19 @@ void Hooks::run(const std::string& command, const engine::ClosedUnit& unit) {
          {"PLEAT_ENERGY_WH", record.energy_wh ? fmt::format("{:.3f}", *record.energy_wh) : ""}});
 }
 
-void Hooks::run(const std::string& command, const engine::SlotFailure& failure) {
+void Hooks::run(const std::vector<std::string>& command, const engine::SlotFailure& failure) {
   start(command, failure.slot,
         {{"PLEAT_EVENT", "slot-failed"},
          {"PLEAT_REASON", printable(failure.reason.text)},
          {"PLEAT_REMEDY", printable(failure.reason.remedy)}});
 }
 
-void Hooks::start(const std::string& command, engine::SlotId slot, const io::Environment& facts) {
-  const std::vector<std::string> words = config::parse_command(command);
-  if (words.empty()) {
+void Hooks::start(const std::vector<std::string>& command, engine::SlotId slot,
+                  const io::Environment& facts) {
+  if (command.empty()) {
     return;
   }
-  io::ProcessSpec spec{.program = words.front(), .arguments = {words.begin() + 1, words.end()}};
+  io::ProcessSpec spec{.program = command.front(), .arguments = {command.begin() + 1, command.end()}};
   spec.environment["PLEAT_SLOT"] = std::to_string(slot);
   for (const auto& [name, value] : facts) {
     spec.environment[name] = value;

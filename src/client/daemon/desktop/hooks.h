@@ -13,12 +13,12 @@ namespace pleat::daemon {
 /// words. Hooks that are running when this is destroyed are waited for, so the last unit's is not lost.
 class Hooks {
  public:
-  /// `command` is the option's value; nothing happens if it is empty.
-  void run(const std::string& command, const engine::ClosedUnit& unit);
-  void run(const std::string& command, const engine::SlotFailure& failure);
+  /// Nothing happens if `command` is empty.
+  void run(const std::vector<std::string>& command, const engine::ClosedUnit& unit);
+  void run(const std::vector<std::string>& command, const engine::SlotFailure& failure);
 
  private:
-  void start(const std::string& command, engine::SlotId slot, const io::Environment& facts);
+  void start(const std::vector<std::string>& command, engine::SlotId slot, const io::Environment& facts);
 
   io::Workers workers_;
 };

@@ -37,7 +37,7 @@ Interests interests_of(const config::Settings& settings) {
   }
   Interests interests;
   for (const config::DeclaredSlot& slot : slots) {
-    const engine::Rules rules = engine::to_rules({slot.settings.own, settings.values}, slot.type);
+    const engine::Rules& rules = slot.settings.rules(slot.type);
     interests.programs.insert(rules.pause_for.begin(), rules.pause_for.end());
     interests.sysfs_root =
         rules.pause_on_battery || rules.block_sleep ? settings.sysfs_root : interests.sysfs_root;
@@ -79,11 +79,11 @@ class Desktop : public Part {
     }
     for (const engine::Change& change : effects.changes) {
       if (const auto* unit = std::get_if<engine::ClosedUnit>(&change)) {
-        hooks_.run(hook_of(unit->record.slot), *unit);
+        hooks_.run(services_.settings()->slot(unit->record.slot).hook, *unit);
       }
     }
     for (const engine::SlotFailure& failure : effects.failures) {
-      hooks_.run(hook_of(failure.slot), failure);
+      hooks_.run(services_.settings()->slot(failure.slot).hook, failure);
     }
   }
 
@@ -161,15 +161,6 @@ class Desktop : public Part {
     if (std::exchange(told_, seen_) != seen_) {
       services_.emit(engine::Sensed{seen_});
     }
-  }
-
-  std::string hook_of(engine::SlotId id) const {
-    const std::shared_ptr<const config::Settings> settings = services_.settings();
-    const auto slot = backend_.planned_slots().find(id);
-    return config::Lookup(
-               slot != backend_.planned_slots().end() ? slot->second.settings.own : settings->values,
-               settings->values)
-        .text("hook");
   }
 
   const Services& services_;

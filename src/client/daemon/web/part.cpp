@@ -5,7 +5,6 @@
 
 #include <unistd.h>
 
-#include "pleat/client/config/lookup.h"
 #include "pleat/client/web/server.h"
 
 namespace pleat::daemon {
@@ -47,8 +46,8 @@ class Web : public Part {
  private:
   void configure() {
     const std::shared_ptr<const config::Settings> settings = services_.settings();
-    enabled_ = config::Lookup(settings->values).flag("web-enable");
-    server_.configure(settings->values);
+    enabled_ = settings->web.enabled;
+    server_.configure(*settings);
   }
 
   /// What the daemon itself found, which can differ from what a user's own shell would.

@@ -4,8 +4,6 @@
 #include <map>
 #include <memory>
 #include <mutex>
-#include <optional>
-#include <string>
 
 #include "pleat/client/config/settings.h"
 #include "pleat/system/net/http_client.h"
@@ -21,13 +19,13 @@ class Bandwidth {
   void update(const config::Settings& settings);
 
  private:
-  /// The option's name, and the slot that sets it, if one does.
-  using Key = std::pair<std::string, std::optional<int>>;
-
-  std::shared_ptr<net::RateLimit> find(const config::Settings& settings, const std::string& option, int slot);
+  /// By the slot that sets the rate, or kShared.
+  using Limits = std::map<int, std::shared_ptr<net::RateLimit>>;
+  static constexpr int kShared = -1;
 
   std::mutex mutex_;
-  std::map<Key, std::shared_ptr<net::RateLimit>> limits_;
+  Limits downloads_;
+  Limits uploads_;
 };
 
 }  // namespace pleat::daemon

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pleat/client/runner/expiry.h"
 #include "pleat/client/runner/transfers.h"
 #include "pleat/host/machine/system.h"
 
@@ -21,15 +22,14 @@ std::optional<protocol::GpuApi> to_api(const std::optional<gpuapi::Device>& devi
   return protocol::GpuApi{device->platform_index, device->device_index, device->compute, device->driver};
 }
 
-protocol::Request to_request(const config::Settings& settings, const engine::PlannedSlot& slot,
-                             std::uint64_t number) {
+protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& slot, std::uint64_t number) {
   const host::System system = host::describe_system();
   const host::Cpu& cpu = system.cpu;
   protocol::Request request{
       .number = number,
-      .user = settings.user,
-      .team = settings.team,
-      .passkey = settings.passkey,
+      .user = lab.user,
+      .team = lab.team,
+      .passkey = lab.passkey,
       .os_version = system.kernel_version,
       .memory_bytes = system.available_memory_bytes,
       .cause = slot.settings.cause,
@@ -58,7 +58,7 @@ runner::Link make_link(const Services& services, const std::string& label, const
   return {.data = services.data,
           .http = {settings.proxy, settings.proxy_user, settings.proxy_password, settings.tls_ca_file,
                    settings.network_timeout},
-          .root = services.root(),
+          .lab = services.lab(),
           .reserve_bytes = settings.min_free_bytes,
           .stop = stop,
           .label = label};
@@ -112,16 +112,17 @@ void NetworkJobs::fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot
 void NetworkJobs::start(const engine::RequestWork& action, const engine::PlannedSlot& slot) {
   run(
       action.label,
-      [this, action, slot, settings = services_.settings(),
-       number = request_number_++](const runner::Link& link) {
-        const std::vector<std::string>& servers = settings->assignment_servers;
-        std::size_t server = first_server_ % servers.size();
-        protocol::Request request = to_request(*settings, slot, number);
+      [this, action, slot, number = request_number_++](const runner::Link& link) {
+        std::size_t server = first_server_;
+        protocol::Request request = to_request(link.lab, slot, number);
         request.hours_per_week = std::min(action.hours_per_week, protocol::kHoursPerWeek);
         request.usage_percent = action.usage_percent;
-        request.excluded_projects.insert(request.excluded_projects.end(), action.excluded_projects.begin(),
-                                         action.excluded_projects.end());
-        engine::UnitTerms terms = runner::request_work(link, servers, server, request, key(), slot.spec.id);
+        for (const engine::ProjectId& project : action.excluded_projects) {
+          if (project.lab == link.lab.id()) {
+            request.excluded_projects.push_back(project.number);
+          }
+        }
+        engine::UnitTerms terms = runner::request_work(link, server, request, key(link.lab), slot.spec.id);
         first_server_ = server;
         return engine::WorkOffered{slot.spec.id, std::move(terms)};
       },
@@ -145,7 +146,7 @@ void NetworkJobs::start(const engine::Download& action) {
 
 void NetworkJobs::start(const engine::Send& action) {
   run_for_unit(action.unit, action.slot, action.label, [this, action](const runner::Link& link) {
-    return runner::send_unit(link, action.unit, action.delivery, key());
+    return runner::send_unit(link, action.unit, action.delivery, key(link.lab));
   });
 }
 
@@ -153,7 +154,8 @@ void NetworkJobs::start(const engine::CheckExpiry& action) {
   run(
       "",
       [action](const runner::Link& link) {
-        return engine::ExpiryChecked{action.unit, runner::confirm_expiry(link, action.unit)};
+        return engine::ExpiryChecked{
+            action.unit, runner::confirm_expiry(link, runner::load_ticket(link.data, action.unit))};
       },
       [action](const engine::Failure&) {
         return engine::ExpiryChecked{action.unit, false};
@@ -164,7 +166,7 @@ void NetworkJobs::refresh_gpu_list(std::function<void()> then) {
   const fs::path file = services_.data.gpu_list();
   std::error_code absent;
   const fs::file_time_type written = fs::last_write_time(file, absent);
-  const std::vector<std::string> servers = services_.settings()->assignment_servers;
+  const std::vector<std::string> servers = services_.settings()->lab.assignment_servers;
   if (servers.empty() || (!absent && fs::file_time_type::clock::now() - written < kGpuListLifetime)) {
     return;
   }
@@ -184,25 +186,25 @@ void NetworkJobs::refresh_gpu_list(std::function<void()> then) {
       [](const engine::Failure&) { return engine::Tick{}; });
 }
 
-crypto::PrivateKey NetworkJobs::key() {
+crypto::PrivateKey NetworkJobs::key(const runner::Lab& lab) {
   const std::lock_guard lock(key_mutex_);
-  const fs::path file = services_.data.key();
-  if (!key_ && !fs::exists(file)) {
+  const fs::path& file = lab.client_key;
+  if (const auto known = keys_.find(file); known != keys_.end()) {
+    return known->second;
+  }
+  if (!fs::exists(file)) {
     log::info("Making this client's key");
     write_file_atomically(file, crypto::PrivateKey::generate(kClientKeyBits).pem(), 0600);
   }
-  if (!key_) {
-    const std::string pem = read_file(file);
-    try {
-      key_ = crypto::PrivateKey::from_pem(pem, file.string());
-    } catch (const Error& error) {
-      throw runner::FailureError(
-          {engine::Fault::kHost,
-           {error.what(),
-            "Restore it from a backup; or delete it, and dump the units that were fetched with it"}});
-    }
+  const std::string pem = read_file(file);
+  try {
+    return keys_.emplace(file, crypto::PrivateKey::from_pem(pem, file.string())).first->second;
+  } catch (const Error& error) {
+    throw runner::FailureError(
+        {engine::Fault::kHost,
+         {error.what(),
+          "Restore it from a backup; or delete it, and dump the units that were fetched with it"}});
   }
-  return *key_;
 }
 
 }  // namespace pleat::daemon

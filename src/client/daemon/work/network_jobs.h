@@ -36,7 +36,7 @@ class NetworkJobs {
   void fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
                       const Job& job);
   /// Made on first use, which takes seconds.
-  crypto::PrivateKey key();
+  crypto::PrivateKey key(const runner::Lab& lab);
 
   const Services& services_;
   std::uint64_t request_number_;
@@ -44,7 +44,7 @@ class NetworkJobs {
   std::atomic<std::size_t> first_server_ = 0;
   Bandwidth bandwidth_;
   std::mutex key_mutex_;
-  std::optional<crypto::PrivateKey> key_;
+  std::map<fs::path, crypto::PrivateKey> keys_;
 };
 
 }  // namespace pleat::daemon

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "pleat/base/text.h"
-#include "pleat/client/config/lookup.h"
 #include "pleat/client/runner/unit_files.h"
 #include "pleat/contracts/coreapi/exit_code.h"
 #include "pleat/host/sensors/power_supply.h"
@@ -33,9 +32,7 @@ std::shared_ptr<Mps> Supervisor::mps_for(const engine::PlannedSlot& slot) const 
       return entry.mps;
     }
   }
-  return std::make_shared<Mps>(services_.loop,
-                               config::Lookup(services_.settings()->values).text("mps-control"),
-                               slot.gpu.value().uuid);
+  return std::make_shared<Mps>(services_.loop, services_.settings()->mps_control, slot.gpu.value().uuid);
 }
 
 void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedSlot& slot) {
@@ -54,7 +51,7 @@ void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedS
       if (!slot.blocking_sync) {
         slot.blocking_sync = host::read_power_supply(settings->sysfs_root).has_battery;
       }
-      const crypto::TrustRoot& root = services_.root();
+      const crypto::TrustRoot root = services_.lab().root;
       const runner::LaunchContext context{services_.data,
                                           services_.cores,
                                           root,

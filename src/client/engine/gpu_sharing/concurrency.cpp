@@ -11,7 +11,7 @@ namespace pleat::engine {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
-using Samples = std::map<int, ConcurrencySearch::Sample>;
+using Samples = std::map<ProjectId, ConcurrencySearch::Sample>;
 
 constexpr int kMaxConcurrency = 16;
 constexpr double kGainToGoOn = 1.05;
@@ -65,7 +65,7 @@ std::optional<double> gain_of(const ConcurrencySearch& search) {
 bool is_in_time(const Turn& turn, const Slot& slot, const Samples& samples, double slowdown) {
   return std::ranges::all_of(runs_on(turn.state, slot), [&](const CoreRun* run) {
     const UnitTerms& terms = turn.state.units.at(run->unit).terms;
-    const auto sample = samples.find(terms.coordinates.project);
+    const auto sample = samples.find(terms.project());
     if (sample == samples.end() || run->progress.phase != coreapi::Phase::kStepping) {
       return true;
     }
@@ -153,7 +153,7 @@ Concurrency concurrency_for(const Slot& slot, const Unit& oldest) {
     const int units = std::min(spec.units.value_or(1), most);
     return {units, units > 1};
   }
-  const auto found = slot.sharing.searches.find(oldest.terms.coordinates.project);
+  const auto found = slot.sharing.searches.find(oldest.terms.project());
   const ConcurrencySearch* search = found != slot.sharing.searches.end() ? &found->second : nullptr;
   const int wanted = search != nullptr ? search->concurrency : 1;
   const bool searching = (search == nullptr || !search->settled) && wanted <= most && most > 1;
@@ -173,11 +173,11 @@ void measure_concurrency(Turn& turn, Slot& slot, const Unit& oldest, const CoreR
       !full_since || turn.now.mono - time < *full_since) {
     return;
   }
-  ConcurrencySearch& search = slot.sharing.searches[oldest.terms.coordinates.project];
+  ConcurrencySearch& search = slot.sharing.searches[oldest.terms.project()];
   if (search.concurrency != concurrency_for(slot, oldest).units) {
     return;
   }
-  ConcurrencySearch::Sample& sample = search.samples[turn.state.units.at(run.unit).terms.coordinates.project];
+  ConcurrencySearch::Sample& sample = search.samples[turn.state.units.at(run.unit).terms.project()];
   sample.steps += static_cast<double>(steps);
   sample.seconds += Seconds(time).count();
   if (Seconds(seconds_in(search.samples)) >= search.concurrency * kWindow) {

@@ -44,7 +44,7 @@ std::optional<Reason> why_too_long(const State& state, const Slot& slot, const U
     return std::nullopt;  // The slot went while it was asking, so the offer is withdrawn anyway.
   }
   std::optional<Seconds> needed = terms.estimate;
-  if (const auto known = slot.project_work.find(terms.coordinates.project);
+  if (const auto known = slot.project_work.find(terms.project());
       known != slot.project_work.end() && now.mono - known->second.measured < kProjectMemory) {
     needed = known->second.time * (100.0 / slot.spec->rules.usage_percent);
   }
@@ -77,7 +77,7 @@ void measure_pace(Turn& turn, CoreRun& run) {
     }
     unit.best_steps_per_s =
         std::max(unit.best_steps_per_s, static_cast<double>(step - pace.step) / pace.busy_s);
-    turn.state.slots.at(run.slot).project_work[unit.terms.coordinates.project] = {
+    turn.state.slots.at(run.slot).project_work[unit.terms.project()] = {
         rounded(Seconds(static_cast<double>(run.progress.total_steps) / unit.best_steps_per_s)),
         turn.now.mono};
     pace = {step, turn.now.mono, turn.now.mono};
@@ -90,7 +90,7 @@ void give_up_if_hopeless(Turn& turn, Unit& unit) {
   // Once the deadline seems to have passed the clock may be wrong, so the server has the last word.
   // And a unit whose checkpoint cannot travel is kept, since a changed setting must never discard work.
   const bool can_travel = unit.terms.extended && unit.core && unit.core->native;
-  if (!can_travel || unit.phase != Phase::kReady || unit.delivery || unit.best_steps_per_s <= 0 ||
+  if (!can_travel || unit.phase() != Phase::kReady || unit.delivery() || unit.best_steps_per_s <= 0 ||
       !slot.spec || turn.now.wall >= unit.terms.deadline) {
     unit.hopeless_since.reset();
     return;
@@ -110,7 +110,7 @@ void give_up_if_hopeless(Turn& turn, Unit& unit) {
   turn.wake_by(*unit.hopeless_since + grace);
   if (turn.now.mono >= *unit.hopeless_since + grace) {
     unit.hopeless_since.reset();
-    unit.delivery = Delivery::kHandedBack;
+    unit.depart(Departure::kHandBack);
     unit.failure = fmt::format("it needs {} more, and this slot has {} before its deadline",
                                format_duration(rounded(needed)), format_duration(rounded(allowed)));
     turn.warn(fmt::format("{}Handing the unit back, since {}. Allow more hours or a higher usage",

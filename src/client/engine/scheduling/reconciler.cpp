@@ -4,6 +4,7 @@
 
 #include "pleat/client/engine/names.h"
 
+#include "batch.h"
 #include "deadlines.h"
 #include "rules/rule_verdict.h"
 #include "scheduler.h"
@@ -19,7 +20,7 @@ constexpr Duration kStrandedLimit = 6h;
 constexpr Duration kWallClockWatch = 10min;
 
 void watch_deadline(Turn& turn, Unit& unit) {
-  if (unit.phase == Phase::kOffered || unit.phase == Phase::kSending || unit.checking_expiry ||
+  if (unit.phase() == Phase::kOffered || unit.phase() == Phase::kSending || unit.checking_expiry ||
       unit.expired) {
     return;
   }
@@ -61,7 +62,7 @@ void rescue(Turn& turn, Unit& unit) {
   unit.stranded_since = limit - kStrandedLimit;
   turn.wake_by(limit);
   if (turn.now.mono >= limit && (checkpoint_can_travel(unit) || (unit.terms.extended && unit.untouched))) {
-    unit.delivery = Delivery::kHandedBack;
+    unit.depart(Departure::kHandBack);
     unit.failure = "no device here could run it for " + format_duration(kStrandedLimit);
     turn.warn(label(unit) + "Handing the unit back, since " + unit.failure + ". Run pleatctl doctor");
     turn.save(unit);
@@ -71,14 +72,15 @@ void rescue(Turn& turn, Unit& unit) {
 /// Once the device has passed its test, a suspected unit takes the consequence.
 void judge(Turn& turn, Unit& unit) {
   const Slot& slot = turn.state.slots.at(unit.slot);
-  if (!unit.suspected || unit.delivery || !unit.core || is_broken(slot) ||
+  if (!unit.suspected || unit.delivery() || !unit.core || is_broken(slot) ||
       needs_self_test(turn.state, slot, unit)) {
     return;
   }
   if (unit.suspected == Delivery::kHandedBack) {
     turn.warn(label(unit) + "Handing the unit back, since this machine cannot run it: " + unit.failure +
               ". Run pleatctl doctor");
-    unit.delivery = std::exchange(unit.suspected, std::nullopt);
+    unit.suspected.reset();
+    unit.depart(Departure::kHandBack);
     turn.save(unit);
   } else {
     turn.warn(label(unit) +
@@ -89,7 +91,7 @@ void judge(Turn& turn, Unit& unit) {
 
 /// Returns false if the unit is no more.
 bool leave_if_asked(Turn& turn, Unit& unit) {
-  if (unit.phase == Phase::kSending) {
+  if (unit.phase() == Phase::kSending) {
     return true;
   }
   if (unit.expired) {
@@ -99,15 +101,15 @@ bool leave_if_asked(Turn& turn, Unit& unit) {
     return false;
   }
   const Slot& slot = turn.state.slots.at(unit.slot);
-  if (unit.phase == Phase::kOffered &&
-      (unit.delivery || !slot.spec || slot.spec->type != unit.terms.type ||
+  if (unit.phase() == Phase::kOffered &&
+      (unit.delivery() || !slot.spec || slot.spec->type != unit.terms.type ||
        allocate(turn.state, slot, turn.now).hindrance || slot.intent == Intent::kFinish)) {
     turn.close(unit, Outcome::kWithdrawn);
     return false;
   }
-  const bool handing_back = unit.delivery == Delivery::kHandedBack;
-  const bool can_pack = unit.phase == Phase::kReady && checkpoint_can_travel(unit);
-  if (unit.delivery == Delivery::kDumped || (handing_back && !can_pack && unit.untouched)) {
+  const bool handing_back = unit.delivery() == Delivery::kHandedBack;
+  const bool can_pack = unit.phase() == Phase::kReady && checkpoint_can_travel(unit);
+  if (unit.delivery() == Delivery::kDumped || (handing_back && !can_pack && unit.untouched)) {
     turn.deliver(unit, Delivery::kDumped);
   } else if (handing_back && !checkpoint_can_travel(unit)) {
     turn.keep(unit, {"its server or its core is not Pleat's", "Let it finish, or dump it"});
@@ -117,24 +119,23 @@ bool leave_if_asked(Turn& turn, Unit& unit) {
 
 /// The next step of a unit that needs no device for it.
 void advance(Turn& turn, Unit& unit) {
-  if (unit.phase == Phase::kSending || !turn.due(unit.backoff)) {
+  if (unit.phase() == Phase::kSending || !turn.due(unit.backoff)) {
     return;
   }
   const Slot& slot = turn.state.slots.at(unit.slot);
-  if (unit.phase == Phase::kOffered && unit.core && !needs_self_test(turn.state, slot, unit)) {
-    unit.phase = Phase::kDownloading;
+  if (unit.phase() == Phase::kOffered && unit.core && !needs_self_test(turn.state, slot, unit)) {
+    unit.enter(Phase::kDownloading);
     turn.save(unit);
     turn.info(fmt::format("{}Requesting new work unit for slot {:02}: {} from {}", label(unit), slot.id,
                           slot.spec->description, unit.terms.server));
   }
-  if (unit.phase == Phase::kDownloading) {
-    unit.busy = true;
-    unit.job_started = turn.now.mono;
+  if (unit.phase() == Phase::kDownloading) {
+    unit.job = Transfer{turn.now.mono};
     turn.act(Download{unit.terms.id, label(unit), unit.slot});
   } else if (!unit.core) {
-    unit.busy = true;
+    unit.job = Transfer{turn.now.mono};
     turn.act(InstallCore{unit.terms.id, unit.terms.core, label(unit), unit.slot});
-  } else if (unit.delivery == Delivery::kHandedBack) {
+  } else if (unit.delivery() == Delivery::kHandedBack) {
     launch(turn, unit, {.task = coreapi::Task::kHandBack});
   }
 }
@@ -147,7 +148,7 @@ void tend_units(Turn& turn) {
     if (!is_idle(unit)) {
       continue;
     }
-    if (unit.phase != Phase::kOffered && !unit.delivery) {
+    if (unit.phase() != Phase::kOffered && !unit.delivery()) {
       rescue(turn, unit);
     }
     judge(turn, unit);
@@ -161,10 +162,10 @@ void tend_units(Turn& turn) {
 void send_next(Turn& turn) {
   Unit* next = nullptr;
   for (auto& [id, unit] : turn.state.units) {
-    if (unit.phase != Phase::kSending) {
+    if (unit.phase() != Phase::kSending) {
       continue;
     }
-    if (unit.busy) {
+    if (unit.is_transferring()) {
       return;
     }
     if (turn.due(unit.backoff) && (next == nullptr || unit.terms.deadline < next->terms.deadline)) {
@@ -172,8 +173,8 @@ void send_next(Turn& turn) {
     }
   }
   if (next != nullptr) {
-    next->busy = true;
-    turn.act(Send{next->terms.id, *next->delivery, label(*next), next->slot});
+    next->job = Transfer{turn.now.mono};
+    turn.act(Send{next->terms.id, *next->delivery(), label(*next), next->slot});
   }
 }
 
@@ -181,6 +182,7 @@ void request_work(Turn& turn, Slot& slot, const Allocation& allocation) {
   slot.requested_queue_id = free_queue_id(turn.state);
   slot.requesting = true;
   slot.ask_again = false;
+  turn.state.batch.last_failure.reset();
   slot.sharing.asking_beside = allocation.concurrency.units > 1;
   RequestWork request{slot.id, label(slot.requested_queue_id, slot.id), slot.declined_projects,
                       hours_per_week(turn.state, slot, turn.now), slot.spec->rules.usage_percent};
@@ -224,20 +226,22 @@ void reconcile(Turn& turn, Slot& slot) {
 
 void reconcile(Turn& turn) {
   State& state = turn.state;
-  if (!state.shutting_down) {
-    if (state.configured) {
-      tend_units(turn);
+  do {
+    if (!state.shutting_down) {
+      if (state.configured) {
+        tend_units(turn);
+      }
+      send_next(turn);
     }
-    send_next(turn);
-  }
-  for (auto& [id, slot] : state.slots) {
-    reconcile(turn, slot);
-  }
+    for (auto& [id, slot] : state.slots) {
+      reconcile(turn, slot);
+    }
+  } while (tend_batch(turn));
   const bool cores_gone =
       std::ranges::all_of(state.runs, [](const auto& entry) { return entry.second.unkillable; });
   if (cores_gone && (state.shutting_down || (state.policy.exit_when_done && is_done(state)))) {
     state.shutting_down = true;
-    turn.act(Exit{});
+    turn.act(Exit{state.exit_code});
   }
 }
 

@@ -20,11 +20,11 @@ constexpr int kStuckDownload = 6;
 constexpr Duration kLeadMargin = 10s;
 
 bool is_leaving(const Unit& unit) {
-  return unit.delivery || unit.expired;
+  return unit.delivery() || unit.expired;
 }
 
 bool is_stuck(const Unit& unit) {
-  return unit.phase == Phase::kDownloading && unit.backoff.failures >= kStuckDownload;
+  return unit.phase() == Phase::kDownloading && unit.backoff.failures >= kStuckDownload;
 }
 
 /// The units that need the slot's device, in order: the one that is running, then those that are furthest
@@ -42,7 +42,7 @@ std::vector<const Unit*> queue_of(const State& state, const Slot& slot) {
   }
   std::ranges::sort(queue, {}, [&](const Unit* unit) {
     const CoreRun* run = run_of(state, *unit);
-    return std::tuple(run == nullptr || run->held, unit->phase != Phase::kReady, -unit->checkpoint_step,
+    return std::tuple(run == nullptr || run->held, unit->phase() != Phase::kReady, -unit->checkpoint_step,
                       unit->terms.deadline);
   });
   return queue;
@@ -67,7 +67,7 @@ bool is_nearly_done(const State& state, const Slot& slot, const Unit& unit) {
 int units_taken(const State& state, const Slot& slot) {
   int count = slot.finished + (slot.requesting ? 1 : 0);
   for (const UnitId& id : slot.units) {
-    count += state.units.at(id).delivery.value_or(Delivery::kFinished) == Delivery::kFinished ? 1 : 0;
+    count += state.units.at(id).delivery().value_or(Delivery::kFinished) == Delivery::kFinished ? 1 : 0;
   }
   return count;
 }
@@ -154,8 +154,8 @@ bool must_be_alone(const State& state, const Slot& slot, const Unit& unit) {
   return unit.alone_until_step || unit.suspected || needs_self_test(state, slot, unit);
 }
 
-void fill_lanes(const State& state, const Slot& slot, std::vector<const Unit*>& queue,
-                Allocation& allocation) {
+void choose_active_units(const State& state, const Slot& slot, std::vector<const Unit*>& queue,
+                         Allocation& allocation) {
   allocation.oldest = *std::ranges::min_element(
       queue, {}, [](const Unit* unit) { return std::tie(unit->terms.assigned, unit->terms.id); });
   if (queue.front()->terms.shareable) {
@@ -180,7 +180,7 @@ void fill_lanes(const State& state, const Slot& slot, std::vector<const Unit*>& 
 
 void allocate_units(const State& state, const Slot& slot, std::vector<const Unit*> queue, Now now,
                     Allocation& allocation) {
-  fill_lanes(state, slot, queue, allocation);
+  choose_active_units(state, slot, queue, allocation);
   const int concurrency = allocation.concurrency.units;
   const auto active_units = static_cast<int>(allocation.active_units.size());
   const auto ending = std::ranges::count_if(

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "pleat/base/text.h"
-#include "pleat/client/config/lookup.h"
 
 namespace pleat::engine {
 namespace {
@@ -90,13 +89,11 @@ PlannedSlot gpu_slot(SlotId id, const config::SlotSettings& settings, const host
   return slot;
 }
 
-PlannedSlot cpu_slot(SlotId id, const config::SlotSettings& settings, const config::Values& daemon,
-                     int usable_cpus) {
+PlannedSlot cpu_slot(SlotId id, const config::SlotSettings& settings, int usable_cpus) {
   PlannedSlot slot = blank_slot(id, SlotType::kCpu, settings);
-  const std::string power = config::Lookup(settings.own, daemon).text("power");
-  const int share = power == "light"    ? usable_cpus / 2
-                    : power == "medium" ? usable_cpus * 3 / 4
-                                        : usable_cpus - (usable_cpus > 2 ? 1 : 0);
+  const int share = settings.power == config::Power::kLight    ? usable_cpus / 2
+                    : settings.power == config::Power::kMedium ? usable_cpus * 3 / 4
+                                                               : usable_cpus - (usable_cpus > 2 ? 1 : 0);
   slot.cpus = settings.cpus > 0 ? std::min(settings.cpus, usable_cpus) : std::max(1, share);
   slot.spec.device = slot.spec.fingerprint = kCpuDevice;
   slot.spec.description = fmt::format("cpu:{}", slot.cpus);
@@ -134,7 +131,7 @@ class Planner {
     std::vector<PlannedSlot> slots;
     for (const config::DeclaredSlot& slot : order) {
       if (slot.type == SlotType::kCpu) {
-        slots.push_back(cpu_slot(slot.id, slot.settings, settings_.values, usable_cpus_));
+        slots.push_back(cpu_slot(slot.id, slot.settings, usable_cpus_));
       } else if (const host::Gpu* gpu = take_card(slot.settings)) {
         slots.push_back(gpu_slot(slot.id, slot.settings, *gpu, inventory_));
       } else {
@@ -164,7 +161,7 @@ class Planner {
              !std::ranges::all_of(slot.gpu->problems, &host::Problem::is_absence);
     });
     if (settings_.smp && (!has_gpu || ids_.contains(kCpuDevice))) {
-      slots.push_back(cpu_slot(id_of(kCpuDevice), settings_.automatic_slot, settings_.values, usable_cpus_));
+      slots.push_back(cpu_slot(id_of(kCpuDevice), settings_.automatic_slot, usable_cpus_));
       slots.back().spec.retiring = has_gpu;
     }
     return slots;
@@ -201,18 +198,16 @@ class Planner {
   std::map<std::string, SlotId> ids_;
 };
 
-void add_rules(PlannedSlot& slot, const config::Settings& settings) {
-  const config::Lookup option(slot.settings.own, settings.values);
-  slot.spec.rules = to_rules(option, slot.spec.type);
-  slot.blocking_sync = slot.gpu ? parse_bool(option.text("blocking-sync")) : false;
-  slot.fast_path = !slot.gpu || parse_bool(option.text("fast-path")).value_or(true);
-  slot.spec.launch_options = fmt::format("{} {} {} {}", slot.cpus, option.text("core-priority"),
-                                         slot.gpu ? option.text("blocking-sync") : "", slot.fast_path);
+void add_rules(PlannedSlot& slot) {
+  const config::SlotSettings& settings = slot.settings;
+  slot.spec.rules = settings.rules(slot.spec.type);
+  slot.blocking_sync = slot.gpu ? settings.blocking_sync : false;
+  slot.fast_path = !slot.gpu || settings.fast_path;
+  slot.spec.launch_options = {slot.cpus, settings.core_priority, slot.blocking_sync, slot.fast_path};
 }
 
 /// What the CPU slots and the rest of the machine leave is divided evenly among the GPUs.
-void divide_machine(std::vector<PlannedSlot>& slots, const config::Settings& settings, int cpus,
-                    std::uint64_t memory_bytes) {
+void divide_machine(std::vector<PlannedSlot>& slots, int cpus, std::uint64_t memory_bytes) {
   int gpus = 0;
   for (const PlannedSlot& slot : slots) {
     cpus -= slot.spec.retiring ? 0 : slot.cpus;
@@ -221,9 +216,7 @@ void divide_machine(std::vector<PlannedSlot>& slots, const config::Settings& set
   for (PlannedSlot& slot : slots) {
     if (slot.gpu && slot.gpu->cuda) {
       // Cores that rest would only fill each other's rests.
-      slot.spec.sharing = {slot.spec.rules.usage_percent < 100
-                               ? 1
-                               : config::Lookup(slot.settings.own, settings.values).index("units-per-gpu"),
+      slot.spec.sharing = {slot.spec.rules.usage_percent < 100 ? 1 : slot.settings.units_per_gpu,
                            (cpus - 1) / std::max(1, gpus), memory_bytes / std::max(1, gpus),
                            slot.gpu->cuda->memory_bytes};
     }
@@ -241,9 +234,9 @@ std::vector<PlannedSlot> plan_slots(const config::Settings& settings, const host
   Planner planner(settings, inventory, usable_cpus);
   std::vector<PlannedSlot> slots = settings.slots.empty() ? planner.automatic(known) : planner.declared();
   for (PlannedSlot& slot : slots) {
-    add_rules(slot, settings);
+    add_rules(slot);
   }
-  divide_machine(slots, settings, usable_cpus, memory_bytes);
+  divide_machine(slots, usable_cpus, memory_bytes);
   return slots;
 }
 
@@ -252,11 +245,13 @@ Policy to_policy(const config::Settings& settings) {
                 .exit_when_done = settings.exit_when_done,
                 .max_unit_errors = settings.max_unit_errors,
                 .max_shutdown_wait = settings.max_shutdown_wait,
-                .stall_timeout = settings.stall_timeout};
-  if (settings.assignment_servers.empty()) {
+                .stall_timeout = settings.stall_timeout,
+                .batch = settings.batch,
+                .data_directory = settings.data_directory};
+  if (settings.lab.assignment_servers.empty()) {
     policy.cannot_fetch = {"no project is configured",
                            "Run pleatctl join, or set assignment-servers and trust-root in config.xml"};
-  } else if (settings.lacks_identity) {
+  } else if (settings.lab.lacks_identity) {
     policy.cannot_fetch = {"fold-anon is false, and no user, team or passkey is set",
                            "Set one of them, or set fold-anon to true"};
   }

@@ -183,7 +183,7 @@ bool charge(Turn& turn, Unit& unit) {
 void after_interruption(Turn& turn, Unit& unit, const Reason& reason) {
   turn.back_off(unit.backoff, {Fault::kHost, {reason.text + "; the unit is kept", reason.remedy}},
                 kRelaunchCap, label(unit));
-  if (unit.backoff.failures >= kMaxFruitlessLaunches && checkpoint_can_travel(unit) && !unit.delivery) {
+  if (unit.backoff.failures >= kMaxFruitlessLaunches && checkpoint_can_travel(unit) && !unit.delivery()) {
     unit.failure = reason.text;
     unit.suspected = Delivery::kHandedBack;
   }
@@ -230,7 +230,7 @@ void after_fold(Turn& turn, const CoreRun& run, Unit& unit, const CoreExited& ex
   if (run.thread_percent > 0 && after_sharing(turn, run, unit, exit, ending)) {
     return;
   }
-  if (ending != Ending::kFinished && ending != Ending::kInterrupted && !unit.delivery) {
+  if (ending != Ending::kFinished && ending != Ending::kInterrupted && !unit.delivery()) {
     unit.failure = reason.text;
   }
   switch (ending) {
@@ -277,7 +277,7 @@ void after_fold(Turn& turn, const CoreRun& run, Unit& unit, const CoreExited& ex
 CoreRun take_run(Turn& turn, RunId id) {
   CoreRun run = std::move(turn.state.runs.at(id));
   turn.state.runs.erase(id);
-  turn.state.units.at(run.unit).run.reset();
+  turn.state.units.at(run.unit).job = {};
   return run;
 }
 
@@ -430,7 +430,7 @@ void on_event(Turn& turn, const LaunchFailed& event) {
     unit.core.reset();
   } else if (failure.fault == Fault::kUnitDamaged) {
     turn.back_off(unit.backoff, failure, kRelaunchCap, label(unit));
-    unit.phase = Phase::kDownloading;
+    unit.enter(Phase::kDownloading);
     turn.save(unit);
   } else if (failure.fault == Fault::kNoSharing) {
     cap_concurrency(turn, turn.state.slots.at(run.slot), 1, failure.reason);

@@ -79,11 +79,11 @@ bool is_wanted(const Turn& turn, const CoreRun& run, const Allocation& allocatio
   const Unit& unit = state.units.at(run.unit);
   if (!run.uses_device()) {
     // It is seconds from its result, so only a shutdown or a dump interrupts it.
-    return !state.shutting_down && unit.delivery != Delivery::kDumped;
+    return !state.shutting_down && unit.delivery() != Delivery::kDumped;
   }
   const bool in_turn = std::ranges::count(allocation.active_units, &unit) > 0
                            ? !must_restart(turn, run, allocation)
-                           : run.held && !unit.delivery && !unit.expired && !unit.needs_whole_device;
+                           : run.held && !unit.delivery() && !unit.expired && !unit.needs_whole_device;
   if (!in_turn || allocation.hindrance) {
     return false;
   }
@@ -133,7 +133,7 @@ bool can_launch(Turn& turn, const Unit& unit) {
 }
 
 /// Without MPS the cores would take turns on the GPU, which is slower than one alone.
-bool has_free_lane(const State& state, const Slot& slot, const Allocation& allocation) {
+bool has_room_for_core(const State& state, const Slot& slot, const Allocation& allocation) {
   std::vector<const CoreRun*> active = cores_on(state, slot);
   std::erase_if(active, [](const CoreRun* run) { return is_waiting(*run); });
   return std::ssize(active) < allocation.concurrency.units &&
@@ -141,24 +141,25 @@ bool has_free_lane(const State& state, const Slot& slot, const Allocation& alloc
 }
 
 void take_turn(Turn& turn, const Slot& slot, Unit& unit, const Allocation& allocation) {
-  if (unit.run) {
-    CoreRun& run = turn.state.runs.at(*unit.run);
-    if (is_waiting(run) && has_its_share(run, allocation) && has_free_lane(turn.state, slot, allocation)) {
+  if (unit.run()) {
+    CoreRun& run = turn.state.runs.at(*unit.run());
+    if (is_waiting(run) && has_its_share(run, allocation) &&
+        has_room_for_core(turn.state, slot, allocation)) {
       run.held = unit.untouched = false;
       run.advanced_at = turn.now.mono;
-      turn.act(ReleaseCore{*unit.run});
+      turn.act(ReleaseCore{*unit.run()});
     }
-  } else if (has_free_lane(turn.state, slot, allocation) && can_launch(turn, unit)) {
+  } else if (has_room_for_core(turn.state, slot, allocation) && can_launch(turn, unit)) {
     if (needs_self_test(turn.state, slot, unit)) {
       launch(turn, unit, {.task = Task::kSelfTest});
-    } else if (unit.phase == Phase::kReady) {
+    } else if (unit.phase() == Phase::kReady) {
       launch(turn, unit, {.thread_percent = allocation.thread_percent});
     }
   }
 }
 
 void get_ready(Turn& turn, const Slot& slot, Unit& unit, const Allocation& allocation) {
-  if (unit.phase != Phase::kReady || unit.needs_whole_device || unit.alone_until_step ||
+  if (unit.phase() != Phase::kReady || unit.needs_whole_device || unit.alone_until_step ||
       !can_launch(turn, unit) || !unit.core->native || needs_self_test(turn.state, slot, unit) ||
       cores_on(turn.state, slot).size() >= allocation.active_units.size() + allocation.next.size()) {
     return;
@@ -173,13 +174,13 @@ void get_ready(Turn& turn, const Slot& slot, Unit& unit, const Allocation& alloc
 }  // namespace
 
 bool is_idle(const Unit& unit) {
-  return !unit.busy && !unit.run;
+  return std::holds_alternative<std::monostate>(unit.job);
 }
 
 void launch(Turn& turn, Unit& unit, const LaunchManner& manner) {
   const Slot& slot = turn.state.slots.at(unit.slot);
   const RunId id = turn.state.next_run++;
-  unit.run = id;
+  unit.job = id;
   turn.state.runs[id] = {.task = manner.task,
                          .unit = unit.terms.id,
                          .slot = unit.slot,
@@ -190,7 +191,7 @@ void launch(Turn& turn, Unit& unit, const LaunchManner& manner) {
                          .advanced_at = turn.now.mono,
                          .held = manner.held,
                          .thread_percent = manner.thread_percent,
-                         .launch_options = slot.spec ? slot.spec->launch_options : ""};
+                         .launch_options = slot.spec ? slot.spec->launch_options : LaunchOptions{}};
   if (manner.task == Task::kFold) {
     unit.untouched = unit.untouched && manner.held;
     turn.info(label(unit) + "Starting");

@@ -11,10 +11,9 @@ UnitRecord recover_unit(const TicketFacts& ticket, const std::vector<UnitRecord>
   unit.terms = ticket.terms;
   unit.untouched = ticket.untouched;
   if (ticket.delivery) {
-    unit.phase = Phase::kSending;
-    unit.delivery = ticket.delivery;
-  } else if (unit.phase != Phase::kSending || !unit.delivery) {
-    unit.phase = ticket.downloaded ? Phase::kReady : Phase::kDownloading;
+    unit.stage = Sending{*ticket.delivery};
+  } else if (unit.phase() != Phase::kSending) {
+    unit.enter(ticket.downloaded ? Phase::kReady : Phase::kDownloading);
   }
   return unit;
 }

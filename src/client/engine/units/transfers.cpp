@@ -4,6 +4,7 @@
 // From then on it is ours: trouble means waiting, and only a server's word ends it.
 #include "pleat/client/engine/names.h"
 
+#include "batch.h"
 #include "gpu_sharing/concurrency.h"
 #include "scheduling/deadlines.h"
 #include "turn.h"
@@ -48,12 +49,10 @@ void on_send_failure(Turn& turn, Unit& unit, const Failure& failure) {
   if (failure.fault == Fault::kResultDamaged) {
     // The checkpoints are still there, so the core can write the result again.
     turn.warn(label(unit) + to_string(failure.reason));
-    unit.phase = Phase::kReady;
-    if (unit.delivery != Delivery::kHandedBack) {
-      unit.delivery.reset();
-    }
+    unit.stage =
+        Ready{unit.delivery() == Delivery::kHandedBack ? std::optional(Departure::kHandBack) : std::nullopt};
     turn.save(unit);
-  } else if (unit.delivery == Delivery::kDumped && unit.backoff.failures + 1 >= kMaxDumpAttempts) {
+  } else if (unit.delivery() == Delivery::kDumped && unit.backoff.failures + 1 >= kMaxDumpAttempts) {
     turn.close(unit, Outcome::kDumped);
   } else {
     turn.back_off(unit.backoff, failure, kTransferCap, label(unit));
@@ -62,7 +61,7 @@ void on_send_failure(Turn& turn, Unit& unit, const Failure& failure) {
 
 Unit& finish_job(Turn& turn, const UnitId& id) {
   Unit& unit = turn.state.units.at(id);
-  unit.busy = false;
+  unit.job = {};
   return unit;
 }
 
@@ -80,14 +79,14 @@ void on_event(Turn& turn, const WorkOffered& event) {
   Unit& unit = turn.state.units.at(event.terms.id);
   if (slot.sharing.asking_beside && !unit.terms.shareable) {
     const int project = unit.terms.coordinates.project;
-    slot.sharing.unshared_projects.insert(project);
+    slot.sharing.unshared_projects.insert(unit.terms.project());
     withdraw(turn, unit,
              {Fault::kNoWork,
               {fmt::format("project {} does not share a GPU, so its unit is not taken", project)}});
     return;
   }
   if (const std::optional<Reason> reason = why_too_long(turn.state, slot, unit.terms, turn.now)) {
-    slot.declined_projects.insert(unit.terms.coordinates.project);
+    slot.declined_projects.insert(unit.terms.project());
     withdraw(turn, unit, {Fault::kNoWork, *reason});
     return;
   }
@@ -100,6 +99,7 @@ void on_event(Turn& turn, const RequestFailed& event) {
   Slot& slot = turn.state.slots.at(event.slot);
   slot.requesting = false;
   Failure failure = event.failure;
+  note_failure(turn.state.batch, failure.fault);
   if (!std::exchange(slot.declined_projects, {}).empty() && failure.fault == Fault::kNoWork &&
       slot.fetch.failures > 0) {
     // The server has nothing else, and the decline says more than its refusal does.
@@ -115,9 +115,10 @@ void on_event(Turn& turn, const CoreInstalled& event) {
 }
 
 void on_event(Turn& turn, const Downloaded& event) {
+  const MonoTime started = std::get<Transfer>(turn.state.units.at(event.terms.id).job).started;
   Unit& unit = finish_job(turn, event.terms.id);
   unit.terms = event.terms;
-  unit.phase = Phase::kReady;
+  unit.enter(Phase::kReady);
   unit.errors = 0;
   unit.backoff = {};
   turn.save(unit);
@@ -126,7 +127,7 @@ void on_event(Turn& turn, const Downloaded& event) {
   slot.fetch = {};
   slot.refused = false;
   lift_old_limits(slot, turn.now.mono);
-  slot.download_time = turn.now.mono - unit.job_started;
+  slot.download_time = turn.now.mono - started;
 }
 
 void on_event(Turn& turn, const Sent& event) {
@@ -146,7 +147,8 @@ void on_event(Turn& turn, const Sent& event) {
 
 void on_event(Turn& turn, const JobFailed& event) {
   Unit& unit = finish_job(turn, event.unit);
-  switch (unit.phase) {
+  note_failure(turn.state.batch, event.failure.fault);
+  switch (unit.phase()) {
     case Phase::kOffered:
       withdraw(turn, unit, event.failure);
       break;
@@ -163,9 +165,9 @@ void on_event(Turn& turn, const JobFailed& event) {
 }
 
 void on_event(Turn& turn, const Transferred& event) {
-  Unit& unit = turn.state.units.at(event.unit);
-  unit.bytes_done = event.done;
-  unit.bytes_total = event.total;
+  auto& transfer = std::get<Transfer>(turn.state.units.at(event.unit).job);
+  transfer.bytes_done = event.done;
+  transfer.bytes_total = event.total;
 }
 
 void on_event(Turn& turn, const ExpiryChecked& event) {

@@ -1,0 +1,35 @@
+// Where a unit is in its life. docs/architecture.md draws it.
+#pragma once
+
+#include <optional>
+#include <variant>
+
+namespace pleat::engine {
+
+/// What the server is told.
+enum class Delivery { kFinished, kFailed, kHandedBack, kDumped };
+/// How a unit is to leave before it is finished.
+enum class Departure { kHandBack, kDump };
+
+/// Not yet claimed: its core is fetched and tested first.
+struct Offered {
+  std::optional<Departure> departure;
+};
+struct Downloading {
+  std::optional<Departure> departure;
+};
+struct Ready {
+  std::optional<Departure> departure;
+};
+struct Sending {
+  Delivery delivery = Delivery::kFinished;
+};
+
+using Stage = std::variant<Offered, Downloading, Ready, Sending>;
+/// Names a stage, in the same order.
+enum class Phase { kOffered, kDownloading, kReady, kSending };
+
+/// From the two words in which a stage is stored.
+Stage to_stage(Phase phase, std::optional<Delivery> delivery);
+
+}  // namespace pleat::engine
