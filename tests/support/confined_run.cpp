@@ -6,6 +6,8 @@
 #include <cstdio>
 #include <span>
 
+#include <unistd.h>
+
 #include "pleat/base/arguments.h"
 #include "pleat/system/sandbox/sandbox.h"
 
@@ -45,7 +47,12 @@ int run(int argc, char** argv) {
   arguments.finish();
 
   io::ProcessSpec spec{dashes[1], {dashes + 2, end}, sandbox::clean_environment(io::current_environment())};
-  spec.descriptors = {{0, 0}, {1, 1}, {2, 2}};
+  const UniqueFd input(dup(0));
+  const UniqueFd output(dup(1));
+  const UniqueFd errors(dup(2));
+  spec.input = &input;
+  spec.output = &output;
+  spec.errors = &errors;
   if (!policy.writable.empty()) {
     for (const char* name : {"HOME", "TMPDIR", "OPENMM_CACHE_DIR", "CUDA_CACHE_PATH", "POCL_CACHE_DIR"}) {
       spec.environment[name] = policy.writable.front();
@@ -58,8 +65,7 @@ int run(int argc, char** argv) {
   if (!unconfined) {
     sandbox::confine(spec, policy, support);
   }
-  const io::ExitStatus status = io::Process(spec).wait();
-  return status.signal != 0 ? 128 + status.signal : status.code;
+  return io::Process(spec).wait().code;
 }
 
 }  // namespace

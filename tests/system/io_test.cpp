@@ -1,5 +1,3 @@
-#include <csignal>
-
 #include <fcntl.h>
 
 #include "pleat/system/io/event_loop.h"
@@ -25,9 +23,20 @@ TEST(Process, ReportsOutputErrorsAndHowItEnded) {
   EXPECT_EQ(run.output, "out\n");
   EXPECT_EQ(run.errors, "err\n");
   EXPECT_EQ(run.status->code, 3);
-  EXPECT_EQ(run_captured(shell("kill -TERM $$"), 60s).status->signal, SIGTERM);
   EXPECT_FALSE(run_captured(shell("exec sleep 600"), 10ms).status);
   EXPECT_ERROR(Process({.program = "/absent"}), "cannot start /absent: No such file");
+}
+
+TEST(Process, SaysWhyItEndedIfItDidNotExit) {
+  const auto ending = [](const std::string& signal) { return Process(shell("ulimit -c 0; kill -" + signal + " $$")).wait(); };
+
+  EXPECT_EQ(ending("TERM").cause, ExitCause::kEndedFromOutside);
+  EXPECT_EQ(ending("KILL").cause, ExitCause::kKilled);
+  const ExitStatus crash = ending("ABRT");
+  EXPECT_EQ(crash.cause, ExitCause::kCrashed);
+  EXPECT_EQ(crash.code, 134);
+  EXPECT_EQ(crash.name(), "signal 6");
+  EXPECT_EQ(crash.describe(), "signal 6 (Aborted)");
 }
 
 TEST(Process, InheritsNoStrayDescriptor) {

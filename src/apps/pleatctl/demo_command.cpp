@@ -1,7 +1,6 @@
 #include "demo_command.h"
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <numeric>
 
@@ -119,7 +118,7 @@ class Child {
   Child(io::EventLoop& loop, io::ProcessSpec spec, std::function<void(std::string_view)> on_line)
       : lines_(kMaxLineBytes, std::move(on_line)) {
     io::Pipe pipe = io::make_pipe();
-    spec.descriptors = {{1, pipe.write.get()}, {2, pipe.write.get()}};
+    spec.output = spec.errors = &pipe.write;
     // Loopback must not go through the user's proxy.
     spec.environment["no_proxy"] = "127.0.0.1";
     process_.emplace(spec);
@@ -131,7 +130,7 @@ class Child {
   ~Child() { stop(); }
 
   bool stop() {
-    process_->signal(SIGTERM);
+    process_->ask_to_stop();
     const std::optional<io::ExitStatus> status = process_->wait(30s);
     return status && status->success();
   }
@@ -145,9 +144,7 @@ class Child {
 class Demo {
  public:
   explicit Demo(std::int64_t units) : units_(units), narrator_(units) {
-    for (const int number : {SIGINT, SIGTERM}) {
-      loop_.on_signal(number, [] { throw Error("the demo was stopped"); });
-    }
+    loop_.on(io::Notice::kStopRequested, [] { throw Error("the demo was stopped"); });
   }
 
   void start_server() {
@@ -232,7 +229,7 @@ int demo_command(Arguments& arguments) {
   const std::int64_t units = arguments.integer_option("--units", 1, 10'000).value_or(kDefaultUnits);
   const fs::path out = arguments.option("--out").value_or(
       fs::temp_directory_path() /
-      fmt::format("pleat-demo-{}-{}", format_time(wall_now(), "%Y%m%d-%H%M%S"), getpid()));
+      fmt::format("pleat-demo-{}-{}", format_time(wall_now(), "%Y%m%d-%H%M%S"), io::process_id()));
   arguments.finish();
 
   Demo demo(units);

@@ -1,9 +1,6 @@
 #include "run_command.h"
 
-#include <csignal>
 #include <cstdio>
-
-#include <unistd.h>
 
 #include "pleat/base/text.h"
 #include "pleat/client/engine/names.h"
@@ -46,7 +43,7 @@ runner::CoreJob read_job(Arguments& arguments) {
   const std::optional<std::string> platform = arguments.option("--platform");
   const std::optional<std::string> core = arguments.option("--core");
   const auto start = unitfile::StartOptions::take(arguments);
-  coreapi::Launch launch{.lifeline_pid = getpid(),
+  coreapi::Launch launch{.lifeline_pid = io::process_id(),
                          .fast_path = !arguments.flag("--no-fast-path"),
                          .platform = platform ? platform_named(*platform) : "",
                          .steps = arguments.integer_option("--steps", 1, INT32_MAX),
@@ -82,32 +79,30 @@ runner::CoreJob read_job(Arguments& arguments) {
           }};
 }
 
-engine::CoreExited run_once(const runner::CoreJob& job) {
+std::pair<engine::CoreExited, io::ExitStatus> run_once(const runner::CoreJob& job) {
   io::EventLoop loop;
   std::optional<runner::CoreProcess> core;
   std::optional<engine::Event> last;
-  loop.on_signal(SIGCHLD, [&] {
+  loop.on(io::Notice::kChildEnded, [&] {
     last = core->poll_exit();
     if (last) {
       loop.stop();
     }
   });
-  for (const int number : {SIGINT, SIGTERM}) {
-    loop.on_signal(number, [&] { core->stop(); });
-  }
+  loop.on(io::Notice::kStopRequested, [&] { core->stop(); });
   core.emplace(loop, job, [](const engine::Event&) {});
   loop.run();
-  return std::get<engine::CoreExited>(*last);
+  return {std::get<engine::CoreExited>(*last), core->exit_status()};
 }
 
 }  // namespace
 
 int run_command(Arguments& arguments) {
   const runner::CoreJob job = read_job(arguments);
-  engine::CoreExited exit = run_once(job);
+  auto [exit, status] = run_once(job);
   // The core counts its own retries.
   while (exit.code == coreapi::kCoreRestart) {
-    exit = run_once(job);
+    std::tie(exit, status) = run_once(job);
   }
   if (exit.code == coreapi::kFinishedUnit) {
     fmt::print("Finished. The results are in {}\n", job.folder.string());
@@ -120,7 +115,7 @@ int run_command(Arguments& arguments) {
   if (exit.verdict) {
     throw Error("{}", engine::to_string({exit.verdict->reason, exit.verdict->remedy}));
   }
-  throw Error("the core ended with {}. {}", io::ExitStatus{exit.code, exit.signal}.describe(),
+  throw Error("the core ended with {}. {}", status.describe(),
               exit.last_words);
 }
 

@@ -1,7 +1,6 @@
 #include "pleat/client/daemon/daemon.h"
 
 #include <algorithm>
-#include <csignal>
 #include <cstdlib>
 #include <random>
 
@@ -108,10 +107,8 @@ class Daemon : public control::Backend {
   }
 
   int run() {
-    for (const int number : {SIGTERM, SIGINT}) {
-      loop_.on_signal(number, [this] { submit(engine::Shutdown{}); });
-    }
-    loop_.on_signal(SIGHUP, [this] { options_.reload(); });
+    loop_.on(io::Notice::kStopRequested, [this] { submit(engine::Shutdown{}); });
+    loop_.on(io::Notice::kReloadRequested, [this] { options_.reload(); });
     restore();
     if (folds_) {
       devices_.probe();
@@ -318,8 +315,7 @@ int run(const config::Config& config, const RunMode& mode) {
     print_units(store::Database(data.database()).restored().units);
     return 0;
   }
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGHUP, SIG_IGN);
+  io::ignore_hangups();
 
   log::open(settings.log);
   log_banner(config, settings);

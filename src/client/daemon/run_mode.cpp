@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/engine/names.h"
+#include "pleat/system/io/process.h"
 
 namespace pleat::daemon {
 namespace {
@@ -45,11 +43,12 @@ class RunModePart : public Part {
   }
 
  private:
-  /// A process's descriptor becomes readable when it ends, and the read then fails.
   void hold_lifeline(int pid) {
-    UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-    if (!process) {
-      throw_errno("--lifeline cannot watch process {}", pid);
+    UniqueFd process;
+    try {
+      process = io::watch_process(pid);
+    } catch (const SystemError& error) {
+      throw Error("--lifeline {}", error.what());
     }
     lifeline_.emplace(
         services_.loop, std::move(process), [](std::string_view) {},

@@ -1,7 +1,5 @@
 #include "pleat/client/runner/core_process.h"
 
-#include <csignal>
-
 #include "pleat/base/error.h"
 #include "pleat/base/overloaded.h"
 #include "pleat/base/text.h"
@@ -11,9 +9,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kChannelDescriptor = 3;
 constexpr Duration kPollInterval = 1s;
-/// How long a core that is throttled by signals works at a stretch.
+/// How long a core that is throttled from outside works at a stretch.
 constexpr Duration kWorkSlice = 100ms;
 constexpr std::size_t kMaxLogLineBytes = 1000;
 constexpr std::uint64_t kMaxLogBytesPerPoll = 64 << 10;
@@ -79,16 +76,16 @@ CoreProcess::CoreProcess(io::EventLoop& loop, CoreJob job, std::function<void(en
       rest_timer_(loop, [this] { set_resting(!resting_); }) {
   io::Pipe error_pipe = io::make_pipe();
   io::Pipe channel = io::make_socket_pair();
-  job_.process.descriptors[2] = error_pipe.write.get();
+  // Only the process keeps the confinement, which holds handles.
+  io::ProcessSpec spec = std::exchange(job_.process, {});
+  spec.errors = &error_pipe.write;
   if (job_.native) {
-    job_.process.descriptors[kChannelDescriptor] = channel.write.get();
-    job_.process.environment[coreapi::kChannelVariable] = std::to_string(kChannelDescriptor);
+    spec.channel = &channel.write;
+    spec.channel_variable = coreapi::kChannelVariable;
     channel_.emplace(
         loop, std::move(channel.read), [this](std::string_view bytes) { reports_.write(bytes); }, [] {});
   }
-  process_.emplace(job_.process);
-  // It holds the sandbox's descriptors.
-  job_.process.before_exec = {};
+  process_.emplace(spec);
   error_pipe_.emplace(
       loop, std::move(error_pipe.read), [this](std::string_view bytes) { errors_.write(bytes); }, [] {});
   poll_timer_.set(mono_now() + kPollInterval);
@@ -110,7 +107,7 @@ void CoreProcess::throttle(int percent) {
 
 void CoreProcess::set_resting(bool resting) {
   if (std::exchange(resting_, resting) != resting) {
-    process_->signal(resting ? SIGSTOP : SIGCONT);
+    process_->set_suspended(resting);
   }
   if (usage_percent_ == 100) {
     rest_timer_.cancel();
@@ -125,12 +122,12 @@ void CoreProcess::stop() {
     channel_->send(coreapi::encode(coreapi::Command{coreapi::Command::Kind::kStop}));
   } else {
     throttle(100);
-    process_->signal(SIGINT);
+    process_->ask_to_stop();
   }
 }
 
 void CoreProcess::kill() {
-  process_->signal(SIGKILL);
+  process_->kill();
 }
 
 std::optional<engine::Event> CoreProcess::poll_exit() {
@@ -149,7 +146,8 @@ std::optional<engine::Event> CoreProcess::poll_exit() {
   }
   return engine::CoreExited{.run = job_.run,
                             .code = status->code,
-                            .signal = status->signal,
+                            .cause = status->cause,
+.ended_by = status->name(),
                             .verdict = verdict_,
                             .last_words = printable(last_words_)};
 }

@@ -1,10 +1,5 @@
 #include "pleat/client/runner/launcher.h"
 
-#include <csignal>
-
-#include <sys/prctl.h>
-#include <unistd.h>
-
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/client/runner/unit_files.h"
@@ -45,7 +40,7 @@ std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchC
   std::vector<std::string> arguments = coreapi::to_arguments({
       .task = launch.task,
       .directory = job.folder.filename(),
-      .lifeline_pid = getpid(),
+      .lifeline_pid = io::process_id(),
       .cpus = slot.cpus,
       .gpu = job.gpu,
       .checkpoint_minutes = static_cast<double>(slot.settings.checkpoint_minutes),
@@ -87,13 +82,8 @@ void join_mps(io::ProcessSpec& process, const fs::path& directory, const host::G
   process.environment["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = std::to_string(thread_percent);
   // MPS numbers only its own card, so an index from a job scheduler would miss it.
   process.environment["CUDA_VISIBLE_DEVICES"] = "GPU-" + gpu.uuid;
-}
-
-/// To kill a client of MPS in mid-kernel can hang the others, so one that loses the daemon stops by itself.
-void end_gently(io::ProcessSpec& process) {
-  process.before_exec = [rest = std::move(process.before_exec)] {
-    return prctl(PR_SET_PDEATHSIG, SIGTERM) != 0 ? errno : rest ? rest() : 0;
-  };
+  // To kill a client of MPS in mid-kernel can hang the others, so one that loses the daemon stops by itself.
+  process.orphan = io::Orphan::kAskedToStop;
 }
 
 io::Priority to_priority(config::CorePriority priority) {
@@ -169,9 +159,6 @@ CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& l
       policy.hidden.push_back(fs::absolute(file));
     }
     sandbox::confine(job.process, policy);
-  }
-  if (shared) {
-    end_gently(job.process);
   }
   return job;
 }

@@ -72,7 +72,7 @@ class Swayidle {
         .program = kEnv,
         .arguments = {"swayidle", "-w", "-C", "/dev/null", "timeout",
                       std::to_string(kSwayidleTimeout.count()), "printf i", "resume", "printf a"},
-        .descriptors = {{STDOUT_FILENO, pipe.write.get()}}});
+        .output = &pipe.write});
     output_ = std::move(pipe.read);
     fcntl(output_.get(), F_SETFL, O_NONBLOCK);
   }

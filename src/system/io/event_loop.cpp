@@ -1,6 +1,7 @@
 #include "pleat/system/io/event_loop.h"
 
 #include <array>
+#include <csignal>
 #include <map>
 #include <utility>
 
@@ -70,9 +71,14 @@ void EventLoop::post(std::function<void()> task) {
   asio::post(state_->context, std::move(task));
 }
 
-void EventLoop::on_signal(int number, std::function<void()> handler) {
-  state_->handlers[number] = std::move(handler);
-  state_->signals.add(number);
+void EventLoop::on(Notice notice, const std::function<void()>& handler) {
+  for (const auto& [number, meaning] : {std::pair(SIGINT, Notice::kStopRequested), {SIGTERM, Notice::kStopRequested},
+                                        {SIGHUP, Notice::kReloadRequested}, {SIGCHLD, Notice::kChildEnded}}) {
+    if (meaning == notice) {
+      state_->handlers[number] = handler;
+      state_->signals.add(number);
+    }
+  }
 }
 
 struct Timer::State : std::enable_shared_from_this<State> {

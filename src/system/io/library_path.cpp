@@ -39,11 +39,6 @@ bool is_32_bit(const fs::path& file) {
 
 }  // namespace
 
-std::string variable(const Environment& environment, const std::string& name) {
-  const auto found = environment.find(name);
-  return found != environment.end() ? found->second : "";
-}
-
 LibraryPath::LibraryPath(const Environment& environment) {
   std::vector<std::string> seen;
   for (const std::vector<std::string>& group : {split(variable(environment, "LD_LIBRARY_PATH"), ":;"),

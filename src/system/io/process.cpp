@@ -4,6 +4,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <map>
 #include <thread>
 
 #include <fcntl.h>
@@ -12,10 +13,13 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "pleat/base/error.h"
+#include "pleat/base/text.h"
+#include "pleat/system/io/confinement.h"
 
 namespace pleat::io {
 namespace {
@@ -25,6 +29,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t kMaxCapturedBytes = 1 << 20;
 /// Above every descriptor that a child is given, so that copying one into place cannot overwrite another.
 constexpr int kFirstSpareDescriptor = 32;
+constexpr int kChannelDescriptor = 3;
+constexpr int kSignalCodeBase = 128;
 
 /// The null-terminated array that exec takes.
 class CStrings {
@@ -66,7 +72,8 @@ int prepare_child(const ProcessSpec& spec, const std::map<int, UniqueFd>& descri
   for (int number = 1; number < NSIG; ++number) {
     std::signal(number, SIG_DFL);
   }
-  if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) != 0) {
+  const int when_orphaned = spec.orphan == Orphan::kKilled ? SIGKILL : spec.orphan == Orphan::kAskedToStop ? SIGTERM : 0;
+  if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, when_orphaned) != 0) {
     return errno;
   }
   if (getppid() != parent) {
@@ -91,7 +98,12 @@ int prepare_child(const ProcessSpec& spec, const std::map<int, UniqueFd>& descri
     const sched_param idle{};
     sched_setscheduler(0, SCHED_IDLE, &idle);
   }
-  return spec.before_exec ? spec.before_exec() : 0;
+  return spec.confinement ? spec.confinement->enforce() : 0;
+}
+
+ExitStatus ended_by(int signal) {
+  const bool asked = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+  return {kSignalCodeBase + signal, signal == SIGKILL ? ExitCause::kKilled : asked ? ExitCause::kEndedFromOutside : ExitCause::kCrashed};
 }
 
 /// Returns false at the end of the pipe.
@@ -106,46 +118,39 @@ bool drain(int fd, std::string& text) {
 
 }  // namespace
 
-Environment current_environment() {
-  Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (char* equals = std::strchr(*entry, '=')) {
-      environment.emplace(std::string(*entry, equals), equals + 1);
-    }
-  }
-  return environment;
-}
-
-fs::path own_executable() {
-  return fs::read_symlink("/proc/self/exe");
+std::string ExitStatus::name() const {
+  return cause == ExitCause::kExited ? fmt::format("exit code {}", code) : fmt::format("signal {}", code - kSignalCodeBase);
 }
 
 std::string ExitStatus::describe() const {
-  if (signal == 0) {
-    return fmt::format("exit code {}", code);
+  if (cause == ExitCause::kExited) {
+    return name();
   }
-  const char* name = sigdescr_np(signal);
-  return fmt::format("signal {} ({})", signal, name != nullptr ? name : "unnamed");
+  const char* meaning = sigdescr_np(code - kSignalCodeBase);
+  return fmt::format("{} ({})", name(), meaning != nullptr ? meaning : "unnamed");
 }
 
-Process::Process(const ProcessSpec& spec) : before_exec_(spec.before_exec) {
+Process::Process(const ProcessSpec& spec) : confinement_(spec.confinement) {
   std::vector<std::string> words{spec.program.string()};
   words.insert(words.end(), spec.arguments.begin(), spec.arguments.end());
   const CStrings arguments(std::move(words));
+
+  const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
+  std::map<int, UniqueFd> descriptors;
+  for (const auto& [number, source] : {std::pair(0, spec.input), {1, spec.output}, {2, spec.errors}}) {
+    descriptors[number] = spare_copy(source != nullptr ? source->get() : null.get());
+  }
+  Environment given = spec.environment;
+  if (spec.channel != nullptr) {
+    descriptors[kChannelDescriptor] = spare_copy(spec.channel->get());
+    given[spec.channel_variable] = std::to_string(kChannelDescriptor);
+  }
   std::vector<std::string> variables;
-  variables.reserve(spec.environment.size());
-  for (const auto& [name, value] : spec.environment) {
+  variables.reserve(given.size());
+  for (const auto& [name, value] : given) {
     variables.push_back(fmt::format("{}={}", name, value));
   }
   const CStrings environment(std::move(variables));
-
-  const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
-  std::map<int, int> wanted = spec.descriptors;
-  wanted.insert({{0, null.get()}, {1, null.get()}, {2, null.get()}});
-  std::map<int, UniqueFd> descriptors;
-  for (const auto& [number, source] : wanted) {
-    descriptors[number] = spare_copy(source);
-  }
   Pipe failure = make_pipe();
   failure.write = spare_copy(failure.write.get());
 
@@ -178,14 +183,26 @@ Process::Process(const ProcessSpec& spec) : before_exec_(spec.before_exec) {
 }
 
 Process::~Process() {
-  signal(SIGKILL);
+  kill();
   // A process that is stuck inside a driver ignores even SIGKILL, and must not hold its parent.
   wait(2s);
 }
 
+void Process::ask_to_stop() {
+  signal(SIGINT);
+}
+
+void Process::kill() {
+  signal(SIGKILL);
+}
+
+void Process::set_suspended(bool suspended) {
+  signal(suspended ? SIGSTOP : SIGCONT);
+}
+
 void Process::signal(int number) {
   if (!status_) {
-    kill(-pid_, number);
+    ::kill(-pid_, number);
   }
 }
 
@@ -195,10 +212,10 @@ std::optional<ExitStatus> Process::reap(int options) {
   // killed.
   if (!status_ && TEMP_FAILURE_RETRY(waitid(P_PID, pid_, &info, WEXITED | WNOWAIT | options)) == 0 &&
       info.si_pid != 0) {
-    signal(SIGKILL);
+    kill();
     waitpid(pid_, nullptr, 0);
     status_ = info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status}
-                                         : ExitStatus{.signal = info.si_status};
+                                         : ended_by(info.si_status);
   }
   return status_;
 }
@@ -239,8 +256,8 @@ Captured run_captured(ProcessSpec spec, Duration timeout) {
   const MonoTime deadline = mono_now() + timeout;
   Pipe output = make_pipe();
   Pipe errors = make_pipe();
-  spec.descriptors[1] = output.write.get();
-  spec.descriptors[2] = errors.write.get();
+  spec.output = &output.write;
+  spec.errors = &errors.write;
   Process process(spec);
   output.write = {};
   errors.write = {};
@@ -260,6 +277,25 @@ Captured run_captured(ProcessSpec spec, Duration timeout) {
   }
   captured.status = process.wait(deadline - mono_now());
   return captured;
+}
+
+std::optional<fs::path> find_program(const std::string& name) {
+  const char* path = std::getenv("PATH");
+  for (const std::string& folder : split(path != nullptr ? path : "/usr/bin", ":")) {
+    if (fs::path program = fs::path(folder) / name; access(program.c_str(), X_OK) == 0) {
+      return program;
+    }
+  }
+  return std::nullopt;
+}
+
+/// A process's descriptor becomes readable when it ends, and the read then fails.
+UniqueFd watch_process(int pid) {
+  UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  if (!process) {
+    throw_errno("cannot watch process {}", pid);
+  }
+  return process;
 }
 
 }  // namespace pleat::io

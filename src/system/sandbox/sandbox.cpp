@@ -9,6 +9,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "pleat/system/io/confinement.h"
+
 #include "landlock.h"
 #include "syscalls.h"
 
@@ -67,12 +69,11 @@ void confine(io::ProcessSpec& spec, const Policy& policy, const Support& support
   }
   const auto filter =
       support.seccomp ? std::make_shared<SyscallFilter>(support.landlock_abi, policy) : nullptr;
-  spec.before_exec = [earlier = std::move(spec.before_exec), ruleset, filter] {
-    int code = earlier ? earlier() : 0;
-    code = code != 0 ? code : drop_privileges();
+  spec.confinement = std::make_shared<io::Confinement>(io::Confinement{[ruleset, filter] {
+    int code = drop_privileges();
     code = code != 0 || !ruleset ? code : ruleset->enforce();
     return code != 0 || !filter ? code : filter->enforce();
-  };
+  }});
 }
 
 }  // namespace pleat::sandbox

@@ -1,5 +1,3 @@
-#include <csignal>
-
 #include "support/engine_driver.h"
 #include "support/testing.h"
 
@@ -110,7 +108,7 @@ TEST_F(Engine, NeverChargesAUnitForAKillFromOutside) {
   start();
   RunId run = start_folding("a");
   for (int kills = 0; kills < 25; ++kills) {
-    send(CoreExited{.run = run, .signal = SIGKILL});
+    send(CoreExited{.run = run, .cause = ExitCause::kKilled});
     pass(1min);
     run = take<LaunchCore>().run;
   }
@@ -124,7 +122,7 @@ TEST_F(Engine, HandsBackAUnitWhoseCoreIsAlwaysKilledBeforeItGetsAnywhere) {
   LaunchCore launch{.run = start_folding("a")};
   for (int kills = 0; kills < 30; ++kills) {
     ASSERT_EQ(launch.task, Task::kFold);
-    send(CoreExited{.run = launch.run, .signal = SIGKILL});
+    send(CoreExited{.run = launch.run, .cause = ExitCause::kKilled});
     pass(1min);
     launch = take<LaunchCore>();
   }
@@ -245,7 +243,7 @@ TEST_F(Engine, StartsANewSlotBesideOneThatFolds) {
 
 TEST_F(Engine, ReturnsAUnitThatKeepsCrashingASoundDeviceAsFailed) {
   start({.max_unit_errors = 1});
-  send(CoreExited{.run = start_folding("a"), .signal = SIGSEGV});
+  send(CoreExited{.run = start_folding("a"), .cause = ExitCause::kCrashed});
 
   answer_self_test(Ended::kFinished);
 
@@ -277,7 +275,7 @@ TEST_F(Engine, NeverChargesAUnitForAContextLostInSleep) {
   RunId run = start_folding("a");
   for (int sleeps = 0; sleeps < 20; ++sleeps) {
     now.wall += 1h;
-    send(CoreExited{.run = run, .signal = SIGABRT});
+    send(CoreExited{.run = run, .cause = ExitCause::kCrashed});
     pass(1min);
     run = take<LaunchCore>().run;
   }
@@ -308,7 +306,7 @@ TEST_F(Engine, StopsThenKillsACoreThatReportsWithoutAdvancing) {
   EXPECT_EQ(describe(state, now).units.at(0).progress_age, 5min);
 
   pass(1min);
-  send(CoreExited{.run = take<KillCore>().run, .signal = SIGKILL});
+  send(CoreExited{.run = take<KillCore>().run, .cause = ExitCause::kKilled});
   answer_self_test(Ended::kFinished);
 
   EXPECT_EQ(take<LaunchCore>().task, Task::kFold);

@@ -1,5 +1,3 @@
-#include <csignal>
-
 #include "support/engine_driver.h"
 #include "support/testing.h"
 
@@ -94,7 +92,7 @@ class SharedGpu : public testing::Test, public EngineDriver {
       }
       if (launch.thread_percent > 0 && mps != Mps::kWorks) {
         mps == Mps::kMissing ? send(LaunchFailed{launch.run, {Fault::kNoSharing, {"no MPS"}}})
-                             : send(CoreExited{.run = launch.run, .signal = SIGSEGV});
+                             : send(CoreExited{.run = launch.run, .cause = ExitCause::kCrashed});
         continue;
       }
       send(CoreOpened{launch.run,
@@ -317,7 +315,7 @@ TEST_F(SharedGpu, AFaultThatReachesEveryCoreChargesNoneAndEachThenProvesItselfAl
   begin(3);
   fold_for(10s);
   for (const RunId run : stepping()) {
-    send(CoreExited{.run = run, .signal = SIGABRT});
+    send(CoreExited{.run = run, .cause = ExitCause::kCrashed});
   }
   for (const auto& [id, unit] : state.units) {
     EXPECT_EQ(unit.errors, 0);

@@ -1,7 +1,6 @@
 #include "world.h"
 
 #include <algorithm>
-#include <csignal>
 
 #include "pleat/base/overloaded.h"
 #include "pleat/client/engine/status.h"
@@ -373,17 +372,17 @@ void World::run_core(RunId run) {
   Device& device = devices_.at(launch.slot);
   UnitFiles& files = files_.at(launch.unit);
   if (trouble("core killed", 0.05)) {
-    end_core(run, SIGKILL, std::nullopt);
+    end_core(run, ExitCause::kKilled, std::nullopt);
   } else if (launch.thread_percent > 0 && trouble("fault under MPS", 0.1)) {
-    end_core(run, 0, chance(0.5) ? CoreOutcome::kUnstable : CoreOutcome::kHostFault);
+    end_core(run, ExitCause::kExited, chance(0.5) ? CoreOutcome::kUnstable : CoreOutcome::kHostFault);
   } else if (trouble("disk full", 0.03)) {
-    end_core(run, 0, CoreOutcome::kDiskFull);
+    end_core(run, ExitCause::kExited, CoreOutcome::kDiskFull);
   } else if (launch.task == Task::kHandBack && trouble("packing failed", 0.3)) {
-    end_core(run, 0, CoreOutcome::kHostFault);
+    end_core(run, ExitCause::kExited, CoreOutcome::kHostFault);
   } else if (launch.task != Task::kHandBack && device.broken) {
     device.caught = device.caught || launch.task == Task::kSelfTest;
     files.result = launch.task == Task::kFold;
-    end_core(run, 0, launch.task == Task::kFold ? CoreOutcome::kUnstable : CoreOutcome::kDeviceFault);
+    end_core(run, ExitCause::kExited, launch.task == Task::kFold ? CoreOutcome::kUnstable : CoreOutcome::kDeviceFault);
   } else if (launch.hold) {
     found->second.waiting = true;
     deliver(CoreProgressed{run, {coreapi::Phase::kHeld, files.checkpoint, kSteps, files.checkpoint}});
@@ -393,7 +392,7 @@ void World::run_core(RunId run) {
     deliver(CoreProgressed{run, {coreapi::Phase::kFinishing, kSteps, kSteps, kSteps}});
   } else if (launch.task != Task::kFold || files.checkpoint == kSteps) {
     files.result = files.result || launch.task != Task::kSelfTest;
-    end_core(run, 0, CoreOutcome::kFinished);
+    end_core(run, ExitCause::kExited, CoreOutcome::kFinished);
   } else if (files.checkpoint > 0 && trouble("core hung", 0.02)) {
     found->second.hung = true;
     deliver(CoreProgressed{run, {coreapi::Phase::kStepping, files.checkpoint, kSteps, files.checkpoint}});
@@ -404,12 +403,12 @@ void World::run_core(RunId run) {
   }
 }
 
-void World::end_core(RunId run, int signal, std::optional<CoreOutcome> outcome) {
+void World::end_core(RunId run, ExitCause cause, std::optional<CoreOutcome> outcome) {
   const auto core = cores_.extract(run);
   if (!core) {
     return;
   }
-  CoreExited exit{.run = run, .signal = signal, .has_result = files_.at(core.mapped().launch.unit).result};
+  CoreExited exit{.run = run, .cause = cause, .has_result = files_.at(core.mapped().launch.unit).result};
   if (outcome) {
     exit.verdict = {*outcome, "simulated"};
   }
@@ -418,12 +417,12 @@ void World::end_core(RunId run, int signal, std::optional<CoreOutcome> outcome) 
 
 void World::perform(const StopCore& action) {
   if (!cores_.at(action.run).hung) {
-    after(up_to(2s), [this, run = action.run] { end_core(run, 0, CoreOutcome::kInterrupted); });
+    after(up_to(2s), [this, run = action.run] { end_core(run, ExitCause::kExited, CoreOutcome::kInterrupted); });
   }
 }
 
 void World::perform(const KillCore& action) {
-  after(1ms, [this, run = action.run] { end_core(run, SIGKILL, std::nullopt); });
+  after(1ms, [this, run = action.run] { end_core(run, ExitCause::kKilled, std::nullopt); });
 }
 
 void World::perform(const RemoveUnitFiles& action) {

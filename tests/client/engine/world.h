@@ -94,7 +94,7 @@ class World {
 
   void check_device(engine::SlotId slot) const;
   void run_core(engine::RunId run);
-  void end_core(engine::RunId run, int signal, std::optional<coreapi::Outcome> outcome);
+  void end_core(engine::RunId run, ExitCause cause, std::optional<coreapi::Outcome> outcome);
 
   std::mt19937_64 random_;
   Tally& tally_;

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "pleat/client/engine/state.h"
+#include "pleat/base/exit_cause.h"
 
 namespace pleat::engine {
 
@@ -105,8 +106,11 @@ struct CoreOpened {
 
 struct CoreExited {
   RunId run = 0;
+  /// If it did not exit, a number for the log that is none of a core's own codes.
   int code = 0;
-  int signal = 0;
+  ExitCause cause = ExitCause::kExited;
+  /// The system's words for the log, such as "signal 6".
+  std::string ended_by;
   std::optional<coreapi::Verdict> verdict;
   bool has_result = false;
   /// The result is a Pleat core's, and of a finished unit.

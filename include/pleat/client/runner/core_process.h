@@ -53,13 +53,15 @@ class CoreProcess {
   int pid() const { return process_->pid(); }
   /// Lets a held core step.
   void release();
-  /// A core without the channel is stopped and continued by signals.
+  /// A core without the channel is suspended and resumed in turn.
   void throttle(int percent);
   /// Asks it to checkpoint and exit.
   void stop();
   void kill();
   /// Its last event, once it has ended. `has_result` is left for the caller.
   std::optional<engine::Event> poll_exit();
+  /// Once it has ended.
+  io::ExitStatus exit_status() { return process_->wait(); }
 
  private:
   void on_report(std::string_view line);

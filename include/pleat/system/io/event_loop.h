@@ -11,6 +11,9 @@
 
 namespace pleat::io {
 
+/// What the operating system can tell a program.
+enum class Notice { kStopRequested, kReloadRequested, kChildEnded };
+
 class EventLoop {
  public:
   EventLoop();
@@ -20,7 +23,8 @@ class EventLoop {
   void run();
   void stop();
   void post(std::function<void()> task);
-  void on_signal(int number, std::function<void()> handler);
+  /// One kChildEnded may stand for several children, or for none.
+  void on(Notice notice, const std::function<void()>& handler);
 
  private:
   friend class Timer;

@@ -9,9 +9,6 @@
 
 namespace pleat::io {
 
-/// Empty if it is not set.
-std::string variable(const Environment& environment, const std::string& name);
-
 /// The folders that the loader searches for a process with this environment.
 class LibraryPath {
  public:

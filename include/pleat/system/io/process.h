@@ -2,25 +2,25 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
-#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "pleat/base/clock.h"
 #include "pleat/base/files.h"
+#include "pleat/base/exit_cause.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::io {
 
-using Environment = std::map<std::string, std::string>;
+/// What sandbox::confine() has prepared.
+struct Confinement;
 
-Environment current_environment();
-/// The file that this process runs.
-fs::path own_executable();
-
-/// kLow is nice 19; kIdle also gives way at once to anything else that can run.
+/// kLow is the lowest ordinary priority; kIdle also gives way at once to anything else that can run.
 enum class Priority { kIdle, kLow, kNormal };
+/// What becomes of a child whose parent dies.
+enum class Orphan { kKilled, kAskedToStop, kLivesOn };
 
 struct ProcessSpec {
   /// A path; PATH is not searched.
@@ -29,26 +29,31 @@ struct ProcessSpec {
   Environment environment = current_environment();
   /// Empty to stay in the parent's.
   fs::path working_directory;
-  /// The child's descriptor, and the parent's that it is a copy of. No other is inherited; 0 to 2 default to
-  /// /dev/null.
-  std::map<int, int> descriptors;
+  /// The child inherits these and nothing else. A standard stream that is not given leads nowhere.
+  const UniqueFd* input = nullptr;
+  const UniqueFd* output = nullptr;
+  const UniqueFd* errors = nullptr;
+  /// A private line to the child, which finds it through the variable that `channel_variable` names.
+  const UniqueFd* channel = nullptr;
+  std::string channel_variable;
   Priority priority = Priority::kNormal;
-  /// Runs in the child just before the program, so it may only make system calls. Returns 0 or an errno.
-  /// What it captures lives as long as the Process.
-  std::function<int()> before_exec;
+  Orphan orphan = Orphan::kKilled;
+  std::shared_ptr<const Confinement> confinement;
 };
 
 struct ExitStatus {
+  /// If it did not exit, a number above 127 that stands for the cause, as a shell would give.
   int code = 0;
-  /// The signal that killed the process, or 0.
-  int signal = 0;
+  ExitCause cause = ExitCause::kExited;
 
-  bool success() const { return code == 0 && signal == 0; }
+  bool success() const { return code == 0; }
+  /// "exit code 3", "signal 6"
+  std::string name() const;
   /// "exit code 3", "signal 6 (Aborted)"
   std::string describe() const;
 };
 
-/// A child in its own process group. It never outlives this object, nor the thread that started it.
+/// A child in its own process group. It never outlives this object, and is an orphan once the thread that started it has ended.
 class Process {
  public:
   /// Throws a SystemError if the program cannot be started.
@@ -58,16 +63,19 @@ class Process {
   ~Process();
 
   int pid() const { return pid_; }
-  /// Signals the whole group, unless the child has been waited for.
-  void signal(int number);
+  /// These reach the whole group, unless the child has been waited for.
+  void ask_to_stop();
+  void kill();
+  void set_suspended(bool suspended);
   /// Nothing if it still runs after `timeout`. Once it has ended, whatever it left in its group is killed.
   std::optional<ExitStatus> wait(Duration timeout);
   ExitStatus wait();
 
  private:
+  void signal(int number);
   std::optional<ExitStatus> reap(int options);
 
-  std::function<int()> before_exec_;
+  std::shared_ptr<const Confinement> confinement_;
   int pid_ = 0;
   std::optional<ExitStatus> status_;
 };
@@ -90,5 +98,10 @@ struct Captured {
 };
 
 Captured run_captured(ProcessSpec spec, Duration timeout);
+
+/// The first program of that name on PATH. A path stands for itself.
+std::optional<fs::path> find_program(const std::string& name);
+/// A stream that carries nothing, and ends when that process does, whoever started it.
+UniqueFd watch_process(int pid);
 
 }  // namespace pleat::io

@@ -46,7 +46,7 @@ struct Policy {
   fs::path mps_directory;
 };
 
-/// Sets `spec.before_exec`, so call it once the environment is final, and once for each launch. Applies as
+/// Sets `spec.confinement`, so call it once the environment is final, and once for each launch. Applies as
 /// much as `support` offers; whether that is enough is the caller's decision.
 void confine(io::ProcessSpec& spec, const Policy& policy, const Support& support = sandbox_support());
 

@@ -1,9 +1,5 @@
 #include "sensor_watch.h"
 
-#include <csignal>
-
-#include <unistd.h>
-
 namespace pleat::daemon {
 namespace {
 
@@ -34,7 +30,7 @@ void SensorWatch::start() {
   try {
     io::Pipe pipe = io::make_pipe();
     io::ProcessSpec spec = host::sensor_process(cards_, services_.settings()->sysfs_root);
-    spec.descriptors[STDOUT_FILENO] = pipe.write.get();
+    spec.output = &pipe.write;
     child_ = std::make_shared<io::Process>(spec);
     lines_.emplace(kMaxReadingBytes, [this](std::string_view line) { hear(line); });
     output_.emplace(
@@ -50,7 +46,7 @@ void SensorWatch::stop() {
   patience_.cancel();
   output_.reset();
   if (child_) {
-    child_->signal(SIGKILL);
+    child_->kill();
     // One that is stuck in a driver can take any time to die.
     services_.workers.start(
         [child = std::exchange(child_, nullptr)](const std::stop_token&) { child->wait(); });

@@ -1,12 +1,6 @@
 #include "mps.h"
 
-#include <cstdlib>
-
-#include <sys/prctl.h>
-#include <unistd.h>
-
 #include "pleat/base/log.h"
-#include "pleat/base/text.h"
 #include "pleat/client/runner/failure.h"
 
 namespace pleat::daemon {
@@ -23,12 +17,9 @@ constexpr const char* kEviction =
 constexpr std::size_t kMaxTemporaryPath = 48;
 constexpr std::size_t kMaxErrorBytes = 500;
 
-fs::path find_program(const std::string& name) {
-  const char* path = std::getenv("PATH");
-  for (const std::string& folder : split(path != nullptr ? path : "/usr/bin", ":")) {
-    if (fs::path program = fs::path(folder) / name; access(program.c_str(), X_OK) == 0) {
-      return program;
-    }
+fs::path find_control(const std::string& name) {
+  if (const std::optional<fs::path> program = io::find_program(name)) {
+    return *program;
   }
   throw runner::FailureError(
       {engine::Fault::kNoSharing,
@@ -44,7 +35,7 @@ fs::path short_temporary_folder() {
 }  // namespace
 
 Mps::Mps(io::EventLoop& loop, const std::string& control, const std::string& gpu_uuid)
-    : control_(find_program(control)),
+    : control_(find_control(control)),
       gpu_uuid_(gpu_uuid),
       errors_(kMaxErrorBytes, [](std::string_view line) {
         log::warning("MPS says: {}. If this repeats, set units-per-gpu to 1", line);
@@ -55,8 +46,9 @@ Mps::Mps(io::EventLoop& loop, const std::string& control, const std::string& gpu
     io::Pipe lifeline = io::make_pipe();
     io::Pipe errors = io::make_pipe();
     io::ProcessSpec spec = shell(kKeeper, folder_->path());
-    spec.descriptors = {{0, lifeline.read.get()}, {2, errors.write.get()}};
-    spec.before_exec = [] { return prctl(PR_SET_PDEATHSIG, 0) == 0 ? 0 : errno; };
+    spec.input = &lifeline.read;
+    spec.errors = &errors.write;
+    spec.orphan = io::Orphan::kLivesOn;
     keeper_.emplace(spec);
     lifeline_ = std::move(lifeline.write);
     error_pipe_.emplace(

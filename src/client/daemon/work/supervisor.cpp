@@ -1,9 +1,5 @@
 #include "supervisor.h"
 
-#include <csignal>
-
-#include <unistd.h>
-
 #include "pleat/base/text.h"
 #include "pleat/client/runner/unit_files.h"
 #include "pleat/contracts/coreapi/exit_code.h"
@@ -17,11 +13,11 @@ constexpr Duration kEvictionPatience = std::chrono::seconds(10);
 }  // namespace
 
 Supervisor::Supervisor(const Services& services) : services_(services) {
-  services.loop.on_signal(SIGCHLD, [this] { reap(); });
+  services.loop.on(io::Notice::kChildEnded, [this] { reap(); });
 }
 
 fs::path Supervisor::scratch_of(engine::RunId run) const {
-  return services_.data.scratch() / fmt::format("{}-{}", getpid(), run);
+  return services_.data.scratch() / fmt::format("{}-{}", io::process_id(), run);
 }
 
 /// One for each card, so that a fault stays on its card, and only while cores use it, so that a pause frees
@@ -162,8 +158,7 @@ void Supervisor::reap() {
         exit->last_words = *defect;
       }
       // Such a core's self-test is --info, whose success is 0.
-      if (entry.action.task == coreapi::Task::kSelfTest && !entry.native && exit->code == 0 &&
-          exit->signal == 0) {
+      if (entry.action.task == coreapi::Task::kSelfTest && !entry.native && exit->code == 0) {
         exit->verdict = coreapi::Verdict{coreapi::Outcome::kFinished};
       }
     }

@@ -4,8 +4,6 @@
 // sound files look broken. An exit that we asked for, a kill from outside, and anything around a sleep cost
 // it nothing, and neither does a fault of the core's fast path. Under MPS one core's fault reaches them all,
 // so a failure there only sends the unit to try alone.
-#include <csignal>
-
 #include "pleat/base/log_line.h"
 #include "pleat/client/engine/names.h"
 #include "pleat/contracts/coreapi/exit_code.h"
@@ -47,11 +45,10 @@ Ending ending_of(coreapi::Outcome outcome) {
 }
 
 /// For a core that gave no verdict.
-Ending ending_of(int code, int signal) {
+Ending ending_of(int code, ExitCause cause) {
   using namespace coreapi;
-  if (signal != 0) {
-    const bool from_outside = signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
-    return from_outside ? Ending::kInterrupted : Ending::kCrashed;
+  if (cause != ExitCause::kExited) {
+    return cause == ExitCause::kCrashed ? Ending::kCrashed : Ending::kInterrupted;
   }
   switch (code) {
     case kFinishedUnit:
@@ -81,7 +78,7 @@ Ending ending_of(int code, int signal) {
 }
 
 Ending classify(const CoreRun& run, const CoreExited& exit) {
-  const Ending told = exit.verdict ? ending_of(exit.verdict->outcome) : ending_of(exit.code, exit.signal);
+  const Ending told = exit.verdict ? ending_of(exit.verdict->outcome) : ending_of(exit.code, exit.cause);
   if (run.task == Task::kFold && exit.result_is_finished) {
     return Ending::kFinished;
   }
@@ -114,7 +111,7 @@ Reason explain(const CoreRun& run, const CoreExited& exit) {
     return {(disk_full ? "the disk is full: " : "") + said, exit.verdict->remedy};
   }
   const std::string how =
-      exit.signal != 0 ? fmt::format("was ended by signal {}", exit.signal)
+      exit.cause != ExitCause::kExited ? "was ended by " + exit.ended_by
                        : fmt::format("exited with {} ({})", coreapi::exit_code_name(exit.code), exit.code);
   return {fmt::format("the core {}{}{}", how, exit.last_words.empty() ? "" : ": ", exit.last_words),
           kSeeDoctor};
@@ -243,7 +240,7 @@ void after_fold(Turn& turn, const CoreRun& run, Unit& unit, const CoreExited& ex
     case Ending::kInterrupted:
       if (!run.stopped_at || run.stalled) {
         after_interruption(turn, unit,
-                           exit.signal == SIGKILL && !run.stalled
+                           exit.cause == ExitCause::kKilled && !run.stalled
                                ? Reason{"the core was killed from outside",
                                         "If this repeats, the machine may be short of memory"}
                                : reason);
@@ -298,9 +295,9 @@ void show_opened(Turn& turn, Slot& slot, const coreapi::Opened& opened) {
 }
 
 void log_exit(Turn& turn, const Unit& unit, const CoreExited& exit) {
-  const bool killed = ending_of(exit.code, exit.signal) == Ending::kInterrupted;
-  const int code = exit.signal == 0 ? exit.code : killed ? coreapi::kInterrupted : 128 + exit.signal;
-  const bool ordinary = exit.signal == 0 && (code == coreapi::kFinishedUnit || code == coreapi::kInterrupted);
+  const bool from_outside = exit.cause == ExitCause::kEndedFromOutside || exit.cause == ExitCause::kKilled;
+  const int code = from_outside ? coreapi::kInterrupted : exit.code;
+  const bool ordinary = !from_outside && (code == coreapi::kFinishedUnit || code == coreapi::kInterrupted);
   turn.act(Log{ordinary ? log::Level::kInfo : log::Level::kWarning,
                fmt::format("{}FahCore returned: {} ({} = 0x{:x})", label(unit), coreapi::exit_code_name(code),
                            code, code)});
