@@ -102,7 +102,10 @@ class WebSocket:
         mask = os.urandom(4)
         size = bytes([0x80 | len(payload)]) if len(payload) < 126 else struct.pack("!BH", 0xFE, len(payload))
         masked = bytes(byte ^ mask[i % 4] for i, byte in enumerate(payload))
-        self._socket.sendall(bytes([0x80 | opcode]) + size + mask + masked)
+        self.send_bytes(bytes([0x80 | opcode]) + size + mask + masked)
+
+    def send_bytes(self, data):
+        self._socket.sendall(data)
 
     def receive_frame(self):
         if not (head := self._input.read(2)):

@@ -21,7 +21,6 @@ constexpr std::uint32_t kMaxHeadBytes = 16 << 10;
 constexpr std::size_t kBehindBytes = 256 << 10;
 /// For a request, for a reply to be read, and for a password to be typed.
 constexpr Duration kPatience = std::chrono::seconds(60);
-constexpr std::uint16_t kProtocolError = 1002;
 constexpr std::uint16_t kPolicyViolation = 1008;
 /// The same as /api/dashboard, but a client that could only watch is asked for the password.
 constexpr std::string_view kSignInSocket = "/api/dashboard/sign-in";
@@ -62,15 +61,15 @@ void Connection::receive(std::string_view bytes) {
       if (request_) {
         answer();
       }
-    } else if (reader_) {
-      reader_->add(bytes);
+    } else if (websocket_) {
+      websocket_->add(bytes);
     }
-    while (const auto message = reader_ && !is_ending_ ? reader_->next() : std::nullopt) {
+    while (const auto message = websocket_ && !is_ending_ ? websocket_->next() : std::nullopt) {
       take(*message);
     }
-  } catch (const Error& error) {
+  } catch (const std::runtime_error& error) {
     log::debug("A web connection from {} ended: {}", peer_.address, error.what());
-    reader_ ? end(net::websocket_close(kProtocolError)) : reply_text(request_ ? 500 : 400, error.what());
+    websocket_ ? end() : reply_text(request_ ? 500 : 400, error.what());
   }
 }
 
@@ -137,7 +136,7 @@ bool Connection::is_still_allowed() {
 }
 
 bool Connection::has_lapsed(MonoTime now) {
-  return ((!session_ || is_ending_) && now >= deadline_) || (reader_ && !is_still_allowed());
+  return ((!session_ || is_ending_) && now >= deadline_) || (websocket_ && !is_still_allowed());
 }
 
 void Connection::reply(int status, net::Headers headers, std::string_view body) {
@@ -150,7 +149,8 @@ void Connection::reply(int status, net::Headers headers, std::string_view body) 
   if (status != 304) {
     headers["Content-Length"] = std::to_string(body.size());
   }
-  end(net::reply_head(status, headers).append(request_ && request_->method == "HEAD" ? "" : body));
+  stream_.send(net::reply_head(status, headers).append(request_ && request_->method == "HEAD" ? "" : body));
+  end();
 }
 
 void Connection::reply_text(int status, const std::string& text, net::Headers headers) {
@@ -182,24 +182,24 @@ void Connection::reply_with_page() {
 }
 
 void Connection::upgrade() {
-  const std::optional<std::string> handshake = net::accept_websocket(*request_);
-  if (!handshake) {
+  websocket_.emplace(limits::kMessageBytes, [this](std::string_view bytes) { stream_.send(bytes); });
+  if (!websocket_->accept(*request_)) {
+    websocket_.reset();
     reply_text(426, "This address takes only a WebSocket",
                {{"Upgrade", "websocket"}, {"Sec-WebSocket-Version", "13"}});
     return;
   }
-  stream_.send(*handshake);
-  reader_.emplace(limits::kMessageBytes).add(std::exchange(unread_, {}));
+  websocket_->add(std::exchange(unread_, {}));
   // A page cannot set a WebSocket's headers, nor read a refusal, so the dashboard sends the password as a
   // message.
   const bool signs_in =
       request_->path == kSignInSocket && rights_ < Rights::kOperator && service_.gate.has_password();
-  rights_ == Rights::kStranger || signs_in ? send_text("\"locked\"") : start_session();
+  rights_ == Rights::kStranger || signs_in ? websocket_->send("\"locked\"") : start_session();
 }
 
 void Connection::start_session() {
   Client client{rights_, fmt::format("http://{}/", request_->header("host")),
-                [this](std::string_view message) { send_text(message); },
+                [this](std::string_view message) { websocket_->send(message); },
                 [this] { return stream_.unsent() > kBehindBytes; },
                 [this](const std::string& text) { service_.warnings.warn(text); }};
   session_ = is_dashboard_socket(request_->path) ? make_dashboard_session(service_.sources, std::move(client))
@@ -207,22 +207,17 @@ void Connection::start_session() {
   session_->update(service_.sources.backend.status(), mono_now());
 }
 
-void Connection::take(const net::WebSocketMessage& message) {
+void Connection::take(const std::string& message) {
   if (!is_still_allowed()) {
-    end(net::websocket_close(kPolicyViolation));
-  } else if (message.opcode == net::Opcode::kClose) {
-    end(net::websocket_frame(net::Opcode::kClose, message.payload.substr(0, 2)));
-  } else if (message.opcode == net::Opcode::kPing) {
-    stream_.send(net::websocket_frame(net::Opcode::kPong, message.payload));
-  } else if (message.opcode == net::Opcode::kPong) {
-    return;
+    websocket_->close(kPolicyViolation);
+    end();
   } else if (session_) {
-    session_->receive(message.payload);
+    session_->receive(message);
     service_.changed();
-  } else if (const control::PasswordVerdict verdict = try_password(message.payload); verdict.accepted) {
+  } else if (const control::PasswordVerdict verdict = try_password(message); verdict.accepted) {
     start_session();
   } else {
-    send_text(verdict.retry_at ? "\"too-soon\"" : "\"wrong\"");
+    websocket_->send(verdict.retry_at ? "\"too-soon\"" : "\"wrong\"");
   }
 }
 
@@ -230,14 +225,9 @@ bool Connection::update(const engine::Status& status, MonoTime now) {
   return session_ && !is_ending_ && session_->update(status, now);
 }
 
-void Connection::send_text(std::string_view text) {
-  stream_.send(net::websocket_frame(net::Opcode::kText, text));
-}
-
-void Connection::end(std::string_view last_bytes) {
+void Connection::end() {
   is_ending_ = true;
   deadline_ = mono_now() + kPatience;
-  stream_.send(last_bytes);
   stream_.finish();
 }
 

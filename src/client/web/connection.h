@@ -37,9 +37,8 @@ class Connection {
 
   void upgrade();
   void start_session();
-  void take(const net::WebSocketMessage& message);
-  void send_text(std::string_view text);
-  void end(std::string_view last_bytes);
+  void take(const std::string& message);
+  void end();
 
   Service& service_;
   control::Peer peer_;
@@ -48,7 +47,7 @@ class Connection {
   control::Rights rights_ = control::Rights::kNone;
   int password_generation_ = 0;
   /// Present once it is a WebSocket.
-  std::optional<net::WebSocketReader> reader_;
+  std::optional<net::WebSocket> websocket_;
   std::unique_ptr<Session> session_;
   bool is_ending_ = false;
   /// Holds whenever there is no session.

@@ -319,6 +319,25 @@ def test_listed_sites_are_served(idle, headers):
         assert frame == (web.PONG, b"there?")
 
 
+@pytest.mark.parametrize(
+    ("frame", "code"),
+    [
+        (b"\x81\xff" + (1 << 30).to_bytes(8) + bytes(4), 1009),
+        (b"\x81\x83" + bytes(4) + "Zoë".encode("latin-1"), 1007),
+        (b"\x88\x82" + bytes(4) + (1000).to_bytes(2), 1000),
+    ],
+    ids=["oversize", "not UTF-8", "goodbye"],
+)
+def test_a_closing_frame_says_why(idle, frame, code):
+    with WebSocket(idle) as client:
+        client.send_bytes(frame)
+        while (reply := client.receive_frame())[0] == web.TEXT:
+            pass
+        assert reply == (web.CLOSE, code.to_bytes(2))
+        with pytest.raises(EOFError):
+            client.receive_frame()
+
+
 def test_the_password_shows_secrets_is_slowed_when_wrong_and_lapses_when_changed(make_daemon):
     daemon = make_daemon(allow="127.0.0.2", password="secret", passkey=PASSKEY, **ANY_PORT).start()
     login = {"source": "127.0.0.2", "Authorization": "Basic " + base64.b64encode(b"any:secret").decode()}

@@ -19,35 +19,66 @@ using namespace std::string_literals;
 using control::Rights;
 using testing::HasSubstr;
 
-TEST(WebSocket, JoinsFramesThatArriveByteByByteAroundAPing) {
+class WebSocket : public testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_TRUE(socket_.accept({.method = "GET",
+                                .headers = {{"host", "rig"},
+                                            {"connection", "keep-alive, Upgrade"},
+                                            {"upgrade", "websocket"},
+                                            {"sec-websocket-version", "13"},
+                                            {"sec-websocket-key", "dGhlIHNhbXBsZSBub25jZQ=="}}}));
+    ASSERT_THAT(std::exchange(written_, {}), HasSubstr("s3pPLMBiTxaQ9kYGzzhZRbK+xOo="));
+  }
+
+  /// The status code with which the server closes on reading `bytes`.
+  int closing_code(const std::string& bytes) {
+    socket_.add(bytes);
+    EXPECT_THROW(socket_.next(), Error);
+    EXPECT_THAT(written_, testing::StartsWith("\x88\x02"));
+    return static_cast<std::uint8_t>(written_.at(2)) << 8 | static_cast<std::uint8_t>(written_.at(3));
+  }
+
+  std::string written_;
+  net::WebSocket socket_{5, [this](std::string_view bytes) { written_ += bytes; }};
+};
+
+TEST_F(WebSocket, JoinsFramesThatArriveByteByByteAroundAPing) {
   // "Hel", a ping, and "lo", with the mask of RFC 6455's examples.
   const std::string bytes =
       "\x01\x83\x37\xfa\x21\x3d\x7f\x9f\x4d"
       "\x89\x80\x37\xfa\x21\x3d"
       "\x80\x82\x37\xfa\x21\x3d\x5b\x95";
-  net::WebSocketReader reader(5);
-  std::vector<std::pair<net::Opcode, std::string>> messages;
-  for (const char byte : bytes) {
-    reader.add({&byte, 1});
-    if (const std::optional<net::WebSocketMessage> message = reader.next()) {
-      messages.emplace_back(message->opcode, message->payload);
+  std::vector<std::string> messages;
+  for (const char byte : bytes + bytes) {
+    socket_.add({&byte, 1});
+    while (const std::optional<std::string> message = socket_.next()) {
+      messages.push_back(*message);
+      socket_.send("!");
     }
   }
 
-  EXPECT_THAT(messages, testing::ElementsAre(std::pair(net::Opcode::kPing, ""),
-                                             std::pair(net::Opcode::kText, "Hello")));
+  EXPECT_THAT(messages, testing::ElementsAre("Hello", "Hello"));
+  EXPECT_EQ(written_, "\x8a\0\x81\x01!\x8a\0\x81\x01!"s);
 }
 
-TEST(WebSocket, RefusesWhatBreaksTheProtocolBeforeItsPayloadArrives) {
-  const auto read = [](const std::string& bytes) {
-    net::WebSocketReader reader(1000);
-    reader.add(bytes);
-    reader.next();
-  };
-  EXPECT_ERROR(read("\x81\x05"), "malformed");
-  EXPECT_ERROR(read("\x83\x80"), "malformed");
-  EXPECT_ERROR(read("\x81\xff\xff\xff\xff\xff\xff\xff\xff\xff"), "longer than the limit");
-  EXPECT_ERROR(read("\x80\x80\0\0\0\0"s), "out of order");
+TEST_F(WebSocket, RefusesAFrameWithoutAMask) {
+  EXPECT_EQ(closing_code("\x81\x05"), 1002);
+}
+
+TEST_F(WebSocket, RefusesAnOversizeMessageBeforeItsPayloadArrives) {
+  EXPECT_EQ(closing_code("\x01\x83\0\0\0\0Hel\x80\x83\0\0\0\0"s), 1009);
+}
+
+TEST_F(WebSocket, RefusesTextThatIsNotUtf8) {
+  EXPECT_EQ(closing_code("\x81\x83\0\0\0\0Zo\xeb"s), 1007);
+}
+
+TEST_F(WebSocket, ClosesWithoutWaitingAndThenSendsNothing) {
+  socket_.close(1008);
+  socket_.send("late");
+
+  EXPECT_EQ(written_, "\x88\x02\x03\xf0");
 }
 
 TEST(Admission, AnotherMachineAlwaysNeedsThePassword) {

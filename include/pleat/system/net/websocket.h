@@ -1,8 +1,10 @@
-// The server's side of RFC 6455 as plain bytes: text messages, and no extensions. Beast's WebSocket must own
-// the socket and its executor, which io::EventLoop keeps to itself.
+// The server's side of a WebSocket, as bytes in and bytes out. Boost.Beast speaks the protocol; the owner has
+// the socket, and with it the limits on a peer that does not read.
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -11,40 +13,27 @@
 
 namespace pleat::net {
 
-enum class Opcode : std::uint8_t { kMore = 0, kText = 1, kBinary = 2, kClose = 8, kPing = 9, kPong = 10 };
-
-struct WebSocketMessage {
-  Opcode opcode = Opcode::kText;
-  std::string payload;
-};
-
-/// The 101 reply; nothing if the request is not a WebSocket handshake.
-std::optional<std::string> accept_websocket(const RequestHead& request);
-std::string websocket_frame(Opcode opcode, std::string_view payload);
-/// The frame that ends a connection with one of the RFC's status codes.
-std::string websocket_close(std::uint16_t code);
-
-/// Joins a client's frames, which arrive in any pieces, into messages.
-class WebSocketReader {
+class WebSocket {
  public:
-  explicit WebSocketReader(std::size_t max_message_bytes) : max_bytes_(max_message_bytes) {}
+  /// `write` takes the bytes for the peer, and must not block.
+  WebSocket(std::size_t max_message_bytes, std::function<void(std::string_view)> write);
+  ~WebSocket();
 
-  void add(std::string_view bytes) { unread_ += bytes; }
-  /// Nothing if more must arrive first. Throws an Error if the client breaks the protocol or the limit.
-  std::optional<WebSocketMessage> next();
+  /// Answers the handshake. Writes nothing and returns false if the request is not one.
+  bool accept(const RequestHead& request);
+  /// Takes the peer's bytes, in any pieces.
+  void add(std::string_view bytes);
+  /// The next message; nothing if more must arrive first. Pings are answered on the way. If the peer closes,
+  /// or breaks the protocol or the limit, this writes the closing frame and throws an Error.
+  std::optional<std::string> next();
+
+  void send(std::string_view text);
+  /// Writes a closing frame with one of RFC 6455's status codes. Not after next() has returned nothing.
+  void close(std::uint16_t code);
 
  private:
-  struct Frame {
-    bool last = false;
-    WebSocketMessage message;
-  };
-
-  std::optional<Frame> next_frame();
-
-  std::size_t max_bytes_;
-  std::string unread_;
-  /// A message whose last frame is still to come.
-  std::optional<WebSocketMessage> begun_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace pleat::net
