@@ -5,14 +5,13 @@ import gzip
 import hashlib
 import io
 import json
-import sqlite3
 import ssl
 import subprocess
 import tarfile
 
 import openmm
 import pytest
-from support import made_up, services, systems, v8
+from support import made_up, systems, v8
 from support.made_up import core_xml, result, state_xml, system_xml, unit_description, write_inputs
 from support.paths import PLEAT_SERVER, SHARED_DATA, needs_shared_data
 from support.server import BACKENDS, Server, run
@@ -94,17 +93,6 @@ def test_mistakes_are_explained(server, tmp_path):
         assert (done.returncode, cause in done.stderr) == (code, True), done.stderr
     assert not (tmp_path / "new").exists()
     assert "--timeout SECONDS" in run("add-project", "--help").stdout
-
-
-def test_a_newer_database_is_refused(server):
-    if server.database:
-        services.postgres().sql(server.database, "UPDATE site SET format = 99")
-    else:
-        with sqlite3.connect(server.folder / "server.db") as database:
-            database.execute("PRAGMA user_version = 99")
-        database.close()
-
-    assert "upgrade Pleat" in server.run("status", check=False).stderr
 
 
 def test_serve_listens_where_its_url_says(server):

@@ -58,10 +58,10 @@ def test_an_export_replaces_nothing_but_its_own(server, inputs, tmp_path):
     assert "export of another project 1" in refused_export(server, out)
 
     (out / "export.conf").unlink()
-    assert "this server has another result" in refused_export(server, out, 2)
+    assert "clone0.xtc would be replaced, and no export.conf" in refused_export(server, out)
+    (out / "export.conf").write_text(label)
     fold(server)
     assert "generations 0 to 1 (1 new)" in server.export(out).stdout
-    assert (out / "export.conf").read_text() == label
 
     parts = out / "run0/clone0/parts.csv"
     parts.write_text(parts.read_text() + "2,cut short\n")

@@ -1,51 +1,12 @@
 """A project in mid-flight is moved, restored from a backup, or migrated from an older format."""
 
-import contextlib
 import itertools
 import shutil
-import sqlite3
 
 import pytest
 from support import services, v8
 from support.made_up import result, unit_files
 from support.server import BACKENDS, Server, run
-
-FORMAT_1 = """
-CREATE TABLE addresses (url TEXT NOT NULL, collection_urls TEXT NOT NULL);
-CREATE TABLE cores (
-  published INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE, type INTEGER NOT NULL,
-  version TEXT NOT NULL, manifest TEXT NOT NULL, sha256 BLOB NOT NULL, signature BLOB NOT NULL,
-  certificate TEXT NOT NULL);
-CREATE TABLE projects (
-  id INTEGER PRIMARY KEY, clones INTEGER NOT NULL, gens INTEGER NOT NULL, timeout_s INTEGER NOT NULL,
-  deadline_s INTEGER NOT NULL, credit INTEGER NOT NULL, max_failures INTEGER NOT NULL, salt BLOB NOT NULL);
-CREATE TABLE runs (
-  project INTEGER NOT NULL, run INTEGER NOT NULL, inputs_key TEXT NOT NULL, atoms INTEGER NOT NULL,
-  temperature REAL NOT NULL, PRIMARY KEY (project, run));
-CREATE TABLE units (
-  id INTEGER PRIMARY KEY, project INTEGER NOT NULL, run INTEGER NOT NULL, clone INTEGER NOT NULL,
-  gen INTEGER NOT NULL, state TEXT NOT NULL DEFAULT 'waiting', holder TEXT NOT NULL DEFAULT '',
-  reissue_at INTEGER NOT NULL DEFAULT 0, failures INTEGER NOT NULL DEFAULT 0, start_key TEXT NOT NULL,
-  resume_key TEXT NOT NULL DEFAULT '', resume_step INTEGER NOT NULL DEFAULT 0,
-  result_key TEXT NOT NULL DEFAULT '', UNIQUE (project, run, clone, gen));
-CREATE INDEX units_queue ON units (project, state, reissue_at, gen);
-CREATE TABLE attempts (
-  id TEXT PRIMARY KEY, unit INTEGER NOT NULL, assignment_sha256 BLOB NOT NULL, client_id BLOB NOT NULL,
-  user TEXT NOT NULL, team INTEGER NOT NULL, issued INTEGER NOT NULL, expires INTEGER NOT NULL,
-  sha256 BLOB NOT NULL, size INTEGER NOT NULL, upload_sha256 BLOB NOT NULL, upload_size INTEGER NOT NULL,
-  closed INTEGER NOT NULL, swept INTEGER NOT NULL DEFAULT 0);
-CREATE INDEX attempts_unswept ON attempts (expires) WHERE swept = 0;
-CREATE TABLE receipts (
-  attempt TEXT NOT NULL, status TEXT NOT NULL, sha256 BLOB NOT NULL, time INTEGER NOT NULL,
-  verdict TEXT NOT NULL, credit INTEGER NOT NULL, reason TEXT NOT NULL,
-  PRIMARY KEY (attempt, status, sha256));
-CREATE TABLE failures (
-  project INTEGER NOT NULL, run INTEGER NOT NULL, clone INTEGER NOT NULL, gen INTEGER NOT NULL,
-  time INTEGER NOT NULL, reason TEXT NOT NULL, evidence_key TEXT NOT NULL);
-CREATE INDEX failures_latest ON failures (project, time);
-PRAGMA user_version = 1;
-PRAGMA journal_mode = WAL;
-"""
 
 
 class Midway:
@@ -122,39 +83,20 @@ def test_a_backup_made_while_serving_is_restored(tmp_path, core, inputs, stack, 
     midway.carry_on(server.start(), held=0)
 
 
-def rewrite_in_format_1(folder, message, unit):
-    """With that format's exact tables, and its places for transfers."""
-    (folder / "old").mkdir()
-    for file in folder.glob("server.db*"):
-        file.rename(folder / "old" / file.name)
-    with contextlib.closing(sqlite3.connect(folder / "server.db")) as database:
-        database.executescript(FORMAT_1)
-        database.execute("ATTACH ? AS new", [str(folder / "old/server.db")])
-        for table in ("addresses", "cores", "projects", "runs", "units", "attempts", "receipts", "failures"):
-            names = [row[1] for row in database.execute(f"PRAGMA main.table_info({table})")]
-            columns = ", ".join({"user": "donor", "swept": "0"}.get(name, name) for name in names)
-            source = "site" if table == "addresses" else table
-            database.execute(f"INSERT INTO main.{table} SELECT {columns} FROM new.{source}")
-        database.commit()
-    (folder / "payloads/downloads").mkdir()
-    (folder / "payloads/downloads" / v8.unit_id(message)).write_bytes(unit)
+def set_format(server, number):
+    server.sql(
+        f"UPDATE site SET format = {number}",
+        *([] if server.database else [f"PRAGMA user_version = {number}"]),
+    )
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_folder_of_format_1_is_migrated_whole(tmp_path, core, inputs, stack, backend):
-    server = stack.enter_context(Server(tmp_path / "site", core))
-    midway = Midway(server, inputs)
-    server.stop()
-    rewrite_in_format_1(server.folder, *midway.out)
+@pytest.mark.parametrize(("number", "remedy"), [(99, "upgrade Pleat"), (2, "0.1.0"), (1, "0.1.0")])
+def test_a_database_that_is_too_new_or_too_old_is_refused(tmp_path, core, stack, backend, number, remedy):
+    server = stack.enter_context(Server(tmp_path / "site", core, backend=backend))
+    set_format(server, number)
 
-    if backend == "fleet":
-        server.move()
-
-    midway.carry_on(server.start(), held=1000)
-    assert "on an unknown host" in server.run("failures", "--project", 1).stdout
-    run("init", tmp_path / "other", "--url", "http://127.0.0.1:1", "--key-bits", 2048)
-    shutil.copy(tmp_path / "other/root.pem", server.root)
-    assert "belongs to another project" in server.run("status", check=False).stderr
+    assert remedy in server.run("status", check=False).stderr
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -167,32 +109,15 @@ def test_a_folder_of_format_3_is_migrated_whole(tmp_path, core, inputs, stack, b
         server.move()
     server.sql(
         "INSERT INTO receipts SELECT id, 'ok', upload_sha256, 1, 'expired', 0, ''"
-        " FROM attempts WHERE closed = 0"
+        " FROM attempts WHERE closed = 0",
+        *(
+            f"ALTER TABLE attempts DROP COLUMN {name}"
+            for name in ("resume_step", "platforms", "least_precision")
+        ),
     )
-    go_back_to_format(server, 3)
+    set_format(server, 3)
 
     midway.carry_on(server.start(), held=1000)
-
-
-def go_back_to_format(server, number):
-    columns = ("resume_step", "platforms", "least_precision")
-    server.sql(
-        *(f"ALTER TABLE attempts DROP COLUMN {name}" for name in columns),
-        *(["DROP TABLE legs"] if number < 3 else []),
-        f"UPDATE site SET format = {number}",
-        *([] if server.database else [f"PRAGMA user_version = {number}"]),
-    )
-
-
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_a_database_of_format_2_is_migrated_whole(tmp_path, core, inputs, stack, backend):
-    server = stack.enter_context(Server(tmp_path / "site", core, backend=backend))
-    midway = Midway(server, inputs)
-    server.stop()
-    go_back_to_format(server, 2)
-
-    midway.carry_on(server.start(), held=1000)
-    assert (server.folder / "out/run0/clone3/legs.csv").read_text().splitlines()[1].startswith("0,,100,")
 
 
 def test_a_backup_is_not_replaced_by_that_of_a_server_that_has_lost_work(tmp_path, core, inputs, stack):

@@ -61,11 +61,6 @@ void Database::set_store(const std::string& store) {
   note_change();
 }
 
-void Database::set_root(const std::string& root) {
-  pool_->execute("UPDATE site SET root = ?", {root});
-  note_change();
-}
-
 void Database::add_core(const CoreRecord& core) {
   pool_->execute("DELETE FROM cores WHERE key = ?", {core.key});
   sql::insert(*pool_, core);

@@ -13,6 +13,8 @@ using sql::Connection;
 using sql::Row;
 
 constexpr std::int64_t kFormat = 4;
+/// That of the first release.
+constexpr std::int64_t kOldestFormat = 3;
 
 // Digests are raw bytes. Every column is NOT NULL.
 constexpr const char* kTables = R"(
@@ -53,9 +55,6 @@ CREATE TABLE hosts (client_id {blob} PRIMARY KEY, donor {text}, streak {int}, re
 CREATE TABLE contributions (
   client_id {blob}, device {text}, project {int}, donor {text}, team {int}, units {int}, credit {int},
   speed {real}, time {int}, PRIMARY KEY (client_id, device, project, donor, team));
-)";
-
-constexpr const char* kTablesSinceFormat3 = R"(
 CREATE TABLE legs (
   key {text} PRIMARY KEY, previous_key {text}, step {int}, done_at {int}, donor {text}, team {int}, credit {int},
   core {text}, platform {text}, device {text}, used_precision {text}, ns_per_day {real});
@@ -89,39 +88,6 @@ constexpr std::array kTableNames{"site",     "cores",         "projects",     "r
                                  "attempts", "signers",       "upload_parts", "receipts", "failures",
                                  "hosts",    "contributions", "legs"};
 
-constexpr std::array kFormat1Tables{"addresses", "cores",    "projects", "runs",
-                                    "units",     "attempts", "receipts", "failures"};
-
-// Format 1 was SQLite's alone. It recorded neither what made a result nor which host failed a unit.
-constexpr const char* kFromFormat1 = R"(
-INSERT INTO site SELECT 2, 1, url, collection_urls, '', '' FROM old_addresses;
-INSERT INTO cores SELECT *, 'released' FROM old_cores;
-INSERT INTO runs SELECT * FROM old_runs;
-INSERT INTO projects (id, clones, gens, timeout_s, deadline_s, credit, max_failures, salt, runs, largest_run)
-  SELECT *, (SELECT count(*) FROM runs WHERE project = id),
-    (SELECT run FROM runs WHERE project = id ORDER BY atoms DESC LIMIT 1) FROM old_projects;
-INSERT INTO units (id, project, run, clone, gen, state, holder, reissue_at, failures, start_key, resume_key,
-  resume_step, result_key) SELECT * FROM old_units;
-INSERT INTO attempts (id, unit, assignment_sha256, client_id, donor, team, issued, expires, sha256, size,
-  upload_sha256, upload_size, closed)
-  SELECT id, unit, assignment_sha256, client_id, user, team, issued, expires, sha256, size, upload_sha256,
-    upload_size, closed FROM old_attempts;
-INSERT INTO receipts SELECT * FROM old_receipts;
-INSERT INTO failures (project, run, clone, gen, time, reason, evidence_key, unit, forgiven)
-  SELECT old_failures.*, id, failures = 0 FROM old_failures JOIN units USING (project, run, clone, gen);
-CREATE TEMPORARY TABLE finishes AS
-  SELECT unit, client_id, donor, team, receipts.credit AS credit, max(time) AS time
-  FROM receipts JOIN attempts ON id = attempt
-  WHERE verdict = 'accepted' AND (status = 'ok' OR receipts.credit > 0) GROUP BY unit;
-UPDATE units SET done_at = f.time, donor = f.donor, team = f.team, credit = f.credit FROM finishes f
-  WHERE id = f.unit;
-INSERT INTO contributions
-  SELECT client_id, '', project, f.donor, f.team, count(*), sum(f.credit), 0, max(time)
-  FROM finishes f JOIN units ON id = unit GROUP BY client_id, project, f.donor, f.team;
-DROP TABLE finishes;
-PRAGMA user_version = 2;
-)";
-
 constexpr std::array kLastingKeys{"SELECT key FROM cores", "SELECT inputs_key FROM runs",
                                   "SELECT result_key FROM units WHERE result_key <> ''",
                                   "SELECT evidence_key FROM failures WHERE evidence_key <> ''"};
@@ -146,28 +112,11 @@ void create_tables(Connection& connection, const char* tables) {
                                                      : "INTEGER PRIMARY KEY")));
 }
 
-void migrate_from_format_1(Connection& connection) {
-  for (const char* table : kFormat1Tables) {
-    connection.execute(fmt::format("ALTER TABLE {0} RENAME TO old_{0}", table), {});
-  }
-  create_tables(connection, kTables);
-  run_script(connection, kFromFormat1);
-  for (const char* table : kFormat1Tables) {
-    connection.execute(fmt::format("DROP TABLE old_{}", table), {});
-  }
-  run_script(connection, kIndexes);
-}
-
 void set_format(Connection& connection, std::int64_t format) {
   connection.execute("UPDATE site SET format = ?", {format});
   if (!connection.is_postgres()) {
     connection.execute(fmt::format("PRAGMA user_version = {}", format), {});
   }
-}
-
-void migrate_from_format_2(Connection& connection) {
-  create_tables(connection, kTablesSinceFormat3);
-  set_format(connection, 3);
 }
 
 void migrate_from_format_3(Connection& connection) {
@@ -178,7 +127,6 @@ void migrate_from_format_3(Connection& connection) {
 
 void create_current_tables(Connection& connection) {
   create_tables(connection, kTables);
-  create_tables(connection, kTablesSinceFormat3);
   create_tables(connection, kColumnsSinceFormat4);
 }
 
@@ -247,18 +195,12 @@ void copy_table(Connection& from, Connection& to, const char* table) {
 }  // namespace
 
 void sql::require_current_format(Connection& connection) {
-  if (const std::int64_t found = connection.format(); found > 0 && found < kFormat) {
+  if (const std::int64_t found = connection.format(); found >= kOldestFormat && found < kFormat) {
     transact(connection, Transaction::kDurable, [&] {
       if (connection.is_postgres()) {
         connection.query("SELECT format FROM site FOR UPDATE", {});
       }
       // Another process may have got there first.
-      if (connection.format() == 1) {
-        migrate_from_format_1(connection);
-      }
-      if (connection.format() == 2) {
-        migrate_from_format_2(connection);
-      }
       if (connection.format() == 3) {
         migrate_from_format_3(connection);
       }
@@ -267,6 +209,12 @@ void sql::require_current_format(Connection& connection) {
   const std::int64_t format = connection.format();
   if (format == 0) {
     throw Error("{} holds no project. Fill it with pleat-server init, move or restore", connection.name());
+  }
+  if (format < kOldestFormat) {
+    throw Error(
+        "{} has format {}, from before Pleat's first release. Open it once with pleat-server 0.1.0, which "
+        "migrates it",
+        connection.name(), format);
   }
   if (format != kFormat) {
     throw Error("{} has format {}, which this version of Pleat cannot read; upgrade Pleat", connection.name(),

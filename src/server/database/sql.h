@@ -78,7 +78,7 @@ std::unique_ptr<Connection> open_sqlite(const std::string& file);
 std::unique_ptr<Connection> open_postgres(const std::string& url);
 std::unique_ptr<Connection> open(const std::string& location);
 
-/// Migrates an older format, and throws if there is none or a newer one.
+/// Migrates an older format, and throws if there is none or it cannot be read.
 void require_current_format(Connection& connection);
 
 /// Runs `work` between begin() and commit(), and rolls back if anything throws.

@@ -19,8 +19,6 @@ namespace pleat::server {
 namespace {
 
 constexpr const char* kUploads = "uploads";
-/// Only format 1 wrote here.
-constexpr const char* kOldDownloads = "downloads";
 /// The most of an upload that is sent again because its server was killed and another took over.
 constexpr std::uint64_t kPartBytes = 32 << 20;
 
@@ -180,21 +178,6 @@ class Spool {
   UniqueFd file_;
 };
 
-/// Removes the files in `folder` of attempts that have ended, and any that `is_old` picks.
-void sweep_folder(Site& site, const fs::path& folder, WallTime now,
-                  const std::function<bool(const fs::path&, const Attempt&)>& is_old) {
-  std::error_code absent;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, absent)) {
-    const std::string name = entry.path().filename();
-    const std::string id = name.substr(0, name.find('.'));
-    const UniqueFd lock = site.store.lock(id);
-    const std::optional<Attempt> attempt = site.database.attempt(id);
-    if (!attempt || attempt->closed || now > attempt->expires || is_old(entry.path(), *attempt)) {
-      remove_quietly(entry.path());
-    }
-  }
-}
-
 }  // namespace
 
 bool pack_download(Site& site, const Unit& unit, const ServerKeys& keys, Attempt& attempt) {
@@ -211,9 +194,7 @@ std::optional<Content> open_download(Site& site, const Attempt& attempt) {
     return shelved;
   }
   if (attempt.recipe.signature.empty()) {
-    const fs::path old = site.store.locate(kOldDownloads) / attempt.id;
-    std::error_code absent;
-    return fs::file_size(old, absent) == attempt.size ? std::optional(Content(InputFile(old))) : std::nullopt;
+    return std::nullopt;
   }
   const Unit unit = site.database.unit(attempt.unit);
   if (!attempt.recipe.resume_key.empty() && attempt.recipe.resume_key != unit.resume_key) {
@@ -291,9 +272,6 @@ void discard_upload(Site& site, const Attempt& attempt, bool with_parts) {
 
 void discard_download(Site& site, const Attempt& attempt) {
   site.shelf.drop(shelf_name(attempt));
-  if (attempt.recipe.signature.empty()) {
-    remove_quietly(site.store.locate(kOldDownloads) / attempt.id);
-  }
 }
 
 void shelve_final_state(Site& site, const std::string& key, const std::vector<archive::Member>& files) {
@@ -309,11 +287,17 @@ void shelve_final_state(Site& site, const std::string& key, const std::vector<ar
 
 void sweep(Site& site, WallTime now) {
   site.store.sweep_scratch();
-  sweep_folder(site, site.store.locate(kOldDownloads), now,
-               [](const fs::path&, const Attempt&) { return false; });
-  sweep_folder(site, site.store.locate(kUploads), now, [&](const fs::path& file, const Attempt& attempt) {
-    return file != upload_file(site, attempt);
-  });
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(site.store.locate(kUploads), absent)) {
+    const std::string name = entry.path().filename();
+    const std::string id = name.substr(0, name.find('.'));
+    const UniqueFd lock = site.store.lock(id);
+    const std::optional<Attempt> attempt = site.database.attempt(id);
+    if (!attempt || attempt->closed || now > attempt->expires ||
+        entry.path() != upload_file(site, *attempt)) {
+      remove_quietly(entry.path());
+    }
+  }
   site.shelf.clear();
   for (const UploadPart& part : site.database.stale_upload_parts(now)) {
     discard_part(site, part);

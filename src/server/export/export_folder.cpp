@@ -1,5 +1,5 @@
 // An export may be the last copy of its frames, so nothing in the folder is touched unless the server's
-// records account for it. A folder without a label is judged by its parts.csv files alone.
+// records account for it.
 #include "export_folder.h"
 
 #include <map>
@@ -77,12 +77,12 @@ std::map<int, fs::path> numbered_entries(const fs::path& folder, std::string_vie
   return found;
 }
 
-/// An export writes a parts.csv before any other file, so this one is not what a killed export left.
-void require_no_unlisted(const fs::path& file) {
+/// An export writes each `list` before the files that it covers, so this is not what a killed export left.
+void require_no_unlisted(const fs::path& file, const char* list) {
   if (fs::is_regular_file(file) && fs::file_size(file) > 0) {
     throw Error(
         "{} would be replaced, and no {} says where it came from. Move it away, or choose another --out",
-        file.string(), kPartsFile);
+        file.string(), list);
   }
 }
 
@@ -122,9 +122,7 @@ std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& leg
     for (auto node = by_key.extract(unit.result_key); node;) {
       const Leg& leg = *node.mapped();
       node = by_key.extract(leg.previous_key);
-      // Format 2 did not record who made a checkpoint, nor at which step.
-      const std::string after =
-          node || leg.previous_key.empty() ? std::to_string(start + (node ? node.mapped()->step : 0)) : "";
+      const std::int64_t after = start + (node ? node.mapped()->step : 0);
       rows.insert(
           0, fmt::format("{},{},{},{}\n", unit.gen, after, start + leg.step, provenance_fields(leg.made)));
     }
@@ -181,19 +179,18 @@ void require_own_export(Site& site, const Project& project, const fs::path& out)
     require_own_label(project, out / kExportLabelFile);
   }
   for (const auto& [run, run_folder] : numbered_entries(out, "run")) {
-    bool any_list = false;
     for (const auto& [clone, folder] : numbered_entries(run_folder, "clone")) {
-      if (fs::exists(folder / kPartsFile)) {
+      if (labelled && fs::exists(folder / kPartsFile)) {
         read_parts(folder, site.database.done_units(project.id, run, clone));
-        any_list = true;
-      } else {
-        for (const Growing file : {kXtcOut, kGlobalsOut, kTrrOut}) {
-          require_no_unlisted(path_of(file, folder));
-        }
+        continue;
+      }
+      for (const fs::path& file : {path_of(kXtcOut, folder), path_of(kGlobalsOut, folder),
+                                   path_of(kTrrOut, folder), folder / kPartsFile}) {
+        require_no_unlisted(file, labelled ? kPartsFile : kExportLabelFile);
       }
     }
-    if (!labelled && !any_list) {
-      require_no_unlisted(run_folder / kTopologyFile);
+    if (!labelled) {
+      require_no_unlisted(run_folder / kTopologyFile, kExportLabelFile);
     }
   }
 }

@@ -18,8 +18,7 @@ constexpr int kHostsShown = 10;
 constexpr std::size_t kLongestLogLine = 2000;
 
 std::string host_name(const std::string& user, const std::string& client_id) {
-  return client_id.empty() ? "an unknown host"
-                           : fmt::format("{} (host {})", user, to_hex(client_id.substr(0, 4)));
+  return fmt::format("{} (host {})", user, to_hex(client_id.substr(0, 4)));
 }
 
 std::string failure_line(const Failure& failure) {

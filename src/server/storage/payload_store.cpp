@@ -144,8 +144,9 @@ void PayloadStore::sweep_scratch() const {
   }
   std::error_code absent;
   for (const fs::directory_entry& entry : fs::directory_iterator(cache_.parent_path(), absent)) {
-    // Format 2 kept packed units in the cache.
-    remove_tree(entry.path() != cache_ ? entry.path() : cache_ / "units");
+    if (entry.path() != cache_) {
+      remove_tree(entry.path());
+    }
   }
 }
 

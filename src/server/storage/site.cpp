@@ -47,7 +47,7 @@ std::string store_name(const std::string& url) {
 
 /// A server with another project's keys, or with the wrong store, would do harm before anyone noticed.
 const std::string& agree_on_store(Backends& backends, const SiteRecord& record, const Keyring& keyring) {
-  if (!record.root.empty() && record.root != keyring.root().certificate().fingerprint()) {
+  if (record.root != keyring.root().certificate().fingerprint()) {
     throw Error(
         "the database belongs to another project than root.pem does. Check --database and the folder");
   }
@@ -142,12 +142,7 @@ Site::Site(const fs::path& path, const Backends& given)
       backends(Backends::of(folder, given)),
       database(backends.location(folder)),
       keyring(folder),
-      store(folder / "payloads", agree_on_store(backends, database.catalog()->site, keyring)) {
-  // Format 1 did not record it. Only a folder that names the database itself is sure to belong to it.
-  if (given.database.empty() && database.catalog()->site.root.empty()) {
-    database.transaction([&] { database.set_root(keyring.root().certificate().fingerprint()); });
-  }
-}
+      store(folder / "payloads", agree_on_store(backends, database.catalog()->site, keyring)) {}
 
 Project Site::project(std::int64_t id) {
   if (std::optional<Project> found = database.project(id)) {

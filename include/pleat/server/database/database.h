@@ -89,7 +89,6 @@ class Database {
   std::shared_ptr<const Catalog> catalog();
   void set_addresses(const Addresses& addresses);
   void set_store(const std::string& store);
-  void set_root(const std::string& root);
   void add_core(const CoreRecord& core);
   /// A withdrawal also ends every host's streak.
   void set_core_state(const std::string& key, CoreState state);

@@ -27,7 +27,7 @@ struct SiteRecord {
   /// Grows with every change to the addresses, the cores or the projects.
   std::int64_t revision = 0;
   Addresses addresses;
-  /// The fingerprint of root.pem; empty from format 1 until the server's own folder opens it.
+  /// The fingerprint of root.pem.
   std::string root;
   /// The URL of the bucket that holds the payloads; empty for the folder.
   std::string store;
@@ -144,7 +144,7 @@ struct Unit {
 struct Recipe {
   std::uint64_t seed = 0;
   std::string resume_key;
-  /// Empty for a download that was packed under format 1, and once the attempt is closed.
+  /// Empty until the unit is packed, and once the attempt is closed.
   std::string signature;
   /// Names a row of Certificates.
   std::string signer;
@@ -233,7 +233,6 @@ struct Failure {
   std::string evidence_key;
   /// 0 if it counts only against the host.
   std::int64_t unit = 0;
-  /// Empty for a failure recorded under format 1.
   std::string client_id;
   std::string user;
 };
