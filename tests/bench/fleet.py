@@ -234,9 +234,6 @@ def main():
     parser.add_argument("--atoms", type=int, help="makes units and results as large as a real system's")
     parser.add_argument("--key-bits", type=int, help="of the server's keys")
     plan = Plan(**vars(parser.parse_args()))
-    # The clients, PostgreSQL and the store would have machines of their own. Here they take turns with serve,
-    # which has this policy anyway, instead of interrupting it.
-    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     rows = measure(plan)
     for row in rows:
         first = next(other for other in rows if other["backend"] == row["backend"])

@@ -158,7 +158,7 @@ TEST_F(Files, AreNotWrittenIfTheCertificateWasNotValidAtIssue) {
 
 TEST_F(Files, SurviveAResultsRoundTrip) {
   const ResultSummary summary{
-      ResultStatus::kHandedBack, {1, 2, 3, 4}, 50, 100, 9, 0.2, "1", "CUDA", "card", "mixed", 7.5};
+      CoreStatus::kHandedBack, {1, 2, 3, 4}, 50, 100, 9, 0.2, "1", "CUDA", "card", "mixed", 7.5};
   std::string bytes;
   FunctionSink sink([&](std::string_view piece) { bytes += piece; });
   write_result(sink, summary, {{kResumeStateFile, at("state.xml.bz2")}});

@@ -113,15 +113,16 @@ TEST(Database, AFailedTransactionLeavesNothingAndTimedOutUnitsGoFirst) {
 
   database.transaction(add);
   const WallTime now = wall_now();
-  Unit first = database.next_unit(1, now).value();
-  first.state = UnitState::kRunning;
-  first.reissue_at = now + 1h;
-  database.update_unit(first);
+  const auto take = [&](WallTime time) {
+    return database.take_unit(1, {.issued = time}, time + 1h).value().clone;
+  };
 
-  EXPECT_EQ(database.next_unit(1, now)->clone, 1);
+  EXPECT_EQ(take(now), 0);
   EXPECT_EQ(database.count_units(1, now).running, 1);
-  EXPECT_EQ(database.next_unit(1, now + 2h)->clone, 0);
   EXPECT_EQ(database.count_units(1, now + 2h).waiting, 2);
+  EXPECT_EQ(take(now + 2h), 0);
+  EXPECT_EQ(take(now + 2h), 1);
+  EXPECT_FALSE(database.take_unit(1, {.issued = now + 2h}, now + 3h));
 }
 
 net::ServerReply echo(net::ServerRequest& request) {

@@ -8,11 +8,11 @@
 namespace pleat::core {
 namespace {
 
+using unitfile::CoreStatus;
 using unitfile::PackedFile;
-using unitfile::ResultStatus;
 using unitfile::ResultSummary;
 
-ResultSummary summarize(const Unit& unit, ResultStatus status, const OpenMM::State& state,
+ResultSummary summarize(const Unit& unit, CoreStatus status, const OpenMM::State& state,
                         const Provenance& provenance) {
   return {.status = status,
           .coordinates = unit.description.coordinates,
@@ -64,7 +64,7 @@ void pack_finished(const Session& session, const Unit& unit, const Checkpoint& l
   std::vector<std::string> names = output_names(unit.settings);
   names.insert(names.end(),
                {unitfile::kXtcAtomsFile, unitfile::kFinalIntegratorFile, unitfile::kFinalStateFile});
-  pack(session, summarize(unit, ResultStatus::kFinished, snapshot.state, last.provenance),
+  pack(session, summarize(unit, CoreStatus::kFinished, snapshot.state, last.provenance),
        gather(session, names));
 }
 
@@ -72,7 +72,7 @@ void pack_hand_back(const Session& session, const Unit& unit, const Start& start
   session.log.say("Handing the unit back at step {}", start.step);
   const Snapshot& snapshot = start.checkpoint ? *start.checkpoint->snapshot : start.saved;
   ResultSummary summary =
-      summarize(unit, ResultStatus::kHandedBack, snapshot.state,
+      summarize(unit, CoreStatus::kHandedBack, snapshot.state,
                 start.checkpoint ? start.checkpoint->provenance : Provenance{.kernels = ""});
   summary.step = start.step;
   std::vector<PackedFile> files;
@@ -87,7 +87,7 @@ void pack_hand_back(const Session& session, const Unit& unit, const Start& start
 
 void pack_failed(const Session& session, const Unit* unit, std::int64_t step, const std::string& reason) {
   session.log.say("The unit has failed: {}", reason);
-  ResultSummary summary{.status = ResultStatus::kFailed, .step = step, .reason = reason};
+  ResultSummary summary{.status = CoreStatus::kFailed, .step = step, .reason = reason};
   if (unit != nullptr) {
     summary.coordinates = unit->description.coordinates;
     summary.total_steps = unit->settings.steps;

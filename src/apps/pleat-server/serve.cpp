@@ -3,7 +3,6 @@
 #include <csignal>
 #include <cstdio>
 
-#include <sched.h>
 #include <sys/resource.h>
 
 #include "pleat/base/log.h"
@@ -29,14 +28,6 @@ void raise_file_limit() {
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
-  }
-}
-
-/// With every core busy, a thread that wakes then waits its turn, so the one that runs keeps its caches and
-/// is done sooner. A policy that the administrator has chosen stays.
-void let_threads_finish() {
-  if (const sched_param none{}; sched_getscheduler(0) == SCHED_OTHER) {
-    sched_setscheduler(0, SCHED_BATCH, &none);
   }
 }
 
@@ -136,7 +127,6 @@ void serve(Arguments& arguments) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   raise_file_limit();
-  let_threads_finish();
 
   Service service(site, policy);
   const net::HttpServer http(options, [&](net::ServerRequest& request) { return service.answer(request); });

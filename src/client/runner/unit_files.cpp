@@ -141,7 +141,7 @@ bool has_result(const DataDirectory& data, const UnitId& id) {
 bool has_finished_result(const DataDirectory& data, const UnitId& id) {
   try {
     InputFile result(data.unit(id) / coreapi::kResultFile, Links::kRefuse);
-    return unitfile::read_result_summary(result).status == unitfile::ResultStatus::kFinished;
+    return unitfile::read_result_summary(result).status == unitfile::CoreStatus::kFinished;
   } catch (const Error&) {
     return false;
   }

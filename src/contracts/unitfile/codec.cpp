@@ -8,7 +8,7 @@ namespace pleat::unitfile {
 namespace {
 
 constexpr int kFormat = 1;
-constexpr EnumNames<ResultStatus, 3> kStatusNames{{"finished", "failed", "handed-back"}};
+constexpr EnumNames<CoreStatus, 3> kStatusNames{{"finished", "failed", "handed-back"}};
 
 Json begin(const Coordinates& coordinates) {
   Json json;

@@ -151,7 +151,9 @@ CoreRecord repack_and_sign(const Keyring& keyring, const fs::path& source, const
 }
 
 CoreRecord copy_and_verify(const Keyring& keyring, const fs::path& source, const fs::path& target) {
-  fs::copy_file(source, target);
+  InputFile input(source);
+  OutputFile copy(target);
+  copy_stream(input, copy);
   FunctionSink nowhere([](std::string_view) {});
   CoreRecord core = describe(repack(source, "", nowhere, Compression::kNone), source, target);
   const std::string signature = read_file(source.string() + ".sig");

@@ -2,30 +2,6 @@
 #include "tables.h"
 
 namespace pleat::server {
-namespace {
-
-constexpr const char* kSetOffer =
-    "UPDATE attempts SET upload_status = ?, upload_sha256 = ?, upload_size = ?, upload_round = ?, "
-    "assigned = ?, timeout_s = ?, credit = ?";
-/// A batch must not wait for a lock, since all the server's requests would wait with it.
-constexpr const char* kUnlessLocked =
-    "WHERE id = (SELECT id FROM attempts WHERE id = ? FOR UPDATE SKIP LOCKED)";
-/// "+ 0" keeps PostgreSQL from searching the index of open attempts instead of going by the id.
-constexpr const char* kIsOpenAt = "closed + 0 = 0 AND expires >= ?";
-
-sql::Row offer_parameters(const std::string& attempt, const Offer& offer, sql::Value last) {
-  return {std::string(protocol::kResultStatusNames.of(offer.status)),
-          sql::blob(offer.sha256),
-          offer.size,
-          offer.round,
-          offer.assigned,
-          offer.timeout.count(),
-          offer.credit,
-          attempt,
-          std::move(last)};
-}
-
-}  // namespace
 
 bool Database::add_attempt(const Attempt& attempt) {
   return !pool_
@@ -35,16 +11,13 @@ bool Database::add_attempt(const Attempt& attempt) {
 }
 
 bool Database::seal_attempt(const Attempt& attempt) {
-  static const std::string statement = fmt::format(
-      "UPDATE attempts SET sha256 = ?, size = ?, signature = ?, signer = ? {} AND issued = ? AND "
+  constexpr const char* kStatement =
+      "UPDATE attempts SET sha256 = ?, size = ?, signature = ?, signer = ? WHERE id = ? AND issued = ? AND "
       "length(sha256) = 0 AND (SELECT count(*) FROM units WHERE units.id = unit AND holder = attempts.id AND "
-      "attempts.resume_key IN ('', resume_key)) = 1 RETURNING unit",
-      kUnlessLocked);
-  return !pool_
-              ->change(statement,
-                       {sql::blob(attempt.sha256), attempt.size, sql::blob(attempt.recipe.signature),
-                        attempt.recipe.signer, attempt.id, attempt.issued})
-              .empty();
+      "attempts.resume_key IN ('', resume_key)) = 1 RETURNING unit";
+  const sql::Row parameters{sql::blob(attempt.sha256), attempt.size, sql::blob(attempt.recipe.signature),
+                            attempt.recipe.signer,     attempt.id,   attempt.issued};
+  return !pool_->query(kStatement, parameters).empty();
 }
 
 void Database::set_expiry(const std::string& id, WallTime expires) {
@@ -79,9 +52,7 @@ std::optional<Holding> Database::holding(const std::string& attempt, Read read) 
   static const std::string statement =
       fmt::format("SELECT {}, {} FROM attempts, units WHERE attempts.id = ? AND units.id = attempts.unit",
                   sql::columns_of(Attempt()).list(), sql::columns_of(Unit()).list());
-  return sql::first_of(sql::records_in<Holding>(read == Read::kPlain
-                                                    ? pool_->look_up(statement, {attempt})
-                                                    : pool_->query(statement + " FOR UPDATE", {attempt})));
+  return sql::first_of(sql::records_in<Holding>(pool_->query(statement + sql::locking(read), {attempt})));
 }
 
 std::vector<Attempt> Database::unsealed_attempts(WallTime issued_before) {
@@ -90,16 +61,11 @@ std::vector<Attempt> Database::unsealed_attempts(WallTime issued_before) {
 }
 
 void Database::set_offer(const std::string& attempt, const Offer& offer) {
-  pool_->execute(fmt::format("{} WHERE id = ? AND upload_round <= ?", kSetOffer),
-                 offer_parameters(attempt, offer, offer.round));
-}
-
-bool Database::set_first_offer(const std::string& attempt, const Offer& offer, WallTime now) {
-  static const std::string statement = fmt::format(
-      "{} {} AND {} AND length(upload_sha256) = 0 AND "
-      "(SELECT state FROM units WHERE units.id = unit) <> 'done' RETURNING unit",
-      kSetOffer, kUnlessLocked, kIsOpenAt);
-  return !pool_->change(statement, offer_parameters(attempt, offer, now)).empty();
+  pool_->execute(
+      "UPDATE attempts SET upload_status = ?, upload_sha256 = ?, upload_size = ?, upload_round = ?, "
+      "assigned = ?, timeout_s = ?, credit = ? WHERE id = ? AND upload_round <= ?",
+      {std::string(protocol::kResultStatusNames.of(offer.status)), sql::blob(offer.sha256), offer.size,
+       offer.round, offer.assigned, offer.timeout.count(), offer.credit, attempt, offer.round});
 }
 
 void Database::add_certificates(const Certificates& certificates) {
@@ -124,8 +90,10 @@ std::vector<UploadPart> Database::upload_parts(const std::string& attempt) {
 }
 
 std::vector<UploadPart> Database::stale_upload_parts(WallTime now) {
+  // "+ 0" keeps PostgreSQL from searching the index of open attempts instead of going by the id.
   return sql::select<UploadPart>(
-      *pool_, fmt::format("WHERE (SELECT count(*) FROM attempts WHERE id = attempt AND {}) = 0", kIsOpenAt),
+      *pool_,
+      "WHERE (SELECT count(*) FROM attempts WHERE id = attempt AND closed + 0 = 0 AND expires >= ?) = 0",
       {now});
 }
 

@@ -87,7 +87,7 @@ void Database::forgive_all_hosts() {
 Caller Database::caller(const std::string& client_id, const std::string& attempt, WallTime now) {
   const sql::Row row =
       pool_
-          ->look_up(
+          ->query(
               "SELECT revision, (SELECT count(*) FROM attempts WHERE id = ?), "
               "(SELECT count(*) FROM attempts WHERE client_id = ? AND closed = 0 AND expires > ?), "
               "(SELECT count(*) FROM hosts WHERE client_id = ?) FROM site",
@@ -106,9 +106,8 @@ void Database::add_contribution(const Contribution& contribution) {
 }
 
 std::vector<Contribution> Database::contributions(const std::string& client_id, const std::string& device) {
-  return sql::records_in<Contribution>(
-      pool_->look_up(sql::select_statement<Contribution>("WHERE client_id = ? AND device = ?"),
-                     {sql::blob(client_id), device}));
+  return sql::select<Contribution>(*pool_, "WHERE client_id = ? AND device = ?",
+                                   {sql::blob(client_id), device});
 }
 
 std::int64_t Database::count_hosts_since(WallTime time) {

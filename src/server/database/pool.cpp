@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <exception>
 #include <utility>
 
 #include "sql.h"
@@ -91,73 +89,6 @@ std::vector<Row> Pool::query(const std::string& statement, const Row& parameters
   std::vector<Row> rows;
   with_connection([&](Connection& connection) { rows = connection.query(statement, parameters); });
   return rows;
-}
-
-struct Pool::Passenger {
-  Query query;
-  /// Its batch is back, or it is to take the next one.
-  enum class Turn { kWait, kDone, kLead } turn = Turn::kWait;
-  std::exception_ptr failure;
-  std::condition_variable woken;
-};
-
-std::vector<Row> Pool::look_up(const std::string& statement, const Row& parameters) {
-  return ride(reads_, statement, parameters);
-}
-
-std::vector<Row> Pool::change(const std::string& statement, const Row& parameters) {
-  return ride(writes_, statement, parameters);
-}
-
-std::vector<Row> Pool::ride(Lane& lane, const std::string& statement, const Row& parameters) {
-  using Turn = Passenger::Turn;
-  std::unique_lock lock(mutex_);
-  if (lent_.contains(std::this_thread::get_id())) {
-    lock.unlock();
-    return query(statement, parameters);
-  }
-  Passenger own{{statement, parameters}, std::exchange(lane.busy, true) ? Turn::kWait : Turn::kLead};
-  lane.waiting.push_back(&own);
-  own.woken.wait(lock, [&] { return own.turn != Turn::kWait; });
-  if (own.turn == Turn::kLead) {
-    lock.unlock();
-    std::vector<Passenger*> batch;
-    // Those that come while it waits for a connection go along.
-    const auto board = [&] {
-      const std::lock_guard boarding(mutex_);
-      batch = std::exchange(lane.waiting, {});
-    };
-    std::exception_ptr failure;
-    try {
-      with_connection([&](Connection& connection) {
-        board();
-        std::vector<Query*> queries(batch.size());
-        std::ranges::transform(batch, queries.begin(), [](Passenger* one) { return &one->query; });
-        connection.query_all(queries);
-      });
-    } catch (...) {
-      failure = std::current_exception();
-    }
-    if (batch.empty()) {
-      board();
-    }
-    lock.lock();
-    for (Passenger* passenger : batch) {
-      passenger->failure = failure;
-      passenger->turn = Turn::kDone;
-      passenger->woken.notify_one();
-    }
-    lane.busy = !lane.waiting.empty();
-    if (lane.busy) {
-      lane.waiting.front()->turn = Turn::kLead;
-      lane.waiting.front()->woken.notify_one();
-    }
-  }
-  lock.unlock();
-  if (own.failure) {
-    std::rethrow_exception(own.failure);
-  }
-  return std::move(own.query.rows);
 }
 
 void Pool::execute(const std::string& statement, const Row& parameters) {

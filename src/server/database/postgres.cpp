@@ -116,19 +116,6 @@ class Postgres : public Connection {
     return rows_of(finish().back().get());
   }
 
-  /// All that is sent before a wait is one transaction.
-  void query_all(const std::vector<Query*>& queries) override {
-    std::vector<int> places;
-    for (const Query* one : queries) {
-      send(one->statement, one->parameters);
-      places.push_back(queued_ - 1);
-    }
-    const std::vector<Result> results = finish();
-    for (std::size_t i = 0; i < queries.size(); ++i) {
-      queries[i]->rows = rows_of(results[places[i]].get());
-    }
-  }
-
   void execute(const std::string& statement, const Row& parameters) override {
     send(statement, parameters);
     if (!in_transaction_ || queued_ >= kMostQueued) {

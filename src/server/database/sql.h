@@ -43,20 +43,12 @@ inline Value blob(std::string bytes) {
 using Row = std::vector<Value>;
 using RowHandler = std::function<void(Row&)>;
 
-struct Query {
-  const std::string& statement;
-  const Row& parameters;
-  std::vector<Row> rows;
-};
-
 /// For one thread at a time. Each distinct statement is prepared once.
 class Connection {
  public:
   virtual ~Connection() = default;
 
   virtual std::vector<Row> query(const std::string& statement, const Row& parameters) = 0;
-  /// Outside a transaction: one durable transaction for them all.
-  virtual void query_all(const std::vector<Query*>& queries) = 0;
   /// Inside a transaction, it may be sent, and may fail, only with the next query or the commit.
   virtual void execute(const std::string& statement, const Row& parameters) = 0;
   /// Inside a transaction: for more rows than memory should hold.
@@ -95,21 +87,7 @@ class Pool {
   /// The first column of the first row.
   std::int64_t integer(const std::string& statement, const Row& parameters = {});
 
-  // For the statements of every request, which find their rows by an index. Outside a transaction, those
-  // that threads ask for while one batch is out form the next, so a busy server shares round trips and
-  // commits. If one fails, so does its batch.
-  std::vector<Row> look_up(const std::string& statement, const Row& parameters);
-  /// Changes one row at most.
-  std::vector<Row> change(const std::string& statement, const Row& parameters);
-
  private:
-  struct Passenger;
-  struct Lane {
-    bool busy = false;
-    std::vector<Passenger*> waiting;
-  };
-
-  std::vector<Row> ride(Lane& lane, const std::string& statement, const Row& parameters);
   std::unique_ptr<Connection> take();
   void give_back(std::unique_ptr<Connection> connection);
 
@@ -120,8 +98,6 @@ class Pool {
   int free_;
   std::vector<std::unique_ptr<Connection>> idle_;
   std::map<std::thread::id, Connection*> lent_;
-  Lane reads_;
-  Lane writes_;
 };
 
 }  // namespace pleat::server::sql

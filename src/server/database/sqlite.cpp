@@ -61,14 +61,6 @@ class Sqlite : public Connection {
     run(statement, parameters, [&](Row& row) { rows.push_back(std::move(row)); });
     return rows;
   }
-  void query_all(const std::vector<Query*>& queries) override {
-    const bool reads = queries.front()->statement.starts_with("SELECT");
-    transact(*this, reads ? Transaction::kSnapshot : Transaction::kDurable, [&] {
-      for (Query* one : queries) {
-        one->rows = query(one->statement, one->parameters);
-      }
-    });
-  }
   void execute(const std::string& statement, const Row& parameters) override { query(statement, parameters); }
   void stream(const std::string& statement, const RowHandler& handle) override { run(statement, {}, handle); }
 

@@ -6,7 +6,6 @@ namespace pleat::server::sql {
 namespace {
 
 constexpr Value::Kind kBlob = Value::Kind::kBlob;
-constexpr std::size_t kMostColumns = 27;
 
 void visit_provenance(Columns& column, Provenance& made) {
   column("done_at", made.time);
@@ -21,13 +20,6 @@ void visit_provenance(Columns& column, Provenance& made) {
 }
 
 }  // namespace
-
-Columns::Columns(Row* source) : source_(source) {
-  if (source == nullptr) {
-    names_.reserve(kMostColumns);
-    values.reserve(kMostColumns);
-  }
-}
 
 Value* Columns::next(const char* name) {
   if (source_ != nullptr) {

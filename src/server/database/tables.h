@@ -17,7 +17,7 @@ namespace pleat::server::sql {
 /// Sees a record's members in order. Given a row it fills them in; without one it collects them.
 class Columns {
  public:
-  explicit Columns(Row* source = nullptr);
+  explicit Columns(Row* source = nullptr) : source_(source) {}
 
   void operator()(const char* name, std::int64_t& member);
   void operator()(const char* name, double& member);
@@ -104,24 +104,20 @@ std::optional<Record> first_of(std::vector<Record> records) {
 
 /// `rest` follows "SELECT ... FROM table ".
 template <typename Record>
-std::string select_statement(std::string_view rest) {
-  static const std::string statement =
+std::vector<Record> select(Pool& pool, const std::string& rest, const Row& parameters = {}) {
+  static const std::string start =
       fmt::format("SELECT {} FROM {} ", columns_of(Record()).list(), columns_of(Record()).table);
-  return std::string(statement).append(rest);
+  return records_in<Record>(pool.query(start + rest, parameters));
 }
 
-template <typename Record>
-std::vector<Record> select(Pool& pool, const std::string& rest, const Row& parameters = {}) {
-  return records_in<Record>(pool.query(select_statement<Record>(rest), parameters));
+inline const char* locking(Read read) {
+  return read == Read::kPlain ? "" : " FOR UPDATE";
 }
 
 template <typename Record>
 std::optional<Record> find(Pool& pool, const std::string& rest, const Row& parameters,
                            Read read = Read::kPlain) {
-  const std::string statement = select_statement<Record>(rest);
-  return first_of(records_in<Record>(read == Read::kPlain
-                                         ? pool.look_up(statement, parameters)
-                                         : pool.query(statement + " FOR UPDATE", parameters)));
+  return first_of(select<Record>(pool, rest + locking(read), parameters));
 }
 
 /// For a row that another refers to.

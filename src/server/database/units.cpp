@@ -70,17 +70,10 @@ std::optional<Unit> Database::find_unit(std::int64_t project, int run, int clone
                          {project, run, clone, gen});
 }
 
-std::optional<Unit> Database::next_unit(std::int64_t project, WallTime now, Read read,
-                                        const std::optional<Avoid>& avoid) {
-  Choice choice(project, read, avoid);
-  choice.late(now).waiting();
-  return sql::find<Unit>(*pool_, "WHERE id = " + choice.id(), choice.parameters);
-}
-
 bool Database::has_unit(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid) {
   Choice choice(project, Read::kPlain, avoid);
   choice.waiting().late(now);
-  return pool_->look_up("SELECT " + choice.id(), choice.parameters).at(0).at(0).integer != 0;
+  return pool_->query("SELECT " + choice.id(), choice.parameters).at(0).at(0).integer != 0;
 }
 
 std::optional<Unit> Database::take_unit(std::int64_t project, const Attempt& taker, WallTime until,

@@ -213,6 +213,11 @@ fs::path upload_file(const Site& site, const Attempt& attempt) {
 }
 
 std::uint64_t open_upload(Site& site, const Attempt& attempt) {
+  // The bytes may well go to another server, and leave this one with an empty file.
+  if (site.store.in_bucket() && attempt.offer.size > 0 && !fs::exists(upload_file(site, attempt)) &&
+      site.database.upload_parts(attempt.id).empty()) {
+    return 0;
+  }
   Spool spool(site, attempt);
   if (!site.store.in_bucket() || spool.held() == attempt.offer.size) {
     return spool.held();
@@ -255,13 +260,9 @@ std::optional<std::uint64_t> extend_upload(Site& site, const Attempt& attempt, s
   return spool.held();
 }
 
-bool came_at_once(const Attempt& attempt, std::uint64_t offset) {
-  return offset == 0 && attempt.offer.size <= kPartBytes;
-}
-
-void discard_upload(Site& site, const Attempt& attempt, bool with_parts) {
+void discard_upload(Site& site, const Attempt& attempt) {
   remove_quietly(upload_file(site, attempt));
-  if (with_parts && site.store.in_bucket()) {
+  if (site.store.in_bucket()) {
     for (const UploadPart& part : site.database.upload_parts(attempt.id)) {
       if (part.round <= attempt.offer.round) {
         discard_part(site, part);

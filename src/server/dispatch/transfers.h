@@ -28,9 +28,6 @@ std::uint64_t open_upload(Site& site, const Attempt& attempt);
 /// holds; nothing if it was not offered or holds fewer than `offset`.
 std::optional<std::uint64_t> extend_upload(Site& site, const Attempt& attempt, std::uint64_t offset,
                                            Source& bytes);
-/// For an upload that was completed from `offset`: that left no parts in the bucket.
-bool came_at_once(const Attempt& attempt, std::uint64_t offset);
-/// Any parts that it leaves go at the next sweep after the verdict.
-void discard_upload(Site& site, const Attempt& attempt, bool with_parts = true);
+void discard_upload(Site& site, const Attempt& attempt);
 
 }  // namespace pleat::server

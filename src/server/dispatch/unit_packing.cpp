@@ -88,8 +88,7 @@ Attempt complete_claim(Site& site, const Holding& claim, const ServerKeys& keys)
     }
   }
   // Another server may have answered a repeat of this request.
-  const std::optional<Attempt> settled =
-      !failure && site.database.seal_attempt(attempt) ? attempt : seal_or_drop(site.database, attempt, fate);
+  const std::optional<Attempt> settled = seal_or_drop(site.database, attempt, fate);
   if (!settled || settled->sha256 != attempt.sha256) {
     discard_download(site, attempt);
   }

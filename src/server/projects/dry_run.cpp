@@ -174,7 +174,7 @@ double DryRun::run(const DryRunInputs& run, const Report& report) const {
   const io::Captured captured = launch(run, folder.path());
   const std::string& name = run.name;
   const std::optional<unitfile::ResultSummary> summary = summary_in(folder.path());
-  if (summary && summary->status == unitfile::ResultStatus::kFailed) {
+  if (summary && summary->status == unitfile::CoreStatus::kFailed) {
     throw Error("{} fails at step {} of its trial: {}", name, summary->step, summary->reason);
   }
   if (!summary && captured.status && captured.status->success()) {

@@ -45,41 +45,41 @@ bool brings_work(ResultStatus status) {
 enum class Deadline { kBinds, kWaived };
 
 /// Why nothing more is wanted from this attempt, if that is so.
-std::optional<Receipt> unwanted(const Delivery& delivery, Deadline deadline) {
-  if (delivery.unit.state == UnitState::kDone) {
-    return delivery.receipt(Verdict::kDuplicate, "the unit has already been finished");
+std::optional<Receipt> unwanted(const Submission& submission, Deadline deadline) {
+  if (submission.unit.state == UnitState::kDone) {
+    return submission.receipt(Verdict::kDuplicate, "the unit has already been finished");
   }
-  if (deadline == Deadline::kBinds && delivery.now > delivery.attempt.expires) {
-    return delivery.receipt(Verdict::kExpired,
-                            "the deadline passed at " + format_iso(delivery.attempt.expires));
+  if (deadline == Deadline::kBinds && submission.now > submission.attempt.expires) {
+    return submission.receipt(Verdict::kExpired,
+                              "the deadline passed at " + format_iso(submission.attempt.expires));
   }
   return std::nullopt;
 }
 
-void discard_transfers(Site& site, const Delivery& delivery) {
-  discard_download(site, delivery.attempt);
-  discard_upload(site, delivery.attempt, !delivery.came_at_once);
+void discard_transfers(Site& site, const Submission& submission) {
+  discard_download(site, submission.attempt);
+  discard_upload(site, submission.attempt);
 }
 
 /// The verdict, if the result is not wanted whatever it holds.
-std::optional<Receipt> turn_away(Site& site, const Delivery& delivery) {
-  std::optional<Receipt> receipt =
-      unwanted(delivery, brings_work(delivery.attempt.offer.status) ? Deadline::kWaived : Deadline::kBinds);
+std::optional<Receipt> turn_away(Site& site, const Submission& submission) {
+  std::optional<Receipt> receipt = unwanted(
+      submission, brings_work(submission.attempt.offer.status) ? Deadline::kWaived : Deadline::kBinds);
   if (receipt) {
     site.database.transaction([&] {
-      site.database.close_attempt(delivery.attempt.id);
+      site.database.close_attempt(submission.attempt.id);
       // Another server may have just accepted this very result.
-      site.database.add_receipt(delivery.attempt.offer.status, *receipt);
-      receipt = site.database.receipt(delivery.attempt.id, delivery.results());
+      site.database.add_receipt(submission.attempt.offer.status, *receipt);
+      receipt = site.database.receipt(submission.attempt.id, submission.results());
     });
-    discard_transfers(site, delivery);
+    discard_transfers(site, submission);
   }
   return receipt;
 }
 
 /// The verdict if it does not depend on the payload, and otherwise what is to be judged.
-std::variant<Receipt, Delivery> look_up(Site& site, const Exchange& exchange, std::uint64_t size,
-                                        WallTime now) {
+std::variant<Receipt, Submission> look_up(Site& site, const Exchange& exchange, std::uint64_t size,
+                                          WallTime now) {
   if (std::optional<Receipt> earlier =
           site.database.receipt(exchange.unit_id(), exchange.results().value())) {
     return *earlier;
@@ -92,10 +92,10 @@ std::variant<Receipt, Delivery> look_up(Site& site, const Exchange& exchange, st
     return no_record(exchange, now);
   }
   const Attempt& attempt = holding->attempt;
-  Delivery delivery{attempt, holding->unit, now};
-  Offer& offer = delivery.attempt.offer;
+  Submission submission{attempt, holding->unit, now};
+  Offer& offer = submission.attempt.offer;
   offer = offer_in(exchange, size, attempt.offer.round);
-  if (std::optional<Receipt> receipt = turn_away(site, delivery)) {
+  if (std::optional<Receipt> receipt = turn_away(site, submission)) {
     return *receipt;
   }
   if (size > 0 && now > attempt.expires) {
@@ -109,30 +109,30 @@ std::variant<Receipt, Delivery> look_up(Site& site, const Exchange& exchange, st
     }
     site.database.transaction([&] { site.database.set_offer(attempt.id, offer); }, Transaction::kQuick);
   }
-  return delivery;
+  return submission;
 }
 
-Receipt judge(Site& site, const Delivery& delivery, const Content& payload) {
-  const ResultStatus status = delivery.attempt.offer.status;
-  const Finding finding = status == ResultStatus::kDumped ? Finding() : examine(site, delivery, payload);
-  const auto [receipt, unused_keys] = settle(site.database, delivery, finding);
+Receipt judge(Site& site, const Submission& submission, const Content& payload) {
+  const ResultStatus status = submission.attempt.offer.status;
+  const Finding finding = status == ResultStatus::kDumped ? Finding() : examine(site, submission, payload);
+  const auto [receipt, unused_keys] = settle(site.database, submission, finding);
   for (const std::string& key : unused_keys) {
     site.store.discard(key);
   }
-  discard_transfers(site, delivery);
+  discard_transfers(site, submission);
   const std::string& reason = status == ResultStatus::kFailed ? finding.reason : receipt.reason;
-  log::info("Result of {} from {}: {}, {}{}", describe(delivery.unit), delivery.attempt.user,
+  log::info("Result of {} from {}: {}, {}{}", describe(submission.unit), submission.attempt.user,
             protocol::kResultStatusNames.of(status), protocol::kVerdictNames.of(receipt.verdict),
             reason.empty() ? "" : ": " + reason);
   return receipt;
 }
 
 /// For an upload that has all its bytes. Nothing if they are damaged: it then starts afresh.
-std::optional<Receipt> judge_upload(Site& site, Delivery delivery) {
-  Attempt& attempt = delivery.attempt;
+std::optional<Receipt> judge_upload(Site& site, Submission submission) {
+  Attempt& attempt = submission.attempt;
   const Content file(InputFile(upload_file(site, attempt)));
   if (ContentReader bytes(file); crypto::sha256(bytes) == attempt.offer.sha256) {
-    return judge(site, delivery, file);
+    return judge(site, submission, file);
   }
   log::warning("The upload from {} was damaged on its way; asking for it again", attempt.user);
   discard_upload(site, attempt);
@@ -142,54 +142,27 @@ std::optional<Receipt> judge_upload(Site& site, Delivery delivery) {
   return std::nullopt;
 }
 
-/// Reads the first piece of a source ahead of time.
-class Peeked : public Source {
- public:
-  explicit Peeked(Source& source) : rest_(source), first_(block_.fill_from(source)) {}
-
-  /// Until read() is called.
-  std::string_view first() const { return first_; }
-
-  std::size_t read(std::span<char> buffer) override {
-    if (first_.empty()) {
-      return rest_.read(buffer);
-    }
-    const std::size_t count = first_.copy(buffer.data(), buffer.size());
-    first_.remove_prefix(count);
-    return count;
-  }
-
- private:
-  Source& rest_;
-  Block block_;
-  std::string_view first_;
-};
-
 }  // namespace
 
 Receipt collect(Site& site, const Exchange& exchange, const Content& payload, WallTime now) {
   const UniqueFd lock = site.store.lock(exchange.unit_id());
-  const std::variant<Receipt, Delivery> found = look_up(site, exchange, 0, now);
-  const auto* delivery = std::get_if<Delivery>(&found);
-  return delivery != nullptr ? judge(site, *delivery, payload) : std::get<Receipt>(found);
+  const std::variant<Receipt, Submission> found = look_up(site, exchange, 0, now);
+  const auto* submission = std::get_if<Submission>(&found);
+  return submission != nullptr ? judge(site, *submission, payload) : std::get<Receipt>(found);
 }
 
 std::variant<std::uint64_t, Receipt> collect_offer(Site& site, const Exchange& exchange, std::uint64_t size,
                                                    WallTime now) {
-  const Attempt first{.id = exchange.unit_id(), .offer = offer_in(exchange, size, 0)};
-  if (size > 0 && site.database.set_first_offer(first.id, first.offer, now)) {
-    return site.store.in_bucket() ? 0 : open_upload(site, first);
-  }
   const UniqueFd lock = site.store.lock(exchange.unit_id());
-  const std::variant<Receipt, Delivery> found = look_up(site, exchange, size, now);
+  const std::variant<Receipt, Submission> found = look_up(site, exchange, size, now);
   if (const auto* early = std::get_if<Receipt>(&found)) {
     return *early;
   }
-  const auto& delivery = std::get<Delivery>(found);
-  if (const std::uint64_t held = open_upload(site, delivery.attempt); held < size) {
+  const auto& submission = std::get<Submission>(found);
+  if (const std::uint64_t held = open_upload(site, submission.attempt); held < size) {
     return held;
   }
-  if (const std::optional<Receipt> receipt = judge_upload(site, delivery)) {
+  if (const std::optional<Receipt> receipt = judge_upload(site, submission)) {
     return *receipt;
   }
   return std::uint64_t{0};
@@ -202,22 +175,13 @@ Collected collect_bytes(Site& site, const Holding& holding, std::uint64_t offset
   // With a bucket the next request may reach another server, which then needs only the verdict, not the
   // bytes.
   const bool judging = (judge_now || site.store.in_bucket()) && offer.status != ResultStatus::kDumped;
-  Peeked body(bytes);
-  // One that came in a single piece needs no file.
-  if (judging && offset == 0 && body.first().size() == offer.size &&
-      crypto::sha256(body.first()) == offer.sha256) {
-    const UniqueFd lock = site.store.lock(attempt.id);
-    const Delivery delivery{attempt, holding.unit, wall_now(), true};
-    const std::optional<Receipt> refusal = turn_away(site, delivery);
-    return {offer.size, refusal ? *refusal : judge(site, delivery, Content(std::string(body.first())))};
-  }
-  Collected collected{extend_upload(site, attempt, offset, body)};
+  Collected collected{extend_upload(site, attempt, offset, bytes)};
   if (judging && collected.held == offer.size) {
     const UniqueFd lock = site.store.lock(attempt.id);
-    const Delivery delivery{attempt, holding.unit, wall_now(), came_at_once(attempt, offset)};
-    collected.receipt = turn_away(site, delivery);
+    const Submission submission{attempt, holding.unit, wall_now()};
+    collected.receipt = turn_away(site, submission);
     if (!collected.receipt && fs::exists(upload_file(site, attempt))) {
-      collected.receipt = judge_upload(site, delivery);
+      collected.receipt = judge_upload(site, submission);
     }
   }
   return collected;
@@ -230,8 +194,8 @@ Receipt inquire(Site& site, const Exchange& exchange, WallTime now) {
     holding = adopt_attempt(site, exchange);
   }
   if (holding) {
-    const Delivery delivery{holding->attempt, holding->unit, now};
-    receipt = unwanted(delivery, Deadline::kBinds).value_or(delivery.receipt(Verdict::kWanted, ""));
+    const Submission submission{holding->attempt, holding->unit, now};
+    receipt = unwanted(submission, Deadline::kBinds).value_or(submission.receipt(Verdict::kWanted, ""));
   }
   receipt.sha256.clear();
   return receipt;

@@ -47,11 +47,11 @@ std::optional<Origin> origin_of(Site& site, const Unit& unit, const RunPhysics& 
   }
 }
 
-std::optional<Finding> fault_in_steps(Site& site, const Delivery& delivery, const RunFacts& facts,
+std::optional<Finding> fault_in_steps(Site& site, const Submission& submission, const RunFacts& facts,
                                       const unitfile::OpenedResult& result, bool finished) {
   const std::shared_ptr<const RunPhysics> physics = site.physics(facts);
-  const Expectation expected{coordinates_of(delivery.unit), facts.settings, *physics,
-                             origin_of(site, delivery.unit, *physics), delivery.attempt.recipe};
+  const Expectation expected{coordinates_of(submission.unit), facts.settings, *physics,
+                             origin_of(site, submission.unit, *physics), submission.attempt.recipe};
   return fault_in([&] { finished ? check_finished(result, expected) : check_handed_back(result, expected); });
 }
 
@@ -64,30 +64,30 @@ double speed_in(const unitfile::ResultSummary& summary, const RunFacts& facts) {
 }
 
 /// A repeat after a crash finds its own files, and no other upload's.
-std::string result_key_of(const Delivery& delivery) {
-  const Unit& unit = delivery.unit;
-  const Offer& offer = delivery.attempt.offer;
+std::string result_key_of(const Submission& submission) {
+  const Unit& unit = submission.unit;
+  const Offer& offer = submission.attempt.offer;
   return fmt::format("results/{}/run{}/clone{}/gen{}-{}-{}", unit.project, unit.run, unit.clone, unit.gen,
                      protocol::kResultStatusNames.of(offer.status),
-                     to_hex(crypto::sha256(delivery.attempt.id + offer.sha256).substr(0, 8)));
+                     to_hex(crypto::sha256(submission.attempt.id + offer.sha256).substr(0, 8)));
 }
 
 }  // namespace
 
-Finding examine(Site& site, const Delivery& delivery, const Content& payload) {
-  const protocol::ResultStatus status = delivery.attempt.offer.status;
+Finding examine(Site& site, const Submission& submission, const Content& payload) {
+  const protocol::ResultStatus status = submission.attempt.offer.status;
   const bool failed = status == protocol::ResultStatus::kFailed;
-  const std::shared_ptr<const RunFacts> facts = site.run_facts(delivery.unit.project, delivery.unit.run);
+  const std::shared_ptr<const RunFacts> facts = site.run_facts(submission.unit.project, submission.unit.run);
   unitfile::OpenedResult result;
   const unitfile::ResultSummary& summary = result.summary;
   std::optional<Finding> fault = fault_in([&] {
     result = unitfile::open_result(payload);
     check_names(result);
   });
-  const bool finished = status == protocol::ResultStatus::kOk ||
-                        (!failed && summary.status == unitfile::ResultStatus::kFinished);
+  const bool finished =
+      status == protocol::ResultStatus::kOk || (!failed && summary.status == unitfile::CoreStatus::kFinished);
   if (!fault && !failed) {
-    fault = fault_in_steps(site, delivery, *facts, result, finished);
+    fault = fault_in_steps(site, submission, *facts, result, finished);
   }
   if (fault && !failed) {
     return *fault;
@@ -95,7 +95,7 @@ Finding examine(Site& site, const Delivery& delivery, const Content& payload) {
   if (fault) {
     result.files = {{coreapi::kResultFile, payload}};
   }
-  const std::string key = result_key_of(delivery);
+  const std::string key = result_key_of(submission);
   site.store.put_files(key, result.files);
   if (finished) {
     shelve_final_state(site, key, result.files);

@@ -7,6 +7,6 @@
 namespace pleat::server {
 
 /// Checks the payload and stores its files. Nothing refers to them until settle() commits.
-Finding examine(Site& site, const Delivery& delivery, const Content& payload);
+Finding examine(Site& site, const Submission& submission, const Content& payload);
 
 }  // namespace pleat::server

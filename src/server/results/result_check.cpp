@@ -11,7 +11,7 @@
 namespace pleat::server {
 namespace {
 
-void check_identity(const unitfile::ResultSummary& summary, unitfile::ResultStatus status,
+void check_identity(const unitfile::ResultSummary& summary, unitfile::CoreStatus status,
                     const Expectation& expected) {
   const unitfile::Coordinates& claimed = summary.coordinates;
   if (claimed != expected.coordinates) {
@@ -46,7 +46,7 @@ void check_means(const Outputs& outputs, const unitfile::ResultSummary& summary,
   std::vector<Stretch> stretches;
   // A core that names its kernels also keeps the table.
   if (outputs.find(unitfile::kStretchesFile) != nullptr ||
-      (summary.status == unitfile::ResultStatus::kFinished && !summary.kernels.empty())) {
+      (summary.status == unitfile::CoreStatus::kFinished && !summary.kernels.empty())) {
     stretches = read_stretches(outputs.required(unitfile::kStretchesFile), summary.step);
   }
   stretches.push_back(
@@ -108,7 +108,7 @@ void check_names(const unitfile::OpenedResult& result) {
 }
 
 void check_finished(const unitfile::OpenedResult& result, const Expectation& expected) {
-  check_identity(result.summary, unitfile::ResultStatus::kFinished, expected);
+  check_identity(result.summary, unitfile::CoreStatus::kFinished, expected);
   if (result.summary.step != expected.settings.steps) {
     throw Error("the result ends at step {} instead of {}", result.summary.step, expected.settings.steps);
   }
@@ -117,7 +117,7 @@ void check_finished(const unitfile::OpenedResult& result, const Expectation& exp
 
 void check_handed_back(const unitfile::OpenedResult& result, const Expectation& expected) {
   const unitfile::ResultSummary& summary = result.summary;
-  check_identity(summary, unitfile::ResultStatus::kHandedBack, expected);
+  check_identity(summary, unitfile::CoreStatus::kHandedBack, expected);
   if (summary.step < 0 || summary.step >= expected.settings.steps) {
     throw Error("the checkpoint is at step {}, which is not inside a unit of {} steps", summary.step,
                 expected.settings.steps);

@@ -21,13 +21,13 @@ using protocol::Verdict;
 /// One verdict's changes, made inside a transaction.
 class Settlement {
  public:
-  Settlement(Database& database, Holding holding, const Delivery& delivery, const Finding& finding)
+  Settlement(Database& database, Holding holding, const Submission& submission, const Finding& finding)
       : database_(database),
-        offer_(delivery.attempt.offer),
+        offer_(submission.attempt.offer),
         finding_(finding),
         attempt_(std::move(holding.attempt)),
         unit_(std::move(holding.unit)),
-        receipt_(delivery.receipt(Verdict::kAccepted, "")) {}
+        receipt_(submission.receipt(Verdict::kAccepted, "")) {}
 
   Receipt apply() {
     const ResultStatus status = offer_.status;
@@ -208,11 +208,11 @@ class Settlement {
 
 }  // namespace
 
-Settled settle(Database& database, const Delivery& delivery, const Finding& finding) {
+Settled settle(Database& database, const Submission& submission, const Finding& finding) {
   Settled settled;
   database.transaction([&] {
-    Settlement settlement(database, database.holding(delivery.attempt.id, Read::kForUpdate).value(), delivery,
-                          finding);
+    Settlement settlement(database, database.holding(submission.attempt.id, Read::kForUpdate).value(),
+                          submission, finding);
     settled.receipt = settlement.apply();
     settled.unused_keys = settlement.unused_keys();
   });

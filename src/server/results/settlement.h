@@ -27,12 +27,10 @@ struct Finding {
 };
 
 /// A result that is to be judged. `attempt.offer` says what it is, even if it came in one piece.
-struct Delivery {
+struct Submission {
   Attempt attempt;
   Unit unit;
   WallTime now;
-  /// No parts of it are in the bucket.
-  bool came_at_once = false;
 
   protocol::Results results() const { return {attempt.offer.status, attempt.offer.sha256}; }
   protocol::Receipt receipt(protocol::Verdict verdict, std::string reason) const {
@@ -47,6 +45,6 @@ struct Settled {
 };
 
 /// One durable transaction.
-Settled settle(Database& database, const Delivery& delivery, const Finding& finding);
+Settled settle(Database& database, const Submission& submission, const Finding& finding);
 
 }  // namespace pleat::server

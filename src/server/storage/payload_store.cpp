@@ -39,24 +39,15 @@ std::string boot_name() {
   return fs::exists(kBootId) ? read_file(kBootId).substr(0, 8) : to_hex(crypto::random_bytes(4));
 }
 
-/// The writes are all started before the first wait, so that the file system commits them together.
 void sync_tree(const fs::path& top) {
-  std::vector<fs::path> paths;
-  if (fs::is_directory(top)) {
-    paths.assign(fs::recursive_directory_iterator(top), {});
+  if (!fs::is_directory(top)) {
+    OutputFile(top).sync();
+    return;
   }
-  paths.push_back(top);
-  for (const fs::path& path : paths) {
-    const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    sync_file_range(fd.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  for (const fs::directory_entry& entry : fs::directory_iterator(top)) {
+    sync_tree(entry.path());
   }
-  for (const fs::path& path : paths) {
-    // Some network file systems cannot sync a folder, and say EINVAL.
-    const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!fd || (fsync(fd.get()) != 0 && errno != EINVAL)) {
-      throw_errno("cannot sync {}", path.string());
-    }
-  }
+  sync_directory(top);
 }
 
 /// The hashes and the final state go first, since the next generation needs nothing else.

@@ -25,7 +25,7 @@ inline constexpr const char* kTrrFile = "records.trr";
 inline constexpr const char* kStretchesFile = "stretches.log";
 inline constexpr const char* kScienceLogFile = "science.log";
 
-enum class ResultStatus {
+enum class CoreStatus {
   kFinished,
   /// Holds the logs.
   kFailed,
@@ -34,7 +34,7 @@ enum class ResultStatus {
 };
 
 struct ResultSummary {
-  ResultStatus status = ResultStatus::kFailed;
+  CoreStatus status = CoreStatus::kFailed;
   /// All 0 if the unit could not be read.
   Coordinates coordinates;
   std::int64_t step = 0;

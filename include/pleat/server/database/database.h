@@ -108,12 +108,10 @@ class Database {
   void update_unit(const Unit& unit);
   Unit unit(std::int64_t id, Read read = Read::kPlain);
   std::optional<Unit> find_unit(std::int64_t project, int run, int clone, int gen);
-  /// The unit to issue next: one past its timeout, else the waiting one of the lowest generation. kForUpdate
-  /// passes over those that another transaction has.
-  std::optional<Unit> next_unit(std::int64_t project, WallTime now, Read read = Read::kPlain,
-                                const std::optional<Avoid>& avoid = {});
   bool has_unit(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid = {});
-  /// Makes the next unit the taker's until that time. One that the same host is still folding comes last.
+  /// Makes a unit the taker's until that time: one past its timeout, else the waiting one of the lowest
+  /// generation. One that the same host is still folding comes last, and those that another transaction has
+  /// are passed over.
   std::optional<Unit> take_unit(std::int64_t project, const Attempt& taker, WallTime until,
                                 const std::optional<Avoid>& avoid = {});
   void add_leg(const Leg& leg);
@@ -136,8 +134,8 @@ class Database {
 
   /// False if its id is taken.
   bool add_attempt(const Attempt& attempt);
-  /// Records the download that was packed. False, with no change, if one is recorded, if the attempt has lost
-  /// its unit or its checkpoint, or if another transaction has locked it.
+  /// Records the download that was packed, with the attempt and its unit locked. False, with no change, if
+  /// one is recorded, or if the attempt has lost its unit or its checkpoint.
   bool seal_attempt(const Attempt& attempt);
   std::vector<Attempt> unsealed_attempts(WallTime issued_before);
   void set_expiry(const std::string& id, WallTime expires);
@@ -147,9 +145,6 @@ class Database {
   void remove_attempt(const std::string& id);
   std::optional<Attempt> attempt(const std::string& id, Read read = Read::kPlain);
   std::optional<Holding> holding(const std::string& attempt, Read read = Read::kPlain);
-  /// False, with no change, unless the attempt is open, in time, not locked and without an offer, and its
-  /// unit is not done.
-  bool set_first_offer(const std::string& attempt, const Offer& offer, WallTime now);
   /// Does nothing if the attempt has reached a later round.
   void set_offer(const std::string& attempt, const Offer& offer);
   void add_certificates(const Certificates& certificates);

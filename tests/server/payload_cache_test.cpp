@@ -1,8 +1,3 @@
-// What lets a busy server do less: the shelf, and queries that travel together.
-#include <atomic>
-#include <thread>
-
-#include "pleat/server/database/database.h"
 #include "pleat/server/dispatch/payload_cache.h"
 
 #include "support/testing.h"
@@ -67,38 +62,6 @@ TEST(Content, AFileThatShrinksIsThisMachinesFault) {
   ContentReader reader(on_disk(folder, 10));
   on_disk(folder, 5);
   EXPECT_THROW(read_all(reader, 10, "it"), SystemError);
-}
-
-TEST(Database, ThreadsWhoseQueriesTravelTogetherEachGetTheirOwnAnswer) {
-  const TemporaryDirectory folder;
-  Database::create(folder.path() / "db", {});
-  Database database(folder.path() / "db");
-  database.transaction([&] { database.add_project({.id = 1}, {{.project = 1}}); });
-  constexpr int kThreads = 16;
-  constexpr int kRounds = 20;
-  database.transaction([&] {
-    for (int i = 0; i < kThreads * kRounds; ++i) {
-      database.add_attempt({.id = std::to_string(i), .unit = 1, .team = i});
-    }
-  });
-
-  std::atomic<int> right = 0;
-  {
-    std::vector<std::jthread> threads;
-    threads.reserve(kThreads);
-    for (int thread = 0; thread < kThreads; ++thread) {
-      threads.emplace_back([&, thread] {
-        for (int i = thread * kRounds; i < (thread + 1) * kRounds; ++i) {
-          const std::string id = std::to_string(i);
-          const bool first = database.set_first_offer(id, {.sha256 = id}, {});
-          const bool second = database.set_first_offer(id, {.sha256 = "other"}, {});
-          const Attempt attempt = database.attempt(id).value();
-          right += first && !second && attempt.team == i && attempt.offer.sha256 == id ? 1 : 0;
-        }
-      });
-    }
-  }
-  EXPECT_EQ(right, kThreads * kRounds);
 }
 
 }  // namespace
