@@ -89,7 +89,7 @@ TEST_F(Chain, ARememberedChainStillNeedsItsDatesUsageAndIntermediate) {
 }
 
 TEST(ProductionChain, VerifiesWhileItWasValid) {
-  REQUIRE_SHARED_DATA();
+  REQUIRE_SHARED_DATA("v8");
   const auto load = [](const std::string& name) {
     return Certificate::from_pem(read_file(shared_data("v8/production-" + name + ".pem")), name);
   };

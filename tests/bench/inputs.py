@@ -9,7 +9,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from support.paths import BUILD, SHARED_DATA
+from support.paths import BUILD, SHARED, ci_has_shared_folder, shared_data
 
 FOLDER = BUILD / "bench"
 STEP_PS = 0.004
@@ -21,7 +21,10 @@ PARTS = ("system", "integrator", "state")
 
 
 def is_available(name):
-    return name not in PUBLIC or (FOLDER / name).exists() or SHARED_DATA.exists()
+    """CI must not leave out a public unit that ../shared should have, so there it counts and then fails."""
+    if name not in PUBLIC or (FOLDER / name).exists():
+        return True
+    return (SHARED / "data/units" / PUBLIC[name]).exists() or ci_has_shared_folder()
 
 
 def read(name, part):
@@ -52,7 +55,7 @@ def prepare(name):
         draft = FOLDER / f"{name}.part"
         shutil.rmtree(draft, ignore_errors=True)
         if name in PUBLIC:
-            shutil.copytree(SHARED_DATA / "units" / PUBLIC[name], draft)
+            shutil.copytree(shared_data(f"units/{PUBLIC[name]}"), draft)
         else:
             draft.mkdir()
             for part, text in zip(PARTS, _serialized(name), strict=True):

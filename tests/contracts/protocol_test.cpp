@@ -39,7 +39,7 @@ crypto::TrustRoot production_root() {
 }
 
 TEST(StockClient, ItsRequestVerifiesAndOursHasTheSameMembers) {
-  REQUIRE_SHARED_DATA();
+  REQUIRE_SHARED_DATA("v8");
   const std::string body = read_file(shared_data("v8/v8-assign-request.json"));
 
   const Exchange theirs = read_posted(body, production_root()).exchange;

@@ -68,7 +68,7 @@ TEST(Settings, SuggestAKnownOption) {
 }
 
 TEST(Settings, OfRealProjectsAreUnderstood) {
-  REQUIRE_SHARED_DATA();
+  REQUIRE_SHARED_DATA("core-xml");
   for (const auto& [name, steps] :
        std::map<std::string, int>{{"real-thirdparty-test-unit.xml", 25'000},
                                   {"rebuilt-alchemiscale-one-line.xml", 2'500'000},

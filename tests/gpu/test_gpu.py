@@ -46,8 +46,6 @@ def test_generations_chain_on_the_fast_path_in_the_sandbox(lab, daemon, dhfr):
 
 @pytest.mark.parametrize(("name", "path"), [("3a", "fast"), ("fahbench-dhfr", "CUDA")])
 def test_a_public_unit_takes_the_fast_path_or_says_why_not(tmp_path, lab, daemon, name, path):
-    if not inputs.is_available(name):
-        pytest.skip("../shared/data is absent")
     unit = inputs.unpack(name, tmp_path / name)
     inputs.write_core_xml(unit, 1000)
     lab.add_project(unit)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import drivers
 from support.drivers import Machine, amd, intel, nvidia
-from support.paths import BUILD, SHARED_DATA, needs_shared_data
+from support.paths import BUILD, shared_data
 
 DOCTOR = BUILD / "tests/support/doctor_with_core"
 REAL_DRIVERS = ("libcuda.so.1", "libnvidia-opencl.so.1", "libamdhip64.so.6", "libamdocl64.so", "libigdrcl.so")
@@ -190,10 +190,9 @@ class TestIdentity:
             ("Stand-in NVIDIA", 0, "CUDA"),
         ]
 
-    @needs_shared_data
     def test_the_real_list_is_read(self, machine):
         machine.add(nvidia(device=0x1EB8))
-        (gpu,) = doctor(machine, f"--data-directory={SHARED_DATA}")["gpus"]
+        (gpu,) = doctor(machine, f"--data-directory={shared_data('GPUs.txt').parent}")["gpus"]
         assert "Tesla T4" in gpu["name"] and gpu["species"] == 7
 
     def test_real_pocl_counts_only_when_asked(self, machine):

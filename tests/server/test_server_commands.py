@@ -13,7 +13,7 @@ import openmm
 import pytest
 from support import made_up, systems, v8
 from support.made_up import core_xml, result, state_xml, system_xml, unit_description, write_inputs
-from support.paths import PLEAT_SERVER, SHARED_DATA, needs_shared_data
+from support.paths import PLEAT_SERVER, shared_data
 from support.server import BACKENDS, Server, run
 from support.v8_server import core_archive
 
@@ -189,7 +189,6 @@ def test_runs_are_numbered_in_order_and_find_their_temperatures(server, tmp_path
     assert "velocity_temperature" not in unit_description(client.download()[1])
 
 
-@needs_shared_data
 @pytest.mark.parametrize(
     ("name", "facts"),
     [
@@ -199,7 +198,7 @@ def test_runs_are_numbered_in_order_and_find_their_temperatures(server, tmp_path
 )
 def test_real_inputs_are_taken(server, tmp_path, name, facts):
     inputs = write_inputs(tmp_path / "inputs", system=None, integrator=None, state=None)
-    for file in (SHARED_DATA / "units" / name).iterdir():
+    for file in shared_data(f"units/{name}").iterdir():
         (inputs / file.name).symlink_to(file)
 
     assert facts in server.add_project(inputs).stdout

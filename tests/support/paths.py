@@ -12,9 +12,20 @@ BUILD = Path(os.environ.get("PLEAT_BUILD", SOURCE / "build"))
 PLEATD = BUILD / "bin/pleatd"
 PLEATCTL = BUILD / "bin/pleatctl"
 PLEAT_SERVER = BUILD / "bin/pleat-server"
-SHARED_DATA = SOURCE.parent / "shared/data"
+SHARED = SOURCE.parent / "shared"
 
-needs_shared_data = pytest.mark.skipif(not SHARED_DATA.exists(), reason="../shared/data is absent")
+
+def ci_has_shared_folder():
+    return bool(os.environ.get("CI")) and SHARED.exists()
+
+
+def shared_data(name):
+    """The path of a public data set. Without it the test is skipped, but fails if CI was given ../shared."""
+    path = SHARED / "data" / name
+    if not path.exists():
+        give_up = pytest.fail if ci_has_shared_folder() else pytest.skip
+        give_up(f"../shared/data/{name} is absent")
+    return path
 
 
 @functools.cache

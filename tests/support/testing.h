@@ -1,6 +1,7 @@
 // Helpers for every GoogleTest program.
 #pragma once
 
+#include <cstdlib>
 #include <filesystem>
 #include <string>
 
@@ -12,16 +13,28 @@
 #define EXPECT_ERROR(statement, text) \
   EXPECT_THAT([&] { statement; }, ::testing::ThrowsMessage<::pleat::Error>(::testing::HasSubstr(text)))
 
-/// Skips the test when the public data sets are not beside the checkout.
-#define REQUIRE_SHARED_DATA()                               \
-  if (!std::filesystem::exists(::pleat::shared_data(""))) { \
-    GTEST_SKIP() << "../shared/data is absent";             \
+/// Ends a test that lacks a public data set. It is skipped, but fails if CI was given ../shared.
+#define REQUIRE_SHARED_DATA(name)                                \
+  if (!std::filesystem::exists(::pleat::shared_data(name))) {    \
+    if (::pleat::ci_has_shared_folder()) {                       \
+      FAIL() << "../shared/data/" << (name) << " is absent";     \
+    }                                                            \
+    GTEST_SKIP() << "../shared/data/" << (name) << " is absent"; \
   }
 
 namespace pleat {
 
+inline std::filesystem::path shared_folder() {
+  return std::filesystem::path(PLEAT_SOURCE_DIR).parent_path() / "shared";
+}
+
 inline std::filesystem::path shared_data(const std::string& name) {
-  return std::filesystem::path(PLEAT_SOURCE_DIR).parent_path() / "shared/data" / name;
+  return shared_folder() / "data" / name;
+}
+
+inline bool ci_has_shared_folder() {
+  const char* ci = std::getenv("CI");
+  return ci != nullptr && *ci != '\0' && std::filesystem::exists(shared_folder());
 }
 
 }  // namespace pleat

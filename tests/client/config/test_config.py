@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 from support.drivers import Machine, nvidia
-from support.paths import PLEATD, SHARED_DATA, needs_shared_data
+from support.paths import PLEATD, shared_data
 from support.script_core import ECHO, script_core
 from support.v8_server import MockServer
 from support.waiting import PATIENCE_S, wait_until
@@ -127,10 +127,9 @@ def mock(tmp_path, stack):
     return stack.enter_context(MockServer(tmp_path / "mock", script_core(PATIENT)))
 
 
-@needs_shared_data
 @pytest.mark.parametrize("number", REAL_FILES)
 def test_a_real_file_and_its_resavings_give_the_expected_values(tmp_path, number):
-    files = {path.name[:2]: path for path in (SHARED_DATA / "config").iterdir()}
+    files = {path.name[:2]: path for path in shared_data("config").iterdir()}
     assert files.keys() == REAL_FILES.keys()
     expected, expected_slots = REAL_FILES[number]
 

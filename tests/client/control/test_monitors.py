@@ -12,7 +12,7 @@ from support import systems
 from support.command_socket import GREETING, MESSAGE, Client, decode, with_port
 from support.daemon import Daemon, slim_tar
 from support.drivers import Machine, nvidia
-from support.paths import SHARED_DATA, SOURCE, needs_shared_data
+from support.paths import SOURCE, shared_data
 from support.server import Server
 from support.waiting import PATIENCE_S
 
@@ -75,7 +75,7 @@ def card_daemon(tmp_path_factory):
 
 
 def captured(name):
-    text = (SHARED_DATA / f"pyon/{name}-7.6.13-linux.txt").read_text()
+    text = shared_data(f"pyon/{name}-7.6.13-linux.txt").read_text()
     return decode(MESSAGE.match(b"\n" + text.rstrip().encode() + b"\n")[2])
 
 
@@ -232,7 +232,6 @@ def test_iobroker_itself(daemon):
     assert isinstance(data["queue"][0]["percentdone"], int | float)
 
 
-@needs_shared_data
 def test_keys_order_and_types_are_those_of_the_captures(connect, card_daemon, stack):
     client, card = connect(), stack.enter_context(Client(card_daemon))
 

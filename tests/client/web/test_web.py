@@ -12,7 +12,7 @@ import pytest
 from support import web
 from support.daemon import Daemon
 from support.drivers import Machine, nvidia
-from support.paths import SHARED_DATA, SOURCE, needs_shared_data
+from support.paths import SOURCE, shared_data
 from support.projects import add_water
 from support.script_core import ECHO, script_core
 from support.v8_server import MockServer
@@ -64,9 +64,8 @@ def assert_same_shape(ours, theirs, path=""):
             assert_same_shape(ours[name], theirs[name], f"{path}.{name}")
 
 
-@needs_shared_data
 def test_the_first_message_has_the_shape_of_a_real_clients(client):
-    theirs = json.loads((SHARED_DATA / "v8/v8-ws-state-running.json").read_text())
+    theirs = json.loads(shared_data("v8/v8-ws-state-running.json").read_text())
     ours = client.state
 
     assert list(ours) == list(theirs)
@@ -280,7 +279,9 @@ def test_the_page_is_compressed_cached_and_may_load_nothing_from_elsewhere(idle)
     page = get(idle, "/", Accept_Encoding="gzip")
 
     assert (
-        gzip.decompress(page.body) == get(idle, "/").body == (SOURCE / "src/client/web/page/index.html").read_bytes()
+        gzip.decompress(page.body)
+        == get(idle, "/").body
+        == (SOURCE / "src/client/web/page/index.html").read_bytes()
     )
     assert "default-src 'none'; script-src 'self';" in page.getheader("Content-Security-Policy")
     assert get(idle, "/", If_None_Match=page.getheader("ETag")).status == 304

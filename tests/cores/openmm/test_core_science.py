@@ -13,7 +13,7 @@ import pytest
 from openmm import unit
 from support import systems
 from support.core import POCL, Core, xtc_frames
-from support.paths import BUILD, SHARED_DATA, needs_shared_data
+from support.paths import BUILD, shared_data
 
 REFERENCE = ("-platform", "Reference")
 
@@ -47,12 +47,11 @@ def initial_energies(run):
     return [run.initial_energy("potential"), run.initial_energy("kinetic")]
 
 
-@needs_shared_data
 @pytest.mark.parametrize("name", ["fahbench-dhfr", "sars2-protein3a-custom-4fs"])
 def test_real_units_fold_from_the_energies_that_python_gives(tmp_path, name):
     inputs = tmp_path / "inputs"
     inputs.mkdir()
-    for path in (SHARED_DATA / "units" / name).iterdir():
+    for path in shared_data(f"units/{name}").iterdir():
         shutil.copyfile(path, inputs / path.name)
     (inputs / "core.xml").write_text(systems.core_xml(numSteps=4, xtcFreq=2, checkpointFreq=0, viewerFreq=0))
     run = fold(inputs, "CPU")
