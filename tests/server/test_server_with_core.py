@@ -124,14 +124,14 @@ def test_the_tutorial_leads_from_a_pdb_file_to_an_analysis(tmp_path, stack):
     script = script.replace("serve lab &", "serve lab >ready &\nuntil [ -s ready ]; do sleep 0.1; done")
     environment = daemon.env | {
         "PATH": f"{PLEAT_SERVER.parent}:{os.environ['PATH']}",
-        "CORE": str(slim_tar()),
+        "CORES": str(slim_tar().parent),
     }
 
     with (tmp_path / "output").open("w") as output:
         shell = subprocess.Popen(
             ["bash", "-c", script],
             cwd=tmp_path,
-            env=environment | {"OPENMM_CPU_THREADS": "1", "OPENMM_DEFAULT_PLATFORM": "CPU"},
+            env=environment | {"OPENMM_CPU_THREADS": "1"},
             stdout=output,
             stderr=output,
             start_new_session=True,
