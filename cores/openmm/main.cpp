@@ -3,7 +3,6 @@
 #include <cstdio>
 #include <thread>
 
-#include <unistd.h>
 
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/exit_code.h"
@@ -13,6 +12,7 @@
 #include "platform/devices.h"
 #include "platform/plugins.h"
 #include "process/tasks.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::core {
 namespace {
@@ -66,7 +66,7 @@ io::FileLock lock_folder(const fs::path& folder) {
 /// states, and should leave the processors to others.
 void limit_pme_threads(const coreapi::Launch& launch) {
   const bool may_step_on_cpu = launch.platform.empty() ? !launch.gpu : to_lower(launch.platform) == "cpu";
-  setenv("OPENMM_CPU_THREADS", std::to_string(may_step_on_cpu ? cpu_threads(launch) : 1).c_str(), 1);
+  io::set_variable("OPENMM_CPU_THREADS", std::to_string(may_step_on_cpu ? cpu_threads(launch) : 1));
 }
 
 [[noreturn]] void run(const std::vector<std::string>& arguments, CoreLog& log, ClientLink& client) {
@@ -75,7 +75,7 @@ void limit_pme_threads(const coreapi::Launch& launch) {
     load_host_plugins(home);
     std::puts(join(describe(read_manifest(home)), "\n").c_str());
     std::fflush(stdout);
-    _exit(0);
+    std::_Exit(0);
   }
   const Session session{parse_launch(arguments), home, read_manifest(home), log, client};
   limit_pme_threads(session.launch);
@@ -104,7 +104,7 @@ void limit_pme_threads(const coreapi::Launch& launch) {
 
 int main(int argc, char** argv) {
   using namespace pleat::core;
-  block_stop_signals();
+  pleat::io::ParentLink::hold_stop_requests();
   CoreLog log;
   client_link = new ClientLink(log);
   // Drivers and OpenMM throw from destructors and from threads of their own.

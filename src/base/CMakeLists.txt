@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-pleat_module(base SOURCES ${sources})
+file(GLOB sources CONFIGURE_DEPENDS *.cpp ../system/files/*.cpp)
+pleat_module(base SOURCES ${sources} LINKS Boost::headers)
 target_link_libraries(pleat_base PUBLIC nlohmann_json::nlohmann_json Threads::Threads)
 target_include_directories(pleat_base SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS PLEAT_VERSION="${PROJECT_VERSION}")

@@ -1,10 +1,10 @@
 #include "pleat/base/clock.h"
 
 #include <algorithm>
-#include <array>
-#include <ctime>
 
 #include <fmt/core.h>
+#include <sstream>
+#include <date/date.h>
 
 namespace pleat {
 namespace {
@@ -22,11 +22,7 @@ MonoTime mono_now() {
 }
 
 std::string format_time(WallTime time, const char* format) {
-  const std::time_t seconds = std::chrono::floor<std::chrono::seconds>(time).time_since_epoch().count();
-  std::tm parts{};
-  gmtime_r(&seconds, &parts);
-  std::array<char, 256> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
+  return date::format(format, std::chrono::floor<std::chrono::seconds>(time));
 }
 
 std::string format_iso(WallTime time) {
@@ -34,14 +30,11 @@ std::string format_iso(WallTime time) {
 }
 
 std::optional<WallTime> parse_iso(std::string_view text) {
-  const std::string terminated(text);
-  std::tm parts{};
-  if (strptime(terminated.c_str(), kIsoFormat, &parts) == nullptr) {
-    return std::nullopt;
-  }
-  const WallTime time{std::chrono::seconds(timegm(&parts))};
-  // strptime takes 31 February and ignores what follows.
-  return format_iso(time) == text ? std::optional(time) : std::nullopt;
+  std::istringstream input{std::string(text)};
+  WallTime time;
+  input >> date::parse(kIsoFormat, time);
+  // Parsing takes short numbers and fractions, and ignores what follows.
+  return input && format_iso(time) == text ? std::optional(time) : std::nullopt;
 }
 
 std::string format_duration(Duration duration) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "pleat/base/error.h"
+#include <boost/algorithm/hex.hpp>
 
 namespace pleat {
 namespace {
@@ -31,28 +31,15 @@ constexpr std::array<std::uint8_t, 256> kDigits = [] {
 }  // namespace
 
 std::string to_hex(std::string_view bytes) {
-  constexpr std::string_view kHex = "0123456789abcdef";
-  std::string text;
-  for (const unsigned char byte : bytes) {
-    text += kHex[byte >> 4];
-    text += kHex[byte & 15];
-  }
-  return text;
+  return boost::algorithm::hex_lower(std::string(bytes));
 }
 
 std::optional<std::string> from_hex(std::string_view text) {
-  if (text.size() % 2 != 0) {
+  try {
+    return boost::algorithm::unhex(std::string(text));
+  } catch (const boost::algorithm::hex_decode_error&) {
     return std::nullopt;
   }
-  std::string bytes;
-  for (const char* pair = text.begin(); pair != text.end(); pair += 2) {
-    unsigned char byte = 0;
-    if (std::from_chars(pair, pair + 2, byte, 16).ptr != pair + 2) {
-      return std::nullopt;
-    }
-    bytes += static_cast<char>(byte);
-  }
-  return bytes;
 }
 
 std::string to_base64(std::string_view bytes) {

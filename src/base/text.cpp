@@ -4,31 +4,22 @@
 #include <numeric>
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 namespace pleat {
 namespace {
 
 /// The length of the printable UTF-8 character at the start of `text`, or 0.
 std::size_t printable_length(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text.front());
-  if (first < 0x80) {
-    return (first >= 0x20 && first != 0x7f) || first == '\t' ? 1 : 0;
-  }
-  const std::size_t length = first >= 0xf0 ? 4 : first >= 0xe0 ? 3 : 2;
-  if (first < 0xc2 || first > 0xf4 || text.size() < length) {
+  const std::string_view valid = text.substr(0, utf8::find_invalid(text.substr(0, 4)));
+  if (valid.empty()) {
     return 0;
   }
-  char32_t code = first & (0x7fU >> length);
-  for (const unsigned char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) {
-      return 0;
-    }
-    code = code << 6 | (next & 0x3fU);
-  }
-  const char32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  const char* end = valid.begin();
+  const char32_t code = utf8::unchecked::next(end);
+  const bool controls = (code < 0x20 && code != '\t') || (code >= 0x7f && code < 0xa0);
   const bool breaks_or_reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
-  return code < least || code > 0x10ffff || surrogate || breaks_or_reorders ? 0 : length;
+  return controls || breaks_or_reorders ? 0 : end - valid.begin();
 }
 
 std::size_t edit_distance(std::string_view left, std::string_view right) {

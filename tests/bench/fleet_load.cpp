@@ -103,7 +103,7 @@ class Client {
         "{} {} HTTP/1.1\r\nHost: localhost\r\nPleat-Extensions: 1\r\nPleat-Receipt: 1\r\n"
         "X-Forwarded-For: client{}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}",
         method, path, number_, body.size(), body);
-    const UniqueFd connection(socket(AF_INET, SOCK_STREAM, 0));
+    const OsHandle connection(socket(AF_INET, SOCK_STREAM, 0));
     const sockaddr_in address{
         AF_INET, htons(setting_.ports[turn_++ % setting_.ports.size()]), {htonl(INADDR_LOOPBACK)}};
     if (connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||

@@ -33,8 +33,8 @@ set(formats
   base/archive/* base/crypto/* contracts/protocol/* contracts/unitfile/*
   server/formats/pdb server/formats/xtc server/results/run_physics server/results/state_survey)
 set(local
-  base/clock base/content base/encoding base/error base/files base/format_library base/lines base/stream base/text
-  base/version contracts/coreapi/launch system/gpuapi/identity
+  base/clock base/content base/encoding base/error base/format_library base/lines base/stream base/text
+  base/version contracts/coreapi/launch system/files/files system/gpuapi/identity system/io/tcp system/io/this_process
   host/gpus/hardware host/gpus/probe_child host/machine/* host/sensors/power_supply)
 set(commands
   base/option_xml/* client/config/* client/config/options/* client/config/editing/rewrite client/config/editing/shown

@@ -132,15 +132,15 @@ net::ServerReply echo(net::ServerRequest& request) {
   return {200, "text/plain", request.query + ":" + read_all(request.body, 100, "the body")};
 }
 
-UniqueFd send_to(const net::HttpServer& server, std::string_view bytes) {
-  UniqueFd connection(socket(AF_INET, SOCK_STREAM, 0));
+OsHandle send_to(const net::HttpServer& server, std::string_view bytes) {
+  OsHandle connection(socket(AF_INET, SOCK_STREAM, 0));
   const sockaddr_in address{AF_INET, htons(server.port()), {htonl(INADDR_LOOPBACK)}};
   EXPECT_EQ(connect(connection.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
   send(connection.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
   return connection;
 }
 
-std::string read_to_end(const UniqueFd& connection) {
+std::string read_to_end(const OsHandle& connection) {
   std::string text;
   std::array<char, 4096> block{};
   for (ssize_t count = 0; (count = recv(connection.get(), block.data(), block.size(), 0)) > 0;) {
@@ -177,8 +177,8 @@ TEST(HttpServer, RefusesBadRequestsAndCarriesOn) {
 
 TEST(HttpServer, DropsSilentPeersSoThatOthersGetTheirTurn) {
   const net::HttpServer server({.max_connections = 1, .header_timeout = 300ms, .stall_timeout = 50ms}, echo);
-  const UniqueFd silent = send_to(server, "GET /");
-  const UniqueFd stalled = send_to(server, "PUT / HTTP/1.1\r\nContent-Length: 9\r\n\r\nx");
+  const OsHandle silent = send_to(server, "GET /");
+  const OsHandle stalled = send_to(server, "PUT / HTTP/1.1\r\nContent-Length: 9\r\n\r\nx");
 
   EXPECT_THAT(read_to_end(send_to(server, "GET / HTTP/1.0\r\n\r\n")), StartsWith("HTTP/1.1 200"));
   EXPECT_EQ(read_to_end(silent), "");
@@ -187,7 +187,7 @@ TEST(HttpServer, DropsSilentPeersSoThatOthersGetTheirTurn) {
 
 TEST(HttpServer, StopsWithConnectionsOpen) {
   std::optional<net::HttpServer> server(std::in_place, net::ServerOptions{.stall_timeout = 1h}, echo);
-  const UniqueFd waiting =
+  const OsHandle waiting =
       send_to(*server, "PUT / HTTP/1.1\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n");
   char first = 0;
   ASSERT_EQ(recv(waiting.get(), &first, 1, 0), 1);

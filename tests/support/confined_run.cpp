@@ -47,9 +47,9 @@ int run(int argc, char** argv) {
   arguments.finish();
 
   io::ProcessSpec spec{dashes[1], {dashes + 2, end}, sandbox::clean_environment(io::current_environment())};
-  const UniqueFd input(dup(0));
-  const UniqueFd output(dup(1));
-  const UniqueFd errors(dup(2));
+  const OsHandle input(dup(0));
+  const OsHandle output(dup(1));
+  const OsHandle errors(dup(2));
   spec.input = &input;
   spec.output = &output;
   spec.errors = &errors;

@@ -40,7 +40,7 @@ TEST(Process, SaysWhyItEndedIfItDidNotExit) {
 }
 
 TEST(Process, InheritsNoStrayDescriptor) {
-  const UniqueFd stray(fcntl(0, F_DUPFD, 7));
+  const OsHandle stray(fcntl(0, F_DUPFD, 7));
 
   EXPECT_EQ(run_captured(shell(fmt::format("test -e /proc/$$/fd/{}", stray.get())), 60s).status->code, 1);
 }
@@ -64,7 +64,7 @@ TEST(Stream, DeliversEverythingBeforeItEndsOnASocketWithALongPath) {
   std::string received;
   EventLoop loop;
   std::optional<Stream> server;
-  const Acceptor acceptor(loop, listen_at(path), [&](UniqueFd fd) {
+  const Acceptor acceptor(loop, listen_at(path), [&](OsHandle fd) {
     server.emplace(
         loop, std::move(fd), [](std::string_view) {}, [&] { server.reset(); });
     server->send(sent);

@@ -3,7 +3,6 @@
 #include <array>
 #include <functional>
 
-#include <sys/mman.h>
 #include <xdrfile/xdrfile.h>
 #include <xdrfile/xdrfile_trr.h>
 #include <xdrfile/xdrfile_xtc.h>
@@ -11,6 +10,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/base/limits.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::core {
 namespace {
@@ -44,9 +44,8 @@ Floats box_of(const OpenMM::State& state) {
 
 /// xdrfile writes only to a named file, and does not report a full disk. So it is given one in memory.
 std::string encode_with_xdr(const std::function<int(XDRFILE*)>& write) {
-  const UniqueFd memory(memfd_create("frame", MFD_CLOEXEC));
-  const std::string path = fmt::format("/proc/self/fd/{}", memory.get());
-  XDRFILE* file = memory ? xdrfile_open(path.c_str(), "w") : nullptr;
+  const io::MemoryFile memory;
+  XDRFILE* file = xdrfile_open(memory.path().c_str(), "w");
   if (file == nullptr) {
     throw_errno("cannot make a file in memory for a trajectory frame");
   }
@@ -54,7 +53,7 @@ std::string encode_with_xdr(const std::function<int(XDRFILE*)>& write) {
   if (xdrfile_close(file) != 0 || status != exdrOK) {
     throw Error("cannot encode a trajectory frame: xdrfile reports error {}", status);
   }
-  return read_file(path, limits::kPayloadBytes);
+  return read_file(memory.path(), limits::kPayloadBytes);
 }
 
 }  // namespace

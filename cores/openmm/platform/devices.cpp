@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <dlfcn.h>
-#include <sched.h>
 
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/exit_code.h"
@@ -11,6 +9,8 @@
 
 #include "fastpath/support.h"
 #include "plugins.h"
+#include "pleat/system/io/this_process.h"
+#include "pleat/system/gpuapi/toolkit.h"
 
 namespace pleat::core {
 namespace {
@@ -171,25 +171,13 @@ std::map<std::string, std::string> Target::all_properties() const {
 }
 
 bool is_mps_client() {
-  constexpr int kMpsEnabled = 133;
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-  auto* attribute = reinterpret_cast<int (*)(int*, int, int)>(
-      driver != nullptr ? dlsym(driver, "cuDeviceGetAttribute") : nullptr);
-  // A driver before CUDA 12.3 cannot say, which leaves the socket to go by.
-  int enabled = 1;
-  if (attribute != nullptr && attribute(&enabled, kMpsEnabled, 0) != 0) {
-    enabled = 1;
-  }
+  // Where the driver cannot say, that leaves the socket to go by.
   const char* sockets = std::getenv("CUDA_MPS_PIPE_DIRECTORY");
-  return enabled != 0 && sockets != nullptr && fs::exists(fs::path(sockets) / "control");
+  return gpuapi::driver_uses_mps().value_or(true) && sockets != nullptr && fs::exists(fs::path(sockets) / "control");
 }
 
 int cpu_threads(const coreapi::Launch& launch) {
-  if (launch.cpus > 0) {
-    return launch.cpus;
-  }
-  cpu_set_t allowed;
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  return launch.cpus > 0 ? launch.cpus : io::allowed_cpus();
 }
 
 std::vector<std::string> platform_order(const Session& session, const PlatformOptions& options) {

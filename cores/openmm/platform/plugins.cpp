@@ -3,9 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include <dlfcn.h>
 
 #include "pleat/base/text.h"
+#include "pleat/system/io/this_process.h"
+#include "pleat/system/gpuapi/toolkit.h"
 
 namespace pleat::core {
 namespace {
@@ -29,29 +30,12 @@ bool is_rocm_library(std::string_view name) {
   return name.starts_with("libhiprtc") || name.starts_with("libamdhip64");
 }
 
-std::vector<fs::path> toolkit_roots() {
-  std::vector<fs::path> roots;
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "ROCM_PATH"}) {
-    if (const char* root = std::getenv(variable); root != nullptr && *root != '\0') {
-      roots.emplace_back(root);
-    }
-  }
-  roots.insert(roots.end(), {"/usr/local/cuda", "/opt/cuda", "/opt/rocm"});
-  std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator("/usr/local", ignored)) {
-    if (entry.path().filename().string().starts_with("cuda-")) {
-      roots.push_back(entry.path());
-    }
-  }
-  return roots;
-}
-
 /// NVRTC opens them by bare name when it first compiles, and only some builds of it look beside themselves.
 void load_nvrtc_builtins(const fs::path& folder) {
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
     if (entry.path().filename().string().starts_with("libnvrtc-builtins.so.")) {
-      dlopen(entry.path().c_str(), RTLD_LAZY);
+      gpuapi::failure_to_load(entry.path());
     }
   }
 }
@@ -62,13 +46,10 @@ bool load_from_toolkit(const std::string& library) {
   if (!is_cuda_toolkit_library(library) && !is_rocm_library(library)) {
     return false;
   }
-  for (const fs::path& root : toolkit_roots()) {
-    for (const char* folder : {"lib64", "lib", "targets/x86_64-linux/lib"}) {
-      if (dlopen((root / folder / library).c_str(), RTLD_LAZY) == nullptr) {
-        continue;
-      }
+  for (const fs::path& folder : gpuapi::toolkit_folders(io::current_environment())) {
+    if (!gpuapi::failure_to_load(folder / library)) {
       if (library.starts_with("libnvrtc")) {
-        load_nvrtc_builtins(root / folder);
+        load_nvrtc_builtins(folder);
       }
       return true;
     }
@@ -97,11 +78,10 @@ std::string remedy_for(const std::string& absent) {
 
 void load_plugin(const fs::path& file) {
   std::string last_absent;
-  while (dlopen(file.c_str(), RTLD_LAZY | RTLD_GLOBAL) == nullptr) {
-    const std::string error = dlerror();
-    const std::string absent = absent_library(error);
+  while (const std::optional<std::string> error = gpuapi::failure_to_load(file, gpuapi::Symbols::kShared)) {
+    const std::string absent = absent_library(*error);
     if (absent == last_absent || !load_from_toolkit(absent)) {
-      throw Unavailable(fmt::format("cannot load {}: {}", file.filename().string(), error),
+      throw Unavailable(fmt::format("cannot load {}: {}", file.filename().string(), *error),
                         remedy_for(absent));
     }
     last_absent = absent;

@@ -1,18 +1,11 @@
 #include "client_link.h"
 
 #include <algorithm>
-#include <array>
-#include <csignal>
 #include <cstdio>
 #include <thread>
 
-#include <fcntl.h>
-#include <poll.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-#include "pleat/base/text.h"
+#include "pleat/base/lines.h"
 #include "pleat/contracts/coreapi/exit_code.h"
 
 namespace pleat::core {
@@ -24,83 +17,26 @@ using coreapi::Outcome;
 /// How long a core whose client has gone may take over its last checkpoint. Nobody is left to kill it.
 constexpr Duration kOrphanGrace = 20s;
 constexpr Duration kLongestSilence = 60s;
-constexpr int kLifelinePollMs = 500;
-
-sigset_t stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    sigaddset(&signals, number);
-  }
-  return signals;
-}
-
-UniqueFd inherited_channel() {
-  const char* text = std::getenv(coreapi::kChannelVariable);
-  const std::optional<int> fd = parse_number<int>(text != nullptr ? text : "");
-  return fd && fcntl(*fd, F_SETFD, FD_CLOEXEC) == 0 ? UniqueFd(*fd) : UniqueFd();
-}
-
-/// A sandbox may forbid the signal, and then the process still exists.
-bool alive(int pid) {
-  return pid == 0 || kill(pid, 0) == 0 || errno != ESRCH;
-}
 
 }  // namespace
 
-void block_stop_signals() {
-  const sigset_t signals = stop_signals();
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  // Both are then seen as failed writes.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-}
-
-ClientLink::ClientLink(CoreLog& log) : log_(log), channel_(inherited_channel()) {}
+ClientLink::ClientLink(CoreLog& log) : log_(log), parent_(coreapi::kChannelVariable) {}
 
 void ClientLink::listen(const coreapi::Launch& launch) {
-  orders_.hold = launch.hold && channel_;
+  orders_.hold = launch.hold && parent_.has_channel();
   std::thread([this, pid = launch.lifeline_pid] { watch(pid); }).detach();
 }
 
 void ClientLink::watch(int lifeline_pid) {
-  const sigset_t signals = stop_signals();
-  const UniqueFd signal_fd(signalfd(-1, &signals, SFD_CLOEXEC));
-  std::array<pollfd, 2> sources{{{signal_fd.get(), POLLIN}, {channel_.get(), POLLIN}}};
-  std::string pending;
-  while (alive(lifeline_pid)) {
-    if (poll(sources.data(), sources.size(), kLifelinePollMs) <= 0) {
-      continue;
-    }
-    signalfd_siginfo received{};
-    if (sources[0].revents != 0 && read(signal_fd.get(), &received, sizeof received) > 0) {
-      request_stop(fmt::format("caught signal {}", received.ssi_signo));
-    }
-    if (sources[1].revents != 0 && !read_commands(pending)) {
-      break;
-    }
-  }
-  request_stop("the client has gone");
-  std::this_thread::sleep_for(kOrphanGrace);
-  _exit(coreapi::kClientDied);
-}
-
-bool ClientLink::read_commands(std::string& pending) {
-  std::array<char, 4096> block{};
-  const ssize_t count = read(channel_.get(), block.data(), block.size());
-  if (count <= 0) {
-    return count < 0 && (errno == EINTR || errno == EAGAIN);
-  }
-  pending.append(block.data(), count);
-  for (std::size_t end = 0; (end = pending.find('\n')) != std::string::npos; pending.erase(0, end + 1)) {
-    if (const std::optional<coreapi::Command> command = coreapi::decode_command(pending.substr(0, end))) {
+  LineSplitter lines(coreapi::kMaxLineBytes, [this](std::string_view line) {
+    if (const std::optional<coreapi::Command> command = coreapi::decode_command(line)) {
       obey(*command);
     }
-  }
-  if (pending.size() > coreapi::kMaxLineBytes) {
-    pending.clear();
-  }
-  return true;
+  });
+  parent_.watch(lifeline_pid, [&](std::string_view bytes) { lines.write(bytes); }, [this](const std::string& reason) { request_stop(reason); });
+  request_stop("the client has gone");
+  std::this_thread::sleep_for(kOrphanGrace);
+  std::_Exit(coreapi::kClientDied);
 }
 
 void ClientLink::obey(const coreapi::Command& command) {
@@ -205,20 +141,13 @@ void ClientLink::enter_fast_path(std::function<void()> on_stop) {
 
 void ClientLink::report(const coreapi::Opened& opened) {
   const std::lock_guard lock(mutex_);
-  send(opened, 0);
+  parent_.send(coreapi::encode(opened), io::ParentLink::IfFull::kWait);
 }
 
 void ClientLink::send_progress() {
   last_progress_ = mono_now();
   // A client that is slow to read must not hold up the stepping. The next report says it all again.
-  send(progress_, MSG_DONTWAIT);
-}
-
-void ClientLink::send(const coreapi::Report& report, int flags) {
-  if (channel_) {
-    const std::string line = coreapi::encode(report);
-    ::send(channel_.get(), line.data(), line.size(), flags | MSG_NOSIGNAL);
-  }
+  parent_.send(coreapi::encode(progress_), io::ParentLink::IfFull::kDrop);
 }
 
 void ClientLink::conclude_stopped() {
@@ -252,8 +181,8 @@ void ClientLink::conclude(const Ending& ending) {
     std::fputs(fmt::format("{}\n{}\n", error.what(), explanation).c_str(), stderr);
   }
   mutex_.lock();
-  send(verdict, 0);
-  _exit(ending.exit_code);
+  parent_.send(coreapi::encode(verdict), io::ParentLink::IfFull::kWait);
+  std::_Exit(ending.exit_code);
 }
 
 }  // namespace pleat::core

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "pleat/base/clock.h"
-#include "pleat/base/files.h"
+#include "pleat/system/io/parent_link.h"
 #include "pleat/contracts/coreapi/channel.h"
 #include "pleat/contracts/coreapi/launch.h"
 
@@ -25,10 +25,6 @@ struct Orders {
   /// The share of the device's time to use.
   int percent = 100;
 };
-
-/// Blocks the signals that ask for a stop, so that only ClientLink sees them. Call it before any thread
-/// starts.
-void block_stop_signals();
 
 /// Listens on a thread of its own until the process ends, so it is never destroyed. Safe from any thread.
 class ClientLink {
@@ -67,16 +63,13 @@ class ClientLink {
 
  private:
   [[noreturn]] void watch(int lifeline_pid);
-  /// False once the client has closed its end.
-  bool read_commands(std::string& pending);
   void obey(const coreapi::Command& command);
   void request_stop(const std::string& reason);
   /// Needs the mutex.
   void send_progress();
-  void send(const coreapi::Report& report, int flags);
 
   CoreLog& log_;
-  UniqueFd channel_;
+  io::ParentLink parent_;
   std::mutex concluding_;
 
   std::mutex mutex_;

@@ -1,4 +1,5 @@
-// Files that survive a power cut. Failures of the system throw SystemError.
+// Files that survive a power cut. Failures of the system throw SystemError. Every layer needs these, so they are
+// declared here, and src/system/files implements them for the operating system.
 #pragma once
 
 #include <cstdint>
@@ -13,13 +14,14 @@ namespace pleat {
 
 namespace fs = std::filesystem;
 
-class UniqueFd {
+/// Owns an open file, pipe or socket. Only the system and host wings look inside it.
+class OsHandle {
  public:
-  UniqueFd() = default;
-  explicit UniqueFd(int fd) : fd_(fd) {}
-  UniqueFd(UniqueFd&& other) noexcept : fd_(other.release()) {}
-  UniqueFd& operator=(UniqueFd&& other) noexcept;
-  ~UniqueFd();
+  OsHandle() = default;
+  explicit OsHandle(int fd) : fd_(fd) {}
+  OsHandle(OsHandle&& other) noexcept : fd_(other.release()) {}
+  OsHandle& operator=(OsHandle&& other) noexcept;
+  ~OsHandle();
 
   int get() const { return fd_; }
   int release() { return std::exchange(fd_, -1); }
@@ -43,11 +45,13 @@ class InputFile : public Source {
   void seek(std::uint64_t offset);
   std::uint64_t size() const;
   bool is_executable() const;
+  /// Its path now leads to another file.
+  bool was_replaced() const;
   const fs::path& path() const { return path_; }
 
  private:
   fs::path path_;
-  UniqueFd fd_;
+  OsHandle fd_;
 };
 
 /// Appends to a file, creating it if need be. Never follows a link.
@@ -56,6 +60,8 @@ class OutputFile : public Sink {
   explicit OutputFile(fs::path path, int mode = 0644);
 
   void write(std::string_view bytes) override;
+  /// Writes the part of `bytes`, which belong at `position`, that lies past the end. Others may do so at once.
+  void extend(std::uint64_t position, std::string_view bytes);
   void truncate(std::uint64_t size);
   void sync();
   std::uint64_t size() const;
@@ -63,7 +69,7 @@ class OutputFile : public Sink {
 
  private:
   fs::path path_;
-  UniqueFd fd_;
+  OsHandle fd_;
 };
 
 /// Appears whole and durable at commit(), or not at all. Its draft is PATH.tmp, so a path has one writer at a

@@ -2,7 +2,6 @@
 #include <cstdio>
 #include <thread>
 
-#include <sys/socket.h>
 
 #include "pleat/base/arguments.h"
 #include "pleat/base/version.h"
@@ -33,13 +32,13 @@ void say_once(const std::string& text) {
 }
 
 /// Returns when the daemon has gone.
-void report(const UniqueFd& daemon) {
+void report(const OsHandle& daemon) {
   host::DesktopIdle desktop;
   while (true) {
     const std::optional<host::DesktopIdle::Answer> answer = desktop.ask();
     say_once(answer ? "reporting what " + answer->source + " says" : kNoSource);
     const std::string line = answer ? fmt::format("{}\n", answer->idle_for / 1s) : "unknown\n";
-    if (send(daemon.get(), line.data(), line.size(), MSG_NOSIGNAL) < 0) {
+    if (!io::send_all(daemon, line)) {
       return;
     }
     std::this_thread::sleep_for(kReportInterval);

@@ -1,20 +1,20 @@
 #include "serve.h"
 
-#include <csignal>
 #include <cstdio>
 
-#include <sys/resource.h>
 
 #include "pleat/base/log.h"
 #include "pleat/server/api/service.h"
 #include "pleat/server/dispatch/dispatch.h"
 
 #include "command_line.h"
+#include "pleat/system/io/this_process.h"
+#include "pleat/system/io/event_loop.h"
 
 namespace pleat::server {
 namespace {
 
-constexpr timespec kRound{.tv_sec = 300};
+constexpr Duration kRound = std::chrono::minutes(5);
 constexpr int kRoundsPerHousekeeping = 12;
 
 Endpoint default_endpoint(const Url& url) {
@@ -23,20 +23,12 @@ Endpoint default_endpoint(const Url& url) {
   return {!url.is_loopback() ? "" : numeric ? host : "127.0.0.1", url.endpoint.port};
 }
 
-/// A connection that is busy with an upload holds half a dozen files.
-void raise_file_limit() {
-  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &limit);
-  }
-}
-
 void keep_certificates(Site& site) {
   if (!site.keyring.renewal_is_due(wall_now())) {
     return;
   }
   // Other processes on this folder have the same thought at the same time.
-  const UniqueFd lock = site.store.lock("renewal");
+  const io::FileLock lock = site.store.lock("renewal");
   if (site.keyring.renewal_is_due(wall_now()) && !site.keyring.renew_alike(wall_now())) {
     log::warning(
         "The certificates end on {}. Run pleat-server renew where the root's key is, and copy "
@@ -118,15 +110,11 @@ void serve(Arguments& arguments) {
   options.address = endpoint.host;
   options.port = endpoint.port;
 
-  // Blocked before any thread starts, so that only the loop below takes them.
-  sigset_t stop;
-  sigemptyset(&stop);
-  sigaddset(&stop, SIGTERM);
-  sigaddset(&stop, SIGINT);
-  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  raise_file_limit();
+  io::EventLoop loop;
+  loop.on(io::Notice::kStopRequested, [&] { loop.stop(); });
+  io::survive_failed_writes();
+  // A connection that is busy with an upload holds half a dozen files.
+  io::raise_open_file_limit();
 
   Service service(site, policy);
   const net::HttpServer http(options, [&](net::ServerRequest& request) { return service.answer(request); });
@@ -134,9 +122,12 @@ void serve(Arguments& arguments) {
              Url{tls, {endpoint.host.empty() ? url.endpoint.host : endpoint.host, http.port()}}.text());
   std::fflush(stdout);
   int round = 0;
-  do {
+  io::Timer timer(loop, [&] {
     keep_house(site, round++);
-  } while (sigtimedwait(&stop, nullptr, &kRound) < 0);
+    timer.set(mono_now() + kRound);
+  });
+  timer.set(mono_now());
+  loop.run();
   log::info("Stopping");
 }
 

@@ -4,7 +4,6 @@
 #include <cstdio>
 #include <numeric>
 
-#include <unistd.h>
 
 #include "pleat/base/lines.h"
 #include "pleat/base/text.h"
@@ -14,6 +13,7 @@
 #include "pleat/system/io/process.h"
 
 #include "bundled.h"
+#include "pleat/system/io/screen.h"
 
 namespace pleat {
 namespace {
@@ -103,7 +103,7 @@ class Narrator {
   }
 
   std::int64_t units_;
-  bool terminal_ = isatty(STDOUT_FILENO) != 0;
+  bool terminal_ = io::output_is_terminal();
   bool bar_open_ = false;
   bool in_trouble_ = false;
   int generation_ = 0;

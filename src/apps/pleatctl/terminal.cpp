@@ -3,10 +3,10 @@
 #include <cstdlib>
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "pleat/base/log_line.h"
 #include "pleat/base/text.h"
+#include "pleat/system/io/screen.h"
 
 namespace pleat {
 namespace {
@@ -31,7 +31,7 @@ bool wants_color() {
     const char* refusal = std::getenv("NO_COLOR");
     const char* terminal = std::getenv("TERM");
     // NOLINTEND(concurrency-mt-unsafe)
-    return isatty(STDOUT_FILENO) == 1 && (refusal == nullptr || *refusal == '\0') &&
+    return io::output_is_terminal() && (refusal == nullptr || *refusal == '\0') &&
            (terminal == nullptr || std::string_view(terminal) != "dumb");
   }();
   return wanted;

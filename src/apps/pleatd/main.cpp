@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <span>
 
-#include <unistd.h>
 
 #include "pleat/base/arguments.h"
 #include "pleat/base/text.h"
@@ -35,7 +34,7 @@ void hide_secrets(std::span<char*> words) {
   }
 }
 
-pleat::daemon::RunMode take_purpose(Arguments& arguments) {
+pleat::daemon::RunMode take_run_mode(Arguments& arguments) {
   pleat::daemon::RunMode mode{.lifeline = arguments.integer_option("--lifeline", 1, INT32_MAX)};
   if (const std::optional<std::string> unit = arguments.option("--dump")) {
     mode.kind = Kind::kDump;
@@ -51,10 +50,12 @@ pleat::daemon::RunMode take_purpose(Arguments& arguments) {
 }
 
 int run(Arguments arguments) {
-  if (const auto folder = arguments.option("--chdir"); folder && chdir(folder->c_str()) != 0) {
-    throw_errno("cannot change to the folder {}", printable(*folder));
+  std::error_code error;
+  const std::string folder = arguments.option("--chdir").value_or(".");
+  if (fs::current_path(folder, error); error && folder != ".") {
+    throw SystemError(error.value(), "cannot change to the folder " + printable(folder));
   }
-  const pleat::daemon::RunMode mode = take_purpose(arguments);
+  const pleat::daemon::RunMode mode = take_run_mode(arguments);
   std::vector<std::string> added;
   if (arguments.flag("-v")) {
     added.emplace_back("--verbosity=4");

@@ -213,10 +213,6 @@ void TarWriter::add_bytes(const std::string& path, std::string bytes) {
   add({path, Content(std::move(bytes))});
 }
 
-void TarWriter::add_file(const std::string& path, const fs::path& file) {
-  add(Member::of_file(path, file));
-}
-
 void TarWriter::finish() {
   state_->handle.check(archive_write_close(state_->handle.get()));
 }

@@ -1,1 +1,1 @@
-pleat_module(option_xml USES base LINKS pleat::pugixml)
+pleat_module(option_xml USES base LINKS Boost::headers pleat::pugixml)

@@ -6,12 +6,13 @@
 #include <optional>
 #include <sstream>
 
-#include <iconv.h>
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
 #include "xml_slips.h"
+#include <boost/endian/arithmetic.hpp>
+#include <utf8.h>
 
 namespace pleat::config {
 namespace {
@@ -20,36 +21,38 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 
-std::optional<std::string> convert(std::string bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    return std::nullopt;
-  }
-  std::string text(bytes.size() * 3, '\0');
-  char* in = bytes.data();
-  char* out = text.data();
-  std::size_t in_left = bytes.size();
-  std::size_t out_left = text.size();
-  iconv(converter, &in, &in_left, &out, &out_left);
-  iconv_close(converter);
-  text.resize(text.size() - out_left);
-  return in_left == 0 ? std::optional(text) : std::nullopt;
+template <typename Unit>
+void append_utf16(std::string_view bytes, std::string& text) {
+  const auto* units = reinterpret_cast<const Unit*>(bytes.data());
+  utf8::utf16to8(units, units + bytes.size() / 2, std::back_inserter(text));
 }
 
-/// Goes by the bytes, since editors change the encoding and leave the declaration as it was.
+/// pugixml names the encoding, from the byte order mark or the declaration. It keeps its own copy of the text,
+/// which the search for slips needs too.
 std::string to_utf8(std::string_view bytes, std::string_view file_name) {
-  const bool little = bytes.starts_with("\xff\xfe") || (bytes.size() > 1 && bytes[1] == '\0');
-  const bool big = bytes.starts_with("\xfe\xff") || bytes.starts_with("\0"sv);
-  std::optional<std::string> text = convert(std::string(bytes), little ? "UTF-16LE"
-                                                                : big  ? "UTF-16BE"
-                                                                       : "UTF-8");
-  if (!text && !little && !big) {
-    text = convert(std::string(bytes), "WINDOWS-1252");
+  const pugi::xml_encoding encoding = pugi::xml_document().load_buffer(bytes.data(), bytes.size()).encoding;
+  const auto* octets = reinterpret_cast<const unsigned char*>(bytes.data());
+  std::string text;
+  try {
+    if (encoding == pugi::encoding_utf16_le) {
+      append_utf16<boost::endian::little_uint16_t>(bytes, text);
+    } else if (encoding == pugi::encoding_utf16_be) {
+      append_utf16<boost::endian::big_uint16_t>(bytes, text);
+    } else if (encoding == pugi::encoding_latin1 && !utf8::is_valid(bytes)) {
+      utf8::utf32to8(octets, octets + bytes.size(), std::back_inserter(text));
+    } else {
+      text = bytes;
+    }
+  } catch (const utf8::exception&) {
+    text += '\xff';
   }
-  if (!text || text->find('\0') < text->find_last_not_of('\0')) {
-    throw Error("{}:1: this is not text in UTF-8, UTF-16 or Windows-1252; save it as plain UTF-8", file_name);
+  // A power cut can leave zeros at the end.
+  const std::size_t zero = text.find('\0') < text.find_last_not_of('\0') ? text.find('\0') : std::string::npos;
+  if (const std::size_t bad = std::min(zero, utf8::find_invalid(text)); bad != std::string::npos) {
+    throw Error("{}:{}: this line is not UTF-8, so its letters could be misread. Save the file as UTF-8", file_name,
+                1 + std::ranges::count(text.substr(0, bad), '\n'));
   }
-  return text->substr(text->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
+  return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {

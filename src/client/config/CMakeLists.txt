@@ -1,1 +1,1 @@
-pleat_module(config USES base option_xml LINKS pleat::pugixml)
+pleat_module(config USES base io option_xml LINKS pleat::pugixml)

@@ -1,10 +1,10 @@
 #include "banner.h"
 
-#include <unistd.h>
 
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
 #include "pleat/host/machine/system.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::daemon {
 namespace {
@@ -32,7 +32,7 @@ void log_banner(const config::Config& config, const config::Settings& settings) 
   log_fact("Version", version());
   log_fact("Config", config.file.empty() ? "<none>" : config.home.string());
   log_fact("Data", settings.data_directory.string());
-  log_fact("PID", getpid());
+  log_fact("PID", io::process_id());
 
   const host::System system = host::describe_system();
   log_bar("System");

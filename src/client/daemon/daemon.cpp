@@ -315,7 +315,8 @@ int run(const config::Config& config, const RunMode& mode) {
     print_units(store::Database(data.database()).restored().units);
     return 0;
   }
-  io::ignore_hangups();
+  io::survive_failed_writes();
+  io::outlive_terminal();
 
   log::open(settings.log);
   log_banner(config, settings);

@@ -1,5 +1,5 @@
 // Gives memory back once a burst of work, such as the start or a transfer, is over.
-#include "pleat/system/io/idle_memory.h"
+#include "pleat/system/io/this_process.h"
 
 #include "part.h"
 
@@ -10,7 +10,7 @@ constexpr Duration kQuietTime = std::chrono::seconds(3);
 
 class Housekeeping : public Part {
  public:
-  explicit Housekeeping(io::EventLoop& loop) : timer_(loop, io::release_idle_memory) {}
+  explicit Housekeeping(io::EventLoop& loop) : timer_(loop, io::trim_heap) {}
 
   void on_step(const engine::Event& /*event*/, const engine::Effects& effects) override {
     if (!effects.actions.empty()) {

@@ -10,8 +10,8 @@
 #include "pleat/client/engine/slot_plan.h"
 #include "pleat/client/engine/status.h"
 #include "pleat/client/runner/lab.h"
+#include "pleat/system/io/file_watch.h"
 
-#include "file_watch.h"
 
 namespace pleat::daemon {
 
@@ -60,7 +60,7 @@ class LiveOptions : public config::Editor {
   std::optional<engine::Reason> bad_edit_;
   std::vector<std::string> deferred_;
   std::set<std::string> warned_;
-  FileWatch watch_;
+  io::FileWatch watch_;
 
   /// Guards the members below it.
   mutable std::mutex mutex_;

@@ -44,7 +44,7 @@ class RunModePart : public Part {
 
  private:
   void hold_lifeline(int pid) {
-    UniqueFd process;
+    OsHandle process;
     try {
       process = io::watch_process(pid);
     } catch (const SystemError& error) {

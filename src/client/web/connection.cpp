@@ -45,7 +45,7 @@ std::string content_policy(std::string_view host) {
 
 }  // namespace
 
-Connection::Connection(Service& service, UniqueFd socket, std::function<void()> on_end)
+Connection::Connection(Service& service, OsHandle socket, std::function<void()> on_end)
     : service_(service),
       peer_(control::identify_peer(net::peer_of(socket), socket)),
       deadline_(mono_now() + kPatience),

@@ -14,7 +14,7 @@ namespace pleat::web {
 class Connection {
  public:
   /// `on_end` may destroy it.
-  Connection(Service& service, UniqueFd socket, std::function<void()> on_end);
+  Connection(Service& service, OsHandle socket, std::function<void()> on_end);
 
   bool has_session() const { return session_ != nullptr; }
   bool may_command() const { return has_session() && rights_ >= control::Rights::kOperator; }

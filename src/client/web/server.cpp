@@ -63,10 +63,10 @@ void Server::open_listeners() {
     config::ListenAddress address = wanted;
     const std::string spelling = to_string(wanted);
     try {
-      UniqueFd socket = net::listen_on(address.address, address.port);
+      OsHandle socket = net::listen_on(address.address, address.port);
       address.port = net::port_of(socket);
       listener.acceptor = std::make_unique<io::Acceptor>(
-          service_.loop, std::move(socket), [this](UniqueFd connection) { accept(std::move(connection)); });
+          service_.loop, std::move(socket), [this](OsHandle connection) { accept(std::move(connection)); });
       log::info("The dashboard is at {}", url_of(address));
       if (!control::is_loopback(address.address) && !service_.gate.has_password()) {
         log::warning("Other machines cannot use the dashboard on {}. Set a password, and list them in allow",
@@ -99,7 +99,7 @@ void Server::retry_ports() {
   }
 }
 
-void Server::accept(UniqueFd socket) {
+void Server::accept(OsHandle socket) {
   if (connections_.size() >= kMaxConnections) {
     // Connections that say nothing, lack the password or may only watch must not keep others out.
     auto oldest = std::ranges::find_if_not(connections_, &Connection::has_session);

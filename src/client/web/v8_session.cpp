@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include <unistd.h>
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
@@ -16,6 +15,7 @@
 
 #include "groups.h"
 #include "stream_session.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::web {
 namespace {
@@ -227,7 +227,7 @@ class V8Session : public StreamSession {
             {"cpus", system.usable_cpus},
             {"mach_name", sources().host_name},
             {"hostname", sources().host_name},
-            {"pid", getpid()},
+            {"pid", io::process_id()},
             {"cwd", folder},
             {"mode", "Release"},
             {"revision", fmt::format("Pleat {}", version())},

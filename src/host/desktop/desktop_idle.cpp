@@ -78,7 +78,7 @@ class Swayidle {
   }
 
   std::optional<io::Process> process_;
-  UniqueFd output_;
+  OsHandle output_;
   MonoTime started_ = MonoTime::min();
   std::optional<MonoTime> idle_since_;
 };

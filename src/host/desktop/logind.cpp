@@ -49,7 +49,7 @@ class Lock {
     } else if (!fd_ && mono_now() >= retry_at_) {
       try {
         const BusMessage reply = bus.call(kManager, "Inhibit", "ssss", what_, "Pleat", why_, mode_);
-        fd_ = UniqueFd(fcntl(Bus::read<int>(reply, 'h'), F_DUPFD_CLOEXEC, 3));
+        fd_ = OsHandle(fcntl(Bus::read<int>(reply, 'h'), F_DUPFD_CLOEXEC, 3));
         problem_.clear();
       } catch (const Error& error) {
         log::debug("Cannot {} {}: {}", mode_, what_, error.what());
@@ -65,7 +65,7 @@ class Lock {
   const char* what_;
   const char* why_;
   const char* mode_;
-  UniqueFd fd_;
+  OsHandle fd_;
   std::string problem_;
   MonoTime retry_at_;
 };

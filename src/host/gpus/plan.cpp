@@ -6,33 +6,15 @@
 
 #include "pleat/base/text.h"
 #include "pleat/system/io/library_path.h"
+#include "pleat/system/gpuapi/toolkit.h"
 
 namespace pleat::host {
 namespace {
 
-/// Where a core looks for a toolkit that the dynamic loader does not know.
-std::vector<fs::path> toolkit_folders(const io::Environment& environment) {
-  std::vector<fs::path> roots{io::variable(environment, "CUDA_HOME"), io::variable(environment, "CUDA_PATH"),
-                              "/opt/cuda"};
-  std::error_code error;
-  for (fs::directory_iterator entry("/usr/local", error), end; entry != end; entry.increment(error)) {
-    if (entry->path().filename().string().starts_with("cuda")) {
-      roots.push_back(entry->path());
-    }
-  }
-  std::vector<fs::path> folders;
-  for (const fs::path& root : roots) {
-    if (root.is_absolute()) {
-      folders.insert(folders.end(), {root / "lib64", root / "lib", root / "targets/x86_64-linux/lib"});
-    }
-  }
-  return folders;
-}
-
 std::vector<std::string> missing_libraries(std::vector<std::string> names,
                                            const io::Environment& environment) {
   const io::LibraryPath path(environment);
-  const std::vector<fs::path> folders = toolkit_folders(environment);
+  const std::vector<fs::path> folders = gpuapi::toolkit_folders(environment);
   std::erase_if(names, [&](const std::string& name) {
     return path.find(name) || std::ranges::any_of(folders, [&](const fs::path& folder) {
              return path.find(folder / name).has_value();

@@ -29,7 +29,7 @@ struct Endpoint {
   std::array<std::uint32_t, 4> address{};
 };
 
-Endpoint endpoint_of(const UniqueFd& socket, int (*ask)(int, sockaddr*, socklen_t*)) {
+Endpoint endpoint_of(const OsHandle& socket, int (*ask)(int, sockaddr*, socklen_t*)) {
   union {
     sockaddr any;
     sockaddr_in four;
@@ -55,7 +55,7 @@ struct NetlinkMessage {
 
 }  // namespace
 
-std::optional<UserId> peer_user(const UniqueFd& socket) {
+std::optional<UserId> peer_user(const OsHandle& socket) {
   const Endpoint theirs = endpoint_of(socket, getpeername);
   const Endpoint ours = endpoint_of(socket, getsockname);
   NetlinkMessage<inet_diag_req_v2> request{
@@ -67,7 +67,7 @@ std::optional<UserId> peer_user(const UniqueFd& socket) {
               .idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
   std::ranges::copy(theirs.address, request.body.id.idiag_src);
   std::ranges::copy(ours.address, request.body.id.idiag_dst);
-  const UniqueFd kernel(::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  const OsHandle kernel(::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   NetlinkMessage<inet_diag_msg> reply{};
   if (send(kernel.get(), &request, sizeof request, 0) < 0 ||
       recv(kernel.get(), &reply, sizeof reply, MSG_DONTWAIT) != sizeof reply ||

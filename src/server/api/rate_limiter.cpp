@@ -1,8 +1,8 @@
 #include "rate_limiter.h"
 
 #include <algorithm>
+#include "pleat/system/io/tcp.h"
 
-#include <arpa/inet.h>
 
 namespace pleat::server {
 namespace {
@@ -10,12 +10,10 @@ namespace {
 constexpr double kBurstSeconds = 20;
 constexpr std::size_t kSendersBeforeTidying = 10'000;
 
+/// One machine can have a whole /64 of IPv6 addresses.
 std::string sender_of(const std::string& address) {
-  in6_addr six{};
-  if (inet_pton(AF_INET6, address.c_str(), &six) == 1 && !IN6_IS_ADDR_V4MAPPED(&six)) {
-    return {reinterpret_cast<const char*>(six.s6_addr), sizeof six / 2};
-  }
-  return address.substr(0, INET6_ADDRSTRLEN);
+  const std::string bytes = io::parse_ip_address(address);
+  return bytes.empty() ? address.substr(0, 46) : bytes.substr(0, 8);
 }
 
 }  // namespace

@@ -279,7 +279,7 @@ Issued issue(Site& site, const Exchange& exchange, const DispatchLimits& limits,
   const std::shared_ptr<const ServerKeys> keys = site.keyring.server_keys();
   require_valid_certificates(*keys, now);
   const protocol::Assignment& assignment = exchange.assignment().value();
-  const UniqueFd lock = site.store.lock(exchange.unit_id());
+  const io::FileLock lock = site.store.lock(exchange.unit_id());
   const Caller caller = site.database.caller(exchange.request().client_id, exchange.unit_id(), now);
   std::optional<Holding> claim = caller.has_attempt ? earlier_claim(site, exchange, now) : std::nullopt;
   if (!claim) {

@@ -5,9 +5,6 @@
 
 #include <algorithm>
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
@@ -90,20 +87,18 @@ void discard_part(Site& site, const UploadPart& part) {
   site.database.remove_upload_part(part);
 }
 
+OutputFile open_spool_file(const fs::path& path) {
+  make_directories(path.parent_path());
+  return OutputFile(path);
+}
+
 /// This server's copy of an upload. Nothing is synced: a power cut can only shorten or spoil it, and the hash
 /// decides in the end.
 class Spool {
  public:
-  Spool(Site& site, const Attempt& attempt)
-      : site_(site), attempt_(attempt), path_(upload_file(site, attempt)) {
-    make_directories(path_.parent_path());
-    file_ = UniqueFd(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644));
-    if (!file_) {
-      throw_errno("cannot open an upload");
-    }
-  }
+  Spool(Site& site, const Attempt& attempt) : site_(site), attempt_(attempt), file_(open_spool_file(upload_file(site, attempt))) {}
 
-  std::uint64_t held() const { return static_cast<std::uint64_t>(lseek(file_.get(), 0, SEEK_END)); }
+  std::uint64_t held() const { return file_.size(); }
 
   /// `bytes` belong at `position`, which is within the file. Stops at `end`, and returns where it stopped.
   std::uint64_t extend(std::uint64_t position, Source& bytes, std::uint64_t end) {
@@ -114,7 +109,7 @@ class Spool {
       if (count == 0) {
         break;
       }
-      append_new_part(position, {block.room().data(), count});
+      file_.extend(position, {block.room().data(), count});
       position += count;
     }
     return position;
@@ -141,7 +136,7 @@ class Spool {
       return shared;
     }
     const Scratch scratch = site_.store.scratch();
-    InputFile rest(path_);
+    InputFile rest(file_.path());
     rest.seek(shared);
     OutputFile copy(scratch / "part");
     const UploadPart part{attempt_.id, attempt_.offer.round, shared, copy_stream(rest, copy)};
@@ -157,25 +152,9 @@ class Spool {
     return all;
   }
 
-  void append_new_part(std::uint64_t position, std::string_view bytes) {
-    if (TEMP_FAILURE_RETRY(flock(file_.get(), LOCK_EX)) != 0) {
-      throw_errno("cannot lock an upload");
-    }
-    bytes.remove_prefix(std::min<std::uint64_t>(held() - position, bytes.size()));
-    while (!bytes.empty()) {
-      const ssize_t count = TEMP_FAILURE_RETRY(write(file_.get(), bytes.data(), bytes.size()));
-      if (count < 0) {
-        throw_errno("cannot write an upload");
-      }
-      bytes.remove_prefix(count);
-    }
-    flock(file_.get(), LOCK_UN);
-  }
-
   Site& site_;
   const Attempt& attempt_;
-  fs::path path_;
-  UniqueFd file_;
+  OutputFile file_;
 };
 
 }  // namespace
@@ -292,7 +271,7 @@ void sweep(Site& site, WallTime now) {
   for (const fs::directory_entry& entry : fs::directory_iterator(site.store.locate(kUploads), absent)) {
     const std::string name = entry.path().filename();
     const std::string id = name.substr(0, name.find('.'));
-    const UniqueFd lock = site.store.lock(id);
+    const io::FileLock lock = site.store.lock(id);
     const std::optional<Attempt> attempt = site.database.attempt(id);
     if (!attempt || attempt->closed || now > attempt->expires ||
         entry.path() != upload_file(site, *attempt)) {

@@ -1,6 +1,4 @@
 // What is wrong with one clone does not hold up the others. It is told at the end, as an error.
-#include <fcntl.h>
-#include <sys/file.h>
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/error.h"
@@ -96,7 +94,7 @@ void export_project(Site& site, std::int64_t project_id, const fs::path& out, co
   if (any_done) {
     make_directories(out);
   }
-  const UniqueFd one_export_at_a_time = fs::exists(out) ? open_locked(out, O_RDONLY, LOCK_EX) : UniqueFd();
+  const io::FileLock one_export_at_a_time = fs::exists(out) ? io::FileLock::on_folder(out) : io::FileLock();
   require_own_export(site, project, out);
   if (!any_done) {
     report(fmt::format("Project {} has no frames yet, so nothing was written", project.id));

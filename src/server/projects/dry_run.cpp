@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include <unistd.h>
 
 #include "pleat/base/archive/compression.h"
 #include "pleat/base/archive/tar.h"
@@ -16,6 +15,7 @@
 
 #include "dispatch/matching.h"
 #include "results/state_survey.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::server {
 namespace {
@@ -146,7 +146,7 @@ std::optional<DryRun> DryRun::prepare(Site& site, const Project& project, const 
 io::Captured DryRun::launch(const DryRunInputs& run, const fs::path& folder) const {
   coreapi::Launch launch{
       .directory = folder.filename(),
-      .lifeline_pid = getpid(),
+      .lifeline_pid = io::process_id(),
       .inputs = run.inputs,
       .steps = std::min(steps_, run.unit_steps),
       .velocity_temperature = run.temperature > 0 ? std::optional(run.temperature) : std::nullopt,

@@ -145,7 +145,7 @@ std::optional<Receipt> judge_upload(Site& site, Submission submission) {
 }  // namespace
 
 Receipt collect(Site& site, const Exchange& exchange, const Content& payload, WallTime now) {
-  const UniqueFd lock = site.store.lock(exchange.unit_id());
+  const io::FileLock lock = site.store.lock(exchange.unit_id());
   const std::variant<Receipt, Submission> found = look_up(site, exchange, 0, now);
   const auto* submission = std::get_if<Submission>(&found);
   return submission != nullptr ? judge(site, *submission, payload) : std::get<Receipt>(found);
@@ -153,7 +153,7 @@ Receipt collect(Site& site, const Exchange& exchange, const Content& payload, Wa
 
 std::variant<std::uint64_t, Receipt> collect_offer(Site& site, const Exchange& exchange, std::uint64_t size,
                                                    WallTime now) {
-  const UniqueFd lock = site.store.lock(exchange.unit_id());
+  const io::FileLock lock = site.store.lock(exchange.unit_id());
   const std::variant<Receipt, Submission> found = look_up(site, exchange, size, now);
   if (const auto* early = std::get_if<Receipt>(&found)) {
     return *early;
@@ -177,7 +177,7 @@ Collected collect_bytes(Site& site, const Holding& holding, std::uint64_t offset
   const bool judging = (judge_now || site.store.in_bucket()) && offer.status != ResultStatus::kDumped;
   Collected collected{extend_upload(site, attempt, offset, bytes)};
   if (judging && collected.held == offer.size) {
-    const UniqueFd lock = site.store.lock(attempt.id);
+    const io::FileLock lock = site.store.lock(attempt.id);
     const Submission submission{attempt, holding.unit, wall_now()};
     collected.receipt = turn_away(site, submission);
     if (!collected.receipt && fs::exists(upload_file(site, attempt))) {

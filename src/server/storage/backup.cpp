@@ -2,8 +2,6 @@
 // one that the target has already is only checked.
 #include "pleat/server/storage/backup.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/error.h"
@@ -104,7 +102,7 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
     throw Error("{} holds a server, or another project's backup. Choose another folder", out.string());
   }
   make_directories(out);
-  const UniqueFd one_at_a_time = open_locked(out, O_RDONLY, LOCK_EX);
+  const io::FileLock one_at_a_time = io::FileLock::on_folder(out);
   if (fs::exists(out / kBackupDatabase)) {
     require_nothing_newer(site, out);
   }

@@ -1,7 +1,5 @@
 #include "folder_setup.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
@@ -28,7 +26,7 @@ void found_site(const fs::path& folder, const Backends& backends, std::string_vi
   if (!fs::exists(marker)) {
     require_no_site(folder);
   }
-  const UniqueFd one_at_a_time = open_locked(folder, O_RDONLY, LOCK_EX);
+  const io::FileLock one_at_a_time = io::FileLock::on_folder(folder);
   // Hashed, since a URL may hold a password.
   const std::string text = fmt::format(
       "format = 1\ncommand = {}\n",

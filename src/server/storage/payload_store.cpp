@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include "pleat/base/archive/tar.h"
 #include "pleat/base/big_endian.h"
@@ -88,16 +85,8 @@ std::vector<archive::Member> files_in(const fs::path& folder) {
   return files;
 }
 
-UniqueFd open_locked(const fs::path& path, int flags, int operation) {
-  UniqueFd fd(open(path.c_str(), flags | O_CLOEXEC, 0644));
-  if (!fd || TEMP_FAILURE_RETRY(flock(fd.get(), operation)) != 0) {
-    throw_errno("cannot lock {}", path.string());
-  }
-  return fd;
-}
-
 Scratch::Scratch(const fs::path& parent) : folder_(std::make_unique<TemporaryDirectory>(parent, "")) {
-  lock_ = open_locked(folder_->path(), O_RDONLY, LOCK_EX);
+  lock_ = io::FileLock::on_folder(folder_->path());
 }
 
 PayloadStore::PayloadStore(fs::path root, const std::string& bucket_url)
@@ -121,15 +110,14 @@ void PayloadStore::prepare() const {
 
 Scratch PayloadStore::scratch() const {
   // Keeps a sweep from seeing the new folder before it is locked.
-  const UniqueFd no_sweep = open_locked(root_ / kScratchFolder, O_RDONLY, LOCK_SH);
+  const io::FileLock no_sweep = io::FileLock::on_folder(root_ / kScratchFolder, io::FileLock::Kind::kShared);
   return Scratch(root_ / kScratchFolder);
 }
 
 void PayloadStore::sweep_scratch() const {
-  const UniqueFd no_new_folders = open_locked(root_ / kScratchFolder, O_RDONLY, LOCK_EX);
+  const io::FileLock no_new_folders = io::FileLock::on_folder(root_ / kScratchFolder);
   for (const fs::directory_entry& entry : fs::directory_iterator(root_ / kScratchFolder)) {
-    const UniqueFd folder(open(entry.path().c_str(), O_RDONLY | O_CLOEXEC));
-    if (folder && flock(folder.get(), LOCK_EX | LOCK_NB) == 0) {
+    if (const std::optional<io::FileLock> unused = io::FileLock::try_folder(entry.path())) {
       remove_tree(entry.path());
     }
   }
@@ -285,9 +273,8 @@ fs::path PayloadStore::fetch_and_keep(const std::string& key) const {
   const fs::path path = bucket_ ? cache_ / key : locate(key);
   if (bucket_ && !fs::exists(path)) {
     // A thousand clients that want a new core must not start a thousand downloads.
-    const UniqueFd one_at_a_time =
-        open_locked(root_ / kLockFolder / ("cache-" + to_hex(crypto::sha256(key).substr(0, 1))),
-                    O_RDWR | O_CREAT, LOCK_EX);
+    const io::FileLock one_at_a_time =
+        io::FileLock::on_file(root_ / kLockFolder / ("cache-" + to_hex(crypto::sha256(key).substr(0, 1))));
     if (!fs::exists(path)) {
       const Scratch folder = scratch();
       download(key, folder / "copy");
@@ -313,17 +300,8 @@ void PayloadStore::discard(const std::string& key) const {
   }
 }
 
-UniqueFd PayloadStore::lock(const std::string& name) const {
-  // Each name has a byte of one file, which stays empty.
-  UniqueFd file(open((root_ / kLockFolder / "names").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644));
-  const struct flock range {
-    .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = read_big_endian(crypto::sha256(name), 0) / 2,
-    .l_len = 1
-  };
-  if (!file || TEMP_FAILURE_RETRY(fcntl(file.get(), F_OFD_SETLKW, &range)) != 0) {
-    throw_errno("cannot take a lock in {}", (root_ / kLockFolder).string());
-  }
-  return file;
+io::FileLock PayloadStore::lock(const std::string& name) const {
+  return io::FileLock::on_byte(root_ / kLockFolder / "names", read_big_endian(crypto::sha256(name), 0) / 2);
 }
 
 }  // namespace pleat::server

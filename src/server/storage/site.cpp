@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include <fcntl.h>
-#include <sys/file.h>
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
@@ -138,7 +136,7 @@ void Site::create(const fs::path& folder, const Addresses& addresses, const Back
 
 Site::Site(const fs::path& path, const Backends& given)
     : folder(existing_site(path, given)),
-      in_use_(open_locked(folder, O_RDONLY, LOCK_SH)),
+      in_use_(io::FileLock::on_folder(folder, io::FileLock::Kind::kShared)),
       backends(Backends::of(folder, given)),
       database(backends.location(folder)),
       keyring(folder),
@@ -214,7 +212,7 @@ std::string Site::register_signer(const ServerKeys& keys) {
 }
 
 void Site::exclude_others() {
-  if (flock(in_use_.get(), LOCK_EX | LOCK_NB) != 0) {
+  if (!in_use_.try_make_exclusive()) {
     throw Error("another pleat-server is using {}. Stop it first; clients keep their results meanwhile",
                 folder.string());
   }

@@ -115,7 +115,7 @@ void Timer::cancel() {
 }
 
 struct Stream::State : std::enable_shared_from_this<State> {
-  State(asio::io_context& context, UniqueFd fd) : descriptor(context, fd.release()) {
+  State(asio::io_context& context, OsHandle fd) : descriptor(context, fd.release()) {
     descriptor.non_blocking(true);
   }
 
@@ -203,7 +203,7 @@ struct Stream::State : std::enable_shared_from_this<State> {
   bool awaiting_data = false;
 };
 
-Stream::Stream(EventLoop& loop, UniqueFd fd, std::function<void(std::string_view)> on_data,
+Stream::Stream(EventLoop& loop, OsHandle fd, std::function<void(std::string_view)> on_data,
                std::function<void()> on_end)
     : state_(std::make_shared<State>(loop.state_->context, std::move(fd))) {
   state_->on_data = std::move(on_data);
@@ -256,7 +256,7 @@ void Stream::hold_input(bool held) {
 }
 
 struct Acceptor::State : std::enable_shared_from_this<State> {
-  State(asio::io_context& context, UniqueFd fd) : descriptor(context, fd.release()) {
+  State(asio::io_context& context, OsHandle fd) : descriptor(context, fd.release()) {
     descriptor.non_blocking(true);
   }
 
@@ -264,18 +264,18 @@ struct Acceptor::State : std::enable_shared_from_this<State> {
 
   void accept() {
     await_connection();
-    if (UniqueFd connection(accept4(descriptor.native_handle(), nullptr, nullptr, SOCK_CLOEXEC));
+    if (OsHandle connection(accept4(descriptor.native_handle(), nullptr, nullptr, SOCK_CLOEXEC));
         connection) {
       on_connection(std::move(connection));
     }
   }
 
   Descriptor descriptor;
-  std::function<void(UniqueFd)> on_connection;
+  std::function<void(OsHandle)> on_connection;
   bool open = true;
 };
 
-Acceptor::Acceptor(EventLoop& loop, UniqueFd listener, std::function<void(UniqueFd)> on_connection)
+Acceptor::Acceptor(EventLoop& loop, OsHandle listener, std::function<void(OsHandle)> on_connection)
     : state_(std::make_shared<State>(loop.state_->context, std::move(listener))) {
   state_->on_connection = std::move(on_connection);
   state_->await_connection();

@@ -9,13 +9,15 @@
 #include "pleat/base/error.h"
 
 #include "sockets.h"
+#include <array>
+#include <unistd.h>
 
 namespace pleat::io {
 namespace {
 
 /// Calls bind or connect. An address holds only 107 bytes, so the folder is named by a descriptor.
-int at_path(const UniqueFd& fd, const fs::path& path, int (*call)(int, const sockaddr*, socklen_t)) {
-  const UniqueFd folder(open(fs::absolute(path).parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+int at_path(const OsHandle& fd, const fs::path& path, int (*call)(int, const sockaddr*, socklen_t)) {
+  const OsHandle folder(open(fs::absolute(path).parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder) {
     return -1;
   }
@@ -27,22 +29,22 @@ int at_path(const UniqueFd& fd, const fs::path& path, int (*call)(int, const soc
 
 }  // namespace
 
-UniqueFd make_socket(int family) {
-  UniqueFd fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+OsHandle make_socket(int family) {
+  OsHandle fd(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!fd) {
     throw_errno("cannot make a socket");
   }
   return fd;
 }
 
-void set_timeout(const UniqueFd& socket, Duration timeout) {
+void set_timeout(const OsHandle& socket, Duration timeout) {
   const timeval limit{.tv_sec = timeout.count() / 1000, .tv_usec = timeout.count() % 1000 * 1000};
   setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
   setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
 }
 
-UniqueFd listen_at(const fs::path& path) {
-  UniqueFd fd = make_socket(AF_UNIX);
+OsHandle listen_at(const fs::path& path) {
+  OsHandle fd = make_socket(AF_UNIX);
   remove_tree(path);
   if (at_path(fd, path, bind) != 0 || chmod(path.c_str(), 0660) != 0 || listen(fd.get(), SOMAXCONN) != 0) {
     throw_errno("cannot listen on {}", path.string());
@@ -50,8 +52,8 @@ UniqueFd listen_at(const fs::path& path) {
   return fd;
 }
 
-UniqueFd connect_to(const fs::path& path, Duration timeout) {
-  UniqueFd fd = make_socket(AF_UNIX);
+OsHandle connect_to(const fs::path& path, Duration timeout) {
+  OsHandle fd = make_socket(AF_UNIX);
   set_timeout(fd, timeout);
   if (at_path(fd, path, connect) != 0) {
     throw_errno("cannot connect to {}", path.string());
@@ -59,8 +61,25 @@ UniqueFd connect_to(const fs::path& path, Duration timeout) {
   return fd;
 }
 
+bool send_all(const OsHandle& socket, std::string_view bytes) {
+  return std::cmp_equal(send(socket.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), bytes.size());
+}
+
+std::optional<std::string> receive_some(const OsHandle& socket) {
+  std::array<char, 16 << 10> buffer{};
+  const ssize_t count = TEMP_FAILURE_RETRY(read(socket.get(), buffer.data(), buffer.size()));
+  if (count < 0 && errno == EAGAIN) {
+    return std::nullopt;
+  }
+  return std::string(buffer.data(), std::max<ssize_t>(count, 0));
+}
+
+void end_sending(const OsHandle& socket) {
+  shutdown(socket.get(), SHUT_WR);
+}
+
 int free_loopback_port() {
-  const UniqueFd fd = make_socket(AF_INET);
+  const OsHandle fd = make_socket(AF_INET);
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
   auto* generic = reinterpret_cast<sockaddr*>(&address);

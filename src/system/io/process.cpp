@@ -49,8 +49,8 @@ class CStrings {
   std::vector<char*> pointers_;
 };
 
-UniqueFd spare_copy(int fd) {
-  UniqueFd copy(fcntl(fd, F_DUPFD_CLOEXEC, kFirstSpareDescriptor));
+OsHandle spare_copy(int fd) {
+  OsHandle copy(fcntl(fd, F_DUPFD_CLOEXEC, kFirstSpareDescriptor));
   if (!copy) {
     throw_errno("cannot prepare a child's descriptors");
   }
@@ -68,7 +68,7 @@ void close_all_on_exec() {
 }
 
 /// Runs between fork and exec. Returns 0 or an errno.
-int prepare_child(const ProcessSpec& spec, const std::map<int, UniqueFd>& descriptors, pid_t parent) {
+int prepare_child(const ProcessSpec& spec, const std::map<int, OsHandle>& descriptors, pid_t parent) {
   for (int number = 1; number < NSIG; ++number) {
     std::signal(number, SIG_DFL);
   }
@@ -135,8 +135,8 @@ Process::Process(const ProcessSpec& spec) : confinement_(spec.confinement) {
   words.insert(words.end(), spec.arguments.begin(), spec.arguments.end());
   const CStrings arguments(std::move(words));
 
-  const UniqueFd null(open("/dev/null", O_RDWR | O_CLOEXEC));
-  std::map<int, UniqueFd> descriptors;
+  const OsHandle null(open("/dev/null", O_RDWR | O_CLOEXEC));
+  std::map<int, OsHandle> descriptors;
   for (const auto& [number, source] : {std::pair(0, spec.input), {1, spec.output}, {2, spec.errors}}) {
     descriptors[number] = spare_copy(source != nullptr ? source->get() : null.get());
   }
@@ -241,7 +241,7 @@ Pipe make_pipe() {
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     throw_errno("cannot make a pipe");
   }
-  return {UniqueFd(ends[0]), UniqueFd(ends[1])};
+  return {OsHandle(ends[0]), OsHandle(ends[1])};
 }
 
 Pipe make_socket_pair() {
@@ -249,7 +249,7 @@ Pipe make_socket_pair() {
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     throw_errno("cannot make a socket pair");
   }
-  return {UniqueFd(ends[0]), UniqueFd(ends[1])};
+  return {OsHandle(ends[0]), OsHandle(ends[1])};
 }
 
 Captured run_captured(ProcessSpec spec, Duration timeout) {
@@ -290,8 +290,8 @@ std::optional<fs::path> find_program(const std::string& name) {
 }
 
 /// A process's descriptor becomes readable when it ends, and the read then fails.
-UniqueFd watch_process(int pid) {
-  UniqueFd process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+OsHandle watch_process(int pid) {
+  OsHandle process(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
   if (!process) {
     throw_errno("cannot watch process {}", pid);
   }

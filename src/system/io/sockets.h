@@ -6,7 +6,7 @@
 
 namespace pleat::io {
 
-UniqueFd make_socket(int family);
-void set_timeout(const UniqueFd& socket, Duration timeout);
+OsHandle make_socket(int family);
+void set_timeout(const OsHandle& socket, Duration timeout);
 
 }  // namespace pleat::io

@@ -32,8 +32,8 @@ std::string to_text(const in_addr& address) {
 
 }  // namespace
 
-UniqueFd listen_tcp(std::uint32_t ipv4_address, int port) {
-  UniqueFd fd = make_socket(AF_INET);
+OsHandle listen_tcp(std::uint32_t ipv4_address, int port) {
+  OsHandle fd = make_socket(AF_INET);
   const int on = 1;
   setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   // Connections inherit these: replies leave at once, and a peer that vanished is noticed.
@@ -49,14 +49,14 @@ UniqueFd listen_tcp(std::uint32_t ipv4_address, int port) {
   return fd;
 }
 
-UniqueFd connect_tcp(const std::string& host, int port, Duration timeout) {
+OsHandle connect_tcp(const std::string& host, int port, Duration timeout) {
   const Addresses addresses = look_up(host, port, AF_UNSPEC);
   if (!addresses) {
     throw Error("cannot find the address of {}", host);
   }
   int code = 0;
   for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
-    UniqueFd fd(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    OsHandle fd(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     set_timeout(fd, timeout);
     if (fd && connect(fd.get(), address->ai_addr, address->ai_addrlen) == 0) {
       return fd;
@@ -66,12 +66,21 @@ UniqueFd connect_tcp(const std::string& host, int port, Duration timeout) {
   throw SystemError(code, fmt::format("cannot connect to {}:{}", host, port));
 }
 
-std::string peer_address(const UniqueFd& socket) {
+std::string peer_address(const OsHandle& socket) {
   sockaddr_in address{};
   socklen_t size = sizeof address;
   return getpeername(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0
              ? to_text(address.sin_addr)
              : "";
+}
+
+std::string parse_ip_address(const std::string& text) {
+  in6_addr address{};
+  const std::string_view bytes(reinterpret_cast<const char*>(address.s6_addr), sizeof address);
+  if (inet_pton(AF_INET6, text.c_str(), &address) == 1) {
+    return std::string(bytes.substr(IN6_IS_ADDR_V4MAPPED(&address) ? bytes.size() - sizeof(in_addr) : 0));
+  }
+  return std::string(bytes.substr(0, inet_pton(AF_INET, text.c_str(), &address) == 1 ? sizeof(in_addr) : 0));
 }
 
 std::vector<std::uint32_t> look_up_ipv4(const std::string& name) {

@@ -4,6 +4,13 @@
 #include <cstring>
 
 #include <unistd.h>
+#include <malloc.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <array>
+#include <climits>
+#include "pleat/base/error.h"
 
 namespace pleat::io {
 
@@ -30,9 +37,48 @@ std::filesystem::path own_executable() {
   return std::filesystem::read_symlink("/proc/self/exe");
 }
 
-void ignore_hangups() {
+void set_variable(const std::string& name, const std::string& value) {
+  setenv(name.c_str(), value.c_str(), 1);
+}
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
+}
+
+int allowed_cpus() {
+  cpu_set_t allowed;
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+void survive_failed_writes() {
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+void outlive_terminal() {
   std::signal(SIGHUP, SIG_IGN);
+}
+
+void raise_open_file_limit() {
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+}
+
+void trim_heap() {
+  malloc_trim(0);
+}
+
+MemoryFile::MemoryFile() : fd_(memfd_create("pleat", MFD_CLOEXEC)) {
+  if (!fd_) {
+    throw_errno("cannot make a file in memory");
+  }
+}
+
+fs::path MemoryFile::path() const {
+  return fmt::format("/proc/self/fd/{}", fd_.get());
 }
 
 }  // namespace pleat::io

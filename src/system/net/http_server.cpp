@@ -306,7 +306,7 @@ class HttpServer::Listener {
   }
 
   bool accept_one() {
-    UniqueFd connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    OsHandle connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (!connection) {
       return errno == EAGAIN || errno == ECONNABORTED;
     }
@@ -323,14 +323,14 @@ class HttpServer::Listener {
   }
 
   /// None if nobody is waiting, or the server is stopping.
-  UniqueFd waiting_connection() const {
+  OsHandle waiting_connection() const {
     pollfd stop{stop_.get(), POLLIN, 0};
-    return UniqueFd(
+    return OsHandle(
         poll(&stop, 1, 0) == 0 ? accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1);
   }
 
   /// A busy server's threads go on to the next connection, since starting one costs as much as a request.
-  void serve(UniqueFd connection, Threads::iterator place) {
+  void serve(OsHandle connection, Threads::iterator place) {
     for (; connection; connection = waiting_connection()) {
       serve_one(std::exchange(connection, {}));
     }
@@ -339,7 +339,7 @@ class HttpServer::Listener {
     changed_.notify_one();
   }
 
-  void serve_one(UniqueFd connection) {
+  void serve_one(OsHandle connection) {
     try {
       ServerSocket socket(std::move(connection), tls_, stop_.get());
       converse(socket, options_, handler_);
@@ -363,8 +363,8 @@ class HttpServer::Listener {
   ServerOptions options_;
   Handler handler_;
   TlsContext tls_;
-  UniqueFd socket_;
-  UniqueFd stop_;
+  OsHandle socket_;
+  OsHandle stop_;
   std::mutex mutex_;
   std::condition_variable changed_;
   Threads running_;

@@ -18,7 +18,7 @@ constexpr std::chrono::seconds kLinger{2};
 constexpr unsigned kCallsBetweenLooks = 8;
 constexpr std::size_t kLargestSend = 1 << 20;
 
-void set_option(const UniqueFd& socket, int level, int name, int value) {
+void set_option(const OsHandle& socket, int level, int name, int value) {
   setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
@@ -32,9 +32,9 @@ void set_option(const UniqueFd& socket, int level, int name, int value) {
 
 }  // namespace
 
-UniqueFd listen_on(const std::string& address, int port) {
+OsHandle listen_on(const std::string& address, int port) {
   if (address.empty()) {
-    const bool has_ipv6 = static_cast<bool>(UniqueFd(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)));
+    const bool has_ipv6 = static_cast<bool>(OsHandle(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)));
     return listen_on(has_ipv6 ? "::" : "0.0.0.0", port);
   }
   const addrinfo hints{.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
@@ -43,7 +43,7 @@ UniqueFd listen_on(const std::string& address, int port) {
     throw Error("cannot listen on '{}': {}", address, gai_strerror(code));
   }
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-  UniqueFd listener(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  OsHandle listener(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
   if (found->ai_family == AF_INET6) {
     set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
@@ -55,7 +55,7 @@ UniqueFd listen_on(const std::string& address, int port) {
   return listener;
 }
 
-int port_of(const UniqueFd& socket) {
+int port_of(const OsHandle& socket) {
   // The port stands at the same place in an IPv4 address.
   sockaddr_in6 address{};
   socklen_t size = sizeof address;
@@ -65,7 +65,7 @@ int port_of(const UniqueFd& socket) {
   return ntohs(address.sin6_port);
 }
 
-std::string peer_of(const UniqueFd& socket) {
+std::string peer_of(const OsHandle& socket) {
   sockaddr_in6 address{};
   socklen_t size = sizeof address;
   auto* any = reinterpret_cast<sockaddr*>(&address);
@@ -97,7 +97,7 @@ TlsContext load_tls(const fs::path& certificate, const fs::path& key) {
   return context;
 }
 
-ServerSocket::ServerSocket(UniqueFd socket, const TlsContext& tls, int stop_fd)
+ServerSocket::ServerSocket(OsHandle socket, const TlsContext& tls, int stop_fd)
     : socket_(std::move(socket)), tls_(tls ? SSL_new(tls.get()) : nullptr, SSL_free), stop_fd_(stop_fd) {
   set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
   if (tls) {
@@ -184,7 +184,7 @@ void ServerSocket::drain() {
       receive(ignored, deadline);
     }
   } catch (const ConnectionLost&) {
-    socket_ = UniqueFd();
+    socket_ = OsHandle();
   }
 }
 

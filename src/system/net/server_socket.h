@@ -20,7 +20,7 @@ TlsContext load_tls(const fs::path& certificate, const fs::path& key);
 class ServerSocket {
  public:
   /// `socket` does not block. Once `stop_fd` is readable, calls soon fail. `tls` may be null.
-  ServerSocket(UniqueFd socket, const TlsContext& tls, int stop_fd);
+  ServerSocket(OsHandle socket, const TlsContext& tls, int stop_fd);
 
   std::string peer() const { return peer_of(socket_); }
   /// At least one byte.
@@ -36,7 +36,7 @@ class ServerSocket {
   /// What to wait for after a call that moved nothing.
   short events_after(long result, short plain_events) const;
 
-  UniqueFd socket_;
+  OsHandle socket_;
   std::unique_ptr<ssl_st, void (*)(ssl_st*)> tls_;
   int stop_fd_;
   unsigned calls_ = 0;

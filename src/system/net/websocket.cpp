@@ -36,8 +36,10 @@ struct MemoryStream {
   }
 
   // Beast asks that these exist, and never calls them.
-  std::size_t write_some(asio::const_buffer buffer);
-  std::size_t read_some(asio::mutable_buffer buffer);
+  template <typename Buffers>
+  std::size_t write_some(const Buffers& buffers);
+  template <typename Buffers>
+  std::size_t read_some(const Buffers& buffers);
 
   template <typename Buffers, typename Handler>
   void async_write_some(const Buffers& buffers, Handler&& handler) {

@@ -60,8 +60,8 @@ std::uint64_t rights_of(Access access) {
 }
 
 /// The child's own descriptors are copied onto the low numbers before it is confined.
-UniqueFd out_of_the_way(const UniqueFd& fd) {
-  UniqueFd copy(fcntl(fd.get(), F_DUPFD_CLOEXEC, 32));
+OsHandle out_of_the_way(const OsHandle& fd) {
+  OsHandle copy(fcntl(fd.get(), F_DUPFD_CLOEXEC, 32));
   if (!copy) {
     throw_errno("cannot prepare the sandbox");
   }
@@ -93,7 +93,7 @@ Ruleset::Ruleset(int abi, const std::vector<Grant>& grants)
     : handled_(handled_rights(abi)), keeper_(io::make_socket_pair()) {
   const RulesetAttributes attributes{handled_, abi >= kAbiTcp ? kBindAndConnectTcp : 0,
                                      abi >= kAbiScopes ? kScopeAbstractSocketsAndSignals : 0};
-  const UniqueFd ruleset(
+  const OsHandle ruleset(
       static_cast<int>(syscall(SYS_landlock_create_ruleset, &attributes, sizeof attributes, 0)));
   if (!ruleset) {
     throw_errno("cannot create the sandbox's Landlock rules");
@@ -102,7 +102,7 @@ Ruleset::Ruleset(int abi, const std::vector<Grant>& grants)
   keeper_.write = out_of_the_way(keeper_.write);
 
   for (const Grant& grant : grants) {
-    UniqueFd fd(open(grant.path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    OsHandle fd(open(grant.path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
     struct stat status {};
     if (!fd && (errno == ENOENT || errno == EACCES)) {
       continue;
@@ -130,7 +130,7 @@ int Ruleset::add_rule(int fd, std::uint64_t rights) const {
 }
 
 int Ruleset::allow_own(const char* path, std::uint64_t rights) const {
-  const UniqueFd fd(open(path, O_PATH | O_CLOEXEC));
+  const OsHandle fd(open(path, O_PATH | O_CLOEXEC));
   if (!fd) {
     return errno == ENOENT ? 0 : errno;
   }

@@ -33,8 +33,8 @@ class Ruleset {
   int allow_own(const char* path, std::uint64_t rights) const;
 
   std::uint64_t handled_;
-  UniqueFd ruleset_;
-  std::vector<UniqueFd> kept_open_;
+  OsHandle ruleset_;
+  std::vector<OsHandle> kept_open_;
   /// The child's own entries exist only after the fork. It sends them here, where they stay unread and so
   /// open.
   io::Pipe keeper_;

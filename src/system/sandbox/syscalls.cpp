@@ -67,7 +67,7 @@ class Rules {
   }
 
   std::vector<sock_filter> compile() const {
-    const UniqueFd file(memfd_create("seccomp", MFD_CLOEXEC));
+    const OsHandle file(memfd_create("seccomp", MFD_CLOEXEC));
     check(file ? seccomp_export_bpf(context_.get(), file.get()) : -errno);
     std::vector<sock_filter> program(BPF_MAXINSNS);
     const ssize_t size = pread(file.get(), program.data(), program.size() * sizeof(sock_filter), 0);

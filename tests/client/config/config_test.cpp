@@ -257,7 +257,7 @@ TEST(Edits, ChangeOnlyTheElementsConcerned) {
 
 TEST(Edits, KeepLineEndsAndQuotesButSaveAsUtf8) {
   EXPECT_EQ(
-      edited("<?xml version=\"1.0\" encoding=\"windows-1252\"?>\r\n<config>\r\n\t<user "
+      edited("<?xml version=\"1.0\" encoding=\"ISO-8859-1\"?>\r\n<config>\r\n\t<user "
              "v=\"Zo\xeb\"/>\r\n</config>",
              {SetOption{.name = "team", .value = "1"}})
           .text,

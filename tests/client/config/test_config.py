@@ -64,12 +64,14 @@ REAL_FILES = {
 }
 
 DECLARATION = "<?xml version='1.0' encoding='UTF-8'?>\n"
+LATIN_1 = DECLARATION.replace("UTF-8", "ISO-8859-1")
 RESAVINGS = {
     "BOM": lambda text: codecs.BOM_UTF8 + (DECLARATION + text).encode(),
     "UTF-16": lambda text: (DECLARATION + text).replace("\n", "\r\n").encode("utf-16"),
     "UTF-16 with no BOM": lambda text: text.encode("utf-16-le"),
     "UTF-16, big-endian": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "Windows-1252": lambda text: (DECLARATION + "<!-- “mine” – € -->" + text).encode("cp1252"),
+    "Latin-1": lambda text: (LATIN_1 + text).encode("latin-1", "xmlcharrefreplace"),
+    "UTF-8 under an old declaration": lambda text: (LATIN_1 + text).encode(),
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "upper case": lambda text: re.sub(
@@ -155,9 +157,19 @@ def test_a_resaved_file_keeps_its_accents_and_line_numbers(tmp_path, name):
 
     file.write_bytes(RESAVINGS[name]("<config>\n<user v='Zoë'/>\n<team v='12,345'/>\n</config>"))
     done = pleatd("--check-config", file)
-    line = {"BOM": 4, "UTF-16": 4, "Windows-1252": 4, "text first": 6}.get(name, 3)
+    line = {"BOM": 4, "UTF-16": 4, "Latin-1": 4, "UTF-8 under an old declaration": 4, "text first": 6}.get(name, 3)
     assert done.returncode == 1
     assert f"{file}:{line}: team must be a whole number" in done.stderr
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Иван", "cp1251"), ("Łukasz", "cp1250"), ("Zoë", "cp1252")])
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_file_in_a_windows_code_page_is_refused_and_kept(tmp_path, name, encoding, declared):
+    file, first_line = tmp_path / "config.xml", DECLARATION.replace("UTF-8", encoding) if declared else "\n"
+    file.write_bytes(saved := f"{first_line}<config>\r\n<user v='{name}'/>\r\n</config>".encode(encoding))
+    done = pleatd("--check-config", file)
+    assert done.returncode == 1 and file.read_bytes() == saved
+    assert f"{file}:3: this line is not UTF-8" in done.stderr and "Save the file as UTF-8" in done.stderr
 
 
 def test_variables_win_over_the_file_and_flags_over_them(tmp_path):

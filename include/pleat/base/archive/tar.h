@@ -60,7 +60,6 @@ class TarWriter {
   void add(const TarEntry& entry, Source& contents);
   void add(const Member& member);
   void add_bytes(const std::string& path, std::string bytes);
-  void add_file(const std::string& path, const std::filesystem::path& file);
   void finish();
 
  private:

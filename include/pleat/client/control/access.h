@@ -52,7 +52,7 @@ struct Peer {
 };
 
 /// Call it as soon as the connection is accepted, since the user of a closed one cannot be learnt.
-Peer identify_peer(std::string address, const UniqueFd& socket);
+Peer identify_peer(std::string address, const OsHandle& socket);
 
 /// Says how to get more rights. `action` is like "dump a unit".
 std::string explain_refusal(Rights rights, std::string_view action);

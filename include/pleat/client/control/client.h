@@ -42,7 +42,7 @@ class Connection {
   void end_requests();
   /// Empty at the end.
   std::string read_some();
-  int descriptor() const { return socket_.get(); }
+  const OsHandle& socket() const { return socket_; }
 
   /// Runs one line and ends the conversation. Returns the output as it is, errors included.
   std::string last_request(std::string_view line);
@@ -50,7 +50,7 @@ class Connection {
  private:
   std::string read_reply();
 
-  UniqueFd socket_;
+  OsHandle socket_;
 };
 
 /// Throws if `output` is a refusal, saying what to do about it.

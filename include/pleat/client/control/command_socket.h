@@ -42,8 +42,8 @@ class CommandServer {
   using Connections = std::list<Connection>;
 
   void listen();
-  void accept_remote(UniqueFd fd);
-  void open(UniqueFd fd, std::optional<Peer> peer);
+  void accept_remote(OsHandle fd);
+  void open(OsHandle fd, std::optional<Peer> peer);
   void make_room(Rights newcomer);
   void serve(Connections::iterator connection);
 

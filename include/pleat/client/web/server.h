@@ -51,7 +51,7 @@ class Server {
   };
 
   void open_listeners();
-  void accept(UniqueFd socket);
+  void accept(OsHandle socket);
   void update_within(Duration delay);
   void update();
 

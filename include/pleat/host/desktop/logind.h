@@ -46,7 +46,7 @@ class Logind {
 
   std::mutex mutex_;
   LogindWishes wishes_;
-  UniqueFd wake_;
+  OsHandle wake_;
 };
 
 }  // namespace pleat::host

@@ -13,7 +13,7 @@ using UserId = std::uint32_t;
 
 /// Whose socket is at the other end of a TCP connection within this machine. Nothing if that socket has been
 /// closed, since the kernel then forgets.
-std::optional<UserId> peer_user(const UniqueFd& socket);
+std::optional<UserId> peer_user(const OsHandle& socket);
 
 /// Root, this process's user, or a member of this process's group.
 bool is_own_or_root(UserId user);

@@ -15,6 +15,7 @@
 #include "pleat/base/archive/tar.h"
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
+#include "pleat/system/io/file_lock.h"
 
 namespace pleat::server {
 
@@ -39,7 +40,7 @@ class Scratch {
 
  private:
   /// Outlives the folder, so that a sweep never removes it at the same time.
-  UniqueFd lock_;
+  io::FileLock lock_;
   std::unique_ptr<TemporaryDirectory> folder_;
 };
 
@@ -92,7 +93,7 @@ class PayloadStore {
   const fs::path& cache() const { return cache_; }
 
   /// Waits until no other thread or process on this folder holds `name`. Hold one at a time.
-  [[nodiscard]] UniqueFd lock(const std::string& name) const;
+  [[nodiscard]] io::FileLock lock(const std::string& name) const;
 
  private:
   void download(const std::string& key, const fs::path& target) const;
@@ -104,8 +105,5 @@ class PayloadStore {
 
 /// With their paths inside it.
 std::vector<archive::Member> files_in(const fs::path& folder);
-
-/// flock(). Locks belong to the open file, so they also keep apart the threads of one process.
-UniqueFd open_locked(const fs::path& path, int flags, int operation);
 
 }  // namespace pleat::server

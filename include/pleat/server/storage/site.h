@@ -77,7 +77,7 @@ class Site {
   const fs::path folder;
 
  private:
-  UniqueFd in_use_;
+  io::FileLock in_use_;
   std::mutex mutex_;
   std::map<std::pair<std::int64_t, int>, std::shared_ptr<const RunFacts>> runs_;
   std::string signer_;

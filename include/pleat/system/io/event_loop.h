@@ -52,7 +52,7 @@ class Timer {
 class Stream {
  public:
   /// `on_end` comes once, when the peer has closed and all was written, or the stream has failed.
-  Stream(EventLoop& loop, UniqueFd fd, std::function<void(std::string_view)> on_data,
+  Stream(EventLoop& loop, OsHandle fd, std::function<void(std::string_view)> on_data,
          std::function<void()> on_end);
   ~Stream();
 
@@ -79,7 +79,7 @@ class Stream {
 /// Hands over each connection to a listening socket.
 class Acceptor {
  public:
-  Acceptor(EventLoop& loop, UniqueFd listener, std::function<void(UniqueFd)> on_connection);
+  Acceptor(EventLoop& loop, OsHandle listener, std::function<void(OsHandle)> on_connection);
   ~Acceptor();
 
  private:

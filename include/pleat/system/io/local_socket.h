@@ -3,13 +3,20 @@
 
 #include "pleat/base/clock.h"
 #include "pleat/base/files.h"
+#include <optional>
 
 namespace pleat::io {
 
 /// Replaces whatever is at `path`. Only the owner and the owner's group may connect.
-UniqueFd listen_at(const fs::path& path);
+OsHandle listen_at(const fs::path& path);
 /// Reads and writes on the socket fail after `timeout`.
-UniqueFd connect_to(const fs::path& path, Duration timeout);
+OsHandle connect_to(const fs::path& path, Duration timeout);
+
+/// These block, and are for any connected socket. False if the peer has gone.
+bool send_all(const OsHandle& socket, std::string_view bytes);
+/// Empty at the end; nothing after the socket's timeout.
+std::optional<std::string> receive_some(const OsHandle& socket);
+void end_sending(const OsHandle& socket);
 
 /// A TCP port on 127.0.0.1 that was free a moment ago.
 int free_loopback_port();

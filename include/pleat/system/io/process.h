@@ -30,11 +30,11 @@ struct ProcessSpec {
   /// Empty to stay in the parent's.
   fs::path working_directory;
   /// The child inherits these and nothing else. A standard stream that is not given leads nowhere.
-  const UniqueFd* input = nullptr;
-  const UniqueFd* output = nullptr;
-  const UniqueFd* errors = nullptr;
+  const OsHandle* input = nullptr;
+  const OsHandle* output = nullptr;
+  const OsHandle* errors = nullptr;
   /// A private line to the child, which finds it through the variable that `channel_variable` names.
-  const UniqueFd* channel = nullptr;
+  const OsHandle* channel = nullptr;
   std::string channel_variable;
   Priority priority = Priority::kNormal;
   Orphan orphan = Orphan::kKilled;
@@ -81,8 +81,8 @@ class Process {
 };
 
 struct Pipe {
-  UniqueFd read;
-  UniqueFd write;
+  OsHandle read;
+  OsHandle write;
 };
 
 Pipe make_pipe();
@@ -102,6 +102,6 @@ Captured run_captured(ProcessSpec spec, Duration timeout);
 /// The first program of that name on PATH. A path stands for itself.
 std::optional<fs::path> find_program(const std::string& name);
 /// A stream that carries nothing, and ends when that process does, whoever started it.
-UniqueFd watch_process(int pid);
+OsHandle watch_process(int pid);
 
 }  // namespace pleat::io

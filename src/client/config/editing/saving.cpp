@@ -1,7 +1,5 @@
 #include "pleat/client/config/saving.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
@@ -10,20 +8,13 @@
 #include "pleat/client/config/lookup.h"
 #include "pleat/client/config/settings.h"
 #include "pleat/client/config/shown.h"
+#include "pleat/system/io/ownership.h"
 
 namespace pleat::config {
 namespace {
 
 /// A new file may come to hold a passkey.
 constexpr int kPrivate = 0600;
-
-/// So that what root saves still belongs to the service's user. Others may at most keep the group.
-void copy_owner(const fs::path& from, const fs::path& to) {
-  struct stat status {};
-  if (stat(from.c_str(), &status) == 0 && lchown(to.c_str(), status.st_uid, status.st_gid) != 0) {
-    [[maybe_unused]] const int refused = lchown(to.c_str(), static_cast<uid_t>(-1), status.st_gid);
-  }
-}
 
 void back_up(const Config& config, const std::string& old_text) {
   const Lookup option(config.values);
@@ -34,10 +25,10 @@ void back_up(const Config& config, const std::string& old_text) {
   const bool is_new = !fs::exists(folder);
   const fs::path copy = next_version(config.home, folder);
   if (is_new) {
-    copy_owner(folder.parent_path(), folder);
+    io::copy_owner(folder.parent_path(), folder);
   }
   write_file_atomically(copy, old_text, kPrivate);
-  copy_owner(folder, copy);
+  io::copy_owner(folder, copy);
   prune_versions(config.home, folder, option.integer("config-rotate-max"));
 }
 
@@ -63,9 +54,7 @@ void replace(const fs::path& file, const Config& config) {
   const bool exists = fs::exists(file);
   const bool turns_private = is_public(file) && holds_secret(config);
   // Once a file of root's is private, the service can read it only as its own.
-  struct stat status {};
-  const bool is_roots = stat(file.c_str(), &status) == 0 && status.st_uid == 0;
-  copy_owner(exists && !(turns_private && is_roots) ? file : file.parent_path(), draft);
+  io::copy_owner(exists && !(turns_private && io::belongs_to_root(file)) ? file : file.parent_path(), draft);
   if (exists && !turns_private) {
     std::error_code unsupported;
     fs::permissions(draft, fs::status(file).permissions(), unsupported);
@@ -98,7 +87,11 @@ std::vector<std::string> protect_secrets(const Config& config) {
   files.push_back(config.home);
   std::vector<std::string> warnings;
   for (const fs::path& file : files) {
-    if (is_public(file) && file_holds_secret(file) && chmod(file.c_str(), kPrivate) != 0) {
+    std::error_code refused;
+    if (is_public(file) && file_holds_secret(file)) {
+      fs::permissions(file, static_cast<fs::perms>(kPrivate), refused);
+    }
+    if (refused) {
       warnings.push_back(
           fmt::format("Every user may read {}, which holds a passkey or another secret. Run "
                       "chmod o-r on it",

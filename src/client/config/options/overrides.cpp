@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include <unistd.h>
 
 #include "pleat/base/arguments.h"
 #include "pleat/base/files.h"
 #include "pleat/base/text.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::config {
 namespace {
@@ -29,15 +29,11 @@ void warn_if_misspelt(Overrides& given, const std::string& variable, std::string
 }
 
 void read_variables(Overrides& given) {
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const std::size_t equals = text.find('=');
-    if (!text.starts_with(kVariablePrefix) || equals == std::string_view::npos || equals + 1 == text.size()) {
+  for (const auto& [variable, value] : io::current_environment()) {
+    if (!variable.starts_with(kVariablePrefix) || value.empty()) {
       continue;
     }
-    const std::string variable(text.substr(0, equals));
     const std::string name = to_lower(variable.substr(kVariablePrefix.size()));
-    const std::string_view value = text.substr(equals + 1);
     if (name == "config") {
       given.file = value;
     } else if (const Option* option = find_option(name)) {

@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <cstdint>
 
-#include <arpa/inet.h>
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/web.h"
 
 #include "option_tables.h"
+#include "pleat/system/io/tcp.h"
 
 namespace pleat::config {
 namespace {
@@ -28,8 +28,7 @@ ListenAddress parse_http_address(std::string_view item) {
   } else if (address == "0" || address == "localhost") {
     address = address == "0" ? "0.0.0.0" : "127.0.0.1";
   }
-  in6_addr parsed{};
-  if (!port || inet_pton(is_ipv6 ? AF_INET6 : AF_INET, address.c_str(), &parsed) != 1) {
+  if (!port || io::parse_ip_address(address).empty() || is_ipv6 != (address.find(':') != std::string::npos)) {
     throw Error("http-addresses takes addresses such as 127.0.0.1:7396, [::1]:7396 or 0.0.0.0:7396, not '{}'",
                 printable(item, 80));
   }

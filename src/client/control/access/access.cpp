@@ -51,7 +51,7 @@ bool same_secret(std::string_view guess, std::string_view secret) {
 
 }  // namespace
 
-Peer identify_peer(std::string address, const UniqueFd& socket) {
+Peer identify_peer(std::string address, const OsHandle& socket) {
   const std::optional<host::UserId> user = is_loopback(address) ? host::peer_user(socket) : std::nullopt;
   return {std::move(address), user, user && host::is_own_or_root(*user)};
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <unistd.h>
 
 #include "pleat/base/error.h"
 #include "pleat/base/log.h"
@@ -52,13 +51,14 @@ CommandServer::CommandServer(io::EventLoop& loop, io::Workers& workers, Backend&
                     .show_screensaver =
                         [emit = std::move(emit)](bool shown) { emit(engine::ScreensaverShown{shown}); }},
       path_(settings.data_directory / kSocketName),
-      local_(loop, io::listen_at(path_), [this](UniqueFd fd) { open(std::move(fd), std::nullopt); }),
+      local_(loop, io::listen_at(path_), [this](OsHandle fd) { open(std::move(fd), std::nullopt); }),
       retry_(loop, [this] { listen(); }) {
   configure(settings);
 }
 
 CommandServer::~CommandServer() {
-  unlink(path_.c_str());
+  std::error_code ignored;
+  fs::remove(path_, ignored);
 }
 
 void CommandServer::configure(const config::Settings& settings) {
@@ -102,7 +102,7 @@ void CommandServer::listen() {
   try {
     if (endpoint_) {
       remote_.emplace(loop_, io::listen_tcp(config::parse_ipv4(endpoint_->address).value(), endpoint_->port),
-                      [this](UniqueFd fd) { accept_remote(std::move(fd)); });
+                      [this](OsHandle fd) { accept_remote(std::move(fd)); });
       log::info("Command server listening on {}:{}", endpoint_->address, endpoint_->port);
     }
   } catch (const SystemError& error) {
@@ -115,7 +115,7 @@ void CommandServer::listen() {
   set_and_log(not_listening_, failure);
 }
 
-void CommandServer::accept_remote(UniqueFd fd) {
+void CommandServer::accept_remote(OsHandle fd) {
   Peer peer = identify_peer(io::peer_address(fd), fd);
   if (peer.address.empty()) {
     return;
@@ -128,7 +128,7 @@ void CommandServer::accept_remote(UniqueFd fd) {
   open(std::move(fd), std::move(peer));
 }
 
-void CommandServer::open(UniqueFd fd, std::optional<Peer> peer) {
+void CommandServer::open(OsHandle fd, std::optional<Peer> peer) {
   const auto connection = connections_.emplace(connections_.end());
   Session& session = connection->session.emplace(surroundings_, std::move(peer));
   const auto serve_it = [=, this] { serve(connection); };

@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "pleat/base/error.h"
 #include "pleat/client/control/pyon.h"
@@ -19,9 +16,9 @@ constexpr std::size_t kLongMessage = 65535;
 constexpr std::uint64_t kTailBytes = 16 << 10;
 constexpr float kAngstromsPerNm = 10;
 
-std::string read_at(const UniqueFd& file, std::uint64_t offset, std::size_t size) {
+std::string read_at(const InputFile& file, std::uint64_t offset, std::size_t size) {
   std::string bytes(size, '\0');
-  bytes.resize(std::max<ssize_t>(0, pread(file.get(), bytes.data(), size, static_cast<off_t>(offset))));
+  bytes.resize(file.read_at(offset, bytes));
   return bytes;
 }
 
@@ -31,14 +28,6 @@ void keep_whole_lines(std::string& piece, std::size_t most) {
   piece.resize(end != std::string::npos ? end + 1 : piece.size() >= most ? most : 0);
 }
 
-bool is_replaced(const UniqueFd& file, std::uint64_t offset, const fs::path& path) {
-  struct stat held {};
-  struct stat named {};
-  return stat(path.c_str(), &named) == 0 &&
-         (fstat(file.get(), &held) != 0 || held.st_ino != named.st_ino || held.st_dev != named.st_dev ||
-          std::cmp_less(held.st_size, offset));
-}
-
 }  // namespace
 
 std::optional<std::string> LogFeed::next(const fs::path& path) {
@@ -46,7 +35,7 @@ std::optional<std::string> LogFeed::next(const fs::path& path) {
     open(path);
   }
   // Asked first, so that the old file's last lines are not missed.
-  const bool replaced = file_ && is_replaced(file_, offset_, path);
+  const bool replaced = file_ && (file_->path() != path || file_->was_replaced() || file_->size() < offset_);
   std::optional<std::string> message = read_message();
   if (!message && replaced) {
     open(path);
@@ -56,21 +45,26 @@ std::optional<std::string> LogFeed::next(const fs::path& path) {
 }
 
 void LogFeed::open(const fs::path& path) {
-  file_ = UniqueFd(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (!file_) {
+  file_.reset();
+  try {
+    if (!fs::is_regular_file(path)) {
+      return;
+    }
+    file_.emplace(path);
+  } catch (const std::runtime_error&) {
     return;
   }
   offset_ = 0;
   restart_ = in_backlog_ = true;
-  const off_t size = lseek(file_.get(), 0, SEEK_END);
-  if (std::exchange(from_, From::kStart) == From::kTail && std::cmp_greater(size, kTailBytes)) {
+  const std::uint64_t size = file_->size();
+  if (std::exchange(from_, From::kStart) == From::kTail && size > kTailBytes) {
     offset_ = size - kTailBytes;
-    offset_ += read_at(file_, offset_, kTailBytes).find('\n') + 1;
+    offset_ += read_at(*file_, offset_, kTailBytes).find('\n') + 1;
   }
 }
 
 std::optional<std::string> LogFeed::read_message() {
-  std::string piece = read_at(file_, offset_, kLogPieceBytes + 1);
+  std::string piece = file_ ? read_at(*file_, offset_, kLogPieceBytes + 1) : "";
   const auto message = [&] {
     return pyon_message(restart_ ? "log-restart" : "log-update", pyon_bytes(piece));
   };

@@ -23,7 +23,7 @@ class LogFeed {
   std::optional<std::string> read_message();
 
   From from_;
-  UniqueFd file_;
+  std::optional<InputFile> file_;
   std::uint64_t offset_ = 0;
   bool restart_ = true;
   bool in_backlog_ = true;

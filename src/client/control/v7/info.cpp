@@ -3,8 +3,6 @@
 #include <cctype>
 #include <ctime>
 
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "pleat/base/files.h"
 #include "pleat/base/text.h"
@@ -16,6 +14,7 @@
 #include "pleat/system/gpuapi/identity.h"
 
 #include "messages.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::control {
 namespace {
@@ -31,9 +30,8 @@ std::string upper(std::string text) {
 }
 
 Entries build_entries(const host::System& system) {
-  struct stat program {};
-  stat("/proc/self/exe", &program);
-  const WallTime built{std::chrono::seconds(program.st_mtime)};
+  std::error_code replaced;
+  const auto built = std::chrono::floor<Duration>(std::chrono::file_clock::to_sys(fs::last_write_time(io::own_executable(), replaced)));
   return {{"Date", format_time(built, "%b %e %Y")},
           {"Time", format_time(built, "%T")},
           {"Revision", fmt::format("Pleat {}", version())},
@@ -103,7 +101,7 @@ Entries system_entries(const host::System& system, const config::Config& config,
                   {"Has Battery", fmt::format("{}", supply.has_battery)},
                   {"On Battery", fmt::format("{}", supply.on_battery)},
                   {"UTC Offset", std::to_string(local.tm_gmtoff / 3600)},
-                  {"PID", std::to_string(getpid())},
+                  {"PID", std::to_string(io::process_id())},
                   {"CWD", fs::current_path(gone).string()},
                   {"OS", fmt::format("Linux {} {}", system.kernel_release,
                                      cpu.architecture == "amd64" ? "x86_64" : cpu.architecture)},

@@ -23,14 +23,14 @@ IdleHelpers::IdleHelpers(const Services& services, std::function<void()> on_chan
     : services_(services),
       on_change_(std::move(on_change)),
       path_(services.data.root / host::kIdleSocket),
-      acceptor_(services.loop, io::listen_at(path_), [this](UniqueFd fd) { accept(std::move(fd)); }) {}
+      acceptor_(services.loop, io::listen_at(path_), [this](OsHandle fd) { accept(std::move(fd)); }) {}
 
 IdleHelpers::~IdleHelpers() {
   std::error_code ignored;
   fs::remove(path_, ignored);
 }
 
-void IdleHelpers::accept(UniqueFd connection) {
+void IdleHelpers::accept(OsHandle connection) {
   if (helpers_.size() >= kMostHelpers) {
     return;
   }

@@ -30,7 +30,7 @@ class IdleHelpers {
     std::optional<host::Presence> presence;
   };
 
-  void accept(UniqueFd connection);
+  void accept(OsHandle connection);
   void hear(Helper& helper, std::string_view line);
 
   const Services& services_;

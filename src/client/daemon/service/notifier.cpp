@@ -1,15 +1,11 @@
-// The protocol of sd_notify(3) is one datagram of NAME=VALUE lines, and systemd promises to keep it so.
 #include "notifier.h"
 
 #include <algorithm>
-#include <cstddef>
 
-#include <unistd.h>
 
 #include "pleat/base/text.h"
 #include "pleat/client/engine/names.h"
-#include "pleat/system/io/library_path.h"
-#include "pleat/system/io/process.h"
+#include "pleat/host/machine/service_manager.h"
 
 namespace pleat::daemon {
 namespace {
@@ -50,51 +46,21 @@ std::string summarise(const engine::Status& status) {
   return printable(join(parts, "; "), kMaxStatusBytes);
 }
 
-/// Half the time after which systemd takes the daemon for hung; zero if nobody watches this process.
-Duration watchdog_interval(const io::Environment& environment) {
-  const std::string watched = io::variable(environment, "WATCHDOG_PID");
-  const auto limit = parse_number<std::int64_t>(io::variable(environment, "WATCHDOG_USEC"));
-  if (limit.value_or(0) <= 0 || (!watched.empty() && parse_number<pid_t>(watched) != getpid())) {
-    return {};
-  }
-  return std::clamp<Duration>(Duration(*limit / 2000), 1ms, 24h);
-}
-
 }  // namespace
 
 Notifier::Notifier(const Services& services, const control::Backend& backend)
-    : backend_(backend),
+    : backend_(backend), managed_(host::has_service_manager()),
       status_timer_(services.loop, [this] { send_status(); }),
       watchdog_timer_(services.loop, [this] { feed_watchdog(); }) {
-  const io::Environment environment = io::current_environment();
-  const std::string path = io::variable(environment, "NOTIFY_SOCKET");
-  if (path.empty()) {
-    return;
-  }
-  if ((path[0] != '/' && path[0] != '@') || path.size() >= sizeof address_.sun_path) {
-    log::warning("NOTIFY_SOCKET is '{}', which is not a local socket's address. Unset it",
-                 printable(path, 200));
-    return;
-  }
-  address_.sun_family = AF_UNIX;
-  std::ranges::copy(path, address_.sun_path);
-  if (path[0] == '@') {
-    address_.sun_path[0] = '\0';
-  }
-  address_size_ = offsetof(sockaddr_un, sun_path) + path.size();
-  socket_ = UniqueFd(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (!socket_) {
-    throw_errno("cannot make a socket to reach systemd");
-  }
-  watchdog_interval_ = watchdog_interval(environment);
-  if (watchdog_interval_ > 0ms) {
+  if (const Duration limit = host::watchdog_limit(); managed_ && limit > 0ms) {
+    watchdog_interval_ = std::clamp<Duration>(limit / 2, 1ms, 24h);
     feed_watchdog();
   }
   refresh();
 }
 
 void Notifier::refresh() {
-  if (socket_ && !std::exchange(refresh_pending_, true)) {
+  if (managed_ && !std::exchange(refresh_pending_, true)) {
     status_timer_.set(mono_now() + (ready_ ? kStatusDelay : 0ms));
   }
 }
@@ -104,12 +70,12 @@ void Notifier::stopping(Duration patience) {
 }
 
 void Notifier::send(const std::string& message) {
-  if (socket_ &&
-      sendto(socket_.get(), message.data(), message.size(), MSG_DONTWAIT | MSG_NOSIGNAL,
-             reinterpret_cast<const sockaddr*>(&address_), address_size_) < 0 &&
-      !std::exchange(warned_, true)) {
-    log::warning("{}. Unset NOTIFY_SOCKET unless a service manager listens there",
-                 SystemError(errno, "Cannot report to systemd").what());
+  try {
+    host::notify_service_manager(message);
+  } catch (const SystemError& error) {
+    if (!std::exchange(warned_, true)) {
+      log::warning("{}. Unset NOTIFY_SOCKET unless a service manager listens there", error.what());
+    }
   }
 }
 

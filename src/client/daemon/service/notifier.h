@@ -3,8 +3,6 @@
 
 #include <string>
 
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #include "part.h"
 
@@ -26,9 +24,7 @@ class Notifier {
   void feed_watchdog();
 
   const control::Backend& backend_;
-  UniqueFd socket_;
-  sockaddr_un address_{};
-  socklen_t address_size_ = 0;
+  bool managed_;
   bool ready_ = false;
   bool refresh_pending_ = false;
   bool warned_ = false;

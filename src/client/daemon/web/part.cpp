@@ -1,19 +1,12 @@
 #include "part.h"
 
-#include <array>
-#include <climits>
 
-#include <unistd.h>
 
 #include "pleat/client/web/server.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::daemon {
 namespace {
-
-std::string host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
-}
 
 class Web : public Part {
  public:
@@ -21,7 +14,7 @@ class Web : public Part {
       : services_(services),
         backend_(backend),
         server_(services.loop, services.workers,
-                {backend, recorder_, [this] { return report(); }, host_name(), services.data.root},
+                {backend, recorder_, [this] { return report(); }, io::host_name(), services.data.root},
                 recorder_) {
     // The page is there while the devices are still being probed.
     configure();

@@ -33,7 +33,7 @@ class Mps {
   fs::path control_;
   std::optional<TemporaryDirectory> folder_;
   std::string gpu_uuid_;
-  UniqueFd lifeline_;
+  OsHandle lifeline_;
   LineSplitter errors_;
   std::optional<io::Process> keeper_;
   std::optional<io::Stream> error_pipe_;

@@ -238,7 +238,7 @@ void apply_usage_and_needs(Turn& turn, Slot& slot) {
   State& state = turn.state;
   Needs needs{.sensors = slot.spec && needs_sensors(state, slot, turn.now)};
   for (const UnitId& unit : slot.units) {
-    const std::optional<RunId> id = state.units.at(unit).run;
+    const std::optional<RunId> id = state.units.at(unit).run();
     if (!id) {
       continue;
     }

@@ -220,7 +220,7 @@ void stop_cores(Turn& turn, Slot& slot, const Allocation& allocation) {
   }
   int in_place = 0;
   for (const UnitId& unit : slot.units) {
-    if (const std::optional<RunId> id = turn.state.units.at(unit).run) {
+    if (const std::optional<RunId> id = turn.state.units.at(unit).run()) {
       supervise(turn, *id, allocation);
       const CoreRun& run = turn.state.runs.at(*id);
       // What throttled cores make says nothing about the best concurrency.

@@ -8,12 +8,12 @@
 
 #include "pleat/system/io/event_loop.h"
 
-namespace pleat::daemon {
+namespace pleat::io {
 
 class FileWatch {
  public:
   /// `on_change` comes once the files have been still for a moment. It may come when nothing has changed.
-  FileWatch(io::EventLoop& loop, std::function<void()> on_change);
+  FileWatch(EventLoop& loop, std::function<void()> on_change);
 
   /// Replaces the list. A file need not exist, but its folder must. If some cannot be watched, it watches the
   /// rest and throws SystemError.
@@ -22,12 +22,12 @@ class FileWatch {
  private:
   void on_events(std::string_view bytes);
 
-  io::EventLoop& loop_;
-  io::Timer settle_;
+  EventLoop& loop_;
+  Timer settle_;
   int inotify_ = -1;
-  std::optional<io::Stream> events_;
+  std::optional<Stream> events_;
   /// The names that matter in each watched folder. An empty name stands for all.
   std::map<int, std::set<std::string>> names_;
 };
 
-}  // namespace pleat::daemon
+}  // namespace pleat::io

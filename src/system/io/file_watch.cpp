@@ -1,4 +1,4 @@
-#include "file_watch.h"
+#include "pleat/system/io/file_watch.h"
 
 #include <cstring>
 
@@ -6,7 +6,7 @@
 
 #include "pleat/base/error.h"
 
-namespace pleat::daemon {
+namespace pleat::io {
 namespace {
 
 /// An editor may rename the old file away before it writes the new one.
@@ -16,12 +16,12 @@ constexpr std::uint32_t kSaves =
 
 }  // namespace
 
-FileWatch::FileWatch(io::EventLoop& loop, std::function<void()> on_change)
+FileWatch::FileWatch(EventLoop& loop, std::function<void()> on_change)
     : loop_(loop), settle_(loop, std::move(on_change)) {}
 
 void FileWatch::watch(const std::vector<fs::path>& files) {
   if (!events_) {
-    UniqueFd fd(inotify_init1(IN_CLOEXEC));
+    OsHandle fd(inotify_init1(IN_CLOEXEC));
     if (!fd) {
       throw_errno("cannot watch files");
     }
@@ -74,4 +74,4 @@ void FileWatch::on_events(std::string_view bytes) {
   }
 }
 
-}  // namespace pleat::daemon
+}  // namespace pleat::io

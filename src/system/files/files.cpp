@@ -8,11 +8,13 @@
 #include <unistd.h>
 
 #include "pleat/base/error.h"
+#include <algorithm>
+#include <sys/file.h>
 
 namespace pleat {
 namespace {
 
-struct stat status_of(const UniqueFd& fd, const fs::path& path) {
+struct stat status_of(const OsHandle& fd, const fs::path& path) {
   struct stat status {};
   if (fstat(fd.get(), &status) != 0) {
     throw_errno("cannot examine {}", path.string());
@@ -42,12 +44,12 @@ void restore_permissions(const fs::path& path) {
 
 }  // namespace
 
-UniqueFd& UniqueFd::operator=(UniqueFd&& other) noexcept {
-  const UniqueFd old(std::exchange(fd_, other.release()));
+OsHandle& OsHandle::operator=(OsHandle&& other) noexcept {
+  const OsHandle old(std::exchange(fd_, other.release()));
   return *this;
 }
 
-UniqueFd::~UniqueFd() {
+OsHandle::~OsHandle() {
   if (fd_ >= 0) {
     close(fd_);
   }
@@ -56,7 +58,7 @@ UniqueFd::~UniqueFd() {
 InputFile::InputFile(fs::path path, Links links) : path_(std::move(path)) {
   const bool wary = links == Links::kRefuse;
   // Without O_NONBLOCK, opening a named pipe would wait for ever.
-  fd_ = UniqueFd(open(path_.c_str(), O_RDONLY | O_CLOEXEC | (wary ? O_NOFOLLOW | O_NONBLOCK : 0)));
+  fd_ = OsHandle(open(path_.c_str(), O_RDONLY | O_CLOEXEC | (wary ? O_NOFOLLOW | O_NONBLOCK : 0)));
   if (!fd_ && !(wary && errno == ELOOP)) {
     throw_errno("cannot open {}", path_.string());
   }
@@ -102,6 +104,12 @@ bool InputFile::is_executable() const {
   return (status_of(fd_, path_).st_mode & S_IXUSR) != 0;
 }
 
+bool InputFile::was_replaced() const {
+  const struct stat held = status_of(fd_, path_);
+  struct stat named {};
+  return stat(path_.c_str(), &named) == 0 && (held.st_ino != named.st_ino || held.st_dev != named.st_dev);
+}
+
 OutputFile::OutputFile(fs::path path, int mode)
     : path_(std::move(path)),
       fd_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, mode)) {
@@ -118,6 +126,14 @@ void OutputFile::write(std::string_view bytes) {
     }
     bytes.remove_prefix(count);
   }
+}
+
+void OutputFile::extend(std::uint64_t position, std::string_view bytes) {
+  if (TEMP_FAILURE_RETRY(flock(fd_.get(), LOCK_EX)) != 0) {
+    throw_errno("cannot lock {}", path_.string());
+  }
+  write(bytes.substr(std::min<std::uint64_t>(size() - position, bytes.size())));
+  flock(fd_.get(), LOCK_UN);
 }
 
 void OutputFile::truncate(std::uint64_t size) {
@@ -193,7 +209,7 @@ void make_directories(const fs::path& path) {
 }
 
 void sync_directory(const fs::path& path) {
-  const UniqueFd fd(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const OsHandle fd(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // Some network file systems cannot sync a folder, and say EINVAL.
   if (!fd || (fsync(fd.get()) != 0 && errno != EINVAL)) {
     throw_errno("cannot sync the folder {}", path.string());
