@@ -35,7 +35,9 @@ PORTABLE = re.compile(
 
 def module_of(path: str) -> str:
     """`path` is relative to src/ or to include/pleat/. A folder that is no module is its wing's."""
-    return next((name for name in sorted(LAYER_OF, reverse=True) if path.startswith(name + "/")), wing_of(path))
+    return next(
+        (name for name in sorted(LAYER_OF, reverse=True) if path.startswith(name + "/")), wing_of(path)
+    )
 
 
 def wing_of(module: str) -> str:
@@ -64,7 +66,9 @@ def fault_in_include(root: Path, module: str, header: str) -> str | None:
     if header.startswith("<"):
         if wing_of(module) in MAY_CALL_THE_SYSTEM or PORTABLE.fullmatch(name):
             return None
-        return "only the system and host wings may call the operating system; put this behind an interface there"
+        return (
+            "only the system and host wings may call the operating system; put this behind an interface there"
+        )
     if name.startswith("pleat/"):
         return fault_in_use(root, module, module_of(name.removeprefix("pleat/")))
     return "name a private header from its module's folder" if name.startswith("../") else None

@@ -3,16 +3,15 @@
 #include <cstdio>
 #include <thread>
 
-
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/exit_code.h"
 #include "pleat/system/io/file_lock.h"
 #include "pleat/system/io/process.h"
+#include "pleat/system/io/this_process.h"
 
 #include "platform/devices.h"
 #include "platform/plugins.h"
 #include "process/tasks.h"
-#include "pleat/system/io/this_process.h"
 
 namespace pleat::core {
 namespace {

@@ -1,10 +1,10 @@
 #include "pleat/base/clock.h"
 
 #include <algorithm>
-
-#include <fmt/core.h>
 #include <sstream>
+
 #include <date/date.h>
+#include <fmt/core.h>
 
 namespace pleat {
 namespace {

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "pleat/base/error.h"
 #include <boost/algorithm/hex.hpp>
+
+#include "pleat/base/error.h"
 
 namespace pleat {
 namespace {

@@ -2,8 +2,8 @@
 #include <rapidcheck/gtest.h>
 #include <sys/stat.h>
 
-#include "pleat/base/arguments.h"
 #include "pleat/base/clock.h"
+#include "pleat/base/command_line.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/files.h"
 #include "pleat/base/json.h"
@@ -215,16 +215,42 @@ TEST(LogLine, OutsideTextCannotPassForALineThatMonitorsRead) {
   EXPECT_EQ(log::defuse("\x1b[2J\r"), "\\x1b[2J\\x0d");
 }
 
-TEST(Arguments, TakesOptionsInBothFormsAndSuggestsForATypo) {
-  const std::array words{"program", "run", "--out=a", "in", "--steps", "5", "--platfrom", "CPU"};
-  Arguments arguments(words.size(), words.data());
+TEST(CommandLine, TakesOptionsInBothFormsAndWordsAnywhere) {
+  CommandLine line({"in", "--out=a", "--title=", "-forceasm", "--steps", "5", "--json", "--steps=6"});
+  std::string out, title = "old", first, second;
+  std::optional<std::string> platform;
+  int steps = 0;
+  bool json = false;
+  line.text("--out", out);
+  line.text("--title", title);
+  line.text("--platform", platform);
+  line.number("--steps", steps, 1, 9);
+  line.flag("--json", json);
+  line.word("FIRST", first);
+  line.word("SECOND", second);
 
-  EXPECT_EQ(arguments.option("--out"), "a");
-  EXPECT_EQ(arguments.integer_option("--steps", 1, 9), 5);
-  EXPECT_EQ(arguments.option("--platform"), std::nullopt);
-  EXPECT_EQ(arguments.word(), "run");
-  EXPECT_EQ(arguments.word(), "in");
-  EXPECT_ERROR(arguments.finish(), "did you mean --platform?");
+  line.parse();
+
+  EXPECT_EQ(std::tuple(out, title, steps, json, first, second),
+            std::tuple("a", "", 6, true, "in", "-forceasm"));
+  EXPECT_EQ(platform, std::nullopt);
+}
+
+TEST(CommandLine, NamesEachMistake) {
+  const auto parse = [](const char* words) {
+    CommandLine line(split(words));
+    int steps = 0;
+    bool json = false;
+    line.number("--steps", steps, 1, 9, Need::kRequired);
+    line.flag("--json", json);
+    line.parse();
+  };
+  EXPECT_ERROR(parse("--stpes 5"), "did you mean --steps?");
+  EXPECT_ERROR(parse("--json"), "--steps is missing");
+  EXPECT_ERROR(parse("--steps --json"), "--steps needs a value");
+  EXPECT_ERROR(parse("--steps 10"), "from 1 to 9, not '10'");
+  EXPECT_ERROR(parse("--steps 1 more"), "unexpected argument 'more'");
+  EXPECT_ERROR(parse("--steps 1 --json=false"), "json");
 }
 
 }  // namespace

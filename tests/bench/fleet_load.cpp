@@ -14,7 +14,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
@@ -268,20 +268,30 @@ std::vector<unitfile::OpenedResult> read_results(const fs::path& folder) {
   return results;
 }
 
-int run(Arguments arguments) {
+int run(CommandLine line) {
   std::vector<std::uint16_t> ports;
-  for (const std::string& port : split(arguments.required_option("--ports"))) {
-    ports.push_back(parse_number<std::uint16_t>(port).value());
-  }
-  const std::int64_t cycles = arguments.integer_option("--cycles", 1, 1000).value();
-  const double baseline_s = parse_number<double>(arguments.required_option("--baseline")).value();
-  const fs::path site = arguments.required_option("--site");
+  std::int64_t cycles = 0;
+  double baseline_s = 0;
+  fs::path site;
+  fs::path results;
+  line.option("--ports", [&](const std::string& list) {
+    for (const std::string& port : split(list)) {
+      ports.push_back(parse_number<std::uint16_t>(port).value());
+    }
+  });
+  line.number("--cycles", cycles, 1, 1000, Need::kRequired);
+  line.option(
+      "--baseline", [&](const std::string& text) { baseline_s = parse_number<double>(text).value(); },
+      Need::kRequired);
+  line.text("--site", site, Need::kRequired);
+  line.text("--results", results, Need::kRequired);
+  const std::vector<std::string> keys = line.parse_with_more_words();
   const Setting setting{
       ports, crypto::TrustRoot(crypto::Certificate::from_pem(read_file(site / "root.pem"), "the root")),
-      read_results(arguments.required_option("--results"))};
+      read_results(results)};
   std::vector<Client> clients;
-  while (const std::optional<std::string> key = arguments.word()) {
-    clients.emplace_back(setting, PrivateKey::from_pem(read_file(*key), *key), clients.size());
+  for (const std::string& key : keys) {
+    clients.emplace_back(setting, PrivateKey::from_pem(read_file(key), key), clients.size());
   }
   const Signatures signatures(PrivateKey::from_pem(read_file(site / "keys/servers.pem"), "the server's key"),
                               clients.at(0).key());
@@ -322,5 +332,7 @@ int run(Arguments arguments) {
 }  // namespace pleat
 
 int main(int argc, char** argv) {
-  return pleat::run_program("fleet_load", [&] { return pleat::run({argc, argv}); });
+  return pleat::run_program("fleet_load", [&] {
+    return pleat::run(pleat::CommandLine({argv + 1, argv + argc}));
+  });
 }

@@ -35,6 +35,7 @@ set(formats
 set(local
   base/clock base/content base/encoding base/error base/format_library base/lines base/stream base/text
   base/version contracts/coreapi/launch system/files/files system/gpuapi/identity system/io/tcp system/io/this_process
+  system/net/url
   host/gpus/hardware host/gpus/probe_child host/machine/* host/sensors/power_supply)
 set(commands
   base/option_xml/* client/config/* client/config/options/* client/config/editing/rewrite client/config/editing/shown
@@ -56,4 +57,4 @@ target_compile_options(pleat_fuzz PRIVATE ${sanitizers} ${effort} -gline-tables-
 target_compile_definitions(pleat_fuzz PRIVATE _GLIBCXX_ASSERTIONS PLEAT_VERSION="0")
 # Dropping unused functions spares building what they call, such as the event loop.
 target_link_options(pleat_fuzz PRIVATE ${sanitizers} LINKER:--gc-sections,-z,start-stop-gc)
-target_link_libraries(pleat_fuzz PRIVATE archive bz2 crypto expat pugixml systemd z)
+target_link_libraries(pleat_fuzz PRIVATE archive bz2 crypto curl expat pugixml systemd z)

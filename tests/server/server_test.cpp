@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include "pleat/server/api/address.h"
 #include "pleat/server/cores/cores.h"
 #include "pleat/system/net/http_server.h"
 
@@ -77,8 +78,8 @@ TEST(CoreChoice, JudgesEachGpuAndSaysWhyNoneFits) {
 }
 
 TEST(Url, IsASchemeAHostAndAPort) {
-  EXPECT_EQ(parse_url("https://lab.invalid:443/").text(), "https://lab.invalid");
-  EXPECT_EQ(parse_url("http://[::1]:81").endpoint.host, "::1");
+  EXPECT_EQ(parse_url("https://lab.invalid:443/").origin(), "https://lab.invalid");
+  EXPECT_EQ(parse_url("http://[::1]:81").host, "::1");
   EXPECT_TRUE(parse_url("http://127.0.0.2").is_loopback());
   EXPECT_FALSE(parse_url("http://127.lab.invalid").is_loopback());
   for (const char* bad : {"lab.invalid", "ftp://a", "http://", "http://a/b", "http://a:0", "http://a:65536",
@@ -103,26 +104,26 @@ TEST(Database, AFailedTransactionLeavesNothingAndTimedOutUnitsGoFirst) {
   const TemporaryDirectory folder;
   Database::create(folder.path() / "db", {});
   Database database(folder.path() / "db");
-  const auto add = [&] { database.add_project({.id = 1, .clones = 2}, {{.project = 1}}); };
+  const auto add = [&] { database.catalog.add_project({.id = 1, .clones = 2}, {{.project = 1}}); };
   EXPECT_ERROR(database.transaction([&] {
     add();
     throw Error("midway");
   }),
                "midway");
-  EXPECT_THAT(database.catalog()->projects, testing::IsEmpty());
+  EXPECT_THAT(database.catalog.current()->projects, testing::IsEmpty());
 
   database.transaction(add);
   const WallTime now = wall_now();
   const auto take = [&](WallTime time) {
-    return database.take_unit(1, {.issued = time}, time + 1h).value().clone;
+    return database.units.take(1, {.issued = time}, time + 1h).value().clone;
   };
 
   EXPECT_EQ(take(now), 0);
-  EXPECT_EQ(database.count_units(1, now).running, 1);
-  EXPECT_EQ(database.count_units(1, now + 2h).waiting, 2);
+  EXPECT_EQ(database.units.count(1, now).running, 1);
+  EXPECT_EQ(database.units.count(1, now + 2h).waiting, 2);
   EXPECT_EQ(take(now + 2h), 0);
   EXPECT_EQ(take(now + 2h), 1);
-  EXPECT_FALSE(database.take_unit(1, {.issued = now + 2h}, now + 3h));
+  EXPECT_FALSE(database.units.take(1, {.issued = now + 2h}, now + 3h));
 }
 
 net::ServerReply echo(net::ServerRequest& request) {

@@ -8,23 +8,11 @@
 
 #include <unistd.h>
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 #include "pleat/system/sandbox/sandbox.h"
 
 namespace pleat {
 namespace {
-
-/// Every value of an option that may be repeated.
-std::vector<fs::path> paths(Arguments& arguments, std::span<char*> words, std::string_view name) {
-  arguments.option(name);
-  std::vector<fs::path> all;
-  for (std::size_t i = 1; i < words.size(); ++i) {
-    if (words[i - 1] == name) {
-      all.push_back(fs::absolute(words[i]));
-    }
-  }
-  return all;
-}
 
 int run(int argc, char** argv) {
   char** const end = argv + argc;
@@ -32,19 +20,24 @@ int run(int argc, char** argv) {
   if (end - dashes < 2) {
     throw UsageError("give the program's path after --");
   }
-  Arguments arguments(static_cast<int>(dashes - argv), argv);
-  sandbox::Policy policy{paths(arguments, {argv, dashes}, "--read"),
-                         paths(arguments, {argv, dashes}, "--write"),
-                         paths(arguments, {argv, dashes}, "--hide"),
-                         arguments.option("--opencl").value_or(""),
-                         arguments.flag("--gpu"),
-                         arguments.option("--mps").value_or("")};
+  CommandLine line({argv + 1, dashes});
+  sandbox::Policy policy;
   sandbox::Support support = sandbox::sandbox_support();
-  support.landlock_abi = static_cast<int>(std::min<std::int64_t>(
-      support.landlock_abi, arguments.integer_option("--landlock-abi", 0, 99).value_or(99)));
-  support.seccomp = !arguments.flag("--no-seccomp") && support.seccomp;
-  const bool unconfined = arguments.flag("--unconfined");
-  arguments.finish();
+  std::int64_t landlock_abi = support.landlock_abi;
+  bool unconfined = false;
+  auto& [readable, writable, hidden, opencl, gpu, mps] = policy;
+  for (const auto& [name, paths] :
+       {std::pair("--read", &readable), {"--write", &writable}, {"--hide", &hidden}}) {
+    line.option(name, [list = paths](const std::string& path) { list->push_back(fs::absolute(path)); });
+  }
+  line.text("--opencl", opencl);
+  line.flag("--gpu", gpu);
+  line.text("--mps", mps);
+  line.number("--landlock-abi", landlock_abi, 0, 99);
+  line.flag("--no-seccomp", [&] { support.seccomp = false; });
+  line.flag("--unconfined", unconfined);
+  line.parse();
+  support.landlock_abi = std::min(support.landlock_abi, static_cast<int>(landlock_abi));
 
   io::ProcessSpec spec{dashes[1], {dashes + 2, end}, sandbox::clean_environment(io::current_environment())};
   const OsHandle input(dup(0));

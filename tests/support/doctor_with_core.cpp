@@ -12,12 +12,14 @@ int main(int argc, char** argv) {
     return *code;
   }
   try {
-    Arguments arguments(argc, argv);
+    CommandLine own({argv + 1, argv + argc});
     std::optional<coreapi::Manifest> core;
-    if (const std::optional<std::string> file = arguments.option("--core")) {
-      core = coreapi::decode_manifest(read_file(*file), *file);
-    }
-    return doctor_command(arguments, arguments.option("--data-directory"), core);
+    std::optional<fs::path> data;
+    own.option("--core",
+               [&](const std::string& file) { core = coreapi::decode_manifest(read_file(file), file); });
+    own.text("--data-directory", data);
+    CommandLine line(own.parse_known());
+    return doctor_command(line, data, core);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());
     return 2;

@@ -28,7 +28,9 @@ TEST(Process, ReportsOutputErrorsAndHowItEnded) {
 }
 
 TEST(Process, SaysWhyItEndedIfItDidNotExit) {
-  const auto ending = [](const std::string& signal) { return Process(shell("ulimit -c 0; kill -" + signal + " $$")).wait(); };
+  const auto ending = [](const std::string& signal) {
+    return Process(shell("ulimit -c 0; kill -" + signal + " $$")).wait();
+  };
 
   EXPECT_EQ(ending("TERM").cause, ExitCause::kEndedFromOutside);
   EXPECT_EQ(ending("KILL").cause, ExitCause::kKilled);

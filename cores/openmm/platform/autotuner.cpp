@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pleat/contracts/coreapi/device_memory.h"
+
 namespace pleat::core {
 namespace {
 
@@ -20,12 +22,6 @@ constexpr std::int64_t kSortInterval = 250;
 constexpr double kClear = 0.05;
 constexpr double kSlight = 0.01;
 
-/// About what a context takes on the card, of which a quarter is left to others.
-bool fits(std::size_t contexts, int atoms, std::uint64_t memory_bytes) {
-  const std::uint64_t each = (std::uint64_t{400} << 20) + std::uint64_t{2048} * atoms;
-  return contexts * each <= memory_bytes / 4 * 3;
-}
-
 }  // namespace
 
 Autotuner::Autotuner(const Session& session, const Unit& unit, const Model& model, Simulation& simulation)
@@ -36,7 +32,7 @@ Autotuner::Autotuner(const Session& session, const Unit& unit, const Model& mode
   }
   const std::vector<Tuning> rivals = memory_.rivals();
   if (rivals.empty() || session.launch.shared || unit.settings.steps - simulation.step() < kLeastSteps ||
-      !fits(rivals.size() + 1, model.atoms(), target.memory_bytes)) {
+      !coreapi::fits_on_device(std::ssize(rivals) + 1, model.atoms(), target.memory_bytes)) {
     session.log.say("  Settings: {}", describe(target.tuning, target.identity.platform));
     return;
   }

@@ -2,15 +2,14 @@
 
 #include <algorithm>
 
-
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/exit_code.h"
 #include "pleat/system/gpuapi/listing.h"
+#include "pleat/system/gpuapi/toolkit.h"
+#include "pleat/system/io/this_process.h"
 
 #include "fastpath/support.h"
 #include "plugins.h"
-#include "pleat/system/io/this_process.h"
-#include "pleat/system/gpuapi/toolkit.h"
 
 namespace pleat::core {
 namespace {
@@ -173,7 +172,8 @@ std::map<std::string, std::string> Target::all_properties() const {
 bool is_mps_client() {
   // Where the driver cannot say, that leaves the socket to go by.
   const char* sockets = std::getenv("CUDA_MPS_PIPE_DIRECTORY");
-  return gpuapi::driver_uses_mps().value_or(true) && sockets != nullptr && fs::exists(fs::path(sockets) / "control");
+  return gpuapi::driver_uses_mps().value_or(true) && sockets != nullptr &&
+         fs::exists(fs::path(sockets) / "control");
 }
 
 int cpu_threads(const coreapi::Launch& launch) {

@@ -3,10 +3,9 @@
 #include <optional>
 #include <vector>
 
-
 #include "pleat/base/text.h"
-#include "pleat/system/io/this_process.h"
 #include "pleat/system/gpuapi/toolkit.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::core {
 namespace {

@@ -75,8 +75,8 @@ void TuningMemory::write() const {
     // Not synced, since it is written between two steps, and to lose it costs only another trial.
     OutputFile file(file_);
     file.truncate(0);
-    file.write(
-        fmt::format("{} {} {} {}\n", kTuningFormat, attempts_left_, best_.disable_pme_stream, best_.blocking_sync));
+    file.write(fmt::format("{} {} {} {}\n", kTuningFormat, attempts_left_, best_.disable_pme_stream,
+                           best_.blocking_sync));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): likewise.
   }
 }

@@ -4,7 +4,6 @@
 #include <cstdio>
 #include <thread>
 
-
 #include "pleat/base/lines.h"
 #include "pleat/contracts/coreapi/exit_code.h"
 
@@ -33,7 +32,9 @@ void ClientLink::watch(int lifeline_pid) {
       obey(*command);
     }
   });
-  parent_.watch(lifeline_pid, [&](std::string_view bytes) { lines.write(bytes); }, [this](const std::string& reason) { request_stop(reason); });
+  parent_.watch(
+      lifeline_pid, [&](std::string_view bytes) { lines.write(bytes); },
+      [this](const std::string& reason) { request_stop(reason); });
   request_stop("the client has gone");
   std::this_thread::sleep_for(kOrphanGrace);
   std::_Exit(coreapi::kClientDied);

@@ -8,9 +8,9 @@
 #include <string>
 
 #include "pleat/base/clock.h"
-#include "pleat/system/io/parent_link.h"
 #include "pleat/contracts/coreapi/channel.h"
 #include "pleat/contracts/coreapi/launch.h"
+#include "pleat/system/io/parent_link.h"
 
 #include "core_log.h"
 #include "fault.h"

@@ -17,6 +17,12 @@ class Error : public std::runtime_error {
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
+/// What was asked for is wrong in itself, whatever the state of things; programs exit with 2.
+class UsageError : public Error {
+ public:
+  using Error::Error;
+};
+
 /// The operating system refused, so the fault lies with this machine rather than with the input.
 class SystemError : public Error {
  public:

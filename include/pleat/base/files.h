@@ -1,5 +1,5 @@
-// Files that survive a power cut. Failures of the system throw SystemError. Every layer needs these, so they are
-// declared here, and src/system/files implements them for the operating system.
+// Files that survive a power cut. Failures of the system throw SystemError. Every layer needs these, so they
+// are declared here, and src/system/files implements them for the operating system.
 #pragma once
 
 #include <cstdint>
@@ -60,7 +60,8 @@ class OutputFile : public Sink {
   explicit OutputFile(fs::path path, int mode = 0644);
 
   void write(std::string_view bytes) override;
-  /// Writes the part of `bytes`, which belong at `position`, that lies past the end. Others may do so at once.
+  /// Writes the part of `bytes`, which belong at `position`, that lies past the end. Others may do so at
+  /// once.
   void extend(std::uint64_t position, std::string_view bytes);
   void truncate(std::uint64_t size);
   void sync();

@@ -2,8 +2,7 @@
 #include <cstdio>
 #include <thread>
 
-
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 #include "pleat/base/version.h"
 #include "pleat/host/desktop/desktop_idle.h"
 #include "pleat/system/io/local_socket.h"
@@ -73,12 +72,16 @@ void print_once() {
   fmt::print("Idle for {}, says {}\n", format_duration(answer->idle_for), answer->source);
 }
 
-int run(Arguments arguments) {
-  const fs::path data = arguments.option("--data-directory").value_or("/var/lib/pleat");
-  const bool once = arguments.flag("--once");
-  const bool wants_help = arguments.flag("--help");
-  const bool wants_version = arguments.flag("--version");
-  arguments.finish();
+int run(CommandLine line) {
+  fs::path data = "/var/lib/pleat";
+  bool once = false;
+  bool wants_help = false;
+  bool wants_version = false;
+  line.text("--data-directory", data);
+  line.flag("--once", once);
+  line.flag("--help", wants_help);
+  line.flag("--version", wants_version);
+  line.parse();
   if (wants_help) {
     fmt::print("{}", kUsage);
   } else if (wants_version) {
@@ -94,5 +97,5 @@ int run(Arguments arguments) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  return run_program("pleat-idle", [&] { return run({argc, argv}); });
+  return run_program("pleat-idle", [&] { return run(CommandLine({argv + 1, argv + argc})); });
 }

@@ -1,1 +1,1 @@
-pleat_program(pleat-server USES base host io net protocol server)
+pleat_program(pleat-server USES base host io net protocol server unitfile)

@@ -6,10 +6,11 @@
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
 #include "pleat/host/gpus/probe.h"
+#include "pleat/server/api/address.h"
 #include "pleat/server/cores/cores.h"
 #include "pleat/server/storage/backup.h"
 
-#include "command_line.h"
+#include "commands.h"
 #include "serve.h"
 
 namespace pleat::server {
@@ -19,43 +20,54 @@ void print_line(const std::string& line) {
   std::fflush(stdout);
 }
 
-Backends backend_options(Arguments& arguments) {
-  const Backends given{arguments.option("--database").value_or(""), arguments.option("--store").value_or("")};
-  if (!given.database.empty() && !is_postgres_url(given.database)) {
-    throw UsageError("--database must begin with postgresql://. Leave it out for SQLite");
-  }
-  if (!given.store.empty() && !given.store.starts_with("s3://")) {
-    throw UsageError("--store must begin with s3://. Leave it out for the server's folder");
-  }
-  return given;
+Place::Place(CommandLine& line) {
+  line.option("--database", [this](const std::string& url) {
+    if (!url.empty() && !is_postgres_url(url)) {
+      throw UsageError("--database must begin with postgresql://. Leave it out for SQLite");
+    }
+    backends.database = url;
+  });
+  line.option("--store", [this](const std::string& url) {
+    if (!url.empty() && !url.starts_with("s3://")) {
+      throw UsageError("--store must begin with s3://. Leave it out for the server's folder");
+    }
+    backends.store = url;
+  });
+  line.word("DIR", folder);
 }
 
-Site open_site(Arguments& arguments) {
-  const Place place(arguments);
-  arguments.finish();
-  return Site(place.folder, place.backends);
+Site open_site(CommandLine& line) {
+  Place place(line);
+  line.parse();
+  return place.open();
 }
 
 namespace {
 
-std::string checked_url(const std::string& text) {
-  try {
-    return parse_url(text).text();
-  } catch (const Error& error) {
-    throw UsageError("{}", error.what());
+struct AddressOptions {
+  AddressOptions(CommandLine& line, Need need) {
+    line.option(
+        "--url", [this](const std::string& text) { url = parse_url(text).origin(); }, need);
+    line.option("--collection-servers", [this](const std::string& list) {
+      for (std::string& text : collectors.emplace(split(list))) {
+        text = parse_url(text).origin();
+      }
+    });
   }
-}
 
-std::vector<std::string> checked_urls(const std::string& list) {
-  std::vector<std::string> urls = split(list);
-  std::ranges::transform(urls, urls.begin(), checked_url);
-  return urls;
-}
+  Addresses over(const Addresses& old) const {
+    return {url.value_or(old.url), collectors.value_or(old.collection_urls)};
+  }
+
+  std::optional<std::string> url;
+  std::optional<std::vector<std::string>> collectors;
+};
 
 struct KeyOptions {
-  explicit KeyOptions(Arguments& arguments)
-      : bits(arguments.integer_option("--key-bits", 2048, 8192)),
-        days(arguments.integer_option("--days", 1, 36500)) {}
+  explicit KeyOptions(CommandLine& line) {
+    line.number("--key-bits", bits, 2048, 8192);
+    line.number("--days", days, 1, 36500);
+  }
 
   KeyTerms over(const KeyTerms& usual) const {
     return {static_cast<int>(bits.value_or(usual.bits)),
@@ -66,19 +78,21 @@ struct KeyOptions {
   std::optional<std::int64_t> days;
 };
 
-void init(Arguments& arguments) {
-  const Addresses addresses{checked_url(arguments.required_option("--url")),
-                            checked_urls(arguments.option("--collection-servers").value_or(""))};
-  const KeyTerms terms = KeyOptions(arguments).over({});
-  const fs::path offline = arguments.option("--offline-keys").value_or("");
-  const auto [backends, folder] = Place(arguments);
-  arguments.finish();
+void init(CommandLine& line) {
+  AddressOptions given(line, Need::kRequired);
+  KeyOptions keys(line);
+  fs::path offline;
+  line.text("--offline-keys", offline);
+  Place place(line);
+  line.parse();
+  const fs::path& folder = place.folder;
+  const Addresses addresses = given.over({});
   if (!offline.empty() && lies_within(offline, folder)) {
     throw UsageError(
         "--offline-keys {} would leave the keys in the server's folder. Choose a folder outside {}",
         offline.string(), folder.string());
   }
-  Site::create(folder, addresses, backends, terms, offline, wall_now());
+  Site::create(folder, addresses, place.backends, keys.over({}), offline, wall_now());
   fmt::print(
       "Made a server for {1} in {0}\n"
       "Root certificate: {2}\n"
@@ -111,21 +125,21 @@ fs::path folder_with_keys(const Place& place) {
 }
 
 void warn_of_cuda(Site& site) {
-  if (const std::optional<std::string> warning = cuda_warning(site.database.catalog()->cores)) {
+  if (const std::optional<std::string> warning = cuda_warning(site.database.catalog.current()->cores)) {
     print_line("Warning: " + *warning);
   }
 }
 
-void publish(Arguments& arguments) {
-  const CoreState state = arguments.flag("--beta") ? CoreState::kBeta : CoreState::kReleased;
-  const Place place(arguments);
-  std::vector<fs::path> archives{arguments.required_word("ARCHIVE")};
-  while (const std::optional<std::string> another = arguments.word()) {
-    archives.emplace_back(*another);
-  }
-  arguments.finish();
-  Site site(place.folder, place.backends);
-  for (const fs::path& archive : archives) {
+void publish(CommandLine& line) {
+  CoreState state = CoreState::kReleased;
+  line.flag("--beta", [&] { state = CoreState::kBeta; });
+  Place place(line);
+  std::string first;
+  line.word("ARCHIVE", first);
+  std::vector<std::string> archives = line.parse_with_more_words();
+  archives.insert(archives.begin(), first);
+  Site site = place.open();
+  for (const std::string& archive : archives) {
     const CoreRecord core = publish_core(site, archive, state, print_line);
     fmt::print("Published core 0x{:02x}, version {}, {}at {}/{}\n", core.type, core.version,
                core.state == CoreState::kBeta ? "for beta clients, " : "", site.addresses().url, core.key);
@@ -133,31 +147,35 @@ void publish(Arguments& arguments) {
   warn_of_cuda(site);
 }
 
-void sign(Arguments& arguments) {
-  const fs::path out = arguments.required_option("--out");
-  const Place place(arguments);
-  const fs::path archive = arguments.required_word("ARCHIVE");
-  arguments.finish();
+void sign(CommandLine& line) {
+  fs::path out;
+  line.text("--out", out, Need::kRequired);
+  Place place(line);
+  fs::path archive;
+  line.word("ARCHIVE", archive);
+  line.parse();
   fmt::print("Signed. Give {} to publish-core, with its .crt and .sig beside it\n",
              sign_core(Keyring(folder_with_keys(place)), archive, out).string());
 }
 
 template <CoreState State>
-void change_core(Arguments& arguments) {
-  const Place place(arguments);
-  const std::string version = arguments.required_word("VERSION");
-  arguments.finish();
-  Site site(place.folder, place.backends);
+void change_core(CommandLine& line) {
+  Place place(line);
+  std::string version;
+  line.word("VERSION", version);
+  line.parse();
+  Site site = place.open();
   for (const CoreRecord& core : set_core_state(site, version, State)) {
     fmt::print("/{} {} {}\n", core.key, core.state == State ? "is" : "stays", kCoreStateNames.of(core.state));
   }
   warn_of_cuda(site);
 }
 
-void renew(Arguments& arguments) {
-  const KeyOptions options(arguments);
-  const fs::path folder = folder_with_keys(Place(arguments));
-  arguments.finish();
+void renew(CommandLine& line) {
+  KeyOptions options(line);
+  Place place(line);
+  line.parse();
+  const fs::path folder = folder_with_keys(place);
   Keyring keyring(folder);
   keyring.renew(options.over(keyring.last_terms()), wall_now());
   fmt::print(
@@ -167,34 +185,33 @@ void renew(Arguments& arguments) {
       format_iso(keyring.server_keys()->not_after), (folder / "keys/servers.pem").string());
 }
 
-void configure(Arguments& arguments) {
-  const std::optional<std::string> url = arguments.option("--url");
-  const std::optional<std::string> collectors = arguments.option("--collection-servers");
-  Site site = open_site(arguments);
-  const Addresses old = site.addresses();
-  const Addresses addresses{url ? checked_url(*url) : old.url,
-                            collectors ? checked_urls(*collectors) : old.collection_urls};
-  site.database.transaction([&] { site.database.set_addresses(addresses); });
+void configure(CommandLine& line) {
+  AddressOptions given(line, Need::kOptional);
+  Site site = open_site(line);
+  const Addresses addresses = given.over(site.addresses());
+  site.database.transaction([&] { site.database.catalog.set_addresses(addresses); });
   fmt::print("URL: {}\nCollection servers: {}\n", addresses.url,
              addresses.collection_urls.empty() ? "none" : join(addresses.collection_urls, " "));
 }
 
-void backup(Arguments& arguments) {
-  const fs::path out = arguments.required_option("--out");
-  Site site = open_site(arguments);
+void backup(CommandLine& line) {
+  fs::path out;
+  line.text("--out", out, Need::kRequired);
+  Site site = open_site(line);
   back_up(site, out, print_line);
 }
 
-void restore_backup(Arguments& arguments) {
-  const fs::path from = arguments.required_option("--from");
-  const Place place(arguments);
-  arguments.finish();
+void restore_backup(CommandLine& line) {
+  fs::path from;
+  line.text("--from", from, Need::kRequired);
+  Place place(line);
+  line.parse();
   restore(from, place.folder, place.backends, print_line);
 }
 
-void move(Arguments& arguments) {
-  const Place place(arguments);
-  arguments.finish();
+void move(CommandLine& line) {
+  Place place(line);
+  line.parse();
   if (place.backends.database.empty() && place.backends.store.empty()) {
     throw UsageError("give --database, --store or both");
   }
@@ -264,36 +281,28 @@ std::string overview() {
   return text + "\npleat-server COMMAND --help lists a command's options; --version prints the version.\n";
 }
 
-Command command_named(const std::string& name) {
-  std::vector<std::string> names;
-  for (const Command& command : all_commands()) {
-    if (command.name == name) {
-      return command;
-    }
-    names.emplace_back(command.name);
-  }
-  const std::optional<std::string> meant = closest_match(name, names);
-  throw UsageError("there is no command '{}'{}", printable(name),
-                   meant ? "; did you mean " + *meant + "?" : "");
-}
-
-int run(Arguments arguments) {
-  const bool help = arguments.flag("--help") || arguments.flag("-h");
-  if (arguments.flag("--version")) {
+int run(CommandLine line) {
+  bool help = false;
+  bool wants_version = false;
+  std::optional<std::string> name;
+  line.flag("--help", help);
+  line.flag("--version", wants_version);
+  line.word("COMMAND", name, Need::kOptional);
+  CommandLine own(line.parse_known());
+  if (wants_version) {
     fmt::print("pleat-server {}\n", version());
     return 0;
   }
-  const std::optional<std::string> name = arguments.word();
   if (!name || name == "help") {
     fmt::print(help || name ? stdout : stderr, "{}", overview());
     return help || name ? 0 : 2;
   }
-  const Command command = command_named(*name);
+  const Command command = find_command(all_commands(), *name);
   if (help) {
     fmt::print("Usage: pleat-server {} {}\n\n{}.\n{}", command.name, command.synopsis, command.summary,
                command.details);
   } else {
-    command.run(arguments);
+    command.run(own);
   }
   return 0;
 }
@@ -305,5 +314,7 @@ int main(int argc, char** argv) {
   if (const std::optional<int> code = pleat::host::run_probe_if_asked(argc, argv)) {
     return *code;
   }
-  return pleat::run_program("pleat-server", [&] { return pleat::server::run({argc, argv}); });
+  return pleat::run_program("pleat-server", [&] {
+    return pleat::server::run(pleat::CommandLine({argv + 1, argv + argc}));
+  });
 }

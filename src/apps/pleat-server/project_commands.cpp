@@ -5,249 +5,178 @@
 #include "pleat/base/text.h"
 #include "pleat/server/projects/projects.h"
 
-#include "command_line.h"
+#include "commands.h"
 #include "local_gpus.h"
 
 namespace pleat::server {
 namespace {
 
-constexpr std::int64_t kDay = 86400;
-constexpr std::int64_t kMostCount = 1'000'000;
-
-std::int64_t required_number(Arguments& arguments, std::string_view name, std::int64_t least = 1) {
-  if (const std::optional<std::int64_t> number = arguments.integer_option(name, least, kMostInt)) {
-    return *number;
-  }
-  throw UsageError("{} is missing", name);
+/// The project's own limits are narrower.
+void declare_number(CommandLine& line, const char* name, std::optional<std::int64_t>& member) {
+  line.option(name, [=, &member](const std::string& text) {
+    member = parse_number<std::int64_t>(text);
+    if (!member) {
+      throw UsageError("{} must be a whole number, not '{}'", name, printable(text, 40));
+    }
+  });
 }
 
-/// In OpenMM's spelling.
-std::string platform_among(const std::vector<std::string>& platforms, std::string_view option,
-                           std::string_view name) {
-  for (const std::string& platform : platforms) {
-    if (to_lower(platform) == to_lower(name)) {
-      return platform;
-    }
-  }
-  throw UsageError("{} takes {}, not '{}'", option, join(platforms, ", "), printable(name, 40));
+void declare_size(CommandLine& line, ProjectChange& change) {
+  declare_number(line, "--clones", change.clones);
+  declare_number(line, "--gens", change.gens);
 }
 
-/// Changes what the options name, and leaves the rest.
-class ProjectOptions {
- public:
-  ProjectOptions(Arguments& arguments, Project& project) : arguments_(arguments), project_(project) {}
-
-  void take_size() {
-    number("--clones", project_.clones, 1, kMostCount);
-    number("--gens", project_.gens, 1, kMostCount);
-  }
-
-  void take_terms() {
-    number("--timeout", project_.timeout, 1, 1000 * kDay);
-    number("--deadline", project_.deadline, 1, 3650 * kDay);
-    number("--credit", project_.credit, 0, kMostInt);
-    number("--max-failures", project_.max_failures, 1, kMostCount);
-    number("--weight", project_.weight, 1, kMostCount);
-    text("--title", project_.title, 100);
-    text("--description", project_.description, 1000);
-    text("--cause", project_.cause, 40);
-    project_.cause = to_lower(project_.cause);
-    toggle("beta", project_.beta);
-    toggle("share-gpu", project_.share_gpu);
-    if (const std::optional<std::string> key = arguments_.option("--key")) {
-      const auto value = parse_number<std::uint64_t>(*key);
-      project_.key =
-          value ? *value : throw UsageError("--key must be a whole number of up to 64 bits, or 0 for none");
+void declare_terms(CommandLine& line, ProjectChange& change) {
+  declare_number(line, "--timeout", change.timeout_s);
+  declare_number(line, "--deadline", change.deadline_s);
+  declare_number(line, "--credit", change.credit);
+  declare_number(line, "--max-failures", change.max_failures);
+  declare_number(line, "--weight", change.weight);
+  declare_number(line, "--min-memory", change.memory_mib);
+  declare_number(line, "--min-gpu-memory", change.gpu_memory_mib);
+  line.text("--title", change.title);
+  line.text("--description", change.description);
+  line.text("--cause", change.cause);
+  line.flag("--beta", [&] { change.beta = true; });
+  line.flag("--no-beta", [&] { change.beta = false; });
+  line.flag("--share-gpu", [&] { change.share_gpu = true; });
+  line.flag("--no-share-gpu", [&] { change.share_gpu = false; });
+  line.option("--platforms", [&](const std::string& list) { change.platforms = split(list, ", "); });
+  line.option("--precision", [&](const std::string& name) {
+    change.precision = kPrecisionNames.parse(one_of("--precision", name, {"single", "mixed", "double"}));
+  });
+  line.option("--key", [&](const std::string& text) {
+    change.key = parse_number<std::uint64_t>(text);
+    if (!change.key) {
+      throw UsageError("--key must be a whole number of up to 64 bits, or 0 for none");
     }
-    take_requirements(project_.needs);
-  }
-
- private:
-  void take_requirements(Requirements& needs) {
-    number("--min-memory", needs.memory_mib, 0, kMostInt);
-    number("--min-gpu-memory", needs.gpu_memory_mib, 0, kMostInt);
-    if (const std::optional<std::string> list = arguments_.option("--platforms")) {
-      needs.platforms = split(*list, ", ");
-      for (std::string& name : needs.platforms) {
-        name = platform_among({"CUDA", "HIP", "OpenCL", "CPU"}, "--platforms", name);
-      }
-    }
-    if (const std::optional<std::string> name = arguments_.option("--precision")) {
-      const std::optional<Precision> found = kPrecisionNames.find(*name);
-      needs.precision = found ? *found : throw UsageError("--precision must be single, mixed or double");
-    }
-  }
-
-  template <typename Number>
-  void number(std::string_view name, Number& member, std::int64_t least, std::int64_t most) {
-    if (const std::optional<std::int64_t> value = arguments_.integer_option(name, least, most)) {
-      member = static_cast<Number>(*value);
-    }
-  }
-
-  void text(std::string_view name, std::string& member, std::size_t longest) {
-    if (const std::optional<std::string> value = arguments_.option(name)) {
-      if (value->size() > longest) {
-        throw UsageError("{} is longer than the limit of {} bytes", name, longest);
-      }
-      member = printable(join(split(*value), " "), 4 * longest);
-    }
-  }
-
-  void toggle(const std::string& name, bool& member) {
-    member = arguments_.flag("--" + name) || member;
-    member = !arguments_.flag("--no-" + name) && member;
-  }
-
-  Arguments& arguments_;
-  Project& project_;
-};
-
-DryRunOptions trial_options(Arguments& arguments) {
-  DryRunOptions trial{.find_gpus = local_gpus};
-  trial.steps = arguments.integer_option("--trial-steps", 1, kMostInt).value_or(trial.steps);
-  if (arguments.flag("--no-trial")) {
-    trial.steps = 0;
-  }
-  if (const std::optional<std::string> name = arguments.option("--trial-platform")) {
-    trial.platform = platform_among({"CUDA", "HIP", "OpenCL", "CPU", "Reference"}, "--trial-platform", *name);
-  }
-  trial.use_suggestions = arguments.flag("--suggested");
-  return trial;
+  });
 }
 
-void add(Arguments& arguments) {
-  using std::chrono::seconds;
-  NewProject wanted{.project = {.id = required_number(arguments, "--id"), .credit = -1, .max_failures = 3},
-                    .start = unitfile::StartOptions::take(arguments),
-                    .precision_given = Arguments(arguments).option("--precision").has_value(),
-                    .trial = trial_options(arguments)};
-  Project& project = wanted.project;
-  ProjectOptions options(arguments, project);
-  options.take_size();
-  options.take_terms();
-  if (wanted.trial.use_suggestions &&
-      (project.credit >= 0 || project.timeout + project.deadline > seconds(0))) {
-    throw UsageError("--suggested sets --credit, --timeout and --deadline, so give none of them");
-  }
-  if (project.credit < 0) {
-    project.credit = 1000;
-  }
-  if (project.timeout == seconds(0)) {
-    project.timeout =
-        project.deadline == seconds(0) ? seconds(kDay) : std::min(seconds(kDay), project.deadline);
-  }
-  if (project.deadline == seconds(0)) {
-    project.deadline = 3 * std::max(seconds(kDay), project.timeout);
-  }
-  if (project.deadline < project.timeout) {
-    throw UsageError("--deadline must not be shorter than --timeout");
-  }
-  const Place place(arguments);
-  wanted.inputs = arguments.required_word("INPUTS");
-  arguments.finish();
-  Site site(place.folder, place.backends);
-  add_project(site, wanted, print_line);
+std::string size_of(const Project& project) {
+  return fmt::format("{} units (runs: {}, clones: {}, generations: {})", project.total_units(), project.runs,
+                     project.clones, project.gens);
 }
 
-/// `take` reads the options into the project: once to check them, and again for each copy of the project.
-void change(Arguments& arguments, const std::function<void(Arguments&, Project&)>& take) {
-  const std::int64_t id = required_number(arguments, "--project");
-  const Arguments given = arguments;
-  Project unused;
-  take(arguments, unused);
-  Site site = open_site(arguments);
-  const Project project = change_project(
-      site, id,
-      [&](Project& copy) {
-        Arguments again = given;
-        take(again, copy);
-      },
-      print_line);
-  fmt::print("Project {} is {}: {} units (runs: {}, clones: {}, generations: {})\n", id,
-             kProjectStateNames.of(project.state), project.total_units(), project.runs, project.clones,
-             project.gens);
+void add(CommandLine& line) {
+  ProjectSpec spec{.trial = {.find_gpus = local_gpus}};
+  line.number("--id", spec.id, 1, kMostInt, Need::kRequired);
+  spec.start.declare(line);
+  declare_size(line, spec.terms);
+  declare_terms(line, spec.terms);
+  line.number("--trial-steps", spec.trial.steps, 1, kMostInt);
+  line.flag("--no-trial", [&] { spec.trial.steps = 0; });
+  line.flag("--suggested", spec.trial.use_suggestions);
+  line.option("--trial-platform", [&](const std::string& name) {
+    spec.trial.platform = one_of("--trial-platform", name, {"CUDA", "HIP", "OpenCL", "CPU", "Reference"});
+  });
+  Place place(line);
+  line.word("INPUTS", spec.inputs);
+  line.parse();
+  Site site = place.open();
+  const Project project = add_project(site, spec, print_line);
+  fmt::print("Added project {}: {}\n", project.id, size_of(project));
+}
+
+/// Parses the line of a command about one project.
+Site open_project(CommandLine& line, std::int64_t& project) {
+  line.number("--project", project, 1, kMostInt, Need::kRequired);
+  return open_site(line);
+}
+
+/// `change` is filled in as the line is parsed. `if_none` is the error for a line that changes nothing.
+void apply(CommandLine& line, const ProjectChange& change, const char* if_none = "") {
+  std::int64_t id = 0;
+  Site site = open_project(line, id);
+  if (change == ProjectChange()) {
+    throw UsageError("{}", if_none);
+  }
+  const Project project = change_project(site.database, site.runs, id, change, print_line);
+  fmt::print("Project {} is {}: {}\n", id, kProjectStateNames.of(project.state), size_of(project));
 }
 
 template <ProjectState State>
-void set_state(Arguments& arguments) {
-  change(arguments, [](Arguments&, Project& project) { project.state = State; });
+void set_state(CommandLine& line) {
+  apply(line, {.state = State});
 }
 
-void extend(Arguments& arguments) {
-  if (Arguments look = arguments; !look.option("--clones") && !look.option("--gens")) {
-    throw UsageError("give --clones, --gens or both, as the new totals");
-  }
-  change(arguments,
-         [](Arguments& options, Project& project) { ProjectOptions(options, project).take_size(); });
+void extend(CommandLine& line) {
+  ProjectChange change;
+  declare_size(line, change);
+  apply(line, change, "give --clones, --gens or both, as the new totals");
 }
 
-void edit(Arguments& arguments) {
-  Arguments look = arguments;
-  if (look.option("--clones") || look.option("--gens")) {
-    throw UsageError("edit-project does not change --clones or --gens. Use pleat-server extend");
+void edit(CommandLine& line) {
+  ProjectChange change;
+  declare_terms(line, change);
+  for (const char* name : {"--clones", "--gens"}) {
+    line.option(name, [](const std::string&) {
+      throw UsageError("edit-project does not change --clones or --gens. Use pleat-server extend");
+    });
   }
-  Project unused;
-  ProjectOptions(look, unused).take_terms();
-  if (look.rest() == arguments.rest()) {
-    // A misspelt option is the likelier mistake, and has its own message.
-    required_number(look, "--project");
-    const Place place(look);
-    look.finish();
-    throw UsageError("give an option to change, such as --title. pleat-server add-project --help lists them");
-  }
-  change(arguments,
-         [](Arguments& options, Project& project) { ProjectOptions(options, project).take_terms(); });
+  apply(line, change,
+        "give an option to change, such as --title. pleat-server add-project --help lists them");
 }
 
-void status(Arguments& arguments) {
-  const bool json = arguments.flag("--json");
-  Site site = open_site(arguments);
+void status(CommandLine& line) {
+  bool json = false;
+  line.flag("--json", json);
+  Site site = open_site(line);
   fmt::print("{}", json ? status_json(site, wall_now()) : status_text(site, wall_now()));
 }
 
-void export_trajectories(Arguments& arguments) {
-  const std::int64_t project = required_number(arguments, "--project");
-  const fs::path out = arguments.required_option("--out");
-  Site site = open_site(arguments);
+void export_trajectories(CommandLine& line) {
+  std::int64_t project = 0;
+  fs::path out;
+  line.text("--out", out, Need::kRequired);
+  Site site = open_project(line, project);
   export_project(site, project, out, print_line);
 }
 
-void retry(Arguments& arguments) {
-  const std::int64_t project = required_number(arguments, "--project");
-  Site site = open_site(arguments);
+void retry(CommandLine& line) {
+  std::int64_t project = 0;
+  Site site = open_project(line, project);
   int revived = 0;
-  site.database.transaction([&] { revived = site.database.revive_units(site.project(project).id); });
+  site.database.transaction(
+      [&] { revived = site.database.units.revive(site.database.catalog.required_project(project).id); });
   fmt::print("Failed units put back: {}\n", revived);
 }
 
-/// Any that is left out is 0; nothing if all are.
-std::optional<std::array<int, 3>> run_clone_gen(Arguments& arguments) {
-  const auto run = arguments.integer_option("--run", 0, kMostInt);
-  const auto clone = arguments.integer_option("--clone", 0, kMostInt);
-  const auto gen = arguments.integer_option("--gen", 0, kMostInt);
-  if (!run && !clone && !gen) {
-    return std::nullopt;
+/// Any that is left out is 0.
+struct UnitOptions {
+  explicit UnitOptions(CommandLine& line) {
+    line.number("--run", run, 0, kMostInt);
+    line.number("--clone", clone, 0, kMostInt);
+    line.number("--gen", gen, 0, kMostInt);
   }
-  return std::array{static_cast<int>(run.value_or(0)), static_cast<int>(clone.value_or(0)),
-                    static_cast<int>(gen.value_or(0))};
-}
 
-void failures(Arguments& arguments) {
-  const std::int64_t project = required_number(arguments, "--project");
-  const auto limit = static_cast<int>(arguments.integer_option("--last", 1, kMostCount).value_or(100));
-  Site site = open_site(arguments);
-  const std::string text = failures_text(site, site.project(project).id, limit);
+  Unit in(Site& site, std::int64_t project) const {
+    return unit_at(site, project, static_cast<int>(run.value_or(0)), static_cast<int>(clone.value_or(0)),
+                   static_cast<int>(gen.value_or(0)));
+  }
+
+  std::optional<std::int64_t> run;
+  std::optional<std::int64_t> clone;
+  std::optional<std::int64_t> gen;
+};
+
+void failures(CommandLine& line) {
+  std::int64_t project = 0;
+  int limit = 100;
+  line.number("--last", limit, 1, 1'000'000);
+  Site site = open_project(line, project);
+  const std::string text = failures_text(site, site.database.catalog.required_project(project).id, limit);
   fmt::print("{}", text.empty() ? "No unit has failed\n" : text);
 }
 
-void logs(Arguments& arguments) {
-  const std::int64_t project = required_number(arguments, "--project");
-  const std::optional<std::array<int, 3>> at = run_clone_gen(arguments);
-  Site site = open_site(arguments);
+void logs(CommandLine& line) {
+  std::int64_t project = 0;
+  UnitOptions unit(line);
+  Site site = open_project(line, project);
+  const bool at = unit.run || unit.clone || unit.gen;
   const std::vector<Failure> found =
-      at ? site.database.failures_of_unit(unit_at(site, project, (*at)[0], (*at)[1], (*at)[2]).id)
-         : site.database.failures(site.project(project).id, 1);
+      at ? site.database.hosts.failures_of_unit(unit.in(site, project).id)
+         : site.database.hosts.failures(site.database.catalog.required_project(project).id, 1);
   if (found.empty()) {
     throw Error("{} has never failed", at ? "that unit" : fmt::format("project {}", project));
   }
@@ -255,12 +184,13 @@ void logs(Arguments& arguments) {
   write_failure_logs(site, found, screen);
 }
 
-void files(Arguments& arguments) {
-  const std::int64_t project = required_number(arguments, "--project");
-  const auto [run, clone, gen] = run_clone_gen(arguments).value_or(std::array<int, 3>());
-  const fs::path out = arguments.required_option("--out");
-  Site site = open_site(arguments);
-  copy_unit_files(site, unit_at(site, project, run, clone, gen), out);
+void files(CommandLine& line) {
+  std::int64_t project = 0;
+  UnitOptions unit(line);
+  fs::path out;
+  line.text("--out", out, Need::kRequired);
+  Site site = open_project(line, project);
+  copy_unit_files(site, unit.in(site, project), out);
   fmt::print("The unit's files are in {}\n", out.string());
 }
 

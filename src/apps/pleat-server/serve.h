@@ -1,10 +1,10 @@
 #pragma once
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 
 namespace pleat::server {
 
 /// The `serve` command. Returns after SIGTERM or SIGINT.
-void serve(Arguments& arguments);
+void serve(CommandLine& line);
 
 }  // namespace pleat::server

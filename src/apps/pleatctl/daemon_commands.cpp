@@ -18,9 +18,15 @@ std::string then(const std::optional<std::string>& word) {
   return word ? " " + control::quote_word(*word) : "";
 }
 
-std::string ask(Arguments& arguments, const Target& target, const std::string& line) {
-  arguments.finish();
-  return control::ask(target.daemon(), line);
+std::optional<std::string> only_word(CommandLine& line, const char* name, Need need) {
+  std::optional<std::string> word;
+  line.word(name, word, need);
+  line.parse();
+  return word;
+}
+
+std::string ask(const Target& target, const std::string& request) {
+  return control::ask(target.daemon(), request);
 }
 
 int print(std::string_view output) {
@@ -37,83 +43,93 @@ int print_exactly(std::string_view output) {
 
 }  // namespace
 
-int status_command(Arguments& arguments, const Target& target) {
-  return arguments.flag("--json") ? print_exactly(ask(arguments, target, "status-json"))
-                                  : print(ask(arguments, target, "status"));
+int status_command(CommandLine& line, const Target& target) {
+  bool json = false;
+  line.flag("--json", json);
+  line.parse();
+  return json ? print_exactly(ask(target, "status-json")) : print(ask(target, "status"));
 }
 
-int history_command(Arguments& arguments, const Target& target) {
-  const bool json = arguments.flag("--json");
-  const bool csv = arguments.flag("--csv");
+int history_command(CommandLine& line, const Target& target) {
+  bool json = false;
+  bool csv = false;
+  std::optional<std::int64_t> limit;
+  line.flag("--json", json);
+  line.flag("--csv", csv);
+  line.number("--limit", limit, 1, control::kMaxHistory);
+  line.parse();
   if (json && csv) {
     throw UsageError("choose one of --json and --csv");
   }
-  const auto limit = arguments.integer_option("--limit", 1, control::kMaxHistory);
-  const std::string output = ask(arguments, target,
-                                 fmt::format("history{} {}",
-                                             json  ? "-json"
-                                             : csv ? "-csv"
-                                                   : "",
-                                             limit ? std::to_string(*limit) : ""));
+  const std::string output = ask(target, fmt::format("history{} {}",
+                                                     json  ? "-json"
+                                                     : csv ? "-csv"
+                                                           : "",
+                                                     limit ? std::to_string(*limit) : ""));
   return json || csv ? print_exactly(output) : print(output);
 }
 
-int pause_command(Arguments& arguments, const Target& target) {
-  const std::optional<std::string> length = arguments.option("--for");
-  try {
-    config::parse_length(length.value_or("1h"));
-  } catch (const Error& error) {
-    throw UsageError("--for: {}", error.what());
-  }
-  return print(
-      ask(arguments, target, (length ? "pause-for" + then(length) : "pause") + then(arguments.word())));
+int pause_command(CommandLine& line, const Target& target) {
+  std::optional<std::string> length;
+  line.option("--for", [&](const std::string& text) { config::parse_length(length.emplace(text)); });
+  const std::optional<std::string> slot = only_word(line, "SLOT", Need::kOptional);
+  return print(ask(target, (length ? "pause-for" + then(length) : "pause") + then(slot)));
 }
 
-int unpause_command(Arguments& arguments, const Target& target) {
-  return print(ask(arguments, target, "unpause" + then(arguments.word())));
+int unpause_command(CommandLine& line, const Target& target) {
+  return print(ask(target, "unpause" + then(only_word(line, "SLOT", Need::kOptional))));
 }
 
-int finish_command(Arguments& arguments, const Target& target) {
-  return print(ask(arguments, target, "finish" + then(arguments.word())));
+int finish_command(CommandLine& line, const Target& target) {
+  return print(ask(target, "finish" + then(only_word(line, "SLOT", Need::kOptional))));
 }
 
-int hand_back_command(Arguments& arguments, const Target& target) {
-  return print(ask(arguments, target, "hand-back" + then(arguments.required_word("UNIT"))));
+int hand_back_command(CommandLine& line, const Target& target) {
+  return print(ask(target, "hand-back" + then(only_word(line, "UNIT", Need::kRequired))));
 }
 
-int dump_command(Arguments& arguments, const Target& target) {
-  return print(ask(arguments, target, "dump" + then(arguments.required_word("UNIT"))));
+int dump_command(CommandLine& line, const Target& target) {
+  return print(ask(target, "dump" + then(only_word(line, "UNIT", Need::kRequired))));
 }
 
-int shutdown_command(Arguments& arguments, const Target& target) {
-  return print(ask(arguments, target, "shutdown"));
+int shutdown_command(CommandLine& line, const Target& target) {
+  line.parse();
+  return print(ask(target, "shutdown"));
 }
 
-int get_command(Arguments& arguments, const Target& target) {
-  const std::optional<std::string> slot = arguments.option("--slot");
-  const std::string output =
-      ask(arguments, target, "show-option" + then(arguments.word().value_or("*")) + then(slot));
+int get_command(CommandLine& line, const Target& target) {
+  std::optional<std::string> slot;
+  line.text("--slot", slot);
+  const std::string name = only_word(line, "NAME", Need::kOptional).value_or("*");
+  const std::string output = ask(target, "show-option" + then(name) + then(slot));
   const std::string text = control::read_pyon_text(output).value_or(control::PyonText{}).text;
   fmt::print("{}\n", join(safe_lines(text), "\n"));
   return 0;
 }
 
-int set_command(Arguments& arguments, const Target& target) {
-  const std::optional<std::string> slot = arguments.option("--slot");
-  const bool reset = arguments.flag("--default");
-  const std::string first = arguments.required_word("NAME");
+int set_command(CommandLine& line, const Target& target) {
+  std::optional<std::string> slot;
+  bool reset = false;
+  std::string first;
+  std::optional<std::string> second;
+  line.text("--slot", slot);
+  line.flag("--default", reset);
+  line.word("NAME", first);
+  line.word("VALUE", second, Need::kOptional);
+  line.parse();
   const std::size_t equals = reset ? std::string::npos : first.find('=');
+  if (second.has_value() == (reset || equals != std::string::npos)) {
+    throw second ? UsageError("unexpected argument '{}'", printable(*second))
+                 : UsageError("VALUE is missing");
+  }
   const std::string name = first.substr(0, equals);
-  std::string value = reset                         ? ""
-                      : equals != std::string::npos ? first.substr(equals + 1)
-                                                    : arguments.required_word("VALUE");
+  std::string value = equals != std::string::npos ? first.substr(equals + 1) : second.value_or("");
   const config::Option* option = config::find_option(name);
   // The daemon would take a relative path from its configuration's folder.
   if (option != nullptr && option->type == config::Type::kPath && !value.empty()) {
     value = fs::absolute(value).lexically_normal();
   }
-  ask(arguments, target,
-      (slot ? "slot-options" + then(slot) : "options") + then(name + (reset ? "!" : "=" + value)));
+  ask(target, (slot ? "slot-options" + then(slot) : "options") + then(name + (reset ? "!" : "=" + value)));
   if (option != nullptr && config::is_unused(*option)) {
     fmt::print("{} is saved, but Pleat does not use it\n", option->name);
   } else if (option != nullptr && option->applies == config::Applies::kAtStart) {

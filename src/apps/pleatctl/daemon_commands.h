@@ -1,25 +1,25 @@
 // The commands for a daemon. Each takes the rest of the command line and returns the exit code.
 #pragma once
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 
 #include "target.h"
 
 namespace pleat {
 
-int status_command(Arguments& arguments, const Target& target);
-int top_command(Arguments& arguments, const Target& target);
-int log_command(Arguments& arguments, const Target& target);
-int history_command(Arguments& arguments, const Target& target);
-int pause_command(Arguments& arguments, const Target& target);
-int unpause_command(Arguments& arguments, const Target& target);
-int finish_command(Arguments& arguments, const Target& target);
-int get_command(Arguments& arguments, const Target& target);
-int set_command(Arguments& arguments, const Target& target);
-int hand_back_command(Arguments& arguments, const Target& target);
-int dump_command(Arguments& arguments, const Target& target);
-int shutdown_command(Arguments& arguments, const Target& target);
+int status_command(CommandLine& line, const Target& target);
+int top_command(CommandLine& line, const Target& target);
+int log_command(CommandLine& line, const Target& target);
+int history_command(CommandLine& line, const Target& target);
+int pause_command(CommandLine& line, const Target& target);
+int unpause_command(CommandLine& line, const Target& target);
+int finish_command(CommandLine& line, const Target& target);
+int get_command(CommandLine& line, const Target& target);
+int set_command(CommandLine& line, const Target& target);
+int hand_back_command(CommandLine& line, const Target& target);
+int dump_command(CommandLine& line, const Target& target);
+int shutdown_command(CommandLine& line, const Target& target);
 /// This one works whether or not the daemon runs.
-int join_command(Arguments& arguments, const Target& target);
+int join_command(CommandLine& line, const Target& target);
 
 }  // namespace pleat

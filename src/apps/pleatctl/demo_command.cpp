@@ -4,16 +4,15 @@
 #include <cstdio>
 #include <numeric>
 
-
 #include "pleat/base/lines.h"
 #include "pleat/base/text.h"
 #include "pleat/host/gpus/probe.h"
 #include "pleat/system/io/event_loop.h"
 #include "pleat/system/io/local_socket.h"
 #include "pleat/system/io/process.h"
+#include "pleat/system/io/screen.h"
 
 #include "bundled.h"
-#include "pleat/system/io/screen.h"
 
 namespace pleat {
 namespace {
@@ -225,12 +224,13 @@ class Demo {
 
 }  // namespace
 
-int demo_command(Arguments& arguments) {
-  const std::int64_t units = arguments.integer_option("--units", 1, 10'000).value_or(kDefaultUnits);
-  const fs::path out = arguments.option("--out").value_or(
-      fs::temp_directory_path() /
-      fmt::format("pleat-demo-{}-{}", format_time(wall_now(), "%Y%m%d-%H%M%S"), io::process_id()));
-  arguments.finish();
+int demo_command(CommandLine& line) {
+  std::int64_t units = kDefaultUnits;
+  fs::path out = fs::temp_directory_path() /
+                 fmt::format("pleat-demo-{}-{}", format_time(wall_now(), "%Y%m%d-%H%M%S"), io::process_id());
+  line.number("--units", units, 1, 10'000);
+  line.text("--out", out);
+  line.parse();
 
   Demo demo(units);
   demo.start_server();

@@ -7,17 +7,18 @@
 
 namespace pleat {
 
-int doctor_command(Arguments& arguments, const std::optional<fs::path>& data_directory,
+int doctor_command(CommandLine& line, const std::optional<fs::path>& data_directory,
                    const std::optional<coreapi::Manifest>& core) {
   host::ProbeOptions options;
-  const bool as_json = arguments.flag("--json");
-  options.cpu_devices = arguments.flag("--cpu-devices");
-  options.sysfs_root = arguments.option("--sysfs-root").value_or(options.sysfs_root);
-  options.dev_root = arguments.option("--dev-root").value_or(options.dev_root);
-  if (const auto seconds = arguments.integer_option("--timeout", 1, 3600)) {
-    options.timeout = std::chrono::seconds(*seconds);
-  }
-  arguments.finish();
+  bool as_json = false;
+  std::optional<std::int64_t> seconds;
+  line.flag("--json", as_json);
+  line.flag("--cpu-devices", options.cpu_devices);
+  line.text("--sysfs-root", options.sysfs_root);
+  line.text("--dev-root", options.dev_root);
+  line.number("--timeout", seconds, 1, 3600);
+  line.parse();
+  options.timeout = seconds ? std::chrono::seconds(*seconds) : options.timeout;
   if (data_directory) {
     options.gpu_list = *data_directory / "GPUs.txt";
   }

@@ -3,14 +3,14 @@
 
 #include <optional>
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 #include "pleat/base/files.h"
 #include "pleat/contracts/coreapi/manifest.h"
 
 namespace pleat {
 
 /// Returns 0 if nothing stops a GPU that is present from being used, else 1.
-int doctor_command(Arguments& arguments, const std::optional<fs::path>& data_directory,
+int doctor_command(CommandLine& line, const std::optional<fs::path>& data_directory,
                    const std::optional<coreapi::Manifest>& core);
 
 }  // namespace pleat

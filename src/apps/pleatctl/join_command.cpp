@@ -132,11 +132,17 @@ std::string start_flag(const config::Config& config) {
 
 }  // namespace
 
-int join_command(Arguments& arguments, const Target& target) {
-  const std::string fingerprint = read_fingerprint(arguments.required_option("--fingerprint"));
-  const std::optional<std::string> file = arguments.option("--config");
-  const std::string url = read_url(arguments.required_word("URL"));
-  arguments.finish();
+int join_command(CommandLine& line, const Target& target) {
+  std::string fingerprint;
+  std::optional<std::string> file;
+  std::string url;
+  line.option(
+      "--fingerprint", [&](const std::string& text) { fingerprint = read_fingerprint(text); },
+      Need::kRequired);
+  line.text("--config", file);
+  line.word("URL", url);
+  line.parse();
+  url = read_url(url);
   if (target.is_remote()) {
     throw UsageError("trust cannot be set over the network; run pleatctl join on that machine");
   }

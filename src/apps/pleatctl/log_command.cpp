@@ -14,24 +14,17 @@ namespace {
 constexpr const char* kLogName = "log.txt";
 
 /// Takes "1", "01" or, with the label "fs", "FS01".
-std::optional<int> id_option(Arguments& arguments, std::string_view name, std::string_view label) {
-  const std::optional<std::string> text = arguments.option(name);
-  if (!text) {
-    return std::nullopt;
-  }
-  const std::optional<int> id =
-      parse_number<int>(text->substr(to_lower(*text).starts_with(label) ? label.size() : 0));
-  if (!id) {
-    throw UsageError("{} takes a number as pleatctl status shows it, not '{}'", name, printable(*text, 40));
-  }
-  return id;
+void declare_id(CommandLine& line, const char* name, std::string_view label, std::optional<int>& id) {
+  line.option(name, [=, &id](const std::string& text) {
+    id = parse_number<int>(text.substr(to_lower(text).starts_with(label) ? label.size() : 0));
+    if (!id) {
+      throw UsageError("{} takes a number as pleatctl status shows it, not '{}'", name, printable(text, 40));
+    }
+  });
 }
 
-log::Level level_option(Arguments& arguments) {
-  const std::string level = to_lower(arguments.option("--level").value_or("info"));
-  if (level != "info" && level != "warning" && level != "error") {
-    throw UsageError("--level must be info, warning or error, not '{}'", printable(level, 40));
-  }
+log::Level level_named(const std::string& word) {
+  const std::string level = one_of("--level", word, {"info", "warning", "error"});
   return level == "error"     ? log::Level::kError
          : level == "warning" ? log::Level::kWarning
                               : log::Level::kDebug;
@@ -39,11 +32,12 @@ log::Level level_option(Arguments& arguments) {
 
 class Printer {
  public:
-  explicit Printer(Arguments& arguments)
-      : slot_(id_option(arguments, "--slot", "fs")),
-        unit_(id_option(arguments, "--unit", "wu")),
-        level_(level_option(arguments)),
-        last_(arguments.integer_option("-n", 0, INT32_MAX)) {}
+  explicit Printer(CommandLine& line) {
+    declare_id(line, "--slot", "fs", slot_);
+    declare_id(line, "--unit", "wu", unit_);
+    line.option("--level", [this](const std::string& word) { level_ = level_named(word); });
+    line.number("-n", last_, 0, INT32_MAX);
+  }
 
   void take(std::string_view text) {
     const std::string safe = printable(text, 4 * text.size());
@@ -70,7 +64,7 @@ class Printer {
  private:
   std::optional<int> slot_;
   std::optional<int> unit_;
-  log::Level level_;
+  log::Level level_ = log::Level::kDebug;
   std::optional<std::int64_t> last_;
   std::deque<std::string> held_;
 };
@@ -93,14 +87,14 @@ bool print_file(const Target& target, Printer& printer) {
 
 }  // namespace
 
-int log_command(Arguments& arguments, const Target& target) {
-  const bool short_flag = arguments.flag("-f");
-  const bool follow = arguments.flag("--follow") || short_flag;
-  Printer printer(arguments);
-  arguments.finish();
+int log_command(CommandLine& line, const Target& target) {
+  bool follow = false;
+  line.flag("-f,--follow", follow);
+  Printer printer(line);
+  line.parse();
   std::optional<LogReader> reader;
   try {
-    reader.emplace(target.daemon(), "restart", [&](std::string_view line) { printer.take(line); });
+    reader.emplace(target.daemon(), "restart", [&](std::string_view text) { printer.take(text); });
   } catch (const control::NoDaemon&) {
     if (follow || !print_file(target, printer)) {
       throw;

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
 #include "pleat/client/runner/core_cache.h"
@@ -75,20 +75,20 @@ fs::path local_data_directory(const Target& target) {
   return target.folder_with(runner::DataDirectory{}.database()).value_or(fs::current_path());
 }
 
-int doctor(Arguments& arguments, const Target& target) {
+int doctor(CommandLine& line, const Target& target) {
   const fs::path data_directory = local_data_directory(target);
-  return doctor_command(arguments, data_directory, core_to_judge_by(data_directory));
+  return doctor_command(line, data_directory, core_to_judge_by(data_directory));
 }
 
-template <int (*Run)(Arguments&)>
-int alone(Arguments& arguments, const Target& target) {
+template <int (*Run)(CommandLine&)>
+int alone(CommandLine& line, const Target& target) {
   local_data_directory(target);
-  return Run(arguments);
+  return Run(line);
 }
 
 struct Command {
   std::string_view name;
-  int (*run)(Arguments&, const Target&);
+  int (*run)(CommandLine&, const Target&);
 };
 
 constexpr auto kCommands = std::to_array<Command>({{"status", status_command},
@@ -108,19 +108,6 @@ constexpr auto kCommands = std::to_array<Command>({{"status", status_command},
                                                    {"run", alone<run_command>},
                                                    {"demo", alone<demo_command>}});
 
-const Command& find_command(const std::string& name) {
-  std::vector<std::string> names;
-  for (const Command& command : kCommands) {
-    if (command.name == name) {
-      return command;
-    }
-    names.emplace_back(command.name);
-  }
-  const std::optional<std::string> meant = closest_match(name, names);
-  throw UsageError("there is no command '{}'{}", printable(name, 40),
-                   meant ? "; did you mean " + *meant + "?" : "");
-}
-
 /// The command's own lines of the help.
 std::string help_for(const Command& command) {
   std::string text;
@@ -132,21 +119,32 @@ std::string help_for(const Command& command) {
   return fmt::format("{}\n\n{}", kHelp.substr(0, kHelp.find('\n')), text);
 }
 
-int run(Arguments arguments) {
-  const bool short_help = arguments.flag("-h");
-  const bool help = arguments.flag("--help") || short_help;
-  if (arguments.flag("--version")) {
+int run(CommandLine line) {
+  bool help = false;
+  bool wants_version = false;
+  std::optional<std::string> folder;
+  std::optional<std::string> host;
+  std::optional<std::string> name;
+  line.flag("--help", help);
+  line.flag("--version", wants_version);
+  line.text("--data-directory", folder);
+  line.text("--host", host);
+  line.word("COMMAND", name, Need::kOptional);
+  const std::vector<std::string> rest = line.parse_known();
+  if (wants_version) {
     fmt::print("pleatctl {}\n", version());
     return 0;
   }
-  const Target target(arguments);
-  const std::optional<std::string> name = help ? arguments.word() : arguments.required_word("COMMAND");
   if (help || name == "help") {
-    const std::optional<std::string> topic = name == "help" ? arguments.word() : name;
-    fmt::print("{}", topic ? help_for(find_command(*topic)) : std::string(kHelp));
+    const std::optional<std::string> topic = name != "help" ? name
+                                             : rest.empty() ? std::nullopt
+                                                            : std::optional(rest[0]);
+    fmt::print("{}", topic ? help_for(find_command(kCommands, *topic)) : std::string(kHelp));
     return 0;
   }
-  return find_command(name.value()).run(arguments, target);
+  const Target target(folder, host);
+  CommandLine own(rest);
+  return name ? find_command(kCommands, *name).run(own, target) : throw UsageError("COMMAND is missing");
 }
 
 }  // namespace
@@ -155,5 +153,5 @@ int main(int argc, char** argv) {
   if (const std::optional<int> code = host::run_probe_if_asked(argc, argv)) {
     return *code;
   }
-  return run_program("pleatctl", [&] { return run({argc, argv}); });
+  return run_program("pleatctl", [&] { return run(CommandLine({argv + 1, argv + argc})); });
 }

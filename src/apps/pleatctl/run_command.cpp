@@ -6,7 +6,7 @@
 #include "pleat/client/engine/names.h"
 #include "pleat/client/runner/core_process.h"
 #include "pleat/contracts/coreapi/exit_code.h"
-#include "pleat/contracts/unitfile/review.h"
+#include "pleat/contracts/unitfile/start_options.h"
 
 #include "bundled.h"
 
@@ -14,16 +14,6 @@ namespace pleat {
 namespace {
 
 constexpr int kStopped = 130;
-
-std::string platform_named(const std::string& name) {
-  const std::vector<std::string> platforms{"CUDA", "HIP", "OpenCL", "CPU", "Reference"};
-  for (const std::string& platform : platforms) {
-    if (to_lower(platform) == to_lower(name)) {
-      return platform;
-    }
-  }
-  throw UsageError("--platform must be one of {}, not '{}'", join(platforms, ", "), printable(name, 40));
-}
 
 /// The same inputs in `folder`, with a state that lacks the saved values that are dropped.
 void copy_inputs(const unitfile::Inputs& inputs, const unitfile::Omissions& omissions,
@@ -38,19 +28,25 @@ void copy_inputs(const unitfile::Inputs& inputs, const unitfile::Omissions& omis
   state.commit();
 }
 
-runner::CoreJob read_job(Arguments& arguments) {
-  const fs::path out = arguments.required_option("--out");
-  const std::optional<std::string> platform = arguments.option("--platform");
-  const std::optional<std::string> core = arguments.option("--core");
-  const auto start = unitfile::StartOptions::take(arguments);
-  coreapi::Launch launch{.lifeline_pid = io::process_id(),
-                         .fast_path = !arguments.flag("--no-fast-path"),
-                         .platform = platform ? platform_named(*platform) : "",
-                         .steps = arguments.integer_option("--steps", 1, INT32_MAX),
-                         .velocity_temperature = start.temperature,
-                         .keep_velocities = start.keep_velocities};
-  launch.inputs = fs::absolute(arguments.required_word("INPUTS"));
-  arguments.finish();
+runner::CoreJob read_job(CommandLine& line) {
+  fs::path out;
+  std::optional<std::string> core;
+  unitfile::StartOptions start;
+  coreapi::Launch launch{.lifeline_pid = io::process_id(), .fast_path = true};
+  line.text("--out", out, Need::kRequired);
+  line.text("--core", core);
+  line.option("--platform", [&](const std::string& name) {
+    launch.platform = one_of("--platform", name, {"CUDA", "HIP", "OpenCL", "CPU", "Reference"});
+  });
+  line.flag("--no-fast-path", [&] { launch.fast_path = false; });
+  line.number("--steps", launch.steps, 1, INT32_MAX);
+  start.declare(line);
+  line.word("INPUTS", launch.inputs);
+  line.parse();
+  start.check();
+  launch.inputs = fs::absolute(launch.inputs);
+  launch.velocity_temperature = start.temperature;
+  launch.keep_velocities = start.keep_velocities;
   const unitfile::Inputs inputs = unitfile::find_inputs(launch.inputs);
   unitfile::refuse_skipped_options(unitfile::read_settings(inputs, launch.steps));
   const unitfile::Review review = unitfile::review_inputs(inputs, start.saved_values);
@@ -97,8 +93,8 @@ std::pair<engine::CoreExited, io::ExitStatus> run_once(const runner::CoreJob& jo
 
 }  // namespace
 
-int run_command(Arguments& arguments) {
-  const runner::CoreJob job = read_job(arguments);
+int run_command(CommandLine& line) {
+  const runner::CoreJob job = read_job(line);
   auto [exit, status] = run_once(job);
   // The core counts its own retries.
   while (exit.code == coreapi::kCoreRestart) {
@@ -115,8 +111,7 @@ int run_command(Arguments& arguments) {
   if (exit.verdict) {
     throw Error("{}", engine::to_string({exit.verdict->reason, exit.verdict->remedy}));
   }
-  throw Error("the core ended with {}. {}", status.describe(),
-              exit.last_words);
+  throw Error("the core ended with {}. {}", status.describe(), exit.last_words);
 }
 
 }  // namespace pleat

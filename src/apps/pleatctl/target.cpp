@@ -2,9 +2,7 @@
 
 namespace pleat {
 
-Target::Target(Arguments& arguments) {
-  const std::optional<std::string> folder = arguments.option("--data-directory");
-  const std::optional<std::string> host = arguments.option("--host");
+Target::Target(const std::optional<std::string>& folder, const std::optional<std::string>& host) {
   if (folder && host) {
     throw UsageError("--data-directory and --host both name a daemon; give one of them");
   }

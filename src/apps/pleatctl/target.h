@@ -3,15 +3,15 @@
 
 #include <optional>
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/error.h"
 #include "pleat/client/control/client.h"
 
 namespace pleat {
 
 class Target {
  public:
-  /// Takes --data-directory and --host.
-  explicit Target(Arguments& arguments);
+  /// The values of --data-directory and --host.
+  Target(const std::optional<std::string>& folder, const std::optional<std::string>& host);
 
   /// Looks for one if none was named.
   control::DaemonAddress daemon() const { return named_ ? *named_ : control::find_daemon(); }

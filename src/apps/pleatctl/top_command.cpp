@@ -3,13 +3,12 @@
 #include <deque>
 #include <thread>
 
-
 #include "pleat/base/text.h"
+#include "pleat/system/io/screen.h"
 
 #include "daemon_commands.h"
 #include "log_reader.h"
 #include "terminal.h"
-#include "pleat/system/io/screen.h"
 
 namespace pleat {
 namespace {
@@ -125,9 +124,10 @@ void show(const control::DaemonAddress& address, Duration interval) {
 
 }  // namespace
 
-int top_command(Arguments& arguments, const Target& target) {
-  const std::chrono::seconds interval(arguments.integer_option("--interval", 1, 3600).value_or(1));
-  arguments.finish();
+int top_command(CommandLine& line, const Target& target) {
+  std::chrono::seconds interval(1);
+  line.number("--interval", interval, 1, 3600);
+  line.parse();
   const control::DaemonAddress address = target.daemon();
   // Asked before the screen is taken, so that a first failure stays in view.
   std::string status = control::ask(address, "status");

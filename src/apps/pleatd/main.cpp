@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <span>
 
-
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
 #include "pleat/client/config/shown.h"
@@ -34,60 +33,52 @@ void hide_secrets(std::span<char*> words) {
   }
 }
 
-pleat::daemon::RunMode take_run_mode(Arguments& arguments) {
-  pleat::daemon::RunMode mode{.lifeline = arguments.integer_option("--lifeline", 1, INT32_MAX)};
-  if (const std::optional<std::string> unit = arguments.option("--dump")) {
+/// The options in `flags` are those of config.xml. The rest say what to do.
+int run(std::vector<std::string> flags) {
+  std::vector<std::string> implied;
+  if (std::erase(flags, "-v") > 0) {
+    implied.emplace_back("--verbosity=4");
+  }
+  const auto load = [&] { return config::load_config(flags); };
+  pleat::daemon::RunMode mode;
+  std::function<void()> instead;
+  CommandLine line(flags);
+  std::optional<fs::path> folder;
+  line.text("--chdir", folder);
+  line.number("--lifeline", mode.lifeline, 1, INT32_MAX);
+  // Of several, the one that is declared last wins.
+  line.flag("--finish", [&] { mode.kind = Kind::kFinish; });
+  line.flag("--queue-info", [&] { mode.kind = Kind::kList; });
+  line.flag("--send", [&] { mode.kind = Kind::kSend; });
+  line.option("--dump", [&](const std::string& unit) {
     mode.kind = Kind::kDump;
-    mode.unit = *unit;
-  } else if (arguments.flag("--send")) {
-    mode.kind = Kind::kSend;
-  } else if (arguments.flag("--queue-info")) {
-    mode.kind = Kind::kList;
-  } else if (arguments.flag("--finish")) {
-    mode.kind = Kind::kFinish;
-  }
-  return mode;
-}
+    mode.unit = unit;
+  });
+  const auto action = [&](const char* name, const std::function<void()>& act) {
+    line.flag(name, [&instead, act] { instead = act; });
+  };
+  action("--configure", [&] { pleatd::configure(load()); });
+  action("--check-config", [&] { pleatd::print_verdict(load()); });
+  action("--print", [&] { fmt::print("{}", config::to_xml(load())); });
+  action("--lspci", [&] { pleatd::print_gpus(load()); });
+  action("--info", pleatd::print_info);
+  action("--version", [] { fmt::print("pleatd {}\n", version()); });
+  action("--help", pleatd::print_help);
+  flags = line.parse_known();
 
-int run(Arguments arguments) {
-  std::error_code error;
-  const std::string folder = arguments.option("--chdir").value_or(".");
-  if (fs::current_path(folder, error); error && folder != ".") {
-    throw SystemError(error.value(), "cannot change to the folder " + printable(folder));
-  }
-  const pleat::daemon::RunMode mode = take_run_mode(arguments);
-  std::vector<std::string> added;
-  if (arguments.flag("-v")) {
-    added.emplace_back("--verbosity=4");
+  if (std::error_code error; folder && (fs::current_path(*folder, error), error)) {
+    throw SystemError(error.value(), "cannot change to the folder " + printable(folder->string()));
   }
   if (mode.kind == Kind::kFinish) {
-    added.emplace_back("--exit-when-done=true");
+    implied.emplace_back("--exit-when-done=true");
   }
-  const auto load = [&] {
-    std::vector<std::string> flags = arguments.rest();
-    flags.insert(flags.begin(), added.begin(), added.end());
-    return config::load_config(flags);
-  };
-  if (arguments.flag("--help") || arguments.flag("-h")) {
-    pleatd::print_help();
-  } else if (arguments.flag("--version")) {
-    fmt::print("pleatd {}\n", version());
-  } else if (arguments.flag("--info")) {
-    pleatd::print_info();
-  } else if (arguments.flag("--lspci")) {
-    pleatd::print_gpus(load());
-  } else if (arguments.flag("--print")) {
-    fmt::print("{}", config::to_xml(load()));
-  } else if (arguments.flag("--check-config")) {
-    pleatd::print_verdict(load());
-  } else if (arguments.flag("--configure")) {
-    pleatd::configure(load());
-  } else if (const std::optional<int> code = control::run_send_flags(arguments.rest())) {
-    return *code;
-  } else {
-    return pleat::daemon::run(load(), mode);
+  flags.insert(flags.begin(), implied.begin(), implied.end());
+  if (instead) {
+    instead();
+    return 0;
   }
-  return 0;
+  const std::optional<int> code = control::run_send_flags(flags);
+  return code ? *code : pleat::daemon::run(load(), mode);
 }
 
 }  // namespace
@@ -97,8 +88,8 @@ int main(int argc, char** argv) {
     return *code;
   }
   return run_program("pleatd", [&] {
-    Arguments arguments(argc, argv);
+    std::vector<std::string> flags(argv + 1, argv + argc);
     hide_secrets({argv, argv + argc});
-    return run(std::move(arguments));
+    return run(std::move(flags));
   });
 }

@@ -6,13 +6,13 @@
 #include <optional>
 #include <sstream>
 
+#include <boost/endian/arithmetic.hpp>
+#include <utf8.h>
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
 #include "xml_slips.h"
-#include <boost/endian/arithmetic.hpp>
-#include <utf8.h>
 
 namespace pleat::config {
 namespace {
@@ -27,8 +27,8 @@ void append_utf16(std::string_view bytes, std::string& text) {
   utf8::utf16to8(units, units + bytes.size() / 2, std::back_inserter(text));
 }
 
-/// pugixml names the encoding, from the byte order mark or the declaration. It keeps its own copy of the text,
-/// which the search for slips needs too.
+/// pugixml names the encoding, from the byte order mark or the declaration. It keeps its own copy of the
+/// text, which the search for slips needs too.
 std::string to_utf8(std::string_view bytes, std::string_view file_name) {
   const pugi::xml_encoding encoding = pugi::xml_document().load_buffer(bytes.data(), bytes.size()).encoding;
   const auto* octets = reinterpret_cast<const unsigned char*>(bytes.data());
@@ -47,10 +47,11 @@ std::string to_utf8(std::string_view bytes, std::string_view file_name) {
     text += '\xff';
   }
   // A power cut can leave zeros at the end.
-  const std::size_t zero = text.find('\0') < text.find_last_not_of('\0') ? text.find('\0') : std::string::npos;
+  const std::size_t zero =
+      text.find('\0') < text.find_last_not_of('\0') ? text.find('\0') : std::string::npos;
   if (const std::size_t bad = std::min(zero, utf8::find_invalid(text)); bad != std::string::npos) {
-    throw Error("{}:{}: this line is not UTF-8, so its letters could be misread. Save the file as UTF-8", file_name,
-                1 + std::ranges::count(text.substr(0, bad), '\n'));
+    throw Error("{}:{}: this line is not UTF-8, so its letters could be misread. Save the file as UTF-8",
+                file_name, 1 + std::ranges::count(text.substr(0, bad), '\n'));
   }
   return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }

@@ -1,1 +1,1 @@
-pleat_module(config USES base io option_xml LINKS pleat::pugixml)
+pleat_module(config USES base io net option_xml LINKS pleat::pugixml)

@@ -1,1 +1,1 @@
-pleat_module(control USES base config coreapi engine gpuapi host io)
+pleat_module(control USES base config coreapi engine gpuapi host io net)

@@ -1,6 +1,5 @@
 #include "banner.h"
 
-
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
 #include "pleat/host/machine/system.h"

@@ -12,7 +12,6 @@
 #include "pleat/client/runner/lab.h"
 #include "pleat/system/io/file_watch.h"
 
-
 namespace pleat::daemon {
 
 class LiveOptions : public config::Editor {

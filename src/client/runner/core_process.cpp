@@ -147,7 +147,7 @@ std::optional<engine::Event> CoreProcess::poll_exit() {
   return engine::CoreExited{.run = job_.run,
                             .code = status->code,
                             .cause = status->cause,
-.ended_by = status->name(),
+                            .ended_by = status->name(),
                             .verdict = verdict_,
                             .last_words = printable(last_words_)};
 }

@@ -65,11 +65,13 @@ Wishes wishes_in(const std::map<std::string, Group>& groups,
 
 std::map<std::string, Group> describe_groups(control::Backend& backend, const engine::Status& status) {
   const config::Values& values = backend.options().config().values;
+  const auto& slots = backend.options().config().slots;
   std::map<std::string, Group> groups;
   for (const engine::SlotStatus& slot : status.slots) {
     const auto plan = backend.planned_slots().find(slot.id);
     const bool is_planned = plan != backend.planned_slots().end();
-    GroupConfig config = config_of({is_planned ? plan->second.settings.own : values, values});
+    const auto declared = std::ranges::find(slots, slot.id, [](const auto& one) { return one.id; });
+    GroupConfig config = config_of({declared != slots.end() ? declared->values : values, values});
     // Version 8 turns a finished group into a paused one.
     config.finish = slot.intent == engine::Intent::kFinish &&
                     std::ranges::any_of(status.units, [&](const engine::UnitStatus& unit) {

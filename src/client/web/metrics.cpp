@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "pleat/base/prometheus.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
 #include "pleat/client/engine/names.h"
@@ -12,41 +13,12 @@ namespace {
 
 using engine::SlotStatus;
 using engine::UnitStatus;
-
-std::string label(std::string_view name, std::string_view value) {
-  std::string text = fmt::format("{}=\"", name);
-  for (const char letter : printable(value, 200)) {
-    text += letter == '"' || letter == '\\' ? std::string{'\\', letter} : std::string{letter};
-  }
-  return text + '"';
-}
+using prometheus::Exposition;
+using prometheus::label;
 
 std::string slot_label(engine::SlotId slot) {
   return label("slot", std::to_string(slot));
 }
-
-/// Writes each family's heading, then its samples.
-class Exposition {
- public:
-  /// A name that ends in _total is a counter.
-  void begin(std::string_view name, std::string_view help) {
-    name_ = fmt::format("pleat_{}", name);
-    text_ += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name_, help,
-                         name.ends_with("_total") ? "counter" : "gauge");
-  }
-
-  void add(const std::vector<std::string>& labels, std::optional<double> value) {
-    if (value) {
-      text_ += fmt::format("{}{} {}\n", name_, labels.empty() ? "" : "{" + join(labels, ",") + "}", *value);
-    }
-  }
-
-  const std::string& text() const { return text_; }
-
- private:
-  std::string name_;
-  std::string text_;
-};
 
 std::optional<double> seconds(std::optional<Duration> duration) {
   return duration ? std::optional(std::chrono::duration<double>(*duration).count()) : std::nullopt;

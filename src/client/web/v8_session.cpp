@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 
-
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/log_line.h"
@@ -12,10 +11,10 @@
 #include "pleat/client/control/commands.h"
 #include "pleat/client/engine/names.h"
 #include "pleat/host/machine/system.h"
+#include "pleat/system/io/this_process.h"
 
 #include "groups.h"
 #include "stream_session.h"
-#include "pleat/system/io/this_process.h"
 
 namespace pleat::web {
 namespace {

@@ -190,27 +190,6 @@ std::vector<std::string> settle(std::vector<std::string> conflicts, SavedValues 
 
 }  // namespace
 
-StartOptions StartOptions::take(Arguments& arguments) {
-  StartOptions options{.keep_velocities = arguments.flag("--keep-velocities")};
-  if (const std::optional<std::string> word = arguments.option("--saved-values")) {
-    if (*word != "keep" && *word != "drop") {
-      throw UsageError("--saved-values must be keep or drop, not '{}'", printable(*word, 40));
-    }
-    options.saved_values = *word == "keep" ? SavedValues::kKeep : SavedValues::kDrop;
-  }
-  if (const std::optional<std::string> text = arguments.option("--temperature")) {
-    if (options.keep_velocities) {
-      throw UsageError("give --temperature or --keep-velocities, not both");
-    }
-    options.temperature = parse_number<double>(*text).value_or(0);
-    if (!(*options.temperature > 0 && *options.temperature <= 1e5)) {
-      throw UsageError("--temperature must be in kelvin, above 0 and up to 100000, not '{}'",
-                       printable(*text));
-    }
-  }
-  return options;
-}
-
 Review review_inputs(const Inputs& inputs, SavedValues choice) {
   SystemDefaults system = read_defaults(inputs.system);
   const XmlFile integrator = read_integrator_tree(inputs.integrator);

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "pleat/base/text.h"
-#include "pleat/system/io/library_path.h"
 #include "pleat/system/gpuapi/toolkit.h"
+#include "pleat/system/io/library_path.h"
 
 namespace pleat::host {
 namespace {

@@ -1,8 +1,8 @@
 #include "rate_limiter.h"
 
 #include <algorithm>
-#include "pleat/system/io/tcp.h"
 
+#include "pleat/system/io/tcp.h"
 
 namespace pleat::server {
 namespace {

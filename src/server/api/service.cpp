@@ -5,11 +5,13 @@
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/protocol/payload.h"
-#include "pleat/server/results/collect.h"
 
-#include "dispatch/transfers.h"
-#include "public_status.h"
+#include "dispatch/dispatch.h"
+#include "dispatch/recovery.h"
+#include "metrics.h"
 #include "rate_limiter.h"
+#include "results/collect.h"
+#include "status_page.h"
 
 namespace pleat::server {
 namespace {
@@ -19,6 +21,7 @@ using net::ServerRequest;
 using protocol::ResultStatus;
 using protocol::Verdict;
 
+constexpr int kRoundsPerSweep = 12;
 constexpr const char* kJson = "application/json";
 constexpr const char* kText = "text/plain";
 constexpr std::chrono::seconds kWaitAfterFault{10};
@@ -57,9 +60,9 @@ void reading_message(const std::function<void()>& read) {
   }
 }
 
-protocol::Posted verify(Site& site, std::string_view body) {
+protocol::Posted verify(Keyring& keyring, std::string_view body) {
   std::optional<protocol::Posted> posted;
-  reading_message([&] { posted = protocol::read_posted(body, site.keyring.root()); });
+  reading_message([&] { posted = protocol::read_posted(body, keyring.root()); });
   return *std::move(posted);
 }
 
@@ -69,23 +72,24 @@ void require_length_within(const ServerRequest& request, std::uint64_t limit) {
   }
 }
 
-protocol::Exchange read_exchange(Site& site, ServerRequest& request) {
+protocol::Exchange read_exchange(Keyring& keyring, ServerRequest& request) {
   require_length_within(request, limits::kMessageBytes);
   std::string body;
   reading_message([&] { body = read_all(request.body, limits::kMessageBytes, "the message"); });
-  return verify(site, body).exchange;
+  return verify(keyring, body).exchange;
 }
 
-ServerReply post_assign(Site& site, ServerRequest& request, const DispatchLimits& limits) {
-  const protocol::Exchange exchange = read_exchange(site, request);
+ServerReply post_assign(Keyring& keyring, Dispatcher& dispatcher, UnitPacker& packer,
+                        ServerRequest& request) {
+  const protocol::Exchange exchange = read_exchange(keyring, request);
   if (!exchange.assignment()) {
-    return {200, kJson, assign(site, exchange, limits, wall_now()).message()};
+    return {200, kJson, dispatcher.assign(exchange, *keyring.server_keys(), wall_now()).message()};
   }
-  const Issued issued = issue(site, exchange, limits, wall_now());
+  const Issued issued = dispatcher.issue(exchange, *keyring.server_keys(), wall_now());
   if (has_extensions(request)) {
     return {200, kJson, issued.exchange.message()};
   }
-  const std::optional<Content> payload = open_download(site, issued.attempt);
+  const std::optional<Content> payload = packer.open(issued.attempt);
   if (!payload) {
     throw Unavailable("the unit has changed since it was packed", "Ask for a new assignment");
   }
@@ -95,14 +99,14 @@ ServerReply post_assign(Site& site, ServerRequest& request, const DispatchLimits
   return {200, kJson, std::move(body), size};
 }
 
-ServerReply signed_receipt(Site& site, const protocol::Receipt& receipt) {
-  return {200, kJson, protocol::receipt_reply(receipt, site.keyring.server_keys()->work)};
+ServerReply signed_receipt(Keyring& keyring, const protocol::Receipt& receipt) {
+  return {200, kJson, protocol::receipt_reply(receipt, keyring.server_keys()->work)};
 }
 
-ServerReply verdict_reply(Site& site, const ServerRequest& request, ResultStatus status,
+ServerReply verdict_reply(Keyring& keyring, const ServerRequest& request, ResultStatus status,
                           const protocol::Receipt& receipt) {
   if (has_extensions(request)) {
-    return signed_receipt(site, receipt);
+    return signed_receipt(keyring, receipt);
   }
   if (status != ResultStatus::kDumped &&
       (receipt.verdict == Verdict::kRejected || receipt.verdict == Verdict::kExpired)) {
@@ -114,15 +118,16 @@ ServerReply verdict_reply(Site& site, const ServerRequest& request, ResultStatus
   return {200, kJson, protocol::plain_upload_reply(word, receipt.credit)};
 }
 
-ServerReply post_results(Site& site, ServerRequest& request) {
+ServerReply post_results(Keyring& keyring, Collector& collector, const fs::path& spill,
+                         ServerRequest& request) {
   require_length_within(request, 2 * limits::kPayloadBytes);
-  ContentWriter received(site.store.cache());
+  ContentWriter received(spill);
   protocol::PayloadSplitter splitter(received, "the message");
   reading_message([&] {
     copy_stream(request.body, splitter);
     splitter.finish();
   });
-  const auto [exchange, size] = verify(site, splitter.finish());
+  const auto [exchange, size] = verify(keyring, splitter.finish());
   if (!exchange.results()) {
     throw Refused(400, "the message has no results");
   }
@@ -131,11 +136,11 @@ ServerReply post_results(Site& site, ServerRequest& request) {
     if (!size || !has_extensions(request)) {
       throw Refused(400, "the message has no data");
     }
-    const auto outcome = collect_offer(site, exchange, *size, wall_now());
+    const auto outcome = collector.collect_offer(exchange, *size, wall_now());
     if (const auto* held = std::get_if<std::uint64_t>(&outcome)) {
       return {200, kJson, protocol::offset_reply(*held)};
     }
-    return signed_receipt(site, std::get<protocol::Receipt>(outcome));
+    return signed_receipt(keyring, std::get<protocol::Receipt>(outcome));
   }
   const Content payload = received.finish();
   if (ContentReader bytes(payload);
@@ -143,15 +148,15 @@ ServerReply post_results(Site& site, ServerRequest& request) {
     throw Unavailable("the result was damaged on its way: its SHA-256 is not the signed one",
                       "Send it again");
   }
-  return verdict_reply(site, request, status, collect(site, exchange, payload, wall_now()));
+  return verdict_reply(keyring, request, status, collector.collect(exchange, payload, wall_now()));
 }
 
-ServerReply post_unit(Site& site, ServerRequest& request) {
-  const protocol::Exchange exchange = read_exchange(site, request);
+ServerReply post_unit(Keyring& keyring, Collector& collector, ServerRequest& request) {
+  const protocol::Exchange exchange = read_exchange(keyring, request);
   if (!exchange.work()) {
     throw Refused(400, "the message has no wu");
   }
-  return signed_receipt(site, inquire(site, exchange, wall_now()));
+  return signed_receipt(keyring, collector.inquire(exchange, wall_now()));
 }
 
 /// Empty for what cannot be one.
@@ -168,18 +173,19 @@ Record known(std::optional<Record> record) {
   throw Refused(404, "the server has no record of this unit");
 }
 
-ServerReply get_unit_data(Site& site, const ServerRequest& request, const Attempt& attempt) {
+ServerReply get_unit_data(UnitPacker& packer, const ServerRequest& request, const Attempt& attempt) {
   if (attempt.closed || wall_now() > attempt.expires) {
     throw Refused(410, "the unit has been returned or has expired");
   }
-  const std::optional<Content> payload = open_download(site, attempt);
+  const std::optional<Content> payload = packer.open(attempt);
   if (!payload) {
     throw Refused(410, "the unit has changed since it was packed");
   }
   return net::content_reply(request, *payload);
 }
 
-ServerReply put_unit_result(Site& site, ServerRequest& request, const Holding& holding) {
+ServerReply put_unit_result(Keyring& keyring, Collector& collector, ServerRequest& request,
+                            const Holding& holding) {
   constexpr std::string_view kOffset = "offset=";
   const auto offset = request.query.starts_with(kOffset)
                           ? parse_number<std::uint64_t>(request.query.substr(kOffset.size()))
@@ -188,9 +194,9 @@ ServerReply put_unit_result(Site& site, ServerRequest& request, const Holding& h
     throw Refused(400, "the URL lacks ?offset=N");
   }
   const bool wants_receipt = request.header(protocol::kReceiptHeader) == "1";
-  const auto [held, receipt] = collect_bytes(site, holding, *offset, request.body, wants_receipt);
+  const auto [held, receipt] = collector.collect_bytes(holding, *offset, request.body, wants_receipt);
   if (wants_receipt && receipt) {
-    return signed_receipt(site, *receipt);
+    return signed_receipt(keyring, *receipt);
   }
   if (!held) {
     return refusal(409, "the server expects no bytes at this offset", "Offer the result again");
@@ -206,7 +212,7 @@ std::optional<ServerReply> get_file(Site& site, const ServerRequest& request) {
   if (request.path == "/GPUs.txt" && fs::is_regular_file(site.folder / "GPUs.txt")) {
     return net::file_reply(request, std::make_unique<InputFile>(site.folder / "GPUs.txt"));
   }
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
   for (const CoreRecord& core : catalog->cores) {
     const std::string path = "/" + core.key;
     if (request.path == path) {
@@ -260,27 +266,48 @@ ServerReply page_reply(const Overview& overview) {
   return reply;
 }
 
+void keep_certificates(Keyring& keyring, const PayloadStore& store) {
+  if (!keyring.renewal_is_due(wall_now())) {
+    return;
+  }
+  // Other processes on this folder have the same thought at the same time.
+  const io::FileLock lock = store.lock("renewal");
+  if (keyring.renewal_is_due(wall_now()) && !keyring.renew_alike(wall_now())) {
+    log::warning(
+        "The certificates end on {}. Run pleat-server renew where the root's key is, and copy "
+        "keys/servers.pem here",
+        format_iso(keyring.server_keys()->not_after));
+  } else {
+    log::info("Renewed the certificates until {}", format_iso(keyring.server_keys()->not_after));
+  }
+}
+
 }  // namespace
 
 struct Service::State {
   Site& site;
   ServiceOptions options;
-  RateLimiter gate{options.requests_per_second};
-  OverviewCache overview{site};
+  RateLimiter limiter{options.requests_per_second};
+  UnitPacker packer{site.database, site.store, site.runs};
+  Uploads uploads{site.database.attempts, site.database.upload_parts, site.store};
+  Dispatcher dispatcher{site.database, site.store, site.runs, packer, options.units_per_host};
+  Collector collector{site.database, site.keyring, site.store, site.runs, packer, uploads};
+  OverviewCache overview{site.backends.location(site.folder), site.keyring};
   RequestMetrics metrics;
 
   ServerReply follow(Route route, ServerRequest& request) {
     switch (route) {
       case Route::kAssign:
-        return post_assign(site, request, options.dispatch);
+        return post_assign(site.keyring, dispatcher, packer, request);
       case Route::kResults:
-        return post_results(site, request);
+        return post_results(site.keyring, collector, site.store.cache(), request);
       case Route::kUnit:
-        return post_unit(site, request);
+        return post_unit(site.keyring, collector, request);
       case Route::kUpload:
-        return put_unit_result(site, request, known(site.database.holding(unit_id_in(request))));
+        return put_unit_result(site.keyring, collector, request,
+                               known(site.database.attempts.holding(unit_id_in(request))));
       case Route::kDownload:
-        return get_unit_data(site, request, known(site.database.attempt(unit_id_in(request))));
+        return get_unit_data(packer, request, known(site.database.attempts.find(unit_id_in(request))));
       case Route::kMetrics:
         return {200, "text/plain; version=0.0.4", project_metrics(*overview.get()) + metrics.text()};
       case Route::kPage:
@@ -301,7 +328,7 @@ struct Service::State {
 
   ServerReply follow_or_refuse(Route route, ServerRequest& request) {
     if (const std::optional<Duration> wait =
-            gate.hold_back(sender_of(request, options.trust_proxy), mono_now())) {
+            limiter.hold_back(sender_of(request, options.trust_proxy), mono_now())) {
       // A v8 client gives up its unit on any status but 503.
       return refusal(has_extensions(request) || route == Route::kPage || route == Route::kMetrics ? 429 : 503,
                      fmt::format("too many requests from this address: the limit is {} a second",
@@ -328,6 +355,28 @@ struct Service::State {
 Service::Service(Site& site, const ServiceOptions& options) : state_(new State{site, options}) {}
 
 Service::~Service() = default;
+
+void Service::keep_house(int round) {
+  const auto attempt = [](const char* what, const std::function<void()>& chore) {
+    try {
+      chore();
+    } catch (const std::exception& error) {
+      log::error("Cannot {}: {}", what, error.what());
+    }
+  };
+  Site& site = state_->site;
+  attempt("look for units that were never sent", [&] { drop_abandoned_claims(site.database, wall_now()); });
+  attempt("look for times that lie in the future",
+          [&] { undo_clock_lead(site.database, *site.keyring.server_keys(), wall_now()); });
+  if (round % kRoundsPerSweep == 0) {
+    attempt("renew the certificates", [&] { keep_certificates(site.keyring, site.store); });
+    attempt("remove old files", [&] {
+      site.store.sweep_scratch();
+      state_->packer.discard_all();
+      state_->uploads.sweep(wall_now());
+    });
+  }
+}
 
 ServerReply Service::answer(ServerRequest& request) {
   const auto start = std::chrono::steady_clock::now();

@@ -173,13 +173,13 @@ CoreRecord publish_core(Site& site, const fs::path& source, CoreState state, con
   CoreRecord core = is_signed && !site.keyring.has_core_key()
                         ? copy_and_verify(site.keyring, source, scratch / "core")
                         : repack_and_sign(site.keyring, source, scratch / "core");
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
   const auto earlier = std::ranges::find(catalog->cores, core.key, &CoreRecord::key);
   const bool known = earlier != catalog->cores.end();
   // Demoting it could leave every other client without a core.
   core.state = known && earlier->state == CoreState::kReleased ? CoreState::kReleased : state;
   site.store.put(core.key, scratch / "core");
-  site.database.transaction([&] { site.database.add_core(core); });
+  site.database.transaction([&] { site.database.catalog.add_core(core); });
   if (core.state != state) {
     report(fmt::format(
         "This archive is released already, and stays so. To keep it to beta clients, first run: pleat-server "
@@ -208,7 +208,7 @@ fs::path sign_core(const Keyring& keyring, const fs::path& source, const fs::pat
 }
 
 std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, CoreState state) {
-  std::vector<CoreRecord> cores = site.database.catalog()->cores;
+  std::vector<CoreRecord> cores = site.database.catalog.current()->cores;
   std::erase_if(cores, [&](const CoreRecord& core) { return core.version != version; });
   if (cores.empty()) {
     throw Error("no core has the version '{}'. List them with: pleat-server status {}", printable(version),
@@ -220,7 +220,7 @@ std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, C
   site.database.transaction([&] {
     for (CoreRecord& core : cores) {
       if (core.state != CoreState::kWithdrawn || !replaced) {
-        site.database.set_core_state(core.key, state);
+        site.database.catalog.set_core_state(core.key, state);
         core.state = state;
       }
     }

@@ -3,14 +3,14 @@
 
 namespace pleat::server {
 
-bool Database::add_attempt(const Attempt& attempt) {
+bool AttemptTables::add(const Attempt& attempt) {
   return !pool_
               ->query(sql::insert_statement<Attempt>("ON CONFLICT DO NOTHING RETURNING unit"),
                       sql::columns_of(attempt).values)
               .empty();
 }
 
-bool Database::seal_attempt(const Attempt& attempt) {
+bool AttemptTables::seal(const Attempt& attempt) {
   constexpr const char* kStatement =
       "UPDATE attempts SET sha256 = ?, size = ?, signature = ?, signer = ? WHERE id = ? AND issued = ? AND "
       "length(sha256) = 0 AND (SELECT count(*) FROM units WHERE units.id = unit AND holder = attempts.id AND "
@@ -20,11 +20,16 @@ bool Database::seal_attempt(const Attempt& attempt) {
   return !pool_->query(kStatement, parameters).empty();
 }
 
-void Database::set_expiry(const std::string& id, WallTime expires) {
+std::int64_t AttemptTables::count_open(const std::string& client_id, WallTime now) {
+  return pool_->integer("SELECT count(*) FROM attempts WHERE client_id = ? AND closed = 0 AND expires > ?",
+                        {sql::blob(client_id), now});
+}
+
+void AttemptTables::set_expiry(const std::string& id, WallTime expires) {
   pool_->execute("UPDATE attempts SET expires = ? WHERE id = ?", {expires, id});
 }
 
-void Database::restart_deadlines(WallTime now) {
+void AttemptTables::restart_deadlines(WallTime now) {
   // The time of issue stays, since the packed unit holds it.
   constexpr const char* kDeadline =
       "(SELECT 1000 * deadline_s FROM projects, units WHERE units.id = unit AND projects.id = project)";
@@ -35,32 +40,32 @@ void Database::restart_deadlines(WallTime now) {
       {now, now + kClockSlack, now + kClockSlack});
 }
 
-void Database::close_attempt(const std::string& id) {
+void AttemptTables::close(const std::string& id) {
   pool_->execute("UPDATE attempts SET closed = 1, signature = ?, signer = '' WHERE id = ?",
                  {sql::blob(""), id});
 }
 
-void Database::remove_attempt(const std::string& id) {
+void AttemptTables::remove(const std::string& id) {
   pool_->execute("DELETE FROM attempts WHERE id = ?", {id});
 }
 
-std::optional<Attempt> Database::attempt(const std::string& id, Read read) {
+std::optional<Attempt> AttemptTables::find(const std::string& id, Read read) {
   return sql::find<Attempt>(*pool_, "WHERE id = ?", {id}, read);
 }
 
-std::optional<Holding> Database::holding(const std::string& attempt, Read read) {
+std::optional<Holding> AttemptTables::holding(const std::string& attempt, Read read) {
   static const std::string statement =
       fmt::format("SELECT {}, {} FROM attempts, units WHERE attempts.id = ? AND units.id = attempts.unit",
                   sql::columns_of(Attempt()).list(), sql::columns_of(Unit()).list());
   return sql::first_of(sql::records_in<Holding>(pool_->query(statement + sql::locking(read), {attempt})));
 }
 
-std::vector<Attempt> Database::unsealed_attempts(WallTime issued_before) {
+std::vector<Attempt> AttemptTables::unsealed(WallTime issued_before) {
   return sql::select<Attempt>(*pool_, "WHERE closed = 0 AND length(sha256) = 0 AND issued < ?",
                               {issued_before});
 }
 
-void Database::set_offer(const std::string& attempt, const Offer& offer) {
+void AttemptTables::set_offer(const std::string& attempt, const Offer& offer) {
   pool_->execute(
       "UPDATE attempts SET upload_status = ?, upload_sha256 = ?, upload_size = ?, upload_round = ?, "
       "assigned = ?, timeout_s = ?, credit = ? WHERE id = ? AND upload_round <= ?",
@@ -68,28 +73,28 @@ void Database::set_offer(const std::string& attempt, const Offer& offer) {
        offer.round, offer.assigned, offer.timeout.count(), offer.credit, attempt, offer.round});
 }
 
-void Database::add_certificates(const Certificates& certificates) {
+void AttemptTables::add_certificates(const Certificates& certificates) {
   sql::insert(*pool_, certificates, "ON CONFLICT DO NOTHING");
 }
 
-Certificates Database::certificates(const std::string& id) {
+Certificates AttemptTables::certificates(const std::string& id) {
   return sql::get<Certificates>(*pool_, "WHERE id = ?", {id});
 }
 
-void Database::add_upload_part(const UploadPart& part) {
+void UploadPartTable::add(const UploadPart& part) {
   sql::insert(*pool_, part, "ON CONFLICT DO NOTHING");
 }
 
-void Database::remove_upload_part(const UploadPart& part) {
+void UploadPartTable::remove(const UploadPart& part) {
   pool_->execute("DELETE FROM upload_parts WHERE attempt = ? AND round = ? AND first_byte = ? AND size = ?",
                  sql::columns_of(part).values);
 }
 
-std::vector<UploadPart> Database::upload_parts(const std::string& attempt) {
+std::vector<UploadPart> UploadPartTable::of(const std::string& attempt) {
   return sql::select<UploadPart>(*pool_, "WHERE attempt = ? ORDER BY first_byte", {attempt});
 }
 
-std::vector<UploadPart> Database::stale_upload_parts(WallTime now) {
+std::vector<UploadPart> UploadPartTable::stale(WallTime now) {
   // "+ 0" keeps PostgreSQL from searching the index of open attempts instead of going by the id.
   return sql::select<UploadPart>(
       *pool_,
@@ -97,12 +102,12 @@ std::vector<UploadPart> Database::stale_upload_parts(WallTime now) {
       {now});
 }
 
-void Database::add_receipt(protocol::ResultStatus status, const protocol::Receipt& receipt) {
+void AttemptTables::add_receipt(protocol::ResultStatus status, const protocol::Receipt& receipt) {
   sql::insert(*pool_, sql::ReceiptRow{status, receipt}, "ON CONFLICT DO NOTHING");
 }
 
-std::optional<protocol::Receipt> Database::receipt(const std::string& attempt,
-                                                   const protocol::Results& results) {
+std::optional<protocol::Receipt> AttemptTables::receipt(const std::string& attempt,
+                                                        const protocol::Results& results) {
   const auto row = sql::find<sql::ReceiptRow>(
       *pool_, "WHERE attempt = ? AND status = ? AND sha256 = ?",
       {attempt, std::string(protocol::kResultStatusNames.of(results.status)), sql::blob(results.sha256)});

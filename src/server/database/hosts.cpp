@@ -26,19 +26,19 @@ void end_streaks(sql::Pool& pool, const char* condition, const sql::Row& paramet
 
 }  // namespace
 
-void Database::add_failure(const Failure& failure) {
+void HostTables::add_failure(const Failure& failure) {
   sql::insert(*pool_, failure);
 }
 
-std::vector<Failure> Database::failures(std::int64_t project, int limit) {
+std::vector<Failure> HostTables::failures(std::int64_t project, int limit) {
   return sql::select<Failure>(*pool_, "WHERE project = ? ORDER BY time DESC LIMIT ?", {project, limit});
 }
 
-std::vector<Failure> Database::failures_of_unit(std::int64_t unit) {
+std::vector<Failure> HostTables::failures_of_unit(std::int64_t unit) {
   return sql::select<Failure>(*pool_, "WHERE unit = ? ORDER BY time DESC", {unit});
 }
 
-std::vector<std::string> Database::accusers(std::int64_t unit) {
+std::vector<std::string> HostTables::accusers(std::int64_t unit) {
   std::vector<std::string> hosts;
   for (sql::Row& row :
        pool_->query("SELECT DISTINCT client_id FROM failures WHERE unit = ? AND forgiven = 0", {unit})) {
@@ -47,57 +47,44 @@ std::vector<std::string> Database::accusers(std::int64_t unit) {
   return hosts;
 }
 
-std::optional<Host> Database::host(const std::string& client_id, Read read) {
+std::optional<Host> HostTables::find(const std::string& client_id, Read read) {
   return sql::find<Host>(*pool_, "WHERE client_id = ?", {sql::blob(client_id)}, read);
 }
 
-void Database::save_host(const Host& host) {
+void HostTables::save(const Host& host) {
   sql::insert(*pool_, host,
               "ON CONFLICT (client_id) DO UPDATE SET donor = excluded.donor, streak = excluded.streak, "
               "rests_until = excluded.rests_until");
 }
 
-std::vector<Host> Database::failing_hosts(int least_streak, int limit) {
+std::vector<Host> HostTables::failing(int least_streak, int limit) {
   return sql::select<Host>(*pool_, "WHERE streak >= ? ORDER BY streak DESC LIMIT ?", {least_streak, limit});
 }
 
-std::vector<Host> Database::hosts_resting_past(WallTime time) {
+std::vector<Host> HostTables::resting_past(WallTime time) {
   return sql::select<Host>(*pool_, "WHERE rests_until > ?", {time});
 }
 
-void Database::shorten_rest(const std::string& client_id, WallTime until) {
+void HostTables::shorten_rest(const std::string& client_id, WallTime until) {
   pool_->execute("UPDATE hosts SET rests_until = ? WHERE client_id = ? AND rests_until > ?",
                  {until, sql::blob(client_id), until});
 }
 
-void Database::end_streak(const std::string& client_id) {
+void HostTables::end_streak(const std::string& client_id) {
   pool_->execute("UPDATE hosts SET streak = 0, rests_until = 0 WHERE client_id = ? AND streak > 0",
                  {sql::blob(client_id)});
 }
 
-void Database::forgive_hosts(std::int64_t project) {
+void HostTables::forgive(std::int64_t project) {
   end_streaks(*pool_, "client_id IN (SELECT client_id FROM failures WHERE project = ? AND forgiven = 0)",
               {project});
 }
 
-void Database::forgive_all_hosts() {
+void HostTables::forgive_all() {
   end_streaks(*pool_, "streak > 0", {});
 }
 
-Caller Database::caller(const std::string& client_id, const std::string& attempt, WallTime now) {
-  const sql::Row row =
-      pool_
-          ->query(
-              "SELECT revision, (SELECT count(*) FROM attempts WHERE id = ?), "
-              "(SELECT count(*) FROM attempts WHERE client_id = ? AND closed = 0 AND expires > ?), "
-              "(SELECT count(*) FROM hosts WHERE client_id = ?) FROM site",
-              {attempt, sql::blob(client_id), now, sql::blob(client_id)})
-          .at(0);
-  return {catalog_at(row[0].integer), row[1].integer > 0, row[2].integer,
-          row[3].integer > 0 ? host(client_id) : std::nullopt};
-}
-
-void Database::add_contribution(const Contribution& contribution) {
+void CreditTable::add(const Contribution& contribution) {
   sql::insert(
       *pool_, contribution,
       "ON CONFLICT (client_id, device, project, donor, team) DO UPDATE SET "
@@ -105,20 +92,20 @@ void Database::add_contribution(const Contribution& contribution) {
       "speed = excluded.speed, time = excluded.time");
 }
 
-std::vector<Contribution> Database::contributions(const std::string& client_id, const std::string& device) {
+std::vector<Contribution> CreditTable::of(const std::string& client_id, const std::string& device) {
   return sql::select<Contribution>(*pool_, "WHERE client_id = ? AND device = ?",
                                    {sql::blob(client_id), device});
 }
 
-std::int64_t Database::count_hosts_since(WallTime time) {
+std::int64_t CreditTable::count_hosts_since(WallTime time) {
   return pool_->integer("SELECT count(DISTINCT client_id) FROM contributions WHERE time >= ?", {time});
 }
 
-std::vector<Standing> Database::top_users(int limit) {
+std::vector<Standing> CreditTable::top_users(int limit) {
   return standings(*pool_, "donor", limit);
 }
 
-std::vector<Standing> Database::top_teams(int limit) {
+std::vector<Standing> CreditTable::top_teams(int limit) {
   return standings(*pool_, "CAST(team AS TEXT)", limit);
 }
 

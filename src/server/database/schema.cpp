@@ -222,6 +222,16 @@ void sql::require_current_format(Connection& connection) {
   }
 }
 
+Database::Database(const std::string& location) : pool_(std::make_unique<sql::Pool>(location)) {
+  pool_->with_connection(sql::require_current_format);
+}
+
+Database::~Database() = default;
+
+void Database::transaction(const std::function<void()>& work, Transaction kind) {
+  pool_->with_connection([&](sql::Connection& connection) { sql::transact(connection, kind, work); });
+}
+
 bool Database::exists(const std::string& location) {
   return is_postgres_url(location) ? sql::open(location)->format() != 0 : fs::exists(location);
 }

@@ -47,12 +47,12 @@ class Choice {
 
 }  // namespace
 
-void Database::add_unit(const Unit& unit) {
+void UnitTables::add(const Unit& unit) {
   pool_->execute("INSERT INTO units (project, run, clone, gen, start_key) VALUES (?, ?, ?, ?, ?)",
                  {unit.project, unit.run, unit.clone, unit.gen, unit.start_key});
 }
 
-void Database::update_unit(const Unit& unit) {
+void UnitTables::update(const Unit& unit) {
   Unit stored = unit;
   if (unit.state != UnitState::kRunning) {
     stored.holder.clear();
@@ -61,23 +61,23 @@ void Database::update_unit(const Unit& unit) {
   sql::update(*pool_, std::move(stored));
 }
 
-Unit Database::unit(std::int64_t id, Read read) {
+Unit UnitTables::get(std::int64_t id, Read read) {
   return sql::get<Unit>(*pool_, "WHERE id = ?", {id}, read);
 }
 
-std::optional<Unit> Database::find_unit(std::int64_t project, int run, int clone, int gen) {
+std::optional<Unit> UnitTables::find(std::int64_t project, int run, int clone, int gen) {
   return sql::find<Unit>(*pool_, "WHERE project = ? AND run = ? AND clone = ? AND gen = ?",
                          {project, run, clone, gen});
 }
 
-bool Database::has_unit(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid) {
+bool UnitTables::has_work(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid) {
   Choice choice(project, Read::kPlain, avoid);
   choice.waiting().late(now);
   return pool_->query("SELECT " + choice.id(), choice.parameters).at(0).at(0).integer != 0;
 }
 
-std::optional<Unit> Database::take_unit(std::int64_t project, const Attempt& taker, WallTime until,
-                                        const std::optional<Avoid>& avoid) {
+std::optional<Unit> UnitTables::take(std::int64_t project, const Attempt& taker, WallTime until,
+                                     const std::optional<Avoid>& avoid) {
   static const std::string columns = sql::columns_of(Unit()).list();
   Choice choice(project, Read::kForUpdate, avoid);
   choice.parameters = {taker.id, until};
@@ -88,28 +88,28 @@ std::optional<Unit> Database::take_unit(std::int64_t project, const Attempt& tak
       choice.parameters)));
 }
 
-void Database::add_leg(const Leg& leg) {
+void UnitTables::add_leg(const Leg& leg) {
   sql::insert(*pool_, leg, "ON CONFLICT DO NOTHING");
 }
 
-std::vector<Leg> Database::legs_in(const std::string& folder) {
+std::vector<Leg> UnitTables::legs_in(const std::string& folder) {
   // '0' follows '/'.
   return sql::select<Leg>(*pool_, "WHERE key > ? AND key < ?", {folder + "/", folder + "0"});
 }
 
-std::optional<Unit> Database::latest_done(std::int64_t project, WallTime time) {
+std::optional<Unit> UnitTables::latest_done(std::int64_t project, WallTime time) {
   return sql::find<Unit>(
       *pool_, "WHERE project = ? AND state = 'done' AND done_at <= ? ORDER BY done_at DESC LIMIT 1",
       {project, time});
 }
 
-std::vector<Unit> Database::done_units(std::int64_t project, int run, int clone) {
+std::vector<Unit> UnitTables::done(std::int64_t project, int run, int clone) {
   return sql::select<Unit>(*pool_,
                            "WHERE project = ? AND run = ? AND clone = ? AND result_key <> '' ORDER BY gen",
                            {project, run, clone});
 }
 
-UnitCounts Database::count_units(std::int64_t project, WallTime now) {
+UnitCounts UnitTables::count(std::int64_t project, WallTime now) {
   const sql::Row row =
       pool_
           ->query(fmt::format("SELECT ({0} 'waiting'), ({0} 'running'), ({0} 'done'), ({0} 'failed'), "
@@ -121,13 +121,13 @@ UnitCounts Database::count_units(std::int64_t project, WallTime now) {
   return {row[0].integer + late, row[1].integer - late, row[2].integer, row[3].integer};
 }
 
-std::int64_t Database::count_done_between(std::int64_t project, WallTime from, WallTime to) {
+std::int64_t UnitTables::count_done_between(std::int64_t project, WallTime from, WallTime to) {
   return pool_->integer(
       "SELECT count(*) FROM units WHERE project = ? AND state = 'done' AND done_at BETWEEN ? AND ?",
       {project, from, to});
 }
 
-int Database::restart_timeouts(const Project& project, WallTime now) {
+int UnitTables::restart_timeouts(const Project& project, WallTime now) {
   // One that went out in good time keeps its timeout, even if the project's has been shortened since.
   const WallTime timeout = now + project.timeout;
   const std::vector<sql::Row> restarted = pool_->query(
@@ -137,10 +137,10 @@ int Database::restart_timeouts(const Project& project, WallTime now) {
   return static_cast<int>(restarted.size());
 }
 
-int Database::revive_units(std::int64_t project) {
+int UnitTables::revive(std::int64_t project) {
   const std::vector<sql::Row> revived = pool_->query(
       "UPDATE units SET state = 'waiting' WHERE project = ? AND state = 'failed' RETURNING id", {project});
-  forgive_hosts(project);
+  HostTables(pool_).forgive(project);
   pool_->execute("UPDATE failures SET forgiven = 1 WHERE project = ? AND forgiven = 0", {project});
   return static_cast<int>(revived.size());
 }

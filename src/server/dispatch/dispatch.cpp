@@ -1,15 +1,16 @@
 // The rules: a client gets the first project, in the order of rank_projects(), that has a unit for it, whose
 // requirements it meets and which it should finish within the timeout; failing that, within the deadline. A
 // host goes back to a unit that it has failed only when there is no other, and only a few times.
-#include "pleat/server/dispatch/dispatch.h"
+#include "dispatch.h"
 
 #include <algorithm>
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/text.h"
+#include "pleat/server/api/address.h"
 
+#include "attempts.h"
 #include "matching.h"
-#include "unit_packing.h"
 
 namespace pleat::server {
 namespace {
@@ -37,14 +38,6 @@ void require_rested(const std::optional<Host>& host, WallTime now) {
   }
 }
 
-void require_room(const Caller& caller, const DispatchLimits& limits) {
-  if (limits.units_per_host > 0 && caller.held >= limits.units_per_host) {
-    throw Unavailable(
-        fmt::format("this host already has the {} units that one may hold", limits.units_per_host),
-        "Return or dump some of them");
-  }
-}
-
 std::optional<Avoid> avoiding(const std::optional<Host>& host, int times) {
   return host ? std::optional(Avoid{host->client_id, times}) : std::nullopt;
 }
@@ -57,8 +50,8 @@ struct Match {
   std::chrono::seconds turnaround;
 };
 
-std::variant<Match, Misfit> match(Site& site, const Catalog& catalog, const Project& project,
-                                  const protocol::Request& request, WallTime now) {
+std::variant<Match, Misfit> match(CreditTable& credits, RunCache& runs, const Catalog& catalog,
+                                  const Project& project, const protocol::Request& request, WallTime now) {
   if (std::ranges::count(request.excluded_projects, project.id) > 0) {
     return Misfit{"the server has no work but for projects that this slot excludes",
                   "Wait, or change exclude-projects"};
@@ -69,13 +62,12 @@ std::variant<Match, Misfit> match(Site& site, const Catalog& catalog, const Proj
   }
   Match found{&project, std::get<CoreChoice>(std::move(fit)), {}, {}};
   std::vector<Contribution> history =
-      site.database.contributions(request.client_id, device_name(found.choice.gpu, request.cpu.count));
+      credits.of(request.client_id, device_name(found.choice.gpu, request.cpu.count));
   // One that was dated by a clock that was ahead would not grow old.
   std::erase_if(history, [&](const Contribution& entry) { return entry.time > now + kClockSlack; });
   if (!history.empty()) {
-    found.estimate =
-        estimate_time(history, project.id, site.run_facts(project.id, project.largest_run)->work(),
-                      request.usage_percent, now);
+    found.estimate = estimate_time(history, project.id, runs.facts(project.id, project.largest_run)->work(),
+                                   request.usage_percent, now);
   }
   found.turnaround =
       found.estimate.value_or(std::chrono::seconds()) * protocol::kHoursPerWeek / request.hours_per_week;
@@ -90,21 +82,21 @@ std::variant<Match, Misfit> match(Site& site, const Catalog& catalog, const Proj
   return found;
 }
 
-Match choose_project(Site& site, const Catalog& catalog, const Exchange& exchange,
+Match choose_project(Database& database, RunCache& runs, const Catalog& catalog, const Exchange& exchange,
                      const std::optional<Host>& host, WallTime now) {
   const protocol::Request& request = exchange.request();
   std::optional<Match> slow;
   std::optional<Misfit> misfit;
   for (const Project* project : rank_projects(catalog.projects, request, exchange.unit_id())) {
-    if (!site.database.has_unit(project->id, now, avoiding(host, project->max_failures))) {
-      if (host && !misfit && site.database.has_unit(project->id, now)) {
+    if (!database.units.has_work(project->id, now, avoiding(host, project->max_failures))) {
+      if (host && !misfit && database.units.has_work(project->id, now)) {
         misfit = {fmt::format("the units left in project {} have failed on this host, and wait for another",
                               project->id),
                   "Wait, or ask the project to run pleat-server retry"};
       }
       continue;
     }
-    std::variant<Match, Misfit> outcome = match(site, catalog, *project, request, now);
+    std::variant<Match, Misfit> outcome = match(database.credits, runs, catalog, *project, request, now);
     if (const auto* found = std::get_if<Match>(&outcome); found == nullptr) {
       misfit = misfit.value_or(std::get<Misfit>(outcome));
     } else if (found->turnaround <= project->timeout) {
@@ -144,36 +136,36 @@ const Project& project_of(const Catalog& catalog, const protocol::Assignment& as
 struct AlreadyClaimed : std::exception {};
 
 /// Nothing if another server has just claimed a unit for the same request.
-std::optional<Holding> claim_unit(Site& site, const Project& project, const Exchange& exchange,
+std::optional<Holding> claim_unit(Database& database, const Project& project, const Exchange& exchange,
                                   const std::optional<Host>& host, WallTime now) {
   const protocol::Assignment& assignment = exchange.assignment().value();
   const protocol::Request& request = exchange.request();
   Attempt attempt = attempt_for(exchange, now);
   std::optional<Unit> unit;
   const auto take = [&] {
-    unit = site.database.take_unit(project.id, attempt, now + assignment.timeout, avoiding(host, 1));
+    unit = database.units.take(project.id, attempt, now + assignment.timeout, avoiding(host, 1));
     if (!unit && host) {
-      unit = site.database.take_unit(project.id, attempt, now + assignment.timeout,
-                                     avoiding(host, project.max_failures));
+      unit = database.units.take(project.id, attempt, now + assignment.timeout,
+                                 avoiding(host, project.max_failures));
     }
     if (!unit) {
       throw Unavailable(fmt::format("project {} has no work left", project.id), kAskAgain);
     }
     attempt.unit = unit->id;
     attempt.recipe = recipe_for(project, *unit);
-    if (!site.database.add_attempt(attempt)) {
+    if (!database.attempts.add(attempt)) {
       throw AlreadyClaimed();
     }
     if (host && host->streak >= kFailingStreak) {
-      Host latest = site.database.host(request.client_id, Read::kForUpdate).value();
+      Host latest = database.hosts.find(request.client_id, Read::kForUpdate).value();
       require_rested(latest, now);
       latest.rests_until = now + rest_after(latest.streak);
-      site.database.save_host(latest);
+      database.hosts.save(latest);
     }
   };
   try {
     // Nobody hears of the claim before complete_claim() has made it durable.
-    site.database.transaction(take, Transaction::kQuick);
+    database.transaction(take, Transaction::kQuick);
   } catch (const AlreadyClaimed&) {
     return std::nullopt;
   }
@@ -181,8 +173,8 @@ std::optional<Holding> claim_unit(Site& site, const Project& project, const Exch
 }
 
 /// The claim that this very request and assignment have made before, if any.
-std::optional<Holding> earlier_claim(Site& site, const Exchange& exchange, WallTime now) {
-  std::optional<Holding> earlier = site.database.holding(exchange.unit_id());
+std::optional<Holding> earlier_claim(Database& database, const Exchange& exchange, WallTime now) {
+  std::optional<Holding> earlier = database.attempts.holding(exchange.unit_id());
   if (!earlier) {
     return std::nullopt;
   }
@@ -193,10 +185,10 @@ std::optional<Holding> earlier_claim(Site& site, const Exchange& exchange, WallT
   }
   if (attempt.sha256.empty()) {
     // The client has had nothing to fold yet, so its time starts now.
-    site.database.transaction([&] {
-      if (Unit unit = site.database.unit(attempt.unit, Read::kForUpdate); unit.holder == attempt.id) {
+    database.transaction([&] {
+      if (Unit unit = database.units.get(attempt.unit, Read::kForUpdate); unit.holder == attempt.id) {
         unit.reissue_at = now + exchange.assignment()->timeout;
-        site.database.update_unit(unit);
+        database.units.update(unit);
       }
     });
   }
@@ -205,58 +197,31 @@ std::optional<Holding> earlier_claim(Site& site, const Exchange& exchange, WallT
 
 }  // namespace
 
-std::string describe(const Unit& unit) {
-  return fmt::format("project {} (run {}, clone {}, gen {})", unit.project, unit.run, unit.clone, unit.gen);
+void Dispatcher::require_room(const std::string& client_id, WallTime now) {
+  if (units_per_host_ > 0 && database_.attempts.count_open(client_id, now) >= units_per_host_) {
+    throw Unavailable(fmt::format("this host already has the {} units that one may hold", units_per_host_),
+                      "Return or dump some of them");
+  }
 }
 
-unitfile::Coordinates coordinates_of(const Unit& unit) {
-  return {static_cast<std::uint32_t>(unit.project), static_cast<std::uint32_t>(unit.run),
-          static_cast<std::uint32_t>(unit.clone), static_cast<std::uint32_t>(unit.gen)};
-}
-
-Attempt attempt_for(const Exchange& assigned, WallTime issued) {
-  const protocol::Assignment& assignment = assigned.assignment().value();
-  const protocol::Request& request = assigned.request();
-  return {
-      .id = assigned.unit_id(),
-      .assignment_sha256 = crypto::sha256(assigned.assignment_json()),
-      .client_id = request.client_id,
-      .user = printable(request.user, 100),
-      .team = request.team,
-      .issued = issued,
-      .expires = issued + assignment.deadline,
-      .device = device_name(assignment.gpus.empty() ? std::nullopt : std::optional(assignment.gpus.front()),
-                            request.cpu.count),
-      .usage_percent = request.usage_percent};
-}
-
-Recipe recipe_for(const Project& project, const Unit& unit) {
-  // After a failure the seed changes, so that the next client does not walk into the same blow-up.
-  return {.seed = hash_to_number(fmt::format("{} {} {}", project.salt, describe(unit), unit.failures)),
-          .resume_key = unit.resume_key,
-          .resume_step = unit.resume_step,
-          .platforms = project.needs.platforms,
-          .precision = project.needs.precision};
-}
-
-Exchange assign(Site& site, const Exchange& exchange, const DispatchLimits& limits, WallTime now) {
-  const std::shared_ptr<const ServerKeys> keys = site.keyring.server_keys();
-  require_valid_certificates(*keys, now);
+Exchange Dispatcher::assign(const Exchange& exchange, const ServerKeys& keys, WallTime now) {
+  require_valid_certificates(keys, now);
   const protocol::Request& request = exchange.request();
-  const Caller caller = site.database.caller(request.client_id, exchange.unit_id(), now);
-  if (caller.has_attempt) {
+  if (database_.attempts.find(exchange.unit_id())) {
     throw Unavailable(kReplayed, "Sign a new request");
   }
-  require_rested(caller.host, now);
-  require_room(caller, limits);
-  const Match found = choose_project(site, *caller.catalog, exchange, caller.host, now);
+  const std::optional<Host> host = database_.hosts.find(request.client_id);
+  require_rested(host, now);
+  require_room(request.client_id, now);
+  const std::shared_ptr<const Catalog> catalog = database_.catalog.current();
+  const Match found = choose_project(database_, runs_, *catalog, exchange, host, now);
   const Project& project = *found.project;
   const auto& [core, gpu] = found.choice;
-  const std::string& url = caller.catalog->site.addresses.url;
+  const std::string& url = catalog->site.addresses.url;
   const int cpus = gpu ? std::min(request.cpu.count, 1) : request.cpu.count;
   return protocol::sign_assignment(exchange,
                                    {.time = now,
-                                    .ws = parse_url(url).endpoint.host,
+                                    .ws = parse_url(url).host,
                                     .ws_url = url,
                                     .project = project.id,
                                     .deadline = project.deadline,
@@ -272,32 +237,33 @@ Exchange assign(Site& site, const Exchange& exchange, const DispatchLimits& limi
                                     .title = project.title,
                                     .description = project.description,
                                     .cause = project.cause},
-                                   keys->assignment);
+                                   keys.assignment);
 }
 
-Issued issue(Site& site, const Exchange& exchange, const DispatchLimits& limits, WallTime now) {
-  const std::shared_ptr<const ServerKeys> keys = site.keyring.server_keys();
-  require_valid_certificates(*keys, now);
+Issued Dispatcher::issue(const Exchange& exchange, const ServerKeys& keys, WallTime now) {
+  require_valid_certificates(keys, now);
   const protocol::Assignment& assignment = exchange.assignment().value();
-  const io::FileLock lock = site.store.lock(exchange.unit_id());
-  const Caller caller = site.database.caller(exchange.request().client_id, exchange.unit_id(), now);
-  std::optional<Holding> claim = caller.has_attempt ? earlier_claim(site, exchange, now) : std::nullopt;
+  const std::string& client_id = exchange.request().client_id;
+  const io::FileLock lock = store_.lock(exchange.unit_id());
+  const std::shared_ptr<const Catalog> catalog = database_.catalog.current();
+  std::optional<Holding> claim = earlier_claim(database_, exchange, now);
   if (!claim) {
-    require_room(caller, limits);
-    claim = claim_unit(site, project_of(*caller.catalog, assignment, now), exchange, caller.host, now);
+    require_room(client_id, now);
+    claim = claim_unit(database_, project_of(*catalog, assignment, now), exchange,
+                       database_.hosts.find(client_id), now);
   }
   if (!claim) {
-    claim = earlier_claim(site, exchange, now);
+    claim = earlier_claim(database_, exchange, now);
   }
   if (!claim) {
     throw Unavailable("the unit changed while it was being packed", kAskAgain);
   }
   const Unit& unit = claim->unit;
   const Attempt attempt =
-      claim->attempt.sha256.empty() ? complete_claim(site, *claim, *keys) : claim->attempt;
+      claim->attempt.sha256.empty() ? complete_claim(database_, packer_, *claim, keys) : claim->attempt;
   // A repeat after a renewal is signed by a key that may be younger than the attempt.
-  protocol::Work work{.time = std::max(attempt.issued, keys->not_before),
-                      .cs_urls = caller.catalog->site.addresses.collection_urls,
+  protocol::Work work{.time = std::max(attempt.issued, keys.not_before),
+                      .cs_urls = catalog->site.addresses.collection_urls,
                       .run = unit.run,
                       .clone = unit.clone,
                       .gen = unit.gen,
@@ -305,9 +271,9 @@ Issued issue(Site& site, const Exchange& exchange, const DispatchLimits& limits,
                       .size = attempt.size,
                       .estimate = assignment.estimate};
   for (const std::string& url : work.cs_urls) {
-    work.cs.push_back(parse_url(url).endpoint.host);
+    work.cs.push_back(parse_url(url).host);
   }
-  return {protocol::sign_work(exchange, work, keys->work), attempt};
+  return {protocol::sign_work(exchange, work, keys.work), attempt};
 }
 
 }  // namespace pleat::server

@@ -2,10 +2,9 @@
 #include "recovery.h"
 
 #include "pleat/base/log.h"
-#include "pleat/server/dispatch/dispatch.h"
 
+#include "attempts.h"
 #include "matching.h"
-#include "transfers.h"
 
 namespace pleat::server {
 namespace {
@@ -18,15 +17,15 @@ constexpr int kMostSeedsTried = 16;
 // The envelopes name the unit, but not the state that it began with. The restored server may have another
 // result for the generation before, or other inputs under the project's number, and to join such a result on
 // would break the trajectory. Only packing the unit again, to the signed hash, proves that it belongs.
-std::optional<Holding> adopt_attempt(Site& site, const protocol::Exchange& exchange) {
+std::optional<Holding> adopt_attempt(Database& database, UnitPacker& packer, const ServerKeys& keys,
+                                     const protocol::Exchange& exchange) {
   const protocol::Work& work = exchange.work().value();
   const std::optional<Unit> unit =
-      site.database.find_unit(exchange.assignment().value().project, work.run, work.clone, work.gen);
+      database.units.find(exchange.assignment().value().project, work.run, work.clone, work.gen);
   if (!unit || unit->state == UnitState::kDone) {
     return std::nullopt;
   }
-  const Project project = site.project(unit->project);
-  const std::shared_ptr<const ServerKeys> keys = site.keyring.server_keys();
+  const Project project = database.catalog.required_project(unit->project);
   Attempt attempt = attempt_for(exchange, work.time);
   attempt.unit = unit->id;
   attempt.sha256 = work.sha256;
@@ -41,33 +40,33 @@ std::optional<Holding> adopt_attempt(Site& site, const protocol::Exchange& excha
     const int fewest = std::max(0, unit->failures - kMostSeedsTried / 2);
     for (start.failures = fewest; start.failures < fewest + kMostSeedsTried; ++start.failures) {
       attempt.recipe = recipe_for(project, start);
-      if (pack_download(site, *unit, *keys, attempt)) {
-        site.database.add_attempt(attempt);
+      if (packer.pack(*unit, keys, attempt)) {
+        database.attempts.add(attempt);
         log::info("{} went to {} after the backup was made, and is still wanted", describe(*unit),
                   attempt.user);
-        return site.database.holding(attempt.id);
+        return database.attempts.holding(attempt.id);
       }
     }
   }
   return std::nullopt;
 }
 
-void undo_clock_lead(Site& site, WallTime now) {
+void undo_clock_lead(Database& database, const ServerKeys& keys, WallTime now) {
   // Such a clock is itself far behind.
-  if (now < site.keyring.server_keys()->not_before) {
+  if (now < keys.not_before) {
     return;
   }
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  const std::shared_ptr<const Catalog> catalog = database.catalog.current();
   for (const Project& project : catalog->projects) {
-    if (const int units = site.database.restart_timeouts(project, now); units > 0) {
+    if (const int units = database.units.restart_timeouts(project, now); units > 0) {
       log::warning("{} units of project {} went out while the clock was ahead, so their timeouts start now",
                    units, project.id);
     }
   }
-  site.database.restart_deadlines(now);
-  for (const Host& host : site.database.hosts_resting_past(now + kClockSlack)) {
+  database.attempts.restart_deadlines(now);
+  for (const Host& host : database.hosts.resting_past(now + kClockSlack)) {
     if (host.rests_until > now + rest_after(host.streak) + kClockSlack) {
-      site.database.shorten_rest(host.client_id, now + rest_after(host.streak));
+      database.hosts.shorten_rest(host.client_id, now + rest_after(host.streak));
     }
   }
 }

@@ -1,111 +1,121 @@
 #include "unit_packing.h"
 
-#include "pleat/base/log.h"
-#include "pleat/base/text.h"
-#include "pleat/server/dispatch/dispatch.h"
+#include <algorithm>
 
-#include "transfers.h"
+#include "pleat/base/crypto/hash.h"
+#include "pleat/base/encoding.h"
+#include "pleat/contracts/unitfile/result.h"
+
+#include "attempts.h"
 
 namespace pleat::server {
 namespace {
 
-/// A claim that is still not packed after this long was left by a server that died.
-constexpr std::chrono::minutes kLongestPacking{10};
-constexpr std::chrono::minutes kTimeAside{5};
-
-/// What becomes of the unit of a claim that is dropped. One that cannot be packed must not keep its place at
-/// the head of the queue. Nor is it given up, since its files may come back.
-enum class Fate { kQueued, kQueuedWithoutCheckpoint, kSetAside };
-
-/// A full disk or an outage stops every unit alike.
-bool is_about_the_unit(const std::exception& failure) {
-  const auto* system = dynamic_cast<const SystemError*>(&failure);
-  return system == nullptr || system->code() == ENOENT;
-}
-
-bool packs_without_checkpoint(Site& site, Holding claim, const ServerKeys& keys) {
-  if (std::exchange(claim.attempt.recipe.resume_key, "").empty()) {
-    return false;
-  }
-  try {
-    pack_download(site, claim.unit, keys, claim.attempt);
-  } catch (const std::exception&) {
-    return false;
-  }
-  discard_download(site, claim.attempt);
-  return true;
-}
-
-void put_back(Database& database, Unit unit, const Attempt& claim, Fate fate) {
-  unit.state = UnitState::kWaiting;
-  // A late upload may have replaced the checkpoint, and removed its files while they were being packed.
-  if (fate == Fate::kQueuedWithoutCheckpoint && unit.resume_key == claim.recipe.resume_key) {
-    log::warning("The checkpoint of {} cannot be packed, so the unit starts again", describe(unit));
-    unit.resume_key.clear();
-    unit.resume_step = 0;
-  } else if (fate == Fate::kSetAside) {
-    log::error("Cannot pack {}, so it is set aside for {}. If a file is missing, put it back from a backup",
-               describe(unit), format_duration(kTimeAside));
-    unit.state = UnitState::kRunning;
-    unit.holder.clear();
-    unit.reissue_at = wall_now() + kTimeAside;
-  }
-  database.update_unit(unit);
-}
-
-/// Seals the claim if it is packed and still stands, and otherwise forgets it and puts its unit back. Returns
-/// the sealed attempt, if there is one then.
-std::optional<Attempt> seal_or_drop(Database& database, const Attempt& claim, Fate fate) {
-  std::optional<Attempt> sealed;
-  database.transaction([&] {
-    const std::optional<Holding> found = database.holding(claim.id, Read::kForUpdate);
-    if (found && !found->attempt.sha256.empty()) {
-      sealed = found->attempt;
-    } else if (!claim.sha256.empty() && database.seal_attempt(claim)) {
-      sealed = claim;
-    } else if (found && found->attempt.issued == claim.issued) {
-      if (found->unit.holder == claim.id) {
-        put_back(database, found->unit, claim, fate);
-      }
-      database.remove_attempt(claim.id);
-    }
-  });
-  return sealed;
+/// With the hash, since another server may have sealed the attempt with other bytes.
+std::string cache_name(const Attempt& attempt) {
+  return attempt.id + attempt.sha256;
 }
 
 }  // namespace
 
-Attempt complete_claim(Site& site, const Holding& claim, const ServerKeys& keys) {
-  Attempt attempt = claim.attempt;
-  std::exception_ptr failure;
-  Fate fate = Fate::kQueued;
-  try {
-    pack_download(site, claim.unit, keys, attempt);
-  } catch (const std::exception& error) {
-    failure = std::current_exception();
-    if (is_about_the_unit(error)) {
-      fate = packs_without_checkpoint(site, claim, keys) ? Fate::kQueuedWithoutCheckpoint : Fate::kSetAside;
-    }
+std::optional<Content> UnitPacker::take_start_state(const Unit& unit) {
+  if (unit.start_key.empty()) {
+    return std::nullopt;
   }
-  // Another server may have answered a repeat of this request.
-  const std::optional<Attempt> settled = seal_or_drop(site.database, attempt, fate);
-  if (!settled || settled->sha256 != attempt.sha256) {
-    discard_download(site, attempt);
-  }
-  if (!settled && failure) {
-    std::rethrow_exception(failure);
-  }
-  if (!settled || settled->unit != attempt.unit) {
-    throw Unavailable("the unit changed while it was being packed", kAskAgain);
-  }
-  log::info("Sent {} to {}{}", describe(claim.unit), attempt.user,
-            claim.unit.resume_step > 0 ? fmt::format(", to go on from step {}", claim.unit.resume_step) : "");
-  return *settled;
+  const std::optional<Content> cached = cache_.find(unit.start_key);
+  cache_.drop(unit.start_key);
+  return cached ? *cached : store_.fetch_file(unit.start_key, unitfile::kFinalStateFile);
 }
 
-void drop_abandoned_claims(Site& site, WallTime now) {
-  for (const Attempt& attempt : site.database.unsealed_attempts(now - kLongestPacking)) {
-    seal_or_drop(site.database, attempt, Fate::kQueued);
+std::optional<Content> UnitPacker::write(const Unit& unit, Attempt& attempt,
+                                         const std::function<unitfile::Seal(std::string_view)>& seal) {
+  const std::shared_ptr<const RunFacts> facts = runs_.facts(unit.project, unit.run);
+  runs_.fetch_inputs(facts->run);
+  const Fetched resume =
+      attempt.recipe.resume_key.empty() ? Fetched() : store_.fetch(attempt.recipe.resume_key);
+  if (!resume.path.empty()) {
+    store_.check_hashes(attempt.recipe.resume_key, resume.path,
+                        [](std::string_view name) { return name.starts_with(unitfile::kResumeFolder); });
+  }
+  const double temperature = facts->run.temperature;
+  const unitfile::UnitDescription description{
+      coordinates_of(unit), attempt.issued, attempt.recipe.seed,
+      unit.gen == 0 && temperature > 0 ? std::optional(temperature) : std::nullopt,
+      database_.catalog.required_project(unit.project).needs.platforms};
+
+  const std::vector<archive::Member> files =
+      unitfile::unit_files(facts->inputs, take_start_state(unit),
+                           resume.path.empty() ? fs::path() : resume.path / unitfile::kResumeFolder);
+
+  ContentWriter output(store_.cache());
+  crypto::Sha256 hash;
+  FunctionSink both([&](std::string_view bytes) {
+    hash.write(bytes);
+    output.write(bytes);
+  });
+  unitfile::write_unit(both, description, files, seal);
+  const std::string digest = hash.digest();
+  if (!attempt.sha256.empty() && attempt.sha256 != digest) {
+    return std::nullopt;
+  }
+  Content packed = output.finish();
+  attempt.sha256 = digest;
+  attempt.size = packed.size();
+  cache_.put(cache_name(attempt), packed);
+  return packed;
+}
+
+std::string UnitPacker::register_signer(const ServerKeys& keys) {
+  const std::string id = to_hex(crypto::sha256(keys.work.certificate + keys.work.intermediate).substr(0, 8));
+  std::unique_lock lock(mutex_);
+  if (signer_ != id) {
+    lock.unlock();
+    database_.attempts.add_certificates({id, keys.work.certificate, keys.work.intermediate});
+    lock.lock();
+    signer_ = id;
+  }
+  return id;
+}
+
+bool UnitPacker::pack(const Unit& unit, const ServerKeys& keys, Attempt& attempt) {
+  attempt.recipe.signer = register_signer(keys);
+  const auto sign = [&](std::string_view digest) {
+    attempt.recipe.signature = keys.work.key.sign(digest);
+    return unitfile::Seal{attempt.recipe.signature, keys.work.certificate, keys.work.intermediate};
+  };
+  return write(unit, attempt, sign).has_value();
+}
+
+std::optional<Content> UnitPacker::open(const Attempt& attempt) {
+  if (std::optional<Content> cached = cache_.find(cache_name(attempt))) {
+    return cached;
+  }
+  if (attempt.recipe.signature.empty()) {
+    return std::nullopt;
+  }
+  const Unit unit = database_.units.get(attempt.unit);
+  if (!attempt.recipe.resume_key.empty() && attempt.recipe.resume_key != unit.resume_key) {
+    return std::nullopt;
+  }
+  const Certificates signer = database_.attempts.certificates(attempt.recipe.signer);
+  Attempt again = attempt;
+  return write(unit, again, [&](std::string_view) {
+    return unitfile::Seal{attempt.recipe.signature, signer.certificate, signer.intermediate};
+  });
+}
+
+void UnitPacker::discard(const Attempt& attempt) {
+  cache_.drop(cache_name(attempt));
+}
+
+void UnitPacker::keep_final_state(const std::string& key, const std::vector<archive::Member>& files) {
+  const auto state = std::ranges::find(files, unitfile::kFinalStateFile, &archive::Member::path);
+  if (store_.in_bucket() && state != files.end()) {
+    // A copy, or the whole upload would stay on the disk.
+    ContentReader bytes(state->content);
+    ContentWriter copy(store_.cache());
+    copy_stream(bytes, copy);
+    cache_.put(key, copy.finish());
   }
 }
 

@@ -7,8 +7,8 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/limits.h"
 #include "pleat/contracts/unitfile/result.h"
-#include "pleat/server/dispatch/dispatch.h"
 
+#include "dispatch/attempts.h"
 #include "export_pieces.h"
 #include "growing_file.h"
 #include "storage/checksums.h"
@@ -18,9 +18,9 @@ namespace {
 
 constexpr std::chrono::seconds kProgressPeriod{2};
 
-std::string missing_result(const Site& site, const Unit& unit) {
+std::string missing_result(const PayloadStore& store, const Unit& unit) {
   return fmt::format("the result of {} is missing. Put {} back from a backup", describe(unit),
-                     site.store.where(unit.result_key));
+                     store.where(unit.result_key));
 }
 
 /// Returns the Error that `work` throws, unless that is this machine's.
@@ -38,15 +38,15 @@ std::optional<std::string> flaw_in(const std::function<void()>& work) {
 /// Fetched, and checked against its hashes, only if a piece has to be written.
 class StoredResult {
  public:
-  StoredResult(const Site& site, const Unit& unit) : site_(site), unit_(unit) {}
+  StoredResult(const PayloadStore& store, const Unit& unit) : store_(store), unit_(unit) {}
 
-  bool exists() const { return copy_ || site_.store.has(unit_.result_key); }
+  bool exists() const { return copy_ || store_.has(unit_.result_key); }
   bool was_read() const { return copy_.has_value(); }
 
   std::optional<archive::Member> file(const std::string& name) {
     if (!copy_) {
-      copy_ = fetch_stored_result(site_, unit_);
-      has_hashes_ = site_.store.check_hashes(unit_.result_key, copy_->path);
+      copy_ = fetch_stored_result(store_, unit_);
+      has_hashes_ = store_.check_hashes(unit_.result_key, copy_->path);
     }
     const fs::path path = copy_->path / name;
     return fs::is_regular_file(path) ? std::optional(archive::Member::of_file(name, path)) : std::nullopt;
@@ -56,7 +56,7 @@ class StoredResult {
   bool has_hashes() const { return has_hashes_; }
 
  private:
-  const Site& site_;
+  const PayloadStore& store_;
   const Unit& unit_;
   std::optional<Fetched> copy_;
   bool has_hashes_ = false;
@@ -64,9 +64,10 @@ class StoredResult {
 
 class CloneExport {
  public:
-  CloneExport(Site& site, const unitfile::Settings& settings, const std::vector<Unit>& units,
-              const fs::path& folder, const Report& flaw)
-      : site_(site),
+  CloneExport(UnitTables& tables, const PayloadStore& store, const unitfile::Settings& settings,
+              const std::vector<Unit>& units, const fs::path& folder, const Report& flaw)
+      : tables_(tables),
+        store_(store),
         settings_(settings),
         units_(units),
         folder_(folder),
@@ -126,7 +127,7 @@ class CloneExport {
   void add(const Unit& unit) {
     const auto frames = static_cast<std::uint64_t>(frames_every(settings_.xtc_interval));
     PartExtent part{unit.gen * frames, frames};
-    StoredResult result(site_, unit);
+    StoredResult result(store_, unit);
     for (const Growing file : {kXtcOut, kGlobalsOut, kTrrOut, kStretchesOut}) {
       const std::optional<Piece> kept = is_recorded(file) ? keep(file, unit, result) : std::nullopt;
       if (is_recorded(file) && !kept) {
@@ -170,7 +171,7 @@ class CloneExport {
     const fs::path& path = files_[which].path();
     if (bytes.size() == 0) {
       if (which != kStretchesOut) {
-        note_gap(which, unit, missing_result(site_, unit));
+        note_gap(which, unit, missing_result(store_, unit));
       }
       return;
     }
@@ -179,7 +180,7 @@ class CloneExport {
     if (!listed.sha256.empty() ||
         (which == kXtcOut && (flaw_in(count) || frames != frames_every(settings_.xtc_interval)))) {
       throw Error("{} has been changed since it was exported, and {}", path.string(),
-                  missing_result(site_, unit));
+                  missing_result(store_, unit));
     }
   }
 
@@ -200,11 +201,11 @@ class CloneExport {
         source ? flaw_in([&] { text = inspect(which, unit, *source, result); })
                : names[which] + " is missing";
     if (flaw && which == kXtcOut) {
-      throw_damaged(site_.store.where(unit.result_key), *flaw);
+      throw_damaged(store_.where(unit.result_key), *flaw);
     }
     if (flaw) {
       // Version 0.1.0 took such results, and the frames after them are still of use.
-      note_gap(which, unit, fmt::format("in {}, {}", site_.store.where(unit.result_key), *flaw));
+      note_gap(which, unit, fmt::format("in {}, {}", store_.where(unit.result_key), *flaw));
       return;
     }
     file.write(text);
@@ -274,7 +275,7 @@ class CloneExport {
   }
 
   void save_legs() {
-    const std::vector<Leg> legs = site_.database.legs_in(fs::path(units_.front().result_key).parent_path());
+    const std::vector<Leg> legs = tables_.legs_in(fs::path(units_.front().result_key).parent_path());
     if (const std::string text = legs_text(units_, legs, settings_.steps); !text.empty()) {
       write_file_atomically(folder_ / kLegsFile, text);
     }
@@ -308,7 +309,8 @@ class CloneExport {
     }
   }
 
-  Site& site_;
+  UnitTables& tables_;
+  const PayloadStore& store_;
   const unitfile::Settings& settings_;
   const std::vector<Unit>& units_;
   fs::path folder_;
@@ -322,16 +324,17 @@ class CloneExport {
 
 }  // namespace
 
-Fetched fetch_stored_result(const Site& site, const Unit& unit) {
-  if (!site.store.has(unit.result_key)) {
-    throw Error("{}", missing_result(site, unit));
+Fetched fetch_stored_result(const PayloadStore& store, const Unit& unit) {
+  if (!store.has(unit.result_key)) {
+    throw Error("{}", missing_result(store, unit));
   }
-  return site.store.fetch(unit.result_key);
+  return store.fetch(unit.result_key);
 }
 
-void export_clone(Site& site, const unitfile::Settings& settings, const std::vector<Unit>& units,
-                  const fs::path& folder, const Report& progress, const Report& flaw) {
-  CloneExport(site, settings, units, folder, flaw).run(progress);
+void export_clone(UnitTables& tables, const PayloadStore& store, const unitfile::Settings& settings,
+                  const std::vector<Unit>& units, const fs::path& folder, const Report& progress,
+                  const Report& flaw) {
+  CloneExport(tables, store, settings, units, folder, flaw).run(progress);
 }
 
 }  // namespace pleat::server

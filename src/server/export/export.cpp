@@ -4,10 +4,10 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/unitfile/result.h"
-#include "pleat/server/dispatch/dispatch.h"
 #include "pleat/server/projects/projects.h"
 
 #include "clone_export.h"
+#include "dispatch/attempts.h"
 #include "export_folder.h"
 #include "formats/pdb.h"
 #include "results/output_check.h"
@@ -17,9 +17,9 @@ namespace {
 
 constexpr std::size_t kMostFlawsTold = 50;
 
-std::vector<std::int64_t> xtc_atoms_of(const Site& site, const Unit& unit, std::int64_t atoms) {
+std::vector<std::int64_t> xtc_atoms_of(const PayloadStore& store, const Unit& unit, std::int64_t atoms) {
   const std::vector<bool> listed =
-      read_xtc_atoms(site.store.fetch_file(unit.result_key, unitfile::kXtcAtomsFile), atoms);
+      read_xtc_atoms(store.fetch_file(unit.result_key, unitfile::kXtcAtomsFile), atoms);
   std::vector<std::int64_t> chosen;
   for (std::int64_t atom = 0; atom < atoms; ++atom) {
     if (listed[atom]) {
@@ -29,17 +29,16 @@ std::vector<std::int64_t> xtc_atoms_of(const Site& site, const Unit& unit, std::
   return chosen;
 }
 
-void export_topology(const Site& site, const Run& run, const Unit& sample, const fs::path& path,
+void export_topology(const PayloadStore& store, const Run& run, const Unit& sample, const fs::path& path,
                      const Report& report) {
-  const fs::path inputs = site.store.fetch_and_keep(run.inputs_key);
-  site.store.check_hashes(run.inputs_key, inputs,
-                          [](std::string_view name) { return name == kTopologyFile; });
+  const fs::path inputs = store.fetch_and_keep(run.inputs_key);
+  store.check_hashes(run.inputs_key, inputs, [](std::string_view name) { return name == kTopologyFile; });
   if (!fs::exists(inputs / kTopologyFile)) {
     report(fmt::format("Run {} has no topology, since its inputs had no PDB file", run.run));
     return;
   }
   const std::string pdb = read_file(inputs / kTopologyFile, kMaxPdbBytes);
-  const std::vector<std::int64_t> chosen = xtc_atoms_of(site, sample, run.atoms);
+  const std::vector<std::int64_t> chosen = xtc_atoms_of(store, sample, run.atoms);
   const std::int64_t atoms = count_pdb_atoms(pdb);
   if (atoms != run.atoms && atoms != std::ssize(chosen)) {
     report(fmt::format(
@@ -63,7 +62,7 @@ void export_run(Site& site, const Project& project, const RunFacts& facts, const
   const int run = facts.run.run;
   std::optional<Unit> sample;
   for (int clone = 0; clone < project.clones; ++clone) {
-    const std::vector<Unit> units = site.database.done_units(project.id, run, clone);
+    const std::vector<Unit> units = site.database.units.done(project.id, run, clone);
     if (units.empty()) {
       continue;
     }
@@ -74,28 +73,29 @@ void export_run(Site& site, const Project& project, const RunFacts& facts, const
       report(
           fmt::format("[{}/{}] {}", run * project.clones + clone + 1, project.runs * project.clones, line));
     };
-    export_clone(site, facts.settings, units, folder / fmt::format("clone{}", clone), counted, flaw);
+    export_clone(site.database.units, site.store, facts.settings, units,
+                 folder / fmt::format("clone{}", clone), counted, flaw);
   }
   if (facts.settings.xtc_interval == 0 || facts.settings.xtc_interval > facts.settings.steps) {
     report(fmt::format("Run {} records no XTC frames: see xtcFreq in its core.xml", run));
   } else if (sample) {
-    export_topology(site, facts.run, *sample, folder / kTopologyFile, report);
+    export_topology(site.store, facts.run, *sample, folder / kTopologyFile, report);
   }
 }
 
 }  // namespace
 
 void export_project(Site& site, std::int64_t project_id, const fs::path& out, const Report& report) {
-  const Project project = site.project(project_id);
+  const Project project = site.database.catalog.required_project(project_id);
   if (fs::exists(out) && !fs::is_directory(out)) {
     throw Error("{} is a file. Give a folder with --out", out.string());
   }
-  const bool any_done = site.database.count_units(project.id, wall_now()).done > 0;
+  const bool any_done = site.database.units.count(project.id, wall_now()).done > 0;
   if (any_done) {
     make_directories(out);
   }
   const io::FileLock one_export_at_a_time = fs::exists(out) ? io::FileLock::on_folder(out) : io::FileLock();
-  require_own_export(site, project, out);
+  require_own_export(site.database.units, project, out);
   if (!any_done) {
     report(fmt::format("Project {} has no frames yet, so nothing was written", project.id));
     return;
@@ -110,7 +110,7 @@ void export_project(Site& site, std::int64_t project_id, const fs::path& out, co
   };
   for (int run = 0; run < project.runs; ++run) {
     try {
-      export_run(site, project, *site.run_facts(project.id, run), out / fmt::format("run{}", run), report,
+      export_run(site, project, *site.runs.facts(project.id, run), out / fmt::format("run{}", run), report,
                  flaw);
     } catch (const Damaged& damage) {
       flaw(damage.what());
@@ -126,7 +126,7 @@ void copy_unit_files(Site& site, const Unit& unit, const fs::path& out) {
   if (unit.state != UnitState::kDone) {
     throw Error("{} is {}, so it has no files", describe(unit), kUnitStateNames.of(unit.state));
   }
-  const Fetched result = fetch_stored_result(site, unit);
+  const Fetched result = fetch_stored_result(site.store, unit);
   site.store.require_whole(unit.result_key, result.path);
   for (const archive::Member& file : files_in(result.path)) {
     if (ContentReader bytes(file.content);

@@ -173,7 +173,7 @@ std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vect
   return parts;
 }
 
-void require_own_export(Site& site, const Project& project, const fs::path& out) {
+void require_own_export(UnitTables& units, const Project& project, const fs::path& out) {
   const bool labelled = fs::exists(out / kExportLabelFile);
   if (labelled) {
     require_own_label(project, out / kExportLabelFile);
@@ -181,7 +181,7 @@ void require_own_export(Site& site, const Project& project, const fs::path& out)
   for (const auto& [run, run_folder] : numbered_entries(out, "run")) {
     for (const auto& [clone, folder] : numbered_entries(run_folder, "clone")) {
       if (labelled && fs::exists(folder / kPartsFile)) {
-        read_parts(folder, site.database.done_units(project.id, run, clone));
+        read_parts(folder, units.done(project.id, run, clone));
         continue;
       }
       for (const fs::path& file : {path_of(kXtcOut, folder), path_of(kGlobalsOut, folder),

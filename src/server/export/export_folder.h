@@ -44,7 +44,7 @@ std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& leg
 std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vector<Unit>& done);
 
 /// Throws if an export of the project to `out` would replace anything that the server cannot write again.
-void require_own_export(Site& site, const Project& project, const fs::path& out);
+void require_own_export(UnitTables& units, const Project& project, const fs::path& out);
 /// Records whose export `out` is.
 void label_export(const Project& project, const fs::path& out);
 

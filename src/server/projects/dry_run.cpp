@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-
 #include "pleat/base/archive/compression.h"
 #include "pleat/base/archive/tar.h"
 #include "pleat/base/error.h"
@@ -12,10 +11,10 @@
 #include "pleat/contracts/coreapi/launch.h"
 #include "pleat/contracts/unitfile/result.h"
 #include "pleat/server/cores/cores.h"
+#include "pleat/system/io/this_process.h"
 
 #include "dispatch/matching.h"
 #include "results/state_survey.h"
-#include "pleat/system/io/this_process.h"
 
 namespace pleat::server {
 namespace {
@@ -112,7 +111,7 @@ std::optional<DryRun> DryRun::prepare(Site& site, const Project& project, const 
   if (options.steps == 0) {
     return std::nullopt;
   }
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
   const auto chosen =
       choose_core(catalog->cores,
                   {.beta = project.beta, .cpu = {.count = 1}, .gpus = gpus_to_try(project.needs, options)});

@@ -1,13 +1,14 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
+#include "pleat/base/json.h"
 #include "pleat/base/lines.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/launch.h"
 #include "pleat/contracts/unitfile/result.h"
 #include "pleat/server/cores/cores.h"
-#include "pleat/server/dispatch/dispatch.h"
 #include "pleat/server/projects/projects.h"
 
+#include "dispatch/attempts.h"
 #include "dispatch/matching.h"
 
 namespace pleat::server {
@@ -47,7 +48,7 @@ std::string notes_on(const Project& project) {
 
 std::string hosts_text(Site& site, WallTime now) {
   std::string text;
-  for (const Host& host : site.database.failing_hosts(kFailingStreak, kHostsShown)) {
+  for (const Host& host : site.database.hosts.failing(kFailingStreak, kHostsShown)) {
     text +=
         fmt::format("  {}: {} units in a row{}\n", host_name(host.user, host.client_id), host.streak,
                     host.rests_until > now ? "; no work for " + format_duration(host.rests_until - now) : "");
@@ -68,7 +69,7 @@ void write_log(const fs::path& file, Sink& output) {
 
 std::string failures_text(Site& site, std::int64_t project, int limit) {
   std::string text;
-  for (const Failure& failure : site.database.failures(project, limit)) {
+  for (const Failure& failure : site.database.hosts.failures(project, limit)) {
     text += fmt::format("  {}\n", failure_line(failure));
     if (!failure.evidence_key.empty()) {
       text += fmt::format("    logs: {}\n", site.store.where(failure.evidence_key));
@@ -78,7 +79,8 @@ std::string failures_text(Site& site, std::int64_t project, int limit) {
 }
 
 Unit unit_at(Site& site, std::int64_t project, int run, int clone, int gen) {
-  if (std::optional<Unit> unit = site.database.find_unit(site.project(project).id, run, clone, gen)) {
+  if (std::optional<Unit> unit =
+          site.database.units.find(site.database.catalog.required_project(project).id, run, clone, gen)) {
     return *std::move(unit);
   }
   throw Error("there is no {}, or not yet",
@@ -103,7 +105,7 @@ void write_failure_logs(Site& site, const std::vector<Failure>& failures, Sink& 
 
 std::string status_text(Site& site, WallTime now) {
   const WallTime expiry = site.keyring.server_keys()->not_after;
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
   std::string text = fmt::format(
       "URL:          {}\nFingerprint:  {}\nCertificates: {} {}\nState:        {}, with the payloads in {}\n",
       catalog->site.addresses.url, site.keyring.root().certificate().fingerprint(),
@@ -117,7 +119,7 @@ std::string status_text(Site& site, WallTime now) {
   constexpr const char* kRow = "{:>10} {:>9} {:>9} {:>9} {:>9} {:>9}  {}\n";
   text += '\n' + fmt::format(kRow, "Project", "Waiting", "Running", "Done", "Failed", "Total", "State");
   for (const Project& project : catalog->projects) {
-    const UnitCounts counts = site.database.count_units(project.id, now);
+    const UnitCounts counts = site.database.units.count(project.id, now);
     text += fmt::format(kRow, project.id, counts.waiting, counts.running, counts.done, counts.failed,
                         project.total_units(), notes_on(project));
   }
@@ -131,14 +133,17 @@ std::string status_text(Site& site, WallTime now) {
 }
 
 std::string status_json(Site& site, WallTime now) {
-  std::vector<std::string> projects;
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog();
+  Json projects = Json::array();
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
   for (const Project& project : catalog->projects) {
-    const UnitCounts counts = site.database.count_units(project.id, now);
-    projects.push_back(fmt::format(R"({{"id":{},"waiting":{},"running":{},"done":{},"failed":{}}})",
-                                   project.id, counts.waiting, counts.running, counts.done, counts.failed));
+    const UnitCounts counts = site.database.units.count(project.id, now);
+    projects.push_back({{"id", project.id},
+                        {"waiting", counts.waiting},
+                        {"running", counts.running},
+                        {"done", counts.done},
+                        {"failed", counts.failed}});
   }
-  return fmt::format("{{\"projects\":[{}]}}\n", join(projects, ","));
+  return dump_json({{"projects", projects}}) + '\n';
 }
 
 }  // namespace pleat::server

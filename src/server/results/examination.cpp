@@ -5,9 +5,8 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/log.h"
 #include "pleat/contracts/coreapi/launch.h"
-#include "pleat/server/dispatch/dispatch.h"
 
-#include "dispatch/transfers.h"
+#include "dispatch/attempts.h"
 #include "result_check.h"
 #include "state_survey.h"
 
@@ -29,13 +28,13 @@ std::optional<Finding> fault_in(const std::function<void()>& check) {
 }
 
 /// A result is not held up, and still less blamed, because the one before it has been lost.
-std::optional<Origin> origin_of(Site& site, const Unit& unit, const RunPhysics& physics) {
+std::optional<Origin> origin_of(const PayloadStore& store, const Unit& unit, const RunPhysics& physics) {
   if (unit.start_key.empty()) {
     return physics.origin;
   }
   try {
     return read_origin(
-        {unitfile::kFinalStateFile, site.store.fetch_file(unit.start_key, unitfile::kFinalStateFile)},
+        {unitfile::kFinalStateFile, store.fetch_file(unit.start_key, unitfile::kFinalStateFile)},
         physics.mechanics);
   } catch (const Error& error) {
     if (const auto* system = dynamic_cast<const SystemError*>(&error);
@@ -47,11 +46,12 @@ std::optional<Origin> origin_of(Site& site, const Unit& unit, const RunPhysics& 
   }
 }
 
-std::optional<Finding> fault_in_steps(Site& site, const Submission& submission, const RunFacts& facts,
-                                      const unitfile::OpenedResult& result, bool finished) {
-  const std::shared_ptr<const RunPhysics> physics = site.physics(facts);
+std::optional<Finding> fault_in_steps(RunCache& runs, const PayloadStore& store, const Submission& submission,
+                                      const RunFacts& facts, const unitfile::OpenedResult& result,
+                                      bool finished) {
+  const std::shared_ptr<const RunPhysics> physics = runs.physics(facts);
   const Expectation expected{coordinates_of(submission.unit), facts.settings, *physics,
-                             origin_of(site, submission.unit, *physics), submission.attempt.recipe};
+                             origin_of(store, submission.unit, *physics), submission.attempt.recipe};
   return fault_in([&] { finished ? check_finished(result, expected) : check_handed_back(result, expected); });
 }
 
@@ -74,10 +74,11 @@ std::string result_key_of(const Submission& submission) {
 
 }  // namespace
 
-Finding examine(Site& site, const Submission& submission, const Content& payload) {
+Finding examine(RunCache& runs, const PayloadStore& store, UnitPacker& packer, const Submission& submission,
+                const Content& payload) {
   const protocol::ResultStatus status = submission.attempt.offer.status;
   const bool failed = status == protocol::ResultStatus::kFailed;
-  const std::shared_ptr<const RunFacts> facts = site.run_facts(submission.unit.project, submission.unit.run);
+  const std::shared_ptr<const RunFacts> facts = runs.facts(submission.unit.project, submission.unit.run);
   unitfile::OpenedResult result;
   const unitfile::ResultSummary& summary = result.summary;
   std::optional<Finding> fault = fault_in([&] {
@@ -87,7 +88,7 @@ Finding examine(Site& site, const Submission& submission, const Content& payload
   const bool finished =
       status == protocol::ResultStatus::kOk || (!failed && summary.status == unitfile::CoreStatus::kFinished);
   if (!fault && !failed) {
-    fault = fault_in_steps(site, submission, *facts, result, finished);
+    fault = fault_in_steps(runs, store, submission, *facts, result, finished);
   }
   if (fault && !failed) {
     return *fault;
@@ -96,9 +97,9 @@ Finding examine(Site& site, const Submission& submission, const Content& payload
     result.files = {{coreapi::kResultFile, payload}};
   }
   const std::string key = result_key_of(submission);
-  site.store.put_files(key, result.files);
+  store.put_files(key, result.files);
   if (finished) {
-    shelve_final_state(site, key, result.files);
+    packer.keep_final_state(key, result.files);
   }
   return {true,     summary.reason.empty() ? "the core gave no reason" : summary.reason,
           key,      summary,

@@ -32,8 +32,9 @@ class Settlement {
   Receipt apply() {
     const ResultStatus status = offer_.status;
     // Another server may have judged the same upload meanwhile. Its files are these.
-    if (const auto earlier =
-            attempt_.closed ? database_.receipt(attempt_.id, {status, offer_.sha256}) : std::nullopt) {
+    if (const auto earlier = attempt_.closed
+                                 ? database_.attempts.receipt(attempt_.id, {status, offer_.sha256})
+                                 : std::nullopt) {
       return *earlier;
     }
     if (unit_.state == UnitState::kDone) {
@@ -57,9 +58,9 @@ class Settlement {
     } else {
       take_back();
     }
-    database_.close_attempt(attempt_.id);
-    database_.update_unit(unit_);
-    database_.add_receipt(status, receipt_);
+    database_.attempts.close(attempt_.id);
+    database_.units.update(unit_);
+    database_.attempts.add_receipt(status, receipt_);
     return receipt_;
   }
 
@@ -76,25 +77,24 @@ class Settlement {
     receipt_.credit =
         protocol::estimate_credit({.deadline = deadline, .timeout = offer_.timeout, .credit = offer_.credit},
                                   receipt_.time - offer_.assigned);
-    if (database_.has_gen(unit_.project, unit_.gen + 1)) {
-      database_.add_unit({.project = unit_.project,
-                          .run = unit_.run,
-                          .clone = unit_.clone,
-                          .gen = unit_.gen + 1,
-                          .start_key = finding_.key});
+    if (database_.catalog.has_gen(unit_.project, unit_.gen + 1)) {
+      database_.units.add({.project = unit_.project,
+                           .run = unit_.run,
+                           .clone = unit_.clone,
+                           .gen = unit_.gen + 1,
+                           .start_key = finding_.key});
     }
     unit_.made = provenance();
     if (!attempt_.recipe.resume_key.empty()) {
       note_leg();
     }
-    database_.end_streak(attempt_.client_id);
-    database_.add_contribution({attempt_.client_id, attempt_.device, unit_.project, attempt_.user,
-                                attempt_.team, 1, receipt_.credit,
-                                finding_.speed * 100 / attempt_.usage_percent, receipt_.time});
+    database_.hosts.end_streak(attempt_.client_id);
+    database_.credits.add({attempt_.client_id, attempt_.device, unit_.project, attempt_.user, attempt_.team,
+                           1, receipt_.credit, finding_.speed * 100 / attempt_.usage_percent, receipt_.time});
   }
 
   void note_leg() {
-    database_.add_leg({finding_.key, attempt_.recipe.resume_key, finding_.summary.step, provenance()});
+    database_.units.add_leg({finding_.key, attempt_.recipe.resume_key, finding_.summary.step, provenance()});
   }
 
   Provenance provenance() const {
@@ -116,7 +116,7 @@ class Settlement {
       unused_keys_.push_back(finding_.key);
       return;
     }
-    std::vector<std::string> accusers = database_.accusers(unit_.id);
+    std::vector<std::string> accusers = database_.hosts.accusers(unit_.id);
     const bool first_time = std::ranges::count(accusers, attempt_.client_id) == 0;
     if (first_time) {
       accusers.push_back(attempt_.client_id);
@@ -125,20 +125,21 @@ class Settlement {
     // Hosts that fail each other's units at the same time must lock their records in one order.
     std::ranges::sort(accusers);
     for (const std::string& client_id : accusers) {
-      const Host host = database_.host(client_id, Read::kForUpdate).value_or(Host());
+      const Host host = database_.hosts.find(client_id, Read::kForUpdate).value_or(Host());
       if (first_time && !only_agrees && client_id == attempt_.client_id) {
         lengthen_streak(host);
       }
     }
-    database_.add_failure({unit_.project, unit_.run, unit_.clone, unit_.gen, receipt_.time, printable(reason),
-                           finding_.key, unit_.id, attempt_.client_id, attempt_.user});
+    database_.hosts.add_failure({unit_.project, unit_.run, unit_.clone, unit_.gen, receipt_.time,
+                                 printable(reason), finding_.key, unit_.id, attempt_.client_id,
+                                 attempt_.user});
     if (attempt_.recipe.resume_key == unit_.resume_key) {
       // Another client's checkpoint may be what failed.
       set_resume("", 0);
     }
     release();
     ++unit_.failures;
-    if (std::ssize(accusers) >= database_.project(unit_.project).value().max_failures &&
+    if (std::ssize(accusers) >= database_.catalog.project(unit_.project).value().max_failures &&
         unit_.state == UnitState::kWaiting) {
       unit_.state = UnitState::kFailed;
       acquit(accusers);
@@ -150,14 +151,14 @@ class Settlement {
     if (attempt_.closed) {
       return;
     }
-    lengthen_streak(database_.host(attempt_.client_id, Read::kForUpdate).value_or(Host()));
-    database_.add_failure({unit_.project, unit_.run, unit_.clone, unit_.gen, receipt_.time, printable(reason),
-                           "", 0, attempt_.client_id, attempt_.user});
+    lengthen_streak(database_.hosts.find(attempt_.client_id, Read::kForUpdate).value_or(Host()));
+    database_.hosts.add_failure({unit_.project, unit_.run, unit_.clone, unit_.gen, receipt_.time,
+                                 printable(reason), "", 0, attempt_.client_id, attempt_.user});
     release();
   }
 
   void lengthen_streak(const Host& host) {
-    database_.save_host(
+    database_.hosts.save(
         {attempt_.client_id, attempt_.user, host.streak + 1, receipt_.time + rest_after(host.streak + 1)});
   }
 
@@ -167,10 +168,10 @@ class Settlement {
       return;
     }
     for (const std::string& client_id : accusers) {
-      if (std::optional<Host> host = database_.host(client_id); host && host->streak > 0) {
+      if (std::optional<Host> host = database_.hosts.find(client_id); host && host->streak > 0) {
         host->rests_until -= rest_after(host->streak) - rest_after(host->streak - 1);
         --host->streak;
-        database_.save_host(*host);
+        database_.hosts.save(*host);
       }
     }
   }
@@ -211,7 +212,8 @@ class Settlement {
 Settled settle(Database& database, const Submission& submission, const Finding& finding) {
   Settled settled;
   database.transaction([&] {
-    Settlement settlement(database, database.holding(submission.attempt.id, Read::kForUpdate).value(),
+    Settlement settlement(database,
+                          database.attempts.holding(submission.attempt.id, Read::kForUpdate).value(),
                           submission, finding);
     settled.receipt = settlement.apply();
     settled.unused_keys = settlement.unused_keys();

@@ -2,12 +2,11 @@
 // one that the target has already is only checked.
 #include "pleat/server/storage/backup.h"
 
-
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
-#include "pleat/server/dispatch/dispatch.h"
 
+#include "dispatch/attempts.h"
 #include "folder_setup.h"
 #include "state_copy.h"
 
@@ -70,12 +69,12 @@ void require_nothing_newer(Site& site, const fs::path& backup) {
   const Scratch scratch = site.store.scratch();
   mirror_backup(backup, scratch / "backup");
   Database earlier(scratch / "backup" / kBackupDatabase);
-  const std::shared_ptr<const Catalog> catalog = earlier.catalog();
+  const std::shared_ptr<const Catalog> catalog = earlier.catalog.current();
   for (const Project& project : catalog->projects) {
     // The very latest may have been dated by a clock that was ahead.
     for (const WallTime time : {wall_now(), WallTime::max()}) {
-      const std::optional<Unit> last = earlier.latest_done(project.id, time);
-      if (last && site.database.find_unit(project.id, last->run, last->clone, last->gen)
+      const std::optional<Unit> last = earlier.units.latest_done(project.id, time);
+      if (last && site.database.units.find(project.id, last->run, last->clone, last->gen)
                           .value_or(Unit())
                           .result_key != last->result_key) {
         throw Error(
@@ -182,7 +181,7 @@ void move_site(Site& site, const Backends& to, const Report& report) {
     const Scratch scratch = site.store.scratch();
     copy_state(site.database, site.store, {scratch / kDatabaseFile, target, after.store}, Flaws::kRefuse,
                report);
-    site.database.transaction([&] { site.database.set_store(after.store); });
+    site.database.transaction([&] { site.database.catalog.set_store(after.store); });
   } else {
     copy_state(site.database, site.store, {to.database, target, after.store}, Flaws::kRefuse, report);
   }

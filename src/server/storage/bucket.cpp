@@ -12,6 +12,7 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
+#include "pleat/system/net/url.h"
 
 namespace pleat::server {
 namespace {
@@ -70,11 +71,9 @@ struct Upload {
 }  // namespace
 
 BucketAddress BucketAddress::parse(std::string_view url) {
-  constexpr std::string_view kScheme = "s3://";
-  const std::size_t mark = std::min(url.find('?'), url.size());
-  const std::vector<std::string> path = url.starts_with(kScheme)
-                                            ? split(url.substr(kScheme.size(), mark - kScheme.size()), "/")
-                                            : std::vector<std::string>();
+  const net::Url parsed = net::Url::parse(url).value_or(net::Url());
+  const bool is_s3 = parsed.scheme == "s3" && !parsed.stated_port && !parsed.has_login_or_fragment;
+  const std::vector<std::string> path = split(is_s3 ? parsed.host + parsed.path : "", "/");
   if (path.empty() || !std::ranges::all_of(path, is_plain)) {
     // The text is not repeated, since it may hold a secret by mistake.
     throw Error(
@@ -86,7 +85,7 @@ BucketAddress BucketAddress::parse(std::string_view url) {
   for (std::size_t i = 1; i < path.size(); ++i) {
     address.prefix += path[i] + "/";
   }
-  for (const std::string& pair : split(url.substr(mark), "?&")) {
+  for (const std::string& pair : split(parsed.query, "&")) {
     const std::string name = pair.substr(0, pair.find('='));
     if (name == pair || (name != "endpoint" && name != "region")) {
       throw Error("the store's URL takes endpoint=URL and region=NAME, not '{}'", printable(name, 40));
@@ -156,7 +155,7 @@ Bucket::Bucket(std::string_view url)
       secret_key_(variable("AWS_SECRET_ACCESS_KEY")),
       session_token_(variable("AWS_SESSION_TOKEN")) {
   [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
-  if (!address_.endpoint.starts_with("http://") && !address_.endpoint.starts_with("https://")) {
+  if (!net::Url::parse(address_.endpoint).value_or(net::Url()).is_http()) {
     throw Error(
         "the store {} has no endpoint. Add ?endpoint=https://HOST to its URL, or set AWS_ENDPOINT_URL",
         url_of(""));

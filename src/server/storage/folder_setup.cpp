@@ -1,6 +1,5 @@
 #include "folder_setup.h"
 
-
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"

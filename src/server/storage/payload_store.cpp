@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-
 #include "pleat/base/archive/tar.h"
 #include "pleat/base/big_endian.h"
 #include "pleat/base/crypto/hash.h"

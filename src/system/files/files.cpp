@@ -1,15 +1,15 @@
 #include "pleat/base/files.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "pleat/base/error.h"
-#include <algorithm>
-#include <sys/file.h>
 
 namespace pleat {
 namespace {

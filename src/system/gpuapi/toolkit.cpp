@@ -9,7 +9,8 @@ namespace pleat::gpuapi {
 std::vector<fs::path> toolkit_folders(const std::map<std::string, std::string>& environment) {
   std::vector<fs::path> roots;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "ROCM_PATH"}) {
-    if (const auto root = environment.find(variable); root != environment.end() && root->second.starts_with('/')) {
+    if (const auto root = environment.find(variable);
+        root != environment.end() && root->second.starts_with('/')) {
       roots.emplace_back(root->second);
     }
   }
@@ -40,7 +41,8 @@ std::optional<bool> driver_uses_mps() {
   auto* attribute = reinterpret_cast<int (*)(int*, int, int)>(
       driver != nullptr ? dlsym(driver, "cuDeviceGetAttribute") : nullptr);
   int enabled = 0;
-  return attribute != nullptr && attribute(&enabled, kMpsEnabled, 0) == 0 ? std::optional(enabled != 0) : std::nullopt;
+  return attribute != nullptr && attribute(&enabled, kMpsEnabled, 0) == 0 ? std::optional(enabled != 0)
+                                                                          : std::nullopt;
 }
 
 }  // namespace pleat::gpuapi

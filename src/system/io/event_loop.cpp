@@ -72,8 +72,10 @@ void EventLoop::post(std::function<void()> task) {
 }
 
 void EventLoop::on(Notice notice, const std::function<void()>& handler) {
-  for (const auto& [number, meaning] : {std::pair(SIGINT, Notice::kStopRequested), {SIGTERM, Notice::kStopRequested},
-                                        {SIGHUP, Notice::kReloadRequested}, {SIGCHLD, Notice::kChildEnded}}) {
+  for (const auto& [number, meaning] : {std::pair(SIGINT, Notice::kStopRequested),
+                                        {SIGTERM, Notice::kStopRequested},
+                                        {SIGHUP, Notice::kReloadRequested},
+                                        {SIGCHLD, Notice::kChildEnded}}) {
     if (meaning == notice) {
       state_->handlers[number] = handler;
       state_->signals.add(number);

@@ -1,16 +1,17 @@
 #include "pleat/system/io/local_socket.h"
 
+#include <array>
+
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "pleat/base/error.h"
 
 #include "sockets.h"
-#include <array>
-#include <unistd.h>
 
 namespace pleat::io {
 namespace {

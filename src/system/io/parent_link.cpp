@@ -50,7 +50,8 @@ ParentLink::ParentLink(const char* channel_variable) : channel_(inherited_channe
 
 void ParentLink::send(std::string_view bytes, IfFull if_full) {
   if (channel_) {
-    ::send(channel_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL | (if_full == IfFull::kDrop ? MSG_DONTWAIT : 0));
+    ::send(channel_.get(), bytes.data(), bytes.size(),
+           MSG_NOSIGNAL | (if_full == IfFull::kDrop ? MSG_DONTWAIT : 0));
   }
 }
 

@@ -72,7 +72,9 @@ int prepare_child(const ProcessSpec& spec, const std::map<int, OsHandle>& descri
   for (int number = 1; number < NSIG; ++number) {
     std::signal(number, SIG_DFL);
   }
-  const int when_orphaned = spec.orphan == Orphan::kKilled ? SIGKILL : spec.orphan == Orphan::kAskedToStop ? SIGTERM : 0;
+  const int when_orphaned = spec.orphan == Orphan::kKilled        ? SIGKILL
+                            : spec.orphan == Orphan::kAskedToStop ? SIGTERM
+                                                                  : 0;
   if (setpgid(0, 0) != 0 || prctl(PR_SET_PDEATHSIG, when_orphaned) != 0) {
     return errno;
   }
@@ -103,7 +105,9 @@ int prepare_child(const ProcessSpec& spec, const std::map<int, OsHandle>& descri
 
 ExitStatus ended_by(int signal) {
   const bool asked = signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
-  return {kSignalCodeBase + signal, signal == SIGKILL ? ExitCause::kKilled : asked ? ExitCause::kEndedFromOutside : ExitCause::kCrashed};
+  return {kSignalCodeBase + signal, signal == SIGKILL ? ExitCause::kKilled
+                                    : asked           ? ExitCause::kEndedFromOutside
+                                                      : ExitCause::kCrashed};
 }
 
 /// Returns false at the end of the pipe.
@@ -119,7 +123,8 @@ bool drain(int fd, std::string& text) {
 }  // namespace
 
 std::string ExitStatus::name() const {
-  return cause == ExitCause::kExited ? fmt::format("exit code {}", code) : fmt::format("signal {}", code - kSignalCodeBase);
+  return cause == ExitCause::kExited ? fmt::format("exit code {}", code)
+                                     : fmt::format("signal {}", code - kSignalCodeBase);
 }
 
 std::string ExitStatus::describe() const {
@@ -214,8 +219,7 @@ std::optional<ExitStatus> Process::reap(int options) {
       info.si_pid != 0) {
     kill();
     waitpid(pid_, nullptr, 0);
-    status_ = info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status}
-                                         : ended_by(info.si_status);
+    status_ = info.si_code == CLD_EXITED ? ExitStatus{.code = info.si_status} : ended_by(info.si_status);
   }
   return status_;
 }

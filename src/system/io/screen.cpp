@@ -54,8 +54,10 @@ Screen::Size Screen::size() {
 }
 
 Screen::Input Screen::wait(const OsHandle* socket, MonoTime time) {
-  std::array<pollfd, 2> sources{{{before_ ? STDIN_FILENO : -1, POLLIN}, {socket != nullptr ? socket->get() : -1, POLLIN}}};
-  poll(sources.data(), sources.size(), interrupted != 0 ? 0 : static_cast<int>(std::max(Duration(), time - mono_now()).count()));
+  std::array<pollfd, 2> sources{
+      {{before_ ? STDIN_FILENO : -1, POLLIN}, {socket != nullptr ? socket->get() : -1, POLLIN}}};
+  poll(sources.data(), sources.size(),
+       interrupted != 0 ? 0 : static_cast<int>(std::max(Duration(), time - mono_now()).count()));
   Input input{.ended = interrupted != 0, .socket_is_ready = sources[1].revents != 0};
   if (sources[0].revents != 0 && read(STDIN_FILENO, &input.key.emplace(), 1) != 1) {
     input.ended = true;

@@ -1,12 +1,10 @@
 #include "pleat/system/io/tcp.h"
 
-#include <array>
 #include <memory>
 
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "pleat/base/error.h"
@@ -25,29 +23,7 @@ Addresses look_up(const std::string& host, int port, int family) {
   return {code == 0 ? found : nullptr, freeaddrinfo};
 }
 
-std::string to_text(const in_addr& address) {
-  std::array<char, INET_ADDRSTRLEN> text{};
-  return inet_ntop(AF_INET, &address, text.data(), text.size());
-}
-
 }  // namespace
-
-OsHandle listen_tcp(std::uint32_t ipv4_address, int port) {
-  OsHandle fd = make_socket(AF_INET);
-  const int on = 1;
-  setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  // Connections inherit these: replies leave at once, and a peer that vanished is noticed.
-  setsockopt(fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  setsockopt(fd.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
-  const sockaddr_in address{
-      .sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(ipv4_address)}};
-  const std::string name = to_text(address.sin_addr);
-  if (bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-      listen(fd.get(), SOMAXCONN) != 0) {
-    throw_errno("cannot listen on {}:{}", name, port);
-  }
-  return fd;
-}
 
 OsHandle connect_tcp(const std::string& host, int port, Duration timeout) {
   const Addresses addresses = look_up(host, port, AF_UNSPEC);
@@ -64,14 +40,6 @@ OsHandle connect_tcp(const std::string& host, int port, Duration timeout) {
     code = errno == EINPROGRESS ? ETIMEDOUT : errno;
   }
   throw SystemError(code, fmt::format("cannot connect to {}:{}", host, port));
-}
-
-std::string peer_address(const OsHandle& socket) {
-  sockaddr_in address{};
-  socklen_t size = sizeof address;
-  return getpeername(socket.get(), reinterpret_cast<sockaddr*>(&address), &size) == 0
-             ? to_text(address.sin_addr)
-             : "";
 }
 
 std::string parse_ip_address(const std::string& text) {

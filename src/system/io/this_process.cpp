@@ -1,15 +1,16 @@
 #include "pleat/system/io/this_process.h"
 
+#include <array>
+#include <climits>
 #include <csignal>
 #include <cstring>
 
-#include <unistd.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <array>
-#include <climits>
+#include <unistd.h>
+
 #include "pleat/base/error.h"
 
 namespace pleat::io {

@@ -7,12 +7,12 @@
 #include <exception>
 #include <memory>
 
-#include <arpa/inet.h>
 #include <curl/curl.h>
 
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
+#include "pleat/system/net/url.h"
 
 namespace pleat::net {
 namespace {
@@ -52,23 +52,9 @@ const char* stage_of(CURLcode code) {
   }
 }
 
-/// As libcurl reads it, in lower case; empty if it cannot.
-std::string part_of(const std::string& url, CURLUPart part) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
-  char* text = nullptr;
-  if (!parsed || curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
-      curl_url_get(parsed.get(), part, &text, 0) != CURLUE_OK) {
-    return "";
-  }
-  return to_lower(std::unique_ptr<char, void (*)(void*)>(text, curl_free).get());
-}
-
 bool is_plain_loopback(const std::string& url) {
-  const std::string host = part_of(url, CURLUPART_HOST);
-  in_addr address{};
-  const bool loopback = host == "localhost" || host == "[::1]" ||
-                        (host.starts_with("127.") && inet_pton(AF_INET, host.c_str(), &address) == 1);
-  return loopback && part_of(url, CURLUPART_SCHEME) == "http";
+  const std::optional<Url> parsed = Url::parse(url);
+  return parsed && parsed->scheme == "http" && parsed->is_loopback();
 }
 
 /// The first that is set.
@@ -85,7 +71,7 @@ std::string variable(std::initializer_list<const char*> names) {
 bool may_use_proxy(const std::string& url, const ClientOptions& options) {
   const std::string exceptions = variable({"no_proxy", "NO_PROXY"});
   return !(options.proxy + variable({"http_proxy", "all_proxy", "ALL_PROXY"})).empty() && exceptions != "*" &&
-         std::ranges::count(split(exceptions, ", "), part_of(url, CURLUPART_HOST)) == 0;
+         std::ranges::count(split(exceptions, ", "), to_lower(Url::parse(url).value_or(Url()).host)) == 0;
 }
 
 class Call {
@@ -304,11 +290,12 @@ Traffic traffic() {
 }
 
 std::string origin_of(const std::string& url) {
-  return printable(url.substr(0, url.find('/', url.find("://") + 3)), 200);
+  const std::optional<Url> parsed = Url::parse(url);
+  return parsed ? printable(parsed->origin(), 200) : "a malformed URL";
 }
 
 bool is_confidential(const std::string& url, const ClientOptions& options) {
-  return part_of(url, CURLUPART_SCHEME) == "https" ||
+  return Url::parse(url).value_or(Url()).scheme == "https" ||
          (is_plain_loopback(url) && (options.direct_on_loopback || !may_use_proxy(url, options)));
 }
 

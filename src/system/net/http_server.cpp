@@ -2,18 +2,12 @@
 
 #include <algorithm>
 #include <array>
-#include <condition_variable>
-#include <csignal>
 #include <limits>
 #include <list>
-#include <mutex>
 #include <thread>
 
 #include <boost/beast/http/buffer_body.hpp>
 #include <boost/beast/http/parser.hpp>
-#include <poll.h>
-#include <sys/eventfd.h>
-#include <sys/socket.h>
 
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
@@ -170,35 +164,9 @@ void converse(ServerSocket& socket, const ServerOptions& options, const HttpServ
     }
     send_reply(socket, *std::move(reply), reader.wants_body(), options.stall_timeout);
     if (!keep_alive) {
-      socket.end_output();
-      if (!reader.was_last()) {
-        socket.drain();
-      }
+      socket.end_output(!reader.was_last());
     }
   }
-}
-
-struct ByteRange {
-  std::uint64_t first = 0;
-  std::uint64_t end = 0;
-};
-
-/// Nothing for a header that may be ignored: absent, malformed, or with several ranges.
-std::optional<ByteRange> parse_range(std::string_view header, std::uint64_t size) {
-  constexpr std::string_view kUnit = "bytes=";
-  const std::size_t dash = header.find('-');
-  if (!header.starts_with(kUnit) || dash == std::string_view::npos) {
-    return std::nullopt;
-  }
-  const auto first = parse_number<std::uint64_t>(header.substr(kUnit.size(), dash - kUnit.size()));
-  const auto last = parse_number<std::uint64_t>(header.substr(dash + 1));
-  if (dash == kUnit.size() && last) {
-    return ByteRange{size - std::min(*last, size), size};
-  }
-  if (first && (last ? *last >= *first : dash + 1 == header.size())) {
-    return ByteRange{*first, last && *last < size ? *last + 1 : size};
-  }
-  return std::nullopt;
 }
 
 }  // namespace
@@ -232,116 +200,76 @@ std::string RequestHead::header(std::string_view name) const {
   return found == headers.end() ? "" : found->second;
 }
 
-ServerReply::ServerReply(int status, std::string content_type, std::string text)
-    : ServerReply(status, std::move(content_type), nullptr, text.size()) {
-  body = std::make_unique<StringSource>(std::move(text));
-}
-
-ServerReply::ServerReply(int status, std::string content_type, std::unique_ptr<Source> body,
-                         std::uint64_t size)
-    : status(status), headers{{"Content-Type", std::move(content_type)}}, body(std::move(body)), size(size) {}
-
-ServerReply file_reply(const ServerRequest& request, std::unique_ptr<InputFile> file) {
-  return content_reply(request, Content(std::move(*file)));
-}
-
-ServerReply content_reply(const ServerRequest& request, const Content& content) {
-  const std::uint64_t size = content.size();
-  const std::optional<ByteRange> range = parse_range(request.header("range"), size);
-  if (range && range->first >= size) {
-    ServerReply reply(416, kPlainText, "");
-    reply.headers["Content-Range"] = fmt::format("bytes */{}", size);
-    return reply;
-  }
-  const ByteRange part = range.value_or(ByteRange{0, size});
-  auto body = std::make_unique<ContentReader>(content.part(part.first, part.end - part.first));
-  ServerReply reply(range ? 206 : 200, "application/octet-stream", std::move(body), part.end - part.first);
-  reply.headers["Accept-Ranges"] = "bytes";
-  if (range) {
-    reply.headers["Content-Range"] = fmt::format("bytes {}-{}/{}", part.first, part.end - 1, size);
-  }
-  return reply;
-}
-
+/// But for its constructor and destructor, this runs on Asio's thread.
 class HttpServer::Listener {
  public:
   Listener(const ServerOptions& options, Handler handler)
       : options_(options),
         handler_(std::move(handler)),
-        tls_(options.tls_certificate.empty() ? nullptr : load_tls(options.tls_certificate, options.tls_key)),
-        socket_(listen_on(options.address, options.port)),
-        stop_(eventfd(0, EFD_CLOEXEC)) {
-    if (!stop_) {
-      throw_errno("cannot start the HTTP server");
-    }
-    acceptor_ = std::thread([this] { accept_all(); });
+        tls_(options.tls_certificate.empty()
+                 ? std::nullopt
+                 : std::optional(load_tls(options.tls_certificate, options.tls_key))),
+        acceptor_(open_acceptor(context_, options.address, options.port)),
+        port_(acceptor_.local_endpoint().port()) {
+    accept();
+    thread_ = std::thread([this] { context_.run(); });
   }
 
   ~Listener() {
-    eventfd_write(stop_.get(), 1);
-    acceptor_.join();
+    asio::post(context_, [this] {
+      acceptor_.close();
+      for (const Connection& connection : connections_) {
+        connection.socket->cut();
+      }
+    });
+    thread_.join();
   }
 
-  int port() const { return port_of(socket_); }
+  int port() const { return port_; }
 
  private:
-  using Threads = std::list<std::thread>;
+  struct Connection {
+    std::shared_ptr<ServerSocket> socket;
+    std::jthread thread;
+  };
 
-  void accept_all() {
-    // Connections inherit the mask. OpenSSL writes without MSG_NOSIGNAL.
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-
-    std::array<pollfd, 2> watched{{{stop_.get(), POLLIN, 0}, {socket_.get(), POLLIN, 0}}};
-    while (poll(watched.data(), watched.size(), -1) < 0 || watched[0].revents == 0) {
-      if (!accept_one()) {
-        // Out of descriptors or threads: let some connections end.
-        poll(watched.data(), 1, 100);
-      }
-      wait_for_fewer_than(options_.max_connections);
+  void accept() {
+    if (!acceptor_.is_open() || connections_.size() >= options_.max_connections ||
+        std::exchange(accepting_, true)) {
+      return;
     }
-    wait_for_fewer_than(1);
+    acceptor_.async_accept([this](ErrorCode code, Tcp::socket socket) {
+      // Out of descriptors or threads, it lets some connections end.
+      const bool started = !code && acceptor_.is_open() && start(std::move(socket));
+      pause_.expires_after(Duration(started || !acceptor_.is_open() ? 0 : 100));
+      pause_.async_wait([this](ErrorCode /*cancelled*/) {
+        accepting_ = false;
+        accept();
+      });
+    });
   }
 
-  bool accept_one() {
-    OsHandle connection(accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-    if (!connection) {
-      return errno == EAGAIN || errno == ECONNABORTED;
-    }
-    const std::lock_guard lock(mutex_);
-    const auto place = running_.emplace(running_.end());
+  bool start(Tcp::socket socket) {
+    const auto place = connections_.emplace(connections_.end());
     try {
-      *place =
-          std::thread([this, place, fd = std::move(connection)]() mutable { serve(std::move(fd), place); });
-    } catch (const std::system_error&) {
-      running_.erase(place);
+      place->socket = std::make_shared<ServerSocket>(std::move(socket), tls_ ? &*tls_ : nullptr);
+      place->thread = std::jthread([this, place, running = asio::make_work_guard(context_)] {
+        serve(*place->socket);
+        asio::post(context_, [this, place] {
+          connections_.erase(place);
+          accept();
+        });
+      });
+    } catch (const std::runtime_error&) {
+      connections_.erase(place);
       return false;
     }
     return true;
   }
 
-  /// None if nobody is waiting, or the server is stopping.
-  OsHandle waiting_connection() const {
-    pollfd stop{stop_.get(), POLLIN, 0};
-    return OsHandle(
-        poll(&stop, 1, 0) == 0 ? accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK) : -1);
-  }
-
-  /// A busy server's threads go on to the next connection, since starting one costs as much as a request.
-  void serve(OsHandle connection, Threads::iterator place) {
-    for (; connection; connection = waiting_connection()) {
-      serve_one(std::exchange(connection, {}));
-    }
-    const std::lock_guard lock(mutex_);
-    ended_.splice(ended_.end(), running_, place);
-    changed_.notify_one();
-  }
-
-  void serve_one(OsHandle connection) {
+  /// On the connection's own thread.
+  void serve(ServerSocket& socket) const {
     try {
-      ServerSocket socket(std::move(connection), tls_, stop_.get());
       converse(socket, options_, handler_);
     } catch (const ConnectionLost& error) {
       log::debug("A connection ended: {}", error.what());
@@ -350,26 +278,16 @@ class HttpServer::Listener {
     }
   }
 
-  void wait_for_fewer_than(std::size_t count) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return running_.size() < count; });
-    Threads ended = std::exchange(ended_, {});
-    lock.unlock();
-    for (std::thread& thread : ended) {
-      thread.join();
-    }
-  }
-
   ServerOptions options_;
   Handler handler_;
-  TlsContext tls_;
-  OsHandle socket_;
-  OsHandle stop_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  Threads running_;
-  Threads ended_;
-  std::thread acceptor_;
+  std::optional<asio::ssl::context> tls_;
+  asio::io_context context_{1};
+  Tcp::acceptor acceptor_;
+  int port_;
+  asio::steady_timer pause_{context_};
+  bool accepting_ = false;
+  std::list<Connection> connections_;
+  std::thread thread_;
 };
 
 HttpServer::HttpServer(const ServerOptions& options, Handler handler)

@@ -1,45 +1,58 @@
-// The listening socket and its connections, with or without TLS. Every wait has a time limit.
+// A connection, with or without TLS, for a thread that blocks. Asio's thread does the work, and every wait
+// has a time limit.
 #pragma once
 
-#include <memory>
+#include <functional>
+#include <optional>
 #include <span>
 #include <string_view>
 
-#include "pleat/system/net/http_server.h"
-#include "pleat/system/net/listening.h"
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/ssl.hpp>
+#include <boost/asio/steady_timer.hpp>
 
-struct ssl_st;
-struct ssl_ctx_st;
+#include "pleat/system/net/http_server.h"
 
 namespace pleat::net {
 
-using TlsContext = std::shared_ptr<ssl_ctx_st>;
-TlsContext load_tls(const fs::path& certificate, const fs::path& key);
+namespace asio = boost::asio;
+using ErrorCode = boost::system::error_code;
+using Tcp = asio::ip::tcp;
 
-/// Failures throw ConnectionLost.
-class ServerSocket {
+/// As listen_on().
+Tcp::acceptor open_acceptor(asio::io_context& context, const std::string& address, int port);
+/// As peer_of().
+std::string remote_address(int socket);
+asio::ssl::context load_tls(const fs::path& certificate, const fs::path& key);
+
+/// Failures throw ConnectionLost. It is made, cut and destroyed on Asio's thread.
+class ServerSocket : public std::enable_shared_from_this<ServerSocket> {
  public:
-  /// `socket` does not block. Once `stop_fd` is readable, calls soon fail. `tls` may be null.
-  ServerSocket(OsHandle socket, const TlsContext& tls, int stop_fd);
+  /// `tls` may be null.
+  ServerSocket(Tcp::socket socket, asio::ssl::context* tls);
 
-  std::string peer() const { return peer_of(socket_); }
+  const std::string& peer() const { return peer_; }
   /// At least one byte.
   std::size_t receive(std::span<char> buffer, MonoTime deadline);
   void send(std::string_view bytes, Duration stall_timeout);
-  void end_output();
-  /// Reads on for a moment: closing with unread input would reset the connection, and the peer might never
-  /// see the reply.
-  void drain();
+  /// With `drain`, it reads on for a moment: closing with unread input would reset the connection, and the
+  /// peer might never see the reply.
+  void end_output(bool drain);
+  /// Makes this wait, and every later one, fail.
+  void cut();
 
  private:
-  void wait_for(short events, MonoTime deadline);
-  /// What to wait for after a call that moved nothing.
-  short events_after(long result, short plain_events) const;
+  using Done = std::function<void(ErrorCode, std::size_t)>;
 
-  OsHandle socket_;
-  std::unique_ptr<ssl_st, void (*)(ssl_st*)> tls_;
-  int stop_fd_;
-  unsigned calls_ = 0;
+  /// Calls `start` on Asio's thread, and returns the count that it reports.
+  std::size_t wait(MonoTime deadline, const std::function<void(const Done&)>& start);
+
+  Tcp::socket socket_;
+  asio::steady_timer timer_;
+  std::optional<asio::ssl::stream<Tcp::socket&>> tls_;
+  bool needs_handshake_;
+  std::string peer_;
 };
 
 }  // namespace pleat::net

@@ -61,7 +61,8 @@ struct MemoryStream {
   friend void teardown(beast::role_type /*role*/, MemoryStream& /*stream*/, beast::error_code& /*code*/) {}
   template <typename Handler>
   friend void async_teardown(beast::role_type /*role*/, MemoryStream& stream, Handler&& handler) {
-    asio::post(stream.context, beast::bind_front_handler(std::forward<Handler>(handler), beast::error_code()));
+    asio::post(stream.context,
+               beast::bind_front_handler(std::forward<Handler>(handler), beast::error_code()));
   }
   friend void beast_close_socket(MemoryStream& /*stream*/) {}
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 #include "pleat/base/files.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/options.h"

@@ -157,7 +157,9 @@ def test_a_resaved_file_keeps_its_accents_and_line_numbers(tmp_path, name):
 
     file.write_bytes(RESAVINGS[name]("<config>\n<user v='Zoë'/>\n<team v='12,345'/>\n</config>"))
     done = pleatd("--check-config", file)
-    line = {"BOM": 4, "UTF-16": 4, "Latin-1": 4, "UTF-8 under an old declaration": 4, "text first": 6}.get(name, 3)
+    line = {"BOM": 4, "UTF-16": 4, "Latin-1": 4, "UTF-8 under an old declaration": 4, "text first": 6}.get(
+        name, 3
+    )
     assert done.returncode == 1
     assert f"{file}:{line}: team must be a whole number" in done.stderr
 

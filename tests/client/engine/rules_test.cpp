@@ -331,8 +331,9 @@ TEST_F(Guest, TwentySleepsThatEachKillTheContextCostTheUnitNothing) {
       EXPECT_FALSE(needs_.delay_sleep);
     }
     engine_.now.wall += 8h;
-    warned ? sense([](Surroundings& now) { now.going_down = false; })
-           : send(CoreExited{.run = std::exchange(core_, std::nullopt).value(), .cause = ExitCause::kCrashed});
+    warned
+        ? sense([](Surroundings& now) { now.going_down = false; })
+        : send(CoreExited{.run = std::exchange(core_, std::nullopt).value(), .cause = ExitCause::kCrashed});
     pass(2min);
     EXPECT_TRUE(core_);
     EXPECT_EQ(self_tests_, 1 + sleep);

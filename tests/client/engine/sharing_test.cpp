@@ -64,7 +64,7 @@ class SharedGpu : public testing::Test, public EngineDriver {
   int units_on_offer = 1000;
   std::size_t least_stepping = 0;
   std::vector<Delivery> sent;
-  std::set<int> excluded;
+  std::set<ProjectId> excluded;
   /// A result makes another unit available.
   bool generations_follow = false;
   enum class Mps { kWorks, kMissing, kCrashesCores } mps = Mps::kWorks;
@@ -303,7 +303,7 @@ TEST_F(SharedGpu, AProjectThatHasNotOptedInIsNeitherSharedNorFetchedForAFreeLane
   units_on_offer = 1000;
   fold_for(100s);
   EXPECT_EQ(state.units.size(), 1);
-  EXPECT_THAT(excluded, ElementsAre(2));
+  EXPECT_THAT(excluded, ElementsAre(testing::Field(&ProjectId::number, 2)));
 
   send(GiveUp{"1"});
   fold_for(400s);
@@ -329,11 +329,11 @@ TEST_F(SharedGpu, OnlyAUnitThatAlsoFailsAloneIsBlamed) {
   fold_for(10s);
   const UnitId bad = state.runs.at(stepping().front()).unit;
   end(stepping().front(), coreapi::Outcome::kRestart);
-  while (!state.units.at(bad).run) {
+  while (!state.units.at(bad).run()) {
     fold_for(1s);
   }
   ASSERT_EQ(state.runs.size(), 1);
-  end(*state.units.at(bad).run, coreapi::Outcome::kUnstable);
+  end(*state.units.at(bad).run(), coreapi::Outcome::kUnstable);
   fold_for(20s);
 
   EXPECT_THAT(sent, ElementsAre(Delivery::kFailed));

@@ -382,7 +382,8 @@ void World::run_core(RunId run) {
   } else if (launch.task != Task::kHandBack && device.broken) {
     device.caught = device.caught || launch.task == Task::kSelfTest;
     files.result = launch.task == Task::kFold;
-    end_core(run, ExitCause::kExited, launch.task == Task::kFold ? CoreOutcome::kUnstable : CoreOutcome::kDeviceFault);
+    end_core(run, ExitCause::kExited,
+             launch.task == Task::kFold ? CoreOutcome::kUnstable : CoreOutcome::kDeviceFault);
   } else if (launch.hold) {
     found->second.waiting = true;
     deliver(CoreProgressed{run, {coreapi::Phase::kHeld, files.checkpoint, kSteps, files.checkpoint}});
@@ -417,7 +418,8 @@ void World::end_core(RunId run, ExitCause cause, std::optional<CoreOutcome> outc
 
 void World::perform(const StopCore& action) {
   if (!cores_.at(action.run).hung) {
-    after(up_to(2s), [this, run = action.run] { end_core(run, ExitCause::kExited, CoreOutcome::kInterrupted); });
+    after(up_to(2s),
+          [this, run = action.run] { end_core(run, ExitCause::kExited, CoreOutcome::kInterrupted); });
   }
 }
 

@@ -40,8 +40,8 @@ struct OptionFile {
 /// Returns the bytes of a file that an <include> names.
 using IncludeReader = std::function<std::string(const std::filesystem::path&)>;
 
-/// Takes UTF-8, UTF-16 or a declared Latin-1. Throws an Error of the form "NAME:LINE: cause" if the XML is broken,
-/// or if it has an <include> and there is no reader.
+/// Takes UTF-8, UTF-16 or a declared Latin-1. Throws an Error of the form "NAME:LINE: cause" if the XML is
+/// broken, or if it has an <include> and there is no reader.
 OptionFile parse_option_file(std::string_view bytes, std::string_view file_name,
                              const IncludeReader& read_included = nullptr);
 

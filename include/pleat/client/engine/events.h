@@ -3,8 +3,8 @@
 
 #include <variant>
 
-#include "pleat/client/engine/state.h"
 #include "pleat/base/exit_cause.h"
+#include "pleat/client/engine/state.h"
 
 namespace pleat::engine {
 

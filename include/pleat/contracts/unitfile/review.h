@@ -10,24 +10,13 @@
 #include <string>
 #include <vector>
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/error.h"
 #include "pleat/contracts/unitfile/dynamics.h"
 
 namespace pleat::unitfile {
 
 /// What becomes of saved values that differ from the other files'.
 enum class SavedValues { kRefuse, kKeep, kDrop };
-
-/// How a run is to begin, as the command lines of add-project and pleatctl run both say it.
-struct StartOptions {
-  /// Takes --saved-values, --temperature and --keep-velocities.
-  static StartOptions take(Arguments& arguments);
-
-  SavedValues saved_values = SavedValues::kRefuse;
-  /// In kelvin, for the first velocities.
-  std::optional<double> temperature;
-  bool keep_velocities = false;
-};
 
 /// What is left out of a state.
 struct Omissions {

@@ -3,14 +3,14 @@
 
 #include <memory>
 
-#include "pleat/server/dispatch/dispatch.h"
 #include "pleat/server/storage/site.h"
 #include "pleat/system/net/http_server.h"
 
 namespace pleat::server {
 
 struct ServiceOptions {
-  DispatchLimits dispatch;
+  /// The units that one host may have at once; 0 for no limit.
+  std::int64_t units_per_host = 256;
   /// From one address, on average; 0 for no limit.
   int requests_per_second = 50;
   /// Believe X-Forwarded-For from any peer, and not only from loopback.
@@ -25,6 +25,8 @@ class Service {
   ~Service();
 
   net::ServerReply answer(net::ServerRequest& request);
+  /// To be called at the start, with round 0, and then every few minutes. It logs its failures.
+  void keep_house(int round);
 
  private:
   struct State;

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "pleat/contracts/unitfile/review.h"
+#include "pleat/contracts/unitfile/start_options.h"
+#include "pleat/server/projects/project_change.h"
 #include "pleat/server/storage/site.h"
 
 namespace pleat::server {
@@ -23,23 +24,20 @@ struct DryRunOptions {
   std::function<std::vector<protocol::GpuOffer>()> find_gpus;
 };
 
-struct NewProject {
-  /// The salt and what depends on the runs are filled in.
-  Project project;
+struct ProjectSpec {
+  std::int64_t id = 0;
   /// One run's folder, or a folder of them.
   fs::path inputs;
   unitfile::StartOptions start;
-  /// If not, a core.xml that asks for double precision makes the project need it.
-  bool precision_given = false;
+  /// Over the defaults. Without a precision, a core.xml that asks for double makes the project need it.
+  ProjectChange terms;
   DryRunOptions trial;
 };
 
-/// Adds the whole project or, if it throws, nothing.
-void add_project(Site& site, const NewProject& wanted, const Report& report);
-
-/// Applies `change` to the project, which may gain clones and generations but not lose any. Returns it as it
-/// is then. `change` is called more than once, each time on a fresh copy.
-Project change_project(Site& site, std::int64_t id, const std::function<void(Project&)>& change,
+/// Adds the whole project or, if it throws, nothing. `report` hears of each run, and of anything doubtful.
+Project add_project(Site& site, const ProjectSpec& spec, const Report& report);
+/// A project may gain clones and generations, but not lose any.
+Project change_project(Database& database, RunCache& runs, std::int64_t id, const ProjectChange& change,
                        const Report& report);
 
 std::string status_text(Site& site, WallTime now);

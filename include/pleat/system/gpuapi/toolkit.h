@@ -15,7 +15,8 @@ std::vector<std::filesystem::path> toolkit_folders(const std::map<std::string, s
 /// Whether later libraries may use a library's symbols.
 enum class Symbols { kPrivate, kShared };
 /// Loads a library for good. Returns the loader's words if it cannot.
-std::optional<std::string> failure_to_load(const std::filesystem::path& file, Symbols symbols = Symbols::kPrivate);
+std::optional<std::string> failure_to_load(const std::filesystem::path& file,
+                                           Symbols symbols = Symbols::kPrivate);
 
 /// Nothing if the CUDA driver is not loaded, or is older than 12.3.
 std::optional<bool> driver_uses_mps();

@@ -7,8 +7,8 @@
 
 namespace pleat::io {
 
-/// A lock that the kernel holds, so it ends with its process however that dies. It also keeps apart the threads
-/// of one process.
+/// A lock that the kernel holds, so it ends with its process however that dies. It also keeps apart the
+/// threads of one process.
 class FileLock {
  public:
   enum class Kind { kShared, kExclusive };

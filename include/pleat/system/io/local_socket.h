@@ -1,9 +1,10 @@
 // Sockets on this machine. The path of a Unix socket may be of any length.
 #pragma once
 
+#include <optional>
+
 #include "pleat/base/clock.h"
 #include "pleat/base/files.h"
-#include <optional>
 
 namespace pleat::io {
 

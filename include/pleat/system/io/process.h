@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "pleat/base/clock.h"
-#include "pleat/base/files.h"
 #include "pleat/base/exit_cause.h"
+#include "pleat/base/files.h"
 #include "pleat/system/io/this_process.h"
 
 namespace pleat::io {
@@ -53,7 +53,8 @@ struct ExitStatus {
   std::string describe() const;
 };
 
-/// A child in its own process group. It never outlives this object, and is an orphan once the thread that started it has ended.
+/// A child in its own process group. It never outlives this object, and is an orphan once the thread that
+/// started it has ended.
 class Process {
  public:
   /// Throws a SystemError if the program cannot be started.

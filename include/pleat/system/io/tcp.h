@@ -10,11 +10,8 @@
 
 namespace pleat::io {
 
-OsHandle listen_tcp(std::uint32_t ipv4_address, int port);
 /// Connecting, reads and writes fail after `timeout`.
 OsHandle connect_tcp(const std::string& host, int port, Duration timeout);
-/// The address at the other end of a connection to listen_tcp(); empty if the peer has gone.
-std::string peer_address(const OsHandle& socket);
 
 /// The 4 bytes of an IPv4 address, also one mapped into IPv6, or the 16 of another. Empty if it is neither.
 std::string parse_ip_address(const std::string& text);

@@ -1,6 +1,5 @@
 #include "pleat/client/config/saving.h"
 
-
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/base/limits.h"

@@ -7,6 +7,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/shown.h"
+#include "pleat/system/net/url.h"
 
 #include "option_tables.h"
 
@@ -143,13 +144,12 @@ std::string check_auto_or_integer(const Option& option, std::string_view text) {
 std::string check_url(const Option& option, std::string_view text) {
   std::string url =
       text.find("://") == std::string_view::npos ? "https://" + std::string(text) : std::string(text);
-  const std::size_t host = url.find("://") + 3;
-  const std::string scheme = to_lower(url.substr(0, host));
-  if ((scheme != "http://" && scheme != "https://") || url.size() == host || url[host] == '/') {
+  const std::optional<net::Url> parsed = net::Url::parse(url);
+  if (!parsed || !parsed->is_http() || url.find(":///") != std::string::npos) {
     throw Error("{} takes host names, or URLs such as https://lab.example:8443, not '{}'", option.name,
                 quoted_value(option, text));
   }
-  return scheme + url.substr(host, url.find_last_not_of('/') + 1 - host);
+  return parsed->scheme + url.erase(url.find_last_not_of('/') + 1).substr(parsed->scheme.size());
 }
 
 std::string check_each(const Option& option, std::string_view list,

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-
-#include "pleat/base/arguments.h"
+#include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/base/text.h"
 #include "pleat/system/io/this_process.h"

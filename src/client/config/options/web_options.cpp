@@ -2,13 +2,12 @@
 #include <algorithm>
 #include <cstdint>
 
-
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/web.h"
+#include "pleat/system/io/tcp.h"
 
 #include "option_tables.h"
-#include "pleat/system/io/tcp.h"
 
 namespace pleat::config {
 namespace {

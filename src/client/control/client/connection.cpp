@@ -2,7 +2,6 @@
 
 #include <cerrno>
 
-
 #include "pleat/base/text.h"
 #include "pleat/client/control/access.h"
 #include "pleat/client/control/pyon.h"

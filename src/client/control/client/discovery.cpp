@@ -1,5 +1,5 @@
 // Where the daemon is.
-#include "pleat/base/arguments.h"
+#include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/lookup.h"
 #include "pleat/system/io/this_process.h"

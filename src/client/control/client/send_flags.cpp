@@ -1,5 +1,5 @@
 // pleatd's --send flags, which FAHClient has too.
-#include "pleat/base/arguments.h"
+#include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/lookup.h"
 #include "pleat/client/config/settings.h"

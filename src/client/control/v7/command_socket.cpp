@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-
 #include "pleat/base/error.h"
 #include "pleat/base/log.h"
 #include "pleat/client/control/client.h"
 #include "pleat/client/control/pyon.h"
 #include "pleat/client/engine/names.h"
 #include "pleat/system/io/local_socket.h"
-#include "pleat/system/io/tcp.h"
+#include "pleat/system/net/listening.h"
 
 namespace pleat::control {
 namespace {
@@ -101,7 +100,7 @@ void CommandServer::listen() {
   std::optional<engine::Reason> failure;
   try {
     if (endpoint_) {
-      remote_.emplace(loop_, io::listen_tcp(config::parse_ipv4(endpoint_->address).value(), endpoint_->port),
+      remote_.emplace(loop_, net::listen_on(endpoint_->address, endpoint_->port),
                       [this](OsHandle fd) { accept_remote(std::move(fd)); });
       log::info("Command server listening on {}:{}", endpoint_->address, endpoint_->port);
     }
@@ -116,7 +115,7 @@ void CommandServer::listen() {
 }
 
 void CommandServer::accept_remote(OsHandle fd) {
-  Peer peer = identify_peer(io::peer_address(fd), fd);
+  Peer peer = identify_peer(net::peer_of(fd), fd);
   if (peer.address.empty()) {
     return;
   }

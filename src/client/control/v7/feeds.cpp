@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-
 #include "pleat/base/error.h"
 #include "pleat/client/control/pyon.h"
 #include "pleat/contracts/coreapi/viewer.h"

@@ -3,7 +3,6 @@
 #include <cctype>
 #include <ctime>
 
-
 #include "pleat/base/files.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
@@ -12,9 +11,9 @@
 #include "pleat/host/machine/system.h"
 #include "pleat/host/sensors/power_supply.h"
 #include "pleat/system/gpuapi/identity.h"
+#include "pleat/system/io/this_process.h"
 
 #include "messages.h"
-#include "pleat/system/io/this_process.h"
 
 namespace pleat::control {
 namespace {
@@ -31,7 +30,8 @@ std::string upper(std::string text) {
 
 Entries build_entries(const host::System& system) {
   std::error_code replaced;
-  const auto built = std::chrono::floor<Duration>(std::chrono::file_clock::to_sys(fs::last_write_time(io::own_executable(), replaced)));
+  const auto built = std::chrono::floor<Duration>(
+      std::chrono::file_clock::to_sys(fs::last_write_time(io::own_executable(), replaced)));
   return {{"Date", format_time(built, "%b %e %Y")},
           {"Time", format_time(built, "%T")},
           {"Revision", fmt::format("Pleat {}", version())},

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-
 #include "pleat/base/text.h"
 #include "pleat/client/engine/names.h"
 #include "pleat/host/machine/service_manager.h"
@@ -49,7 +48,8 @@ std::string summarise(const engine::Status& status) {
 }  // namespace
 
 Notifier::Notifier(const Services& services, const control::Backend& backend)
-    : backend_(backend), managed_(host::has_service_manager()),
+    : backend_(backend),
+      managed_(host::has_service_manager()),
       status_timer_(services.loop, [this] { send_status(); }),
       watchdog_timer_(services.loop, [this] { feed_watchdog(); }) {
   if (const Duration limit = host::watchdog_limit(); managed_ && limit > 0ms) {

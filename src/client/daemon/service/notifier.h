@@ -3,7 +3,6 @@
 
 #include <string>
 
-
 #include "part.h"
 
 namespace pleat::daemon {

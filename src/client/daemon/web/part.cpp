@@ -1,7 +1,5 @@
 #include "part.h"
 
-
-
 #include "pleat/client/web/server.h"
 #include "pleat/system/io/this_process.h"
 

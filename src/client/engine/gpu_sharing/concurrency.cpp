@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "pleat/client/engine/names.h"
+#include "pleat/contracts/coreapi/device_memory.h"
 
 namespace pleat::engine {
 namespace {
@@ -24,11 +25,8 @@ constexpr const char* kLate = "with more, units would be late";
 /// The part of the time until a unit's timeout that it may plan to use.
 constexpr double kTimeMargin = 0.8;
 
-/// Generous estimates of what a core takes. The rest of the card and the host is for other programs.
+/// A generous estimate of what a core takes. The rest of the host is for other programs.
 constexpr double kMiB = 1 << 20;
-constexpr double kDeviceBytes = 550 * kMiB;
-constexpr double kDeviceBytesPerAtom = 4096;
-constexpr double kDeviceShare = 0.75;
 constexpr double kHostBytes = 400 * kMiB;
 constexpr double kHostBytesPerAtom = 10240;
 constexpr double kHostShare = 0.5;
@@ -85,16 +83,15 @@ std::optional<std::string> bar_to_another(const Turn& turn, const Slot& slot,
   }
   const int one_more = search.concurrency + 1;
   // One more is held in readiness whenever a unit nears its end.
-  const auto fits = [&](double each, double share, std::uint64_t total) {
-    return (one_more + 1) * each <= share * static_cast<double>(total);
-  };
+  const int cores = one_more + 1;
   if (one_more > std::min(room.cpus, kMaxConcurrency)) {
     return one_more > room.cpus ? "each needs a processor" : "that is the most";
   }
-  if (!fits(kDeviceBytes + atoms * kDeviceBytesPerAtom, kDeviceShare, room.device_memory_bytes)) {
+  if (!coreapi::fits_on_device(cores, static_cast<std::int64_t>(atoms), room.device_memory_bytes)) {
     return "the card has no memory for more";
   }
-  if (!fits(kHostBytes + atoms * kHostBytesPerAtom, kHostShare, room.host_memory_bytes)) {
+  if (cores * (kHostBytes + atoms * kHostBytesPerAtom) >
+      kHostShare * static_cast<double>(room.host_memory_bytes)) {
     return "the machine has no memory for more";
   }
   if (!is_in_time(turn, slot, search.samples, static_cast<double>(one_more) / search.concurrency)) {

@@ -111,8 +111,9 @@ Reason explain(const CoreRun& run, const CoreExited& exit) {
     return {(disk_full ? "the disk is full: " : "") + said, exit.verdict->remedy};
   }
   const std::string how =
-      exit.cause != ExitCause::kExited ? "was ended by " + exit.ended_by
-                       : fmt::format("exited with {} ({})", coreapi::exit_code_name(exit.code), exit.code);
+      exit.cause != ExitCause::kExited
+          ? "was ended by " + exit.ended_by
+          : fmt::format("exited with {} ({})", coreapi::exit_code_name(exit.code), exit.code);
   return {fmt::format("the core {}{}{}", how, exit.last_words.empty() ? "" : ": ", exit.last_words),
           kSeeDoctor};
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "pleat/base/arguments.h"
+#include "pleat/base/command_line.h"
 #include "pleat/server/storage/site.h"
 
 namespace pleat::server {
@@ -19,7 +19,7 @@ struct Command {
   std::string_view synopsis;
   std::string_view summary;
   std::string_view details;
-  void (*run)(Arguments&);
+  void (*run)(CommandLine&);
 };
 
 /// Those about projects and their results.
@@ -27,20 +27,19 @@ std::span<const Command> project_commands();
 
 void print_line(const std::string& line);
 
-/// --database and --store.
-Backends backend_options(Arguments& arguments);
-
-/// DIR, and where its state is if the command line says.
+/// DIR, and where its state is if --database and --store say. It is filled in when the line is parsed.
 struct Place {
-  /// Take the command's own options first.
-  explicit Place(Arguments& arguments)
-      : backends(backend_options(arguments)), folder(arguments.required_word("DIR")) {}
+  explicit Place(CommandLine& line);
+  Place(const Place&) = delete;
+  Place& operator=(const Place&) = delete;
+
+  Site open() const { return Site(folder, backends); }
 
   Backends backends;
   fs::path folder;
 };
 
-/// For a command whose only word is DIR. Take its options first.
-Site open_site(Arguments& arguments);
+/// Parses the line of a command whose only word is DIR.
+Site open_site(CommandLine& line);
 
 }  // namespace pleat::server

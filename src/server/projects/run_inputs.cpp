@@ -1,0 +1,241 @@
+#include "run_inputs.h"
+
+#include <algorithm>
+#include <cctype>
+#include <tuple>
+
+#include "pleat/base/archive/compression.h"
+#include "pleat/base/text.h"
+
+#include "formats/pdb.h"
+#include "results/state_survey.h"
+
+namespace pleat::server {
+namespace {
+
+/// Smaller files are not worth compressing.
+constexpr std::uint64_t kCompressAbove = 256 << 10;
+/// A state colder than this, in kelvin, has been minimised rather than equilibrated.
+constexpr double kLeastTemperature = 1;
+
+/// Orders RUN2 before RUN10.
+std::string natural_key(const fs::path& path) {
+  constexpr std::size_t kWidth = 20;
+  std::string key;
+  std::string digits;
+  for (const char letter : path.filename().string() + '/') {
+    if (std::isdigit(static_cast<unsigned char>(letter)) != 0) {
+      digits += letter;
+    } else {
+      key += (digits.empty() ? "" : fmt::format("{:0>{}}", digits, kWidth)) + letter;
+      digits.clear();
+    }
+  }
+  return key + path.filename().string();
+}
+
+std::vector<fs::path> visible_entries(const fs::path& folder) {
+  std::vector<fs::path> entries;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (!entry.path().filename().string().starts_with('.')) {
+      entries.push_back(entry.path());
+    }
+  }
+  std::ranges::sort(entries, {}, natural_key);
+  return entries;
+}
+
+bool holds_an_input(const fs::path& folder) {
+  std::error_code unreadable;
+  return std::ranges::any_of(
+      fs::directory_iterator(folder, unreadable), [](const fs::directory_entry& entry) {
+        const std::string name(archive::without_compression_suffix(entry.path().filename().string()));
+        return name == "core.xml" || name == "system.xml" || name == "integrator.xml" || name == "state.xml";
+      });
+}
+
+/// The first PDB file with all the system's atoms, else the first: it may hold just the trajectory's.
+fs::path find_pdb(const std::vector<fs::path>& folders, std::int64_t atoms, const Report& report) {
+  fs::path first;
+  for (const fs::path& folder : folders) {
+    for (const fs::path& file : visible_entries(folder)) {
+      if (!archive::without_compression_suffix(to_lower(file.string())).ends_with(".pdb")) {
+        continue;
+      }
+      if (count_pdb_atoms(unitfile::read_input(file, kMaxPdbBytes)) == atoms) {
+        return file;
+      }
+      first = first.empty() ? file : first;
+    }
+  }
+  if (!first.empty()) {
+    report(fmt::format(
+        "Warning: {} does not have the system's {} atoms, so it is exported only if it has exactly "
+        "those of the trajectory",
+        first.string(), atoms));
+  }
+  return first;
+}
+
+void check_selections(const unitfile::Settings& settings, const fs::path& file, std::int64_t atoms) {
+  for (const unitfile::AtomSelection* selection : {&settings.xtc_atoms, &settings.trr_atoms}) {
+    const int highest =
+        std::max(selection->min_atom, selection->indices.empty() ? 0 : selection->indices.back());
+    if (highest >= atoms) {
+      throw Error("{} selects atom {}, but the system has {} atoms, counted from 0", file.string(), highest,
+                  atoms);
+    }
+  }
+}
+
+/// Each generation counts its steps from 0.
+void refuse_uneven_frames(const unitfile::Settings& settings, const fs::path& file) {
+  for (const auto& [name, interval, record] :
+       {std::tuple("xtcFreq", settings.xtc_interval, "frame"),
+        std::tuple("trrFreq", settings.trr_interval, "frame"),
+        std::tuple("globalVarFreq", settings.globals_interval, "row")}) {
+    if (interval > 0 && settings.steps % interval != 0) {
+      throw Error("{}: {} ({} steps) does not divide numSteps ({}), so {}. Change it, or make numSteps {}",
+                  file.string(), name, interval, settings.steps,
+                  interval > settings.steps
+                      ? fmt::format("no {} would be recorded after a generation's start", record)
+                      : fmt::format("{}s would be unevenly spaced where generations join", record),
+                  (settings.steps / interval + 1) * interval);
+    }
+  }
+}
+
+/// In kelvin; 0 keeps the state's velocities.
+double velocity_temperature(const unitfile::StartOptions& start, const unitfile::Review& review,
+                            const Mechanics& system, const StateSurvey& state, const fs::path& state_file) {
+  if (start.keep_velocities) {
+    if (state.velocities == 0) {
+      throw Error("{} has no velocities to keep. Leave out --keep-velocities", state_file.string());
+    }
+    return 0;
+  }
+  if (const std::optional<double> stated = start.temperature ? start.temperature : review.temperature) {
+    return *stated;
+  }
+  if (!review.dynamics.has_inertia) {
+    return 0;
+  }
+  const double freedom = std::max(1.0, system.freedom() - (system.holds_centre_still ? 3 : 0));
+  const double own = kelvin_of(state.kinetic_energy, freedom);
+  if (own < kLeastTemperature) {
+    throw Error(
+        "{} gives no temperature for the clones' velocities: {}, and the state is at rest. Give one with "
+        "--temperature KELVIN",
+        state_file.parent_path().string(),
+        review.dynamics.temperatures.empty() ? "there is no thermostat or barostat"
+                                             : "its thermostats differ");
+  }
+  return own;
+}
+
+void store_input(const fs::path& source, const fs::path& folder) {
+  InputFile input(source);
+  const bool compress = archive::compression_of(source.string()) == archive::Compression::kNone &&
+                        input.size() > kCompressAbove;
+  AtomicFile file(folder / (source.filename().string() + (compress ? ".gz" : "")));
+  archive::Compressor output(file, compress ? archive::Compression::kGzip : archive::Compression::kNone);
+  copy_stream(input, output);
+  output.finish();
+  file.commit();
+}
+
+/// Other cores read these files with OpenMM's own reader, so they are sent nothing but elements.
+void store_object(const fs::path& source, std::string_view kind, const unitfile::Review& review,
+                  const fs::path& folder) {
+  const unitfile::Omissions omissions = kind == "State" ? review.omissions : unitfile::Omissions();
+  if (omissions.empty() && !review.annotated.contains(source)) {
+    store_input(source, folder);
+    return;
+  }
+  AtomicFile file(folder / (to_lower(kind) + ".xml.gz"));
+  archive::Compressor output(file, archive::Compression::kGzip);
+  unitfile::copy_elements(source, kind, omissions, output);
+  output.finish();
+  file.commit();
+}
+
+}  // namespace
+
+std::vector<fs::path> run_folders(const fs::path& inputs, const Report& report) {
+  std::vector<fs::path> folders =
+      fs::is_directory(inputs) ? visible_entries(inputs) : std::vector<fs::path>();
+  std::erase_if(folders, [](const fs::path& entry) { return !fs::is_directory(entry); });
+  if (!folders.empty() && !holds_an_input(inputs)) {
+    return folders;
+  }
+  std::erase_if(folders, [](const fs::path& folder) { return !holds_an_input(folder); });
+  if (!folders.empty()) {
+    report(fmt::format(
+        "Warning: {} has XML files of its own, so it is the only run, and {}{} left out. For several runs, "
+        "keep the XML files only in the runs' folders",
+        inputs.string(), folders.front().string(),
+        folders.size() == 1 ? " is" : fmt::format(" and {} more are", folders.size() - 1)));
+  }
+  return {inputs};
+}
+
+CheckedRun check_run(const fs::path& folder, const ProjectSpec& spec, const Report& report) {
+  const unitfile::Inputs inputs = unitfile::find_inputs(folder);
+  const unitfile::Settings settings = unitfile::read_settings(inputs);
+  unitfile::refuse_skipped_options(settings);
+  refuse_uneven_frames(settings, inputs.core);
+  const Precision precision = kPrecisionNames.parse(settings.precision);
+  if (const Precision needed = spec.terms.precision.value_or(precision); precision < needed) {
+    throw Error("{0} has the precision {1}, but the project is to need {2}. Add <precision v='{2}'/> to it",
+                inputs.core.string(), settings.precision, kPrecisionNames.of(needed));
+  }
+  constexpr unitfile::Values kStrict = unitfile::Values::kWholeAndFinite;
+  const Mechanics system = read_mechanics(inputs.system, kStrict);
+  unitfile::read_xml(inputs.integrator, {.name = inputs.integrator, .kind = "Integrator", .values = kStrict},
+                     [](const unitfile::XmlElement&) {});
+  const StateSurvey state =
+      survey_state(archive::Member::of_file(inputs.state, inputs.state), system, kStrict);
+  const auto atoms = static_cast<std::int64_t>(system.masses.size());
+  if (atoms == 0) {
+    throw Error("{} has no atoms", inputs.system.string());
+  }
+  if (state.positions != atoms || (state.velocities != 0 && state.velocities != atoms)) {
+    throw Error(
+        "{} has {} positions and {} velocities, but {} has {} atoms. Save both from the same simulation",
+        inputs.state.string(), state.positions, state.velocities, inputs.system.string(), atoms);
+  }
+  check_selections(settings, inputs.core, atoms);
+  unitfile::Review review = unitfile::review_inputs(inputs, spec.start.saved_values);
+  for (const std::string& note : review.notes) {
+    report(fmt::format("{}: {}", inputs.state.string(), note));
+  }
+  const double temperature = velocity_temperature(spec.start, review, system, state, inputs.state);
+  return {inputs,
+          find_pdb({folder, spec.inputs}, atoms, report),
+          atoms,
+          temperature,
+          settings.steps,
+          precision,
+          std::move(review)};
+}
+
+void store_run(const CheckedRun& run, const fs::path& folder) {
+  make_directories(folder);
+  std::uint64_t size = 0;
+  store_input(run.inputs.core, folder);
+  store_object(run.inputs.system, "System", run.review, folder);
+  store_object(run.inputs.integrator, "Integrator", run.review, folder);
+  store_object(run.inputs.state, "State", run.review, folder);
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    size += entry.file_size();
+  }
+  if (size > limits::kPayloadBytes - limits::kMiB) {
+    throw Error("the files in {} are larger than the limit of {} for a unit",
+                run.inputs.core.parent_path().string(), format_size(limits::kPayloadBytes));
+  }
+  if (!run.pdb.empty()) {
+    write_file_atomically(folder / kTopologyFile, unitfile::read_input(run.pdb, kMaxPdbBytes));
+  }
+}
+
+}  // namespace pleat::server

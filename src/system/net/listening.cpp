@@ -1,0 +1,70 @@
+#include "pleat/system/net/listening.h"
+
+#include <boost/asio/ip/v6_only.hpp>
+#include <fcntl.h>
+
+#include "server_socket.h"
+
+namespace pleat::net {
+namespace {
+
+/// Calls getsockname or getpeername. Nothing if the peer has gone.
+std::optional<Tcp::endpoint> endpoint_of(int socket, int (*call)(int, sockaddr*, socklen_t*)) {
+  Tcp::endpoint endpoint;
+  auto size = static_cast<socklen_t>(endpoint.capacity());
+  return call(socket, endpoint.data(), &size) == 0 ? std::optional(endpoint) : std::nullopt;
+}
+
+}  // namespace
+
+Tcp::acceptor open_acceptor(asio::io_context& context, const std::string& address, int port) {
+  ErrorCode code;
+  if (address.empty()) {
+    return open_acceptor(context, Tcp::acceptor(context).open(Tcp::v6(), code) ? "0.0.0.0" : "::", port);
+  }
+  const auto found =
+      Tcp::resolver(context).resolve(address, std::to_string(port), Tcp::resolver::passive, code);
+  if (code) {
+    throw Error("cannot listen on '{}': {}", address, code.message());
+  }
+  const Tcp::endpoint endpoint = *found.begin();
+  try {
+    Tcp::acceptor acceptor(context, endpoint.protocol());
+    fcntl(acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
+    acceptor.set_option(Tcp::acceptor::reuse_address(true));
+    // Connections inherit these: replies leave at once, and a peer that vanished is noticed.
+    acceptor.set_option(Tcp::no_delay(true));
+    acceptor.set_option(Tcp::acceptor::keep_alive(true));
+    if (endpoint.address().is_v6()) {
+      acceptor.set_option(asio::ip::v6_only(false));
+    }
+    acceptor.bind(endpoint);
+    acceptor.listen();
+    return acceptor;
+  } catch (const boost::system::system_error& error) {
+    throw SystemError(error.code().value(), fmt::format("cannot listen on {}, port {}", address, port));
+  }
+}
+
+std::string remote_address(int socket) {
+  const std::optional<Tcp::endpoint> peer = endpoint_of(socket, getpeername);
+  if (peer && peer->address().is_v6() && peer->address().to_v6().is_v4_mapped()) {
+    return asio::ip::make_address_v4(asio::ip::v4_mapped, peer->address().to_v6()).to_string();
+  }
+  return peer ? peer->address().to_string() : "";
+}
+
+OsHandle listen_on(const std::string& address, int port) {
+  asio::io_context context;
+  return OsHandle(open_acceptor(context, address, port).release());
+}
+
+int port_of(const OsHandle& socket) {
+  return endpoint_of(socket.get(), getsockname).value().port();
+}
+
+std::string peer_of(const OsHandle& socket) {
+  return remote_address(socket.get());
+}
+
+}  // namespace pleat::net
