@@ -5,7 +5,7 @@
   <user v='Anonymous'/>
   <team v='0'/>
 
-  <!-- The project to fold for. Pleat contacts nobody until both are set; "pleatctl join" sets them for you.
+  <!-- The lab to fold for. Pleat contacts nobody until both are set; "pleatctl join" sets them for you.
   <assignment-servers v='https://lab.example:8443'/>
   <trust-root v='root.pem'/>
   -->

@@ -1,4 +1,4 @@
-<!-- A gaming PC: full speed until a game wants the card. Add a project with "pleatctl join". -->
+<!-- A gaming PC: full speed until a game wants the card. Join a lab with "pleatctl join". -->
 <config>
   <user v='Anonymous'/>
 

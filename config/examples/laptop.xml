@@ -1,4 +1,4 @@
-<!-- A laptop: cool, quiet, and never on the battery. Add a project with "pleatctl join". -->
+<!-- A laptop: cool, quiet, and never on the battery. Join a lab with "pleatctl join". -->
 <config>
   <user v='Anonymous'/>
 

@@ -1,4 +1,4 @@
-<!-- A rig that only folds. Add a project with "pleatctl join". -->
+<!-- A rig that only folds. Join a lab with "pleatctl join". -->
 <config>
   <user v='Anonymous'/>
 

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Folds for a project as a Slurm job array. Each task is one client on what Slurm gave it:
+# Folds for a lab as a Slurm job array. Each task is one client on what Slurm gave it:
 #
 #   export PLEAT_ASSIGNMENT_SERVERS=https://lab.example:8443 PLEAT_TRUST_ROOT=$HOME/root.pem
 #   sbatch slurm-array.sh
@@ -16,7 +16,7 @@
 #SBATCH --signal=B:TERM@120
 #SBATCH --requeue
 set -u
-: "${PLEAT_ASSIGNMENT_SERVERS:?set it to the URL of the project}" "${PLEAT_TRUST_ROOT:?set it to its root.pem}"
+: "${PLEAT_ASSIGNMENT_SERVERS:?set it to the URL of the lab}" "${PLEAT_TRUST_ROOT:?set it to its root.pem}"
 
 # The node's own disk is best. The folder outlives the task only if it still holds a unit.
 data=${PLEAT_DATA_DIRECTORY:-${SLURM_TMPDIR:-${TMPDIR:-/tmp}}}/pleat-$UID-$SLURM_JOB_ID

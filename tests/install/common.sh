@@ -26,7 +26,7 @@ install() {
 
 as_user() { runuser -u volunteer -- env -C /home/volunteer "$@"; }
 
-# serve_water CLONES: a project's server on port 8080, with its root in /check/root.pem.
+# serve_water CLONES: a lab's server on port 8080, with its root in /check/root.pem.
 serve_water() {
   {
     pleat-server init /check/lab --url http://127.0.0.1:8080 --key-bits 2048

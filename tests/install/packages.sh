@@ -18,7 +18,7 @@ install /check/pleat_*.deb
 cmp /etc/fahclient/config.xml /etc/pleat/config.xml
 id pleat | grep video | grep render
 systemctl is-enabled pleat
-eventually status_says "no project is configured"
+eventually status_says "no lab is configured"
 systemd-analyze verify --man=no pleat.service
 systemd-analyze security --offline=true /lib/systemd/system/pleat.service | tail -n 1
 

@@ -1,6 +1,6 @@
 """The folders that the released programs wrote, and how they are made and opened.
 
-To make them again, from tests/ and with the test environment's Python: python -m releases.fixtures
+To make them again, from tests/ and with the test environment's Python: python -m releases
 
 They hold one project of three runs with two generations each. The first generations are done and exported.
 
@@ -8,6 +8,7 @@ They hold one project of three runs with two generations each. The first generat
     server.tar.xz   The server's folder. Run 0 is out with Ada, Bob has handed run 1 back, and run 2 waits
     export.tar.xz   The first generations
     steps.json      The steps at which Ada's and Bob's checkpoints stand
+    interface.json  The commands, options, routes, members and metrics that the programs showed
 
 A unit's signed envelopes name dates, an address and a core, none of which can be changed later. So:
 
@@ -18,11 +19,9 @@ A unit's signed envelopes name dates, an address and a core, none of which can b
 The keys in the folders are good for nothing else.
 """
 
-import contextlib
 import json
 import shutil
 import tarfile
-import tempfile
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -143,8 +142,3 @@ def make(stack, folder):
     (FIXTURES / "steps.json").write_text(json.dumps(steps) + "\n")
     for name in ("client", "server", "export"):
         _pack(folder / name, [str(folder), str(version.folder)])
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as resources:
-        make(resources, Path(scratch))

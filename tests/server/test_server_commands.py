@@ -102,7 +102,7 @@ def test_serve_listens_where_its_url_says(server):
         try:
             assert process.stdout.readline() == f"Listening on {server.url}\n"
             assert "Address already in use" in server.run("serve", check=False).stderr
-            with pytest.raises(v8.Refused, match="503 the project has not published a core"):
+            with pytest.raises(v8.Refused, match="503 the lab has not published a core"):
                 v8.Client(server.url, server.root).assign()
         finally:
             process.terminate()

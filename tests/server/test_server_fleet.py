@@ -220,7 +220,7 @@ def test_wrong_back_ends_are_refused_and_leave_nothing(tmp_path, core, stack, mo
         ),
         (("status", server.folder, "--database", "postgresql://a:hunter2@[/b"), "URL is malformed"),
         (("status", server.folder, *backends[:2]), "holds no project"),
-        (("status", server.folder, *backends[2:]), "the project's payloads are in s3://"),
+        (("status", server.folder, *backends[2:]), "the lab's payloads are in s3://"),
         ((*init, "--database", "lab.db"), "must begin with postgresql://"),
         ((*init, "--store", "s3://pleat"), "has no endpoint"),
         ((*init, "--store", "s3://key:hunter2@pleat"), "URL is malformed"),
@@ -234,7 +234,7 @@ def test_wrong_back_ends_are_refused_and_leave_nothing(tmp_path, core, stack, mo
     run(*init, *backends)
     assert (tmp_path / "new/backends.conf").stat().st_mode & 0o777 == 0o600
     assert "PostgreSQL, with the payloads in a bucket" in run("status", tmp_path / "new").stdout
-    assert_refused(("status", tmp_path / "new", "--database", server.database), "belongs to another project")
+    assert_refused(("status", tmp_path / "new", "--database", server.database), "belongs to another lab")
 
 
 def test_the_benchmark_runs_on_both_back_ends():

@@ -288,7 +288,7 @@ def test_a_core_goes_to_beta_clients_first_and_can_be_withdrawn(server, client, 
         client.download(early)
     assert client.upload(running, result(unit))["verdict"] == "accepted"
     server.run("withdraw-core", "1.0")
-    with pytest.raises(v8.Refused, match="503 the project has no released core"):
+    with pytest.raises(v8.Refused, match="503 the lab has no released core"):
         client.assign()
     assert "no core has the version" in server.run("withdraw-core", "3", check=False).stderr
 

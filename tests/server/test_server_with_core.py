@@ -14,6 +14,7 @@ import mdtraj
 import openmm.app
 import pytest
 from support import systems, v8
+from support.core import CORE_ARCHIVE
 from support.daemon import Daemon, slim_tar
 from support.paths import PLEAT_SERVER, PLEATD, SOURCE
 from support.server import BACKENDS, PATIENCE_S, Server, reserve_port
@@ -124,7 +125,7 @@ def test_the_tutorial_leads_from_a_pdb_file_to_an_analysis(tmp_path, stack):
     script = script.replace("serve lab &", "serve lab >ready &\nuntil [ -s ready ]; do sleep 0.1; done")
     environment = daemon.env | {
         "PATH": f"{PLEAT_SERVER.parent}:{os.environ['PATH']}",
-        "CORES": str(slim_tar().parent),
+        "CORES": str(CORE_ARCHIVE.parent),
     }
 
     with (tmp_path / "output").open("w") as output:

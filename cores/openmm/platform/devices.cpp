@@ -227,7 +227,7 @@ std::string remedy_for_error(const Session& session, const std::string& platform
     return "Close other programs that use the card's memory";
   }
   if (mentions("out_of_resources") || mentions("too many resources")) {
-    return "Upgrade the driver, or ask the project for a core that suits this card";
+    return "Upgrade the driver, or ask the lab for a core that suits this card";
   }
   return "Upgrade the driver, and undo any overclocking";
 }

@@ -59,7 +59,7 @@ bool load_from_toolkit(const std::string& library) {
 std::string remedy_for(const std::string& absent) {
   if (is_cuda_toolkit_library(absent)) {
     return fmt::format(
-        "Install the CUDA Toolkit that has {} and set CUDA_HOME to its folder, or ask the project "
+        "Install the CUDA Toolkit that has {} and set CUDA_HOME to its folder, or ask the lab "
         "for a core that carries CUDA",
         absent);
   }

@@ -1,4 +1,4 @@
-// pleat-server: a project's assignment and work server, and the researcher's tools.
+// pleat-server: a lab's assignment and work server, and the researcher's tools.
 #include <algorithm>
 #include <array>
 #include <cstdio>
@@ -274,7 +274,7 @@ std::vector<Command> all_commands() {
 
 std::string overview() {
   std::string text =
-      "Usage: pleat-server COMMAND DIR ...\n\nRuns a Pleat project. DIR is the server's folder.\n\n";
+      "Usage: pleat-server COMMAND DIR ...\n\nRuns a lab's server. DIR is the server's folder.\n\n";
   for (const Command& command : all_commands()) {
     text += fmt::format("  {} {}\n      {}\n", command.name, command.synopsis, command.summary);
   }

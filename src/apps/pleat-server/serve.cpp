@@ -70,7 +70,8 @@ void serve(CommandLine& line) {
     service.keep_house(round++);
     timer.set(mono_now() + kRound);
   });
-  timer.set(mono_now());
+  service.keep_house(round++);
+  timer.set(mono_now() + kRound);
   loop.run();
   log::info("Stopping");
 }

@@ -24,7 +24,7 @@ std::string read_fingerprint(const std::string& written) {
   digits.erase(0, digits.starts_with("sha256:") ? 7 : digits.find('=') + 1);
   std::erase_if(digits, [](char letter) { return letter == ':' || letter == ' '; });
   if (digits.size() != 64 || !from_hex(digits)) {
-    throw UsageError("--fingerprint must be the 64 hexadecimal digits that the project publishes, not '{}'",
+    throw UsageError("--fingerprint must be the 64 hexadecimal digits that the lab publishes, not '{}'",
                      printable(written, 100));
   }
   return digits;
@@ -96,7 +96,7 @@ crypto::Certificate fetch_root(const std::string& url, const std::string& finger
                                               {});
   if (!reply.ok()) {
     throw Error(
-        "{} has no root certificate to give (HTTP {}). Check the URL, or get root.pem from the project "
+        "{} has no root certificate to give (HTTP {}). Check the URL, or get root.pem from the lab "
         "and set trust-root",
         net::origin_of(url), reply.status);
   }
@@ -106,7 +106,7 @@ crypto::Certificate fetch_root(const std::string& url, const std::string& finger
   if (root.fingerprint() != fingerprint) {
     throw Error(
         "the root certificate of {} does not have that fingerprint, so nothing was changed. Check the URL "
-        "and the fingerprint with the project",
+        "and the fingerprint with the lab",
         net::origin_of(url));
   }
   return root;
@@ -119,8 +119,7 @@ void refuse_if_busy(const control::DaemonAddress& daemon, const std::string& fin
   if (fs::exists(present, absent) &&
       crypto::Certificate::from_pem(read_file(present), present).fingerprint() != fingerprint &&
       control::ask(daemon, "status-json").find(R"("units":[])") == std::string::npos) {
-    throw Error(
-        "pleatd still holds work of its present project. Run pleatctl finish, and join once it is sent");
+    throw Error("pleatd still holds work of its present lab. Run pleatctl finish, and join once it is sent");
   }
 }
 
@@ -171,7 +170,7 @@ int join_command(CommandLine& line, const Target& target) {
     config::edit_file(config, {config::SetOption{.name = "trust-root", .value = root_file.filename()},
                                config::SetOption{.name = "assignment-servers", .value = url}});
   }
-  fmt::print("Joined {}\nThe fingerprint matches, and {} now names the project.\n{}\n", net::origin_of(url),
+  fmt::print("Joined {}\nThe fingerprint matches, and {} now names the lab.\n{}\n", net::origin_of(url),
              config.home.string(),
              daemon                          ? "pleatd has taken it up; see pleatctl status"
              : config.home == kServiceConfig ? "If the service is not running: sudo systemctl start pleat"

@@ -42,7 +42,7 @@ With a running pleatd:
 
 On their own:
   join URL --fingerprint SHA256 [--config FILE]
-                      Fetch a project's root certificate, check it, and write config.xml
+                      Fetch a lab's root certificate, check it, and write config.xml
   doctor [--json]     The GPUs, the platform each would use, and how to mend any problem
   run INPUTS --out DIR [--platform CUDA|HIP|OpenCL|CPU|Reference] [--steps N] [--core DIR] [--no-fast-path]
       [--temperature KELVIN | --keep-velocities] [--saved-values keep|drop]

@@ -67,14 +67,14 @@ void add_usage(X509* certificate, const CertificateTerms& terms) {
       (X509_STORE_CTX_get_error_depth(context) > 0 ? "the issuer of " : "") + requirement.what;
   ERR_clear_error();
   if (code == X509_V_ERR_CERT_HAS_EXPIRED) {
-    throw Error("{} expired on {}. If this machine's clock ({}) is right, the project must renew it", what,
+    throw Error("{} expired on {}. If this machine's clock ({}) is right, the lab must renew it", what,
                 format_iso(to_wall_time(X509_get0_notAfter(culprit))), format_iso(requirement.time));
   }
   if (code == X509_V_ERR_CERT_NOT_YET_VALID) {
     throw Error("{} is not valid before {}. Check this machine's clock, which says {}", what,
                 format_iso(to_wall_time(X509_get0_notBefore(culprit))), format_iso(requirement.time));
   }
-  throw Error("{} was not issued by the trusted root ({}). Check that trust-root is this project's root.pem",
+  throw Error("{} was not issued by the trusted root ({}). Check that trust-root is this lab's root.pem",
               requirement.what, X509_verify_cert_error_string(code));
 }
 
@@ -226,7 +226,7 @@ PublicKey TrustRoot::verify(const Certificate& certificate, const ChainRequireme
   }
   const std::vector<std::string> usages = certificate.usages();
   if (std::ranges::find_first_of(usages, requirement.usages) == usages.end()) {
-    throw Error("{} has the wrong usage: it needs {} and has {}. The project must sign with the right key",
+    throw Error("{} has the wrong usage: it needs {} and has {}. The lab must sign with the right key",
                 requirement.what, join(requirement.usages, " or "),
                 usages.empty() ? "none" : printable(join(usages, " "), 80));
   }

@@ -61,7 +61,7 @@ runner::Lab LiveOptions::lab() const {
   const std::lock_guard lock(mutex_);
   if (!lab_) {
     throw runner::FailureError(
-        {engine::Fault::kHost, {"trust-root is not set", "Set it to the project's root.pem"}});
+        {engine::Fault::kHost, {"trust-root is not set", "Set it to the lab's root.pem"}});
   }
   return *lab_;
 }
@@ -172,7 +172,7 @@ bool LiveOptions::adopt(Checked next) {
   log::open(next.settings.log);
   log_news(next, config::protect_secrets(next.config));
   if (new_root && lab_) {
-    log::info("trust-root has changed. Any unit from the earlier project waits until it is set back");
+    log::info("trust-root has changed. Any unit from the earlier lab waits until it is set back");
   }
   config_ = std::move(next.config);
   deferred_ = std::move(next.deferred);

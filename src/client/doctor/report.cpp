@@ -46,7 +46,7 @@ std::string gpu_section(const host::Gpu& gpu, const host::Plan& plan, bool has_c
   text += row("Would use",
               plan.platforms.empty() ? "nothing: this card cannot fold" : join(plan.platforms, ", then "));
   if (!has_core && gpu.cuda && !host::missing_cuda_libraries(gpu.cuda->driver).empty()) {
-    text += row("", "There is no CUDA Toolkit here, so CUDA needs the project's core to carry its libraries");
+    text += row("", "There is no CUDA Toolkit here, so CUDA needs the lab's core to carry its libraries");
   }
   return text + problem_rows(all_problems(gpu, plan));
 }

@@ -72,7 +72,7 @@ void Turn::back_off(Backoff& backoff, const Failure& failure, Duration cap, cons
   const bool routine = failure.fault == Fault::kNoWork && !state.runs.empty();
   act(Log{routine ? log::Level::kInfo : log::Level::kWarning,
           fmt::format("{}{}. Trying again in {}{}", label, to_string(failure.reason), format_duration(delay),
-                      routine || !failure.reason.remedy.empty() ? "" : "; if this lasts, tell the project")});
+                      routine || !failure.reason.remedy.empty() ? "" : "; if this lasts, tell the lab")});
 }
 
 bool Turn::adopt(const UnitRecord& unit) {

@@ -175,7 +175,7 @@ void CoreProcess::check_identity(const coreapi::Opened& opened) {
     refused_ = {
         engine::Fault::kDevice,
         {fmt::format("the core opened {} {} instead of this slot's GPU {}", opened.device_name, got, asked),
-         "Run pleatctl doctor, and report this to the project"}};
+         "Run pleatctl doctor, and report this to the lab"}};
     kill();
     return;
   }

@@ -11,7 +11,7 @@ std::optional<Lab> load_lab(const config::Settings& settings) {
   if (file.empty()) {
     if (!settings.lab.assignment_servers.empty()) {
       throw Error(
-          "assignment-servers is set but trust-root is not. Set it to the root.pem that the project "
+          "assignment-servers is set but trust-root is not. Set it to the root.pem that the lab "
           "publishes");
     }
     return std::nullopt;
@@ -20,7 +20,7 @@ std::optional<Lab> load_lab(const config::Settings& settings) {
     return Lab{settings.lab, crypto::TrustRoot(crypto::Certificate::from_pem(read_file(file), file.string())),
                DataDirectory{settings.data_directory}.key()};
   } catch (const Error& error) {
-    throw Error("{}. Set trust-root to the root.pem that the project publishes", error.what());
+    throw Error("{}. Set trust-root to the root.pem that the lab publishes", error.what());
   }
 }
 

@@ -99,7 +99,7 @@ engine::Failure refusal(const net::ClientReply& reply, const std::string& server
     return {Fault::kNetwork,
             {reply.ok() ? fmt::format("a web page came instead of the answer from {}", origin)
                         : fmt::format("{} answered with HTTP status {}", origin, reply.status),
-             "If this lasts, check the proxy, any network log-in page, and the project's news"},
+             "If this lasts, check the proxy, any network log-in page, and the lab's news"},
             reply.retry_after()};
   }
   // These speak of the moment, not of the request.

@@ -41,7 +41,7 @@ std::optional<Misfit> cuda_misfit(const CudaSupport& support, std::string_view c
         fmt::format("the card is too {} for this core's CUDA: it has compute capability {}, and the "
                     "core supports {} to {}",
                     too_old ? "old" : "new", compute, support.min_compute, support.max_compute),
-        fmt::format("Ask the project for a core built with {} CUDA", too_old ? "an older" : "a newer")};
+        fmt::format("Ask the lab for a core built with {} CUDA", too_old ? "an older" : "a newer")};
   }
   if (compare_versions(driver, support.min_driver) < 0) {
     return Misfit{fmt::format("the NVIDIA driver is too old for this core's CUDA: it offers CUDA {}, and the "

@@ -48,7 +48,7 @@ std::optional<Problem> cuda_obstacle(const gpuapi::Device& device, const coreapi
       fmt::format("this core takes its CUDA libraries from the machine, which lacks {}",
                   join(missing, " and ")),
       fmt::format(
-          "Install CUDA Toolkit {0} and set CUDA_HOME to its folder, or ask the project for the cuda{0} core",
+          "Install CUDA Toolkit {0} and set CUDA_HOME to its folder, or ask the lab for the cuda{0} core",
           major)};
 }
 
@@ -56,7 +56,7 @@ std::optional<Problem> obstacle(const std::string& platform, const gpuapi::Devic
                                 const coreapi::Manifest& core, const io::Environment& environment) {
   if (std::ranges::count(core.platforms, platform) == 0) {
     return Problem{"platform-not-in-core", fmt::format("this core was built without {}", platform),
-                   fmt::format("Ask the project for a core with {}", platform)};
+                   fmt::format("Ask the lab for a core with {}", platform)};
   }
   return platform == "CUDA" && core.cuda ? cuda_obstacle(device, *core.cuda, environment) : std::nullopt;
 }

@@ -333,7 +333,7 @@ struct Service::State {
       return refusal(has_extensions(request) || route == Route::kPage || route == Route::kMetrics ? 429 : 503,
                      fmt::format("too many requests from this address: the limit is {} a second",
                                  options.requests_per_second),
-                     "Wait, or ask the project to raise --rate-limit", wait);
+                     "Wait, or ask the lab to raise --rate-limit", wait);
     }
     try {
       return follow(route, request);
@@ -347,7 +347,7 @@ struct Service::State {
       // The cause may name this machine's files, so it goes only to the log.
       log::error("Cannot answer {} {}: {}", request.method, request.path, error.what());
       return refusal(503, "the server has a fault of its own, such as a full disk",
-                     "Wait; if it lasts, ask the project to read the server's log", kWaitAfterFault);
+                     "Wait; if it lasts, ask the lab to read the server's log", kWaitAfterFault);
     }
   }
 };

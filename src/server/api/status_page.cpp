@@ -5,7 +5,7 @@ namespace {
 
 constexpr const char* kPageHead = R"(<!DOCTYPE html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="refresh" content="60"><title>Pleat project status</title>
+<meta http-equiv="refresh" content="60"><title>Pleat lab status</title>
 <style>
 :root { color-scheme: light dark; }
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 56rem; margin: 2rem auto; padding: 0 1rem; }
@@ -19,7 +19,7 @@ p, h3, td, pre { overflow-wrap: anywhere; }
 pre { background: #8882; padding: .75rem; white-space: pre-wrap; }
 small { opacity: .8; font-weight: normal; }
 </style>
-<main><h1>Pleat project status</h1>
+<main><h1>Pleat lab status</h1>
 )";
 
 /// <bdi> keeps right-to-left text from reordering what is around it.

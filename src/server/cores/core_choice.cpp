@@ -97,11 +97,10 @@ std::variant<CoreChoice, Misfit> choose_core(const std::vector<CoreRecord>& core
     return core.state == CoreState::kReleased || (core.state == CoreState::kBeta && request.beta);
   };
   if (!cores.empty() && std::ranges::none_of(cores, is_offered)) {
-    return Misfit{"the project has no released core", "Ask the project to run pleat-server release-core"};
+    return Misfit{"the lab has no released core", "Ask the lab to run pleat-server release-core"};
   }
   if (cores.empty()) {
-    return Misfit{"the project has not published a core yet",
-                  "Ask the project to run pleat-server publish-core"};
+    return Misfit{"the lab has not published a core yet", "Ask the lab to run pleat-server publish-core"};
   }
   std::vector<const protocol::GpuOffer*> devices;
   devices.reserve(request.gpus.size() + 1);

@@ -26,7 +26,7 @@ void require_valid_certificates(const ServerKeys& keys, WallTime now) {
   if (now < keys.not_before || now >= keys.not_after) {
     throw Unavailable(fmt::format("the server's certificates are valid from {} to {}, but its clock says {}",
                                   format_iso(keys.not_before), format_iso(keys.not_after), format_iso(now)),
-                      "Ask the project to run pleat-server renew");
+                      "Ask the lab to run pleat-server renew");
   }
 }
 
@@ -92,7 +92,7 @@ Match choose_project(Database& database, RunCache& runs, const Catalog& catalog,
       if (host && !misfit && database.units.has_work(project->id, now)) {
         misfit = {fmt::format("the units left in project {} have failed on this host, and wait for another",
                               project->id),
-                  "Wait, or ask the project to run pleat-server retry"};
+                  "Wait, or ask the lab to run pleat-server retry"};
       }
       continue;
     }
@@ -112,7 +112,7 @@ Match choose_project(Database& database, RunCache& runs, const Catalog& catalog,
     misfit = std::get<Misfit>(core);
   }
   throw misfit ? Unavailable(misfit->reason, misfit->remedy)
-               : Unavailable("the server has no work at the moment", "Wait for the project to add more");
+               : Unavailable("the server has no work at the moment", "Wait for the lab to add more");
 }
 
 const Project& project_of(const Catalog& catalog, const protocol::Assignment& assignment, WallTime now) {

@@ -98,7 +98,7 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
     require_no_site(out);
   } else if (fs::exists(out / kDatabaseFile) || !Backends::of(out).database.empty() ||
              read_file(out / "root.pem") != read_file(site.folder / "root.pem")) {
-    throw Error("{} holds a server, or another project's backup. Choose another folder", out.string());
+    throw Error("{} holds a server, or another lab's backup. Choose another folder", out.string());
   }
   make_directories(out);
   const io::FileLock one_at_a_time = io::FileLock::on_folder(out);

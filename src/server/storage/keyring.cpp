@@ -77,7 +77,7 @@ ServerKeys parse_server_keys(std::string_view text, const fs::path& file, const 
                     {what, {"WS"}, std::max(ws.not_before(), root.certificate().not_before())});
   } catch (const Error&) {
     // Its remedy is one for a client.
-    throw Error("{} is damaged or another project's: this folder's root.pem did not issue it", what);
+    throw Error("{} is damaged or another lab's: this folder's root.pem did not issue it", what);
   }
   ServerKeys keys{{PrivateKey::from_pem(pem[0], what), pem[1], ""},
                   {PrivateKey::from_pem(pem[2], what), pem[3], pem[1]},
@@ -134,7 +134,7 @@ std::shared_ptr<const ServerKeys> Keyring::server_keys() {
     return loaded_;
   } catch (const Error& error) {
     constexpr const char* kRemedy =
-        "Put this project's own back, or make a new one with pleat-server renew where the root's key is";
+        "Put this lab's own back, or make a new one with pleat-server renew where the root's key is";
     const std::lock_guard lock(mutex_);
     if (!loaded_) {
       throw Error("{}. {}", error.what(), kRemedy);
@@ -161,7 +161,7 @@ void Keyring::renew(const KeyTerms& terms, WallTime now) const {
   const fs::path file = folder_ / kRootKeyFile;
   const PrivateKey root_key = PrivateKey::from_pem(read_offline_key(file), file.string());
   if (root_key.public_key().id() != root_.certificate().public_key().id()) {
-    throw Error("{} is not the key of this project's root.pem", file.string());
+    throw Error("{} is not the key of this lab's root.pem", file.string());
   }
   write_file_atomically(folder_ / kServersFile, make_server_keys(root_.certificate(), root_key, terms, now),
                         kPrivate);

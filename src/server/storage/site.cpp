@@ -18,7 +18,7 @@ fs::path existing_site(const fs::path& folder, const Backends& given) {
                 folder.string(), kDatabaseFile);
   }
   if (!fs::exists(folder / "root.pem")) {
-    throw Error("{} has no root.pem. Copy that file and keys/servers.pem from the project's first server",
+    throw Error("{} has no root.pem. Copy that file and keys/servers.pem from the lab's first server",
                 folder.string());
   }
   return fs::absolute(folder).lexically_normal();
@@ -33,16 +33,15 @@ std::string store_name(const std::string& url) {
   return fmt::format("s3://{}/{}", address.bucket, address.prefix);
 }
 
-/// A server with another project's keys, or with the wrong store, would do harm before anyone noticed.
+/// A server with another lab's keys, or with the wrong store, would do harm before anyone noticed.
 const std::string& agree_on_store(Backends& backends, const SiteRecord& record, const Keyring& keyring) {
   if (record.root != keyring.root().certificate().fingerprint()) {
-    throw Error(
-        "the database belongs to another project than root.pem does. Check --database and the folder");
+    throw Error("the database belongs to another lab than root.pem does. Check --database and the folder");
   }
   if (backends.store.empty()) {
     backends.store = record.store;
   } else if (store_name(backends.store) != store_name(record.store)) {
-    throw Error("the project's payloads are in {}, not in {}. Correct --store, or use pleat-server move",
+    throw Error("the lab's payloads are in {}, not in {}. Correct --store, or use pleat-server move",
                 store_name(record.store), store_name(backends.store));
   }
   return backends.store;

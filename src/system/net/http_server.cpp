@@ -239,13 +239,20 @@ class HttpServer::Listener {
       return;
     }
     acceptor_.async_accept([this](ErrorCode code, Tcp::socket socket) {
-      // Out of descriptors or threads, it lets some connections end.
-      const bool started = !code && acceptor_.is_open() && start(std::move(socket));
-      pause_.expires_after(Duration(started || !acceptor_.is_open() ? 0 : 100));
-      pause_.async_wait([this](ErrorCode /*cancelled*/) {
+      if (!acceptor_.is_open()) {
+        return;
+      }
+      const auto go_on = [this](ErrorCode /*cancelled*/) {
         accepting_ = false;
         accept();
-      });
+      };
+      if (!code && start(std::move(socket))) {
+        go_on({});
+      } else {
+        // Out of descriptors or threads: let some connections end.
+        pause_.expires_after(Duration(100));
+        pause_.async_wait(go_on);
+      }
     });
   }
 

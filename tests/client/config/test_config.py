@@ -201,7 +201,7 @@ def test_configure_asks_again_after_a_bad_answer_and_saves(tmp_path):
 
 def test_edits_apply_live_and_neither_a_bad_nor_a_drastic_one_costs_the_unit(mock, make_daemon):
     daemon = make_daemon().start()
-    daemon.wait_for_reason("no project is configured")
+    daemon.wait_for_reason("no lab is configured")
     project = f"<assignment-servers v='{mock.url}'/><trust-root v='{mock.root}'/>"
 
     save(daemon, f"{project}<user v='Ada'/><max-queue v='1'/>")
@@ -369,7 +369,7 @@ def test_the_lifeline_stops_the_daemon_and_dump_gives_its_unit_up(mock, make_dae
 
 def test_deleting_the_last_slot_leaves_none_and_the_status_says_so(make_daemon):
     daemon = make_daemon().start()
-    daemon.wait_for_reason("no project is configured")
+    daemon.wait_for_reason("no lab is configured")
 
     send = [PLEATD, f"--data-directory={daemon.folder}", "--send-command=slot-delete 0"]
     subprocess.run(send, check=True)

@@ -253,6 +253,6 @@ def test_screensaver_counts_as_idle_until_the_connection_closes(start):
     with Client(daemon) as client:
         assert client.ask("slot-info", "slots")[0]["reason"] == "waiting for idle"
         client.raw("screensaver")
-        daemon.wait_for_reason("no project is configured")
+        daemon.wait_for_reason("no lab is configured")
 
     daemon.wait_for_reason("waiting for idle")

@@ -88,7 +88,7 @@ def test_pause_for_shows_when_it_ends_and_ends_by_itself(daemon):
 
     daemon.ctl("pause", "--for=1s")
 
-    daemon.wait_for_reason("no project is configured")
+    daemon.wait_for_reason("no lab is configured")
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_history_in_its_three_forms(worked):
 
 def test_top_shows_status_and_log_takes_keys_and_restores_the_terminal(daemon, stack):
     top = Terminal(stack, daemon, "top")
-    assert "no project is configured" in top.until("Command server listening")
+    assert "no lab is configured" in top.until("Command server listening")
 
     os.write(top.fd, b"p")
     top.until("paused by user")
@@ -220,7 +220,7 @@ def test_join_checks_the_fingerprint_and_writes_the_config(tmp_path, stack, make
     assert config.read_text() == before and not list(stopped.folder.glob("root*"))
 
     stopped.ctl("join", lab.url + "/", "--fingerprint", digest.hex(":").upper())
-    running.wait_for_reason("no project is configured")
+    running.wait_for_reason("no lab is configured")
     running.ctl("join", lab.url, "--fingerprint", digest.hex())
 
     assert "<!-- mine -->" in config.read_text()

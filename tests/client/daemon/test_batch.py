@@ -72,7 +72,7 @@ def test_a_broken_server_is_told_from_one_without_work(make_mock, make_daemon, s
 def test_a_job_without_a_project_ends(make_daemon):
     daemon = make_daemon(**IMPATIENT).start()
 
-    assert daemon.wait() == 4 and "no project is configured" in daemon.log()
+    assert daemon.wait() == 4 and "no lab is configured" in daemon.log()
 
 
 def test_a_node_that_cannot_fold_ends_the_job_without_taking_work(make_mock, make_daemon):

@@ -146,7 +146,7 @@ def test_the_whole_path_runs_on_opencl(lab, make_daemon):
 
 def test_a_second_daemon_is_refused_and_told_who_holds_the_folder(make_daemon):
     first = make_daemon().start()
-    assert "assignment-servers" in first.wait_for_reason("no project is configured")["remedy"]
+    assert "assignment-servers" in first.wait_for_reason("no lab is configured")["remedy"]
 
     second = subprocess.run(first.command(), capture_output=True, text=True)
 

@@ -56,7 +56,7 @@ def test_the_watchdog_is_fed_while_nothing_happens(tmp_path_factory, stack, make
     address = f"@{tmp_path_factory.mktemp('watchdog')}"
     manager = Manager(stack, address)
     daemon = make_daemon(env={"NOTIFY_SOCKET": address, "WATCHDOG_USEC": 100_000}).start()
-    manager.wait_for("STATUS=Slot 00: no project is configured")
+    manager.wait_for("STATUS=Slot 00: no lab is configured")
 
     daemon.process.send_signal(signal.SIGHUP)
     for _ in range(20):

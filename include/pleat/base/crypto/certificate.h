@@ -63,7 +63,7 @@ struct ChainRequirement {
   std::optional<Certificate> intermediate;
 };
 
-/// A project's root certificate.
+/// A lab's root certificate.
 class TrustRoot {
  public:
   explicit TrustRoot(Certificate root);

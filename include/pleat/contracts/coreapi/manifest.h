@@ -10,7 +10,7 @@
 namespace pleat::coreapi {
 
 inline constexpr const char* kManifestFile = "core.json";
-/// The project's root certificate, which the server places beside the executable.
+/// The lab's root certificate, which the server places beside the executable.
 inline constexpr const char* kRootFile = "root.pem";
 
 struct CudaSupport {

@@ -22,7 +22,7 @@ inline constexpr const char* kReceiptHeader = "Pleat-Receipt";
 inline constexpr const char* kAssignPath = "/api/assign";
 inline constexpr const char* kResultsPath = "/api/results";
 inline constexpr const char* kUnitPath = "/api/unit";
-/// GET: the project's root certificate, in PEM form. Nothing vouches for it: compare its fingerprint.
+/// GET: the lab's root certificate, in PEM form. Nothing vouches for it: compare its fingerprint.
 inline constexpr const char* kRootPath = "/root.pem";
 
 inline constexpr int kHoursPerWeek = 168;

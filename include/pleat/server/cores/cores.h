@@ -12,7 +12,7 @@
 
 namespace pleat::server {
 
-/// Checks the archive, repacks it with the project's root beside the executable, and signs it. Without the
+/// Checks the archive, repacks it with the lab's root beside the executable, and signs it. Without the
 /// core's key, an archive from sign_core() is verified instead. One that is released already stays so.
 CoreRecord publish_core(Site& site, const fs::path& archive, CoreState state, const Report& report);
 /// The same but for publishing: writes the archive, its .crt and its .sig in `out`, and returns the first.

@@ -12,7 +12,7 @@
 
 namespace pleat::server {
 
-/// The clocks of one project's servers are taken to agree this well.
+/// The clocks of one lab's servers are taken to agree this well.
 inline constexpr std::chrono::minutes kClockSlack{10};
 
 /// Where clients reach this server. Each is a scheme, a host and perhaps a port.
@@ -55,7 +55,7 @@ inline constexpr EnumNames<ProjectState, 3> kProjectStateNames{{"active", "pause
 enum class Precision { kSingle, kMixed, kDouble };
 inline constexpr EnumNames<Precision, 3> kPrecisionNames{{"single", "mixed", "double"}};
 
-/// What a client needs to be given a project's units.
+/// What a client needs to be given a lab's units.
 struct Requirements {
   /// Of CUDA, HIP, OpenCL and CPU; empty for any.
   std::vector<std::string> platforms;

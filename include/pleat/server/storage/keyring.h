@@ -1,4 +1,4 @@
-// The project's keys and certificates: root.pem, and the private folder keys/.
+// The lab's keys and certificates: root.pem, and the private folder keys/.
 #pragma once
 
 #include <chrono>

@@ -37,8 +37,8 @@ constexpr auto kOptions = std::to_array<Option>({
   {"passkey", kPasskey, kDaemon, "", "32 hexadecimal digits that tie the name to you"},
   {"fold-anon", kBool, kDaemon, "true", "Whether to fetch work with no user, team or passkey"},
 
-  local({"assignment-servers", kUrlList, kDaemon, "", "The project's servers, tried in turn; a bare host means https"}),
-  local({"trust-root", kPath, kDaemon, "", "The project's root certificate"}),
+  local({"assignment-servers", kUrlList, kDaemon, "", "The lab's servers, tried in turn; a bare host means https"}),
+  local({"trust-root", kPath, kDaemon, "", "The lab's root certificate"}),
   at_start(local({"data-directory", kPath, kDaemon, ".", "Holds the log, units, cores, database, key and control socket"})),
   {"config-rotate", kBool, kDaemon, "true", "Keep a copy of config.xml before saving over it"},
   local({"config-rotate-dir", kText, kDaemon, "configs", "Where the copies go, relative to the data directory"}),

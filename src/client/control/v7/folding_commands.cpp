@@ -162,7 +162,7 @@ std::string run_nothing(Shell& /*shell*/, const Words& /*ignored*/) {
 std::string run_refused(Shell& /*shell*/, const Words& /*ignored*/) {
   throw Error(
       "Pleat does not offer this command: it runs only the cores that a signed assignment names, and "
-      "connects to nobody but its project");
+      "connects to nobody but its lab");
 }
 
 // clang-format off

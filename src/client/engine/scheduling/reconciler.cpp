@@ -84,7 +84,7 @@ void judge(Turn& turn, Unit& unit) {
     turn.save(unit);
   } else {
     turn.warn(label(unit) +
-              "Too many errors, failing. The device passed its test; if many units fail, tell the project");
+              "Too many errors, failing. The device passed its test; if many units fail, tell the lab");
     turn.deliver(unit, *unit.suspected);
   }
 }

@@ -249,7 +249,7 @@ Policy to_policy(const config::Settings& settings) {
                 .batch = settings.batch,
                 .data_directory = settings.data_directory};
   if (settings.lab.assignment_servers.empty()) {
-    policy.cannot_fetch = {"no project is configured",
+    policy.cannot_fetch = {"no lab is configured",
                            "Run pleatctl join, or set assignment-servers and trust-root in config.xml"};
   } else if (settings.lab.lacks_identity) {
     policy.cannot_fetch = {"fold-anon is false, and no user, team or passkey is set",

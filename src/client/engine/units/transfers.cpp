@@ -134,7 +134,7 @@ void on_event(Turn& turn, const Sent& event) {
   Unit& unit = finish_job(turn, event.unit);
   if (event.outcome == Outcome::kRejected || event.outcome == Outcome::kExpired) {
     unit.failure = event.reason;
-    turn.warn(fmt::format("{}Server responded WORK_QUIT (404): {}: {}. If this repeats, tell the project",
+    turn.warn(fmt::format("{}Server responded WORK_QUIT (404): {}: {}. If this repeats, tell the lab",
                           label(unit), kOutcomeNames.of(event.outcome), event.reason));
   } else if (event.outcome != Outcome::kWithdrawn) {
     turn.info(label(unit) + "Server responded WORK_ACK (400)");

@@ -1,0 +1,52 @@
+"""What the released version stored opens in today's programs, and its work goes on."""
+
+import json
+
+import pytest
+
+from releases import fixtures, springs
+from releases.versions import released, today
+
+
+@pytest.mark.parametrize("core_of", [today, released])
+def test_a_lab_and_its_volunteer_upgrade_in_the_middle_of_a_project(tmp_path, stack, core_of):
+    stored, steps = tmp_path / "stored", fixtures.checkpoint_steps()
+    export = fixtures.unpack("export", stored)
+    first_frames = (export / "run0/clone0.xtc").read_bytes()
+    config = (fixtures.unpack("client", tmp_path) / "config.xml").read_bytes()
+
+    lab = fixtures.Lab(
+        stack, tmp_path, today(), core_of().core, fixtures.unpack("server", stored), later_s=3600
+    )
+    assert lab.server.status() == {"waiting": 2, "running": 1, "done": 3, "failed": 0}
+
+    ada = lab.daemon("client", own_key=True).start()
+    ada.wait_for_slot(lambda slot: slot["status"] == "PAUSED")
+    (unit,) = ada.status()["units"]
+    assert (unit["run"], unit["gen"], unit["checkpoint_step"]) == (0, 1, steps["paused"])
+    assert [ada.ctl("get", name).stdout.strip() for name in ("user", "team", "checkpoint")] == [
+        "Ada",
+        "7",
+        "7",
+    ]
+
+    ada.ctl("unpause")
+    ada.wait_for_log("Cleaning up", count=3)
+
+    history = json.loads(ada.ctl("history", "--json").stdout)["units"]
+    assert sorted((past["run"], past["gen"]) for past in history) == [
+        (r, g) for r in range(3) for g in range(2)
+    ]
+    assert all(past["outcome"] == "credited" and past["credit"] >= fixtures.CREDIT for past in history)
+    assert ada.first_steps() == [steps["paused"], steps["handed_back"], 0]
+    assert (ada.folder / "config.xml").read_bytes() == config
+
+    lab.server.export(export)
+    assert (export / "run0/clone0.xtc").read_bytes().startswith(first_frames)
+    for run in range(fixtures.RUNS):
+        springs.assert_exported(export, run, fixtures.GENS)
+    legs = springs.rows(export / "run1/clone0/legs.csv")
+    assert [(leg["user"], int(leg["last_step"])) for leg in legs] == [
+        ("Bob", steps["handed_back"]),
+        ("Ada", springs.STEPS),
+    ]
