@@ -15,6 +15,7 @@
 #include <spdlog/sinks/stdout_sinks.h>
 
 #include "pleat/base/clock.h"
+#include "pleat/base/environment.h"
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/base/log_feed.h"
@@ -149,8 +150,7 @@ class RotatingFile : public spdlog::sinks::base_sink<spdlog::details::null_mutex
 };
 
 spdlog::sink_ptr make_screen(bool color) {
-  const char* no_color = std::getenv("NO_COLOR");
-  const bool wanted = color && (no_color == nullptr || *no_color == '\0');
+  const bool wanted = color && variable("NO_COLOR").empty();
   auto screen = std::make_shared<spdlog::sinks::ansicolor_stdout_sink_st>(
       wanted ? spdlog::color_mode::automatic : spdlog::color_mode::never);
   screen->set_color(spdlog::level::info, "");

@@ -11,13 +11,14 @@ import itertools
 import json
 import math
 import os
-import random
 import re
 import subprocess
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+import mdtraj
+import numpy
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from support import made_up, services, v8
@@ -27,8 +28,7 @@ from support.v8_server import core_archive
 
 EXPONENT = 65537
 LIVE = 1000
-# About fifty frames of XTC.
-TRAJECTORY_BYTES_PER_ATOM = 200
+FRAME_STEPS = made_up.STEPS // 50
 
 
 @dataclasses.dataclass
@@ -97,20 +97,42 @@ def cpu_seconds(pid):
     return seconds
 
 
+def random_vectors(atoms, step, gen):
+    """Positions that fill the box, and velocities of about 300 K."""
+    chance = numpy.random.default_rng([gen, step])
+    return chance.random((atoms, 3)) * made_up.EDGE_NM, chance.normal(0, made_up.SPEED / 3**0.5, (atoms, 3))
+
+
 def large_state(atoms, step, gen=0):
     """Its numbers are as long, and as hard to compress, as OpenMM's."""
-    chance = random.Random(gen * made_up.STEPS + step)
+    vectors = iter(numpy.concatenate(random_vectors(atoms, step, gen)).tolist())
+    return re.sub(
+        r"<(Position|Velocity) [^/]*",
+        lambda match: '<{} x="{}" y="{}" z="{}"'.format(match[1], *next(vectors)),
+        made_up.state_xml(atoms, step, gen=gen),
+    )
 
-    def vector(match):
-        return '<{} x="{}" y="{}" z="{}"'.format(match[1], *(chance.random() - 0.5 for _ in range(3)))
 
-    return re.sub(r"<(Position|Velocity) [^/]*", vector, made_up.state_xml(atoms, step, gen=gen))
+def large_xtc(atoms, gen):
+    """Fifty frames, which the server decodes as it does a real result's."""
+    steps = numpy.arange(FRAME_STEPS, made_up.STEPS + 1, FRAME_STEPS)
+    frames = [random_vectors(atoms, step, gen)[0] for step in steps]
+    with tempfile.NamedTemporaryFile(suffix=".xtc") as file:
+        with mdtraj.formats.XTCTrajectoryFile(file.name, "w") as xtc:
+            boxes = numpy.reshape(made_up.BOX * len(steps), (-1, 3, 3))
+            xtc.write(
+                numpy.float32(frames),
+                numpy.float32(made_up.time_at(steps, gen)),
+                numpy.int32(steps),
+                numpy.float32(boxes),
+            )
+        return Path(file.name).read_bytes()
 
 
 def write_inputs(folder, atoms):
     if atoms == made_up.ATOMS:
         return made_up.write_inputs(folder)
-    core = f'<config><numSteps v="{made_up.STEPS}"/><xtcFreq v="0"/></config>'
+    core = f'<config><numSteps v="{made_up.STEPS}"/><xtcFreq v="{FRAME_STEPS}"/></config>'
     return made_up.write_inputs(
         folder, core=core, system=made_up.system_xml(atoms), state=large_state(atoms, 0)
     )
@@ -121,10 +143,9 @@ def result_of(unit, atoms, gen):
         return made_up.result(unit, gen=gen)
     files = {
         made_up.STATE: bz2.compress(large_state(atoms, made_up.STEPS, gen).encode()),
-        "positions.xtc": None,
-        "records.trr": random.Random(1).randbytes(TRAJECTORY_BYTES_PER_ATOM * atoms),
+        "positions.xtc": large_xtc(atoms, gen),
     }
-    return made_up.result(unit, files=files, gen=gen)
+    return made_up.result(unit, files=files, atoms=range(atoms), gen=gen)
 
 
 class Lab:

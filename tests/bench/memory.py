@@ -25,7 +25,7 @@ from support.v8_server import core_archive
 from support.waiting import wait_until
 
 TARGET_MIB = 40
-IDLE_TARGET_MIB = 16
+IDLE_TARGET_MIB = 8
 MEGABYTE = 10**6
 BLOCK = 512
 
@@ -48,12 +48,12 @@ def tar_header(name, size):
 
 
 def core_with_large_result(megabytes):
-    """A script that writes a sound result for the only unit, with a large records.trr at its end."""
+    """A script that writes a sound result for the only unit, with a large science.log at its end."""
     where = json.dumps({"project": 1, "run": 0, "clone": 0, "gen": 0}).encode()
     unit = bytes(BLOCK) + tar_header("unit.json", len(where)) + where.ljust(3 * BLOCK, b"\0")
-    result = made_up.result(unit, files={"records.trr": b""})
+    result = made_up.result(unit, files={"science.log": b""})
     size = megabytes * MEGABYTE
-    start = result[: result.rindex(b"records.trr")] + tar_header("records.trr", size)
+    start = result[: result.rindex(b"science.log")] + tar_header("science.log", size)
     script = f"""#!/bin/sh
         [ "$1" != --info ] || exit 0
         head -c {size + 3 * BLOCK} /dev/zero | cat "${{0%/*}}/start" - >"./$2/wuresults_01.dat"
@@ -127,9 +127,13 @@ def main():
         peaks.append(peak)
     if idle:
         resident, private, wake_ups = idle
-        print(f"pleatd, idle: {resident:.1f} MiB, {private:.1f} private; {wake_ups:.2f} wake-ups a second")
-        if resident >= IDLE_TARGET_MIB or wake_ups >= 1:
-            sys.exit(f"the target is to idle under {IDLE_TARGET_MIB} MiB and one wake-up a second")
+        print(
+            f"pleatd, idle: {private:.1f} MiB private, {resident:.1f} resident; {wake_ups:.2f} wake-ups a second"
+        )
+        if private >= IDLE_TARGET_MIB or wake_ups >= 1:
+            sys.exit(
+                f"the target is to idle under {IDLE_TARGET_MIB} MiB of private memory and one wake-up a second"
+            )
     if max(peaks) >= TARGET_MIB:
         sys.exit(f"the target is a peak under {TARGET_MIB} MiB")
 

@@ -47,12 +47,13 @@ def add_history(daemon, units):
     daemon.stop()
     with contextlib.closing(sqlite3.connect(daemon.folder / "pleat.db")) as database, database:
         columns = "id, assigned, closed, outcome, credit, project, run, clone, gen, slot, platform, "
-        columns += "ns_per_day, failure"
+        columns += "ns_per_day, failure, total_steps, server"
         when = "2026-01-01T00:00:00Z"
         rows = (
-            (f"{n:043}", when, when, "credited", 1000, 1, 0, 0, n, 0, "CUDA", 100, "") for n in range(units)
+            (f"{n:043}", when, when, "credited", 1000, 1, 0, 0, n, 0, "CUDA", 100, "", 1000, "")
+            for n in range(units)
         )
-        database.executemany(f"INSERT INTO history ({columns}) VALUES ({', '.join('?' * 13)})", rows)
+        database.executemany(f"INSERT INTO history ({columns}) VALUES ({', '.join('?' * 15)})", rows)
 
 
 def measure(folder, slots, history, seconds):
@@ -80,14 +81,16 @@ def measure(folder, slots, history, seconds):
         for _ in range(20):
             daemon.status()
         status = (cpu_seconds(daemon) - folding) / 20
-        return (folding - before) / seconds / slots, status, start_up, daemon.memory_mib("VmRSS")
+        return (folding - before) / seconds / slots, status, start_up, daemon.memory_mib("RssAnon")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=int, default=20)
     options = parser.parse_args()
-    print("| Slots | History | Processor, ms a second for each slot | One status, ms | Start-up, s | MiB |")
+    print(
+        "| Slots | History | Processor, ms a second for each slot | One status, ms | Start-up, s | Private MiB |"
+    )
     print("|---" * 6 + "|")
     cost = {}
     for slots, history in [(1, 0), (8, 0), (64, 0), (64, 100_000)]:

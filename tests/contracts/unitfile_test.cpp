@@ -163,10 +163,6 @@ TEST_F(Files, SurviveAResultsRoundTrip) {
   FunctionSink sink([&](std::string_view piece) { bytes += piece; });
   write_result(sink, summary, {{kResumeStateFile, at("state.xml.bz2")}});
 
-  StringSource source(bytes);
-  EXPECT_EQ(unpack_result(source, at("out")), summary);
-  EXPECT_EQ(read_file(at("out") / kResumeStateFile), "contents of state.xml.bz2");
-
   const OpenedResult opened = open_result(Content(bytes));
   EXPECT_EQ(opened.summary, summary);
   ASSERT_EQ(opened.files.size(), 1);
@@ -176,7 +172,7 @@ TEST_F(Files, SurviveAResultsRoundTrip) {
                "not a sound tar archive");
 
   StringSource newer(bytes.replace(bytes.find("\"format\": 1"), 11, "\"format\": 2"));
-  EXPECT_ERROR(unpack_result(newer, at("newer")), "upgrade Pleat");
+  EXPECT_ERROR(read_result_summary(newer), "upgrade Pleat");
 }
 
 }  // namespace

@@ -153,14 +153,11 @@ void fuzz_containers(std::string_view input) {
     require(*taken == kDescription && read_file(folder / "state.xml") == kInputText,
             "only what was signed is taken");
   }
-  StringSource result(bytes);
-  const fs::path unpacked = scratch_path("unpacked");
-  const bool whole = attempt([&] { return unitfile::unpack_result(result, unpacked); }).has_value();
-  if (const auto opened = attempt([&] { return unitfile::open_result(Content(bytes)); }); opened && whole) {
+  if (const auto opened = attempt([&] { return unitfile::open_result(Content(bytes)); })) {
     for (const archive::Member& file : opened->files) {
       ContentReader part(file.content);
-      require(read_all(part, bytes.size(), "a file") == read_file(unpacked / file.path),
-              "a file is the same in place and unpacked");
+      require(bytes.find(read_all(part, bytes.size(), "a file")) != std::string::npos,
+              "a file lies inside its result");
     }
   }
 }

@@ -81,7 +81,9 @@ def checkpoint_steps():
 
 
 def _pack(folder, private_texts):
-    """Leaves out the programs' logs, which describe the machine."""
+    """Leaves out the programs' logs, which describe the machine, and takes its paths out of the cores' logs."""
+    for log in [*folder.rglob("science.log"), *folder.rglob("logfile_01.txt")]:
+        log.write_text(log.read_text().replace(str(folder.parent), ""))
 
     def neutral(entry):
         if Path(entry.name).name in ("log.txt", "logs", "serve.log"):

@@ -77,7 +77,7 @@ def survey(stack, folder, version):
             "socket messages": {
                 name for line, reply in MESSAGES.items() for name in members(socket.ask(line, reply), reply)
             },
-            "v8 state": members(v8.receive()),
+            "v8 state": members(v8.state),
             "daemon routes": {path for path in DAEMON_PATHS if web.get(port, path).status == 200},
             "daemon metrics": metrics(port)
             - {"pleat_slot_temperature_celsius{slot}", "pleat_slot_power_watts{slot}"},

@@ -11,7 +11,7 @@ import openmm
 from support import systems
 
 BEADS, MASS, STIFFNESS = 12, 12, 100
-STEPS, FRAME_STEPS = 4000, 500
+STEPS, FRAME_STEPS = 40_000, 5000
 FRAMES = STEPS // FRAME_STEPS
 # An XTC file rounds to 0.001 nm.
 TOLERANCE_NM = 0.001

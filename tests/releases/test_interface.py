@@ -8,8 +8,6 @@ from releases import interface
 from releases.versions import FIXTURES, today
 
 RELEASED = json.loads((FIXTURES / "interface.json").read_text())
-# These stand in a command's help only because its text mentions another command.
-MENTIONED = set()
 
 
 def test_every_released_name_is_still_there(tmp_path, stack):
@@ -27,4 +25,4 @@ def test_every_released_flag_is_still_taken(program):
         assert done.returncode == 2, (command, flag)
         if f"unexpected argument '{flag}'" in done.stderr:
             refused.add(f"{command} {flag}")
-    assert refused <= MENTIONED
+    assert refused == set()

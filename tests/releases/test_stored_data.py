@@ -38,7 +38,8 @@ def test_a_lab_and_its_volunteer_upgrade_in_the_middle_of_a_project(tmp_path, st
         (r, g) for r in range(3) for g in range(2)
     ]
     assert all(past["outcome"] == "credited" and past["credit"] >= fixtures.CREDIT for past in history)
-    assert ada.first_steps() == [steps["paused"], steps["handed_back"], 0]
+    assert all(f":Completed {step} out of" in ada.log() for step in steps.values())
+    assert ada.log().count(":Completed 0 out of") == 1
     assert (ada.folder / "config.xml").read_bytes() == config
 
     lab.server.export(export)
@@ -47,6 +48,6 @@ def test_a_lab_and_its_volunteer_upgrade_in_the_middle_of_a_project(tmp_path, st
         springs.assert_exported(export, run, fixtures.GENS)
     legs = springs.rows(export / "run1/clone0/legs.csv")
     assert [(leg["user"], int(leg["last_step"])) for leg in legs] == [
-        ("Bob", steps["handed_back"]),
-        ("Ada", springs.STEPS),
+        ("Bob", springs.STEPS + steps["handed_back"]),
+        ("Ada", 2 * springs.STEPS),
     ]

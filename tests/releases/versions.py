@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import daemon, server
 from support.core import CORE, VERSION
-from support.paths import BUILD, FAKETIME, SOURCE
+from support.paths import BUILD, SOURCE
 from support.waiting import PATIENCE_S
 
 RELEASE = "0.1.0"
@@ -56,10 +56,10 @@ def released():
 
 def clock_set_back(seconds):
     """Variables that give a program an earlier date."""
-    if FAKETIME is None:
-        pytest.skip("libfaketime is not installed")
-    only_the_date = {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "NO_FAKE_STAT": "1"}
-    return {"LD_PRELOAD": str(FAKETIME), "FAKETIME": f"{-round(seconds):+d}", **only_the_date}
+    return {
+        "LD_PRELOAD": str(BUILD / "tests/support/libshifted_date.so"),
+        "PLEAT_TEST_SHIFT": str(-round(seconds)),
+    }
 
 
 class Server(server.Server):

@@ -19,6 +19,10 @@ add_executable(hostile_core hostile_core.c)
 set_target_properties(hostile_core PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Werror;-O0" LINK_OPTIONS "")
 target_compile_definitions(hostile_core PRIVATE _GNU_SOURCE)
 
+add_library(shifted_date MODULE shifted_date.c)
+set_target_properties(shifted_date PROPERTIES COMPILE_OPTIONS "-Wall;-Wextra;-Werror;-fPIC" LINK_OPTIONS "")
+target_compile_definitions(shifted_date PRIVATE _GNU_SOURCE)
+
 add_executable(without_landlock without_landlock.c)
 target_link_libraries(without_landlock PRIVATE seccomp)
 

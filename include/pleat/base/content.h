@@ -19,7 +19,6 @@ class Content {
   explicit Content(InputFile file);
 
   std::uint64_t size() const { return size_; }
-  bool in_file() const { return file_ != nullptr; }
   /// Throws unless the part lies inside.
   Content part(std::uint64_t offset, std::uint64_t size) const;
 

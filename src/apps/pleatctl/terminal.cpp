@@ -1,9 +1,8 @@
 #include "terminal.h"
 
-#include <cstdlib>
-
 #include <fmt/core.h>
 
+#include "pleat/base/environment.h"
 #include "pleat/base/log_line.h"
 #include "pleat/base/text.h"
 #include "pleat/system/io/screen.h"
@@ -26,14 +25,8 @@ Color color_of_state(std::string_view state) {
 }  // namespace
 
 bool wants_color() {
-  static const bool wanted = [] {
-    // NOLINTBEGIN(concurrency-mt-unsafe): nothing sets variables.
-    const char* refusal = std::getenv("NO_COLOR");
-    const char* terminal = std::getenv("TERM");
-    // NOLINTEND(concurrency-mt-unsafe)
-    return io::output_is_terminal() && (refusal == nullptr || *refusal == '\0') &&
-           (terminal == nullptr || std::string_view(terminal) != "dumb");
-  }();
+  static const bool wanted =
+      io::output_is_terminal() && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
   return wanted;
 }
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <ctime>
-#include <list>
-#include <mutex>
 
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
@@ -164,48 +162,12 @@ WallTime Certificate::not_after() const {
   return to_wall_time(X509_get0_notAfter(certificate_.get()));
 }
 
-struct TrustRoot::Passed {
-  struct Chain {
-    std::string certificate;
-    std::string intermediate;
-    std::vector<std::string> usages;
-    WallTime not_before;
-    WallTime not_after;
-    PublicKey key;
-  };
-
-  std::mutex mutex;
-  std::list<Chain> chains;
-};
-
-TrustRoot::TrustRoot(Certificate root) : passed_(std::make_shared<Passed>()), root_(std::move(root)) {}
-
 PublicKey TrustRoot::verify_pem(const std::string& certificate, const std::string& intermediate,
                                 ChainRequirement requirement) const {
-  constexpr std::size_t kRemembered = 32;
-  std::unique_lock lock(passed_->mutex);
-  for (const Passed::Chain& chain : passed_->chains) {
-    if (chain.certificate == certificate && chain.intermediate == intermediate &&
-        chain.usages == requirement.usages && chain.not_before <= requirement.time &&
-        requirement.time < chain.not_after) {
-      return chain.key;
-    }
-  }
-  lock.unlock();
   if (!intermediate.empty()) {
     requirement.intermediate = Certificate::from_pem(intermediate, "the intermediate of " + requirement.what);
   }
-  const Certificate leaf = Certificate::from_pem(certificate, requirement.what);
-  const Certificate& issuer = requirement.intermediate ? *requirement.intermediate : root_;
-  const PublicKey key = verify(leaf, requirement);
-  lock.lock();
-  passed_->chains.push_front({certificate, intermediate, requirement.usages,
-                              std::max({leaf.not_before(), issuer.not_before(), root_.not_before()}),
-                              std::min({leaf.not_after(), issuer.not_after(), root_.not_after()}), key});
-  if (passed_->chains.size() > kRemembered) {
-    passed_->chains.pop_back();
-  }
-  return key;
+  return verify(Certificate::from_pem(certificate, requirement.what), requirement);
 }
 
 PublicKey TrustRoot::verify(const Certificate& certificate, const ChainRequirement& requirement) const {

@@ -10,7 +10,7 @@
 namespace pleat::crypto {
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
-  require(context_ && EVP_DigestInit_ex(context_.get(), sha256_method(), nullptr) == 1, "start a hash");
+  require(context_ && EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) == 1, "start a hash");
 }
 
 void Sha256::write(std::string_view bytes) {

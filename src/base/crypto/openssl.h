@@ -27,12 +27,6 @@ inline void require(bool succeeded, std::string_view action) {
   }
 }
 
-/// With EVP_sha256(), OpenSSL would search its providers at each use.
-inline const EVP_MD* sha256_method() {
-  static const EVP_MD* const method = EVP_MD_fetch(nullptr, "SHA256", nullptr);
-  return method;
-}
-
 inline const unsigned char* bytes_of(std::string_view text) {
   return reinterpret_cast<const unsigned char*>(text.data());
 }

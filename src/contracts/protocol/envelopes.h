@@ -1,7 +1,6 @@
 // An exchange as JSON, and the bytes that each of its signatures covers.
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "pleat/base/json.h"
@@ -11,48 +10,30 @@ namespace pleat::protocol {
 
 /// S(x)
 std::string signed_text_of(const Json& value);
-/// S(x) without its spacing.
-std::string compact_text_of(const Json& value);
 
 /// In the order in which they join an exchange.
 enum class Envelope { kRequest, kAssignment, kWork, kResults };
 inline constexpr EnumNames<Envelope, 4> kEnvelopeNames{{"request", "assignment", "wu", "results"}};
 
 struct Envelopes {
-  /// Never changes, so exchanges that grow from one another share it.
-  struct Sealed {
-    Json value;
-    /// S(value), which the signatures of later envelopes cover.
-    std::string text;
-  };
-
   static const Envelopes& of(const Exchange& exchange);
   /// Takes the envelopes of a message, or a bare request, and drops its other members.
-  static Envelopes in(Json message);
+  static Envelopes in(const Json& message);
 
   const Json& at(Envelope envelope) const;
-  const std::string& text(Envelope envelope) const;
   /// Drops that envelope and those after it, then adds it.
   void put(Envelope envelope, Json value);
   /// What that envelope's signature signs.
   std::string digest(Envelope envelope) const;
-  /// The same for an envelope that is about to be put.
-  std::string digest(Envelope envelope, const Json& own) const;
   Exchange decode() const;
-  /// The same for envelopes that are those of `shorter` up to the last one.
-  Exchange decode_last(Exchange shorter) const;
 
-  std::vector<std::shared_ptr<const Sealed>> all;
-
- private:
-  void decode_into(Exchange& exchange, Envelope envelope) const;
-  Exchange attach_to(Exchange exchange) const;
+  std::vector<Json> all;
 };
 
 /// Parses `text` and returns `read(json)`; an Error from `read` gains the name `what`.
 template <typename Read>
 auto read_message(std::string_view text, std::string_view what, Read read) {
-  Json json = parse_json(text, what);
+  const Json json = parse_json(text, what);
   try {
     return read(json);
   } catch (const SystemError&) {

@@ -1,6 +1,5 @@
 // Signs and verifies each step of the exchange, for both sides: they check the same envelopes in the same
 // way.
-#include <algorithm>
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
@@ -22,21 +21,9 @@ std::string receipt_digest(const Json& data) {
   return crypto::sha256("receipt" + signed_text_of(data));
 }
 
-bool is_ascii(const Json& value) {
-  const auto plain = [](std::string_view text) {
-    return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
-  };
-  if (value.is_object()) {
-    return std::ranges::all_of(value.get_ref<const Json::object_t&>(),
-                               [&](const auto& item) { return plain(item.first) && is_ascii(item.second); });
-  }
-  return value.is_array() ? std::ranges::all_of(value.get_ref<const Json::array_t&>(), is_ascii)
-                          : !value.is_string() || plain(value.get_ref<const std::string&>());
-}
-
 /// What a client makes of its own text must be what a receiver parses, even if it was not UTF-8.
-Json as_received(Json value) {
-  return is_ascii(value) ? std::move(value) : parse_json(dump_json(value), "the message");
+Json as_received(const Json& value) {
+  return parse_json(dump_json(value), "the message");
 }
 
 void check_signature(const crypto::PublicKey& key, const Json& envelope, std::string_view digest,
@@ -65,41 +52,29 @@ void check_work(const Envelopes& envelopes, const TrustRoot& root, WallTime time
 }
 
 /// Our own envelopes and the new one from a reply, which must echo ours.
-Envelopes extend(const Exchange& sent, Json& reply, Envelope added) {
+Envelopes extend(const Exchange& sent, const Json& reply, Envelope added) {
   Envelopes ours = Envelopes::of(sent);
-  const Envelopes theirs = Envelopes::in(std::move(reply));
+  const Envelopes theirs = Envelopes::in(reply);
   for (const Envelope echoed : {Envelope::kRequest, Envelope::kAssignment}) {
-    if (echoed != added && theirs.text(echoed) != ours.text(echoed)) {
+    if (echoed != added && signed_text_of(theirs.at(echoed)) != signed_text_of(ours.at(echoed))) {
       throw Error("it does not echo the {} that was sent", kEnvelopeNames.of(echoed));
     }
   }
-  theirs.at(added);
-  ours.all.resize(static_cast<std::size_t>(added));
-  ours.all.push_back(theirs.all[ours.all.size()]);
+  ours.put(added, theirs.at(added));
   return ours;
 }
 
-/// `texts` follow the signature.
-Json unsigned_envelope(Json data, std::initializer_list<std::pair<const char*, const std::string&>> texts) {
-  Json::object_t members;
-  members.reserve(2 + texts.size());
-  members["data"] = as_received(std::move(data));
-  members["signature"] = "";
-  for (const auto& [name, text] : texts) {
-    members[name] = text;
-  }
-  return members;
+Json work_server_envelope(const Json& data, const Signer& signer) {
+  return {{"data", as_received(data)},
+          {"signature", ""},
+          {"certificate", signer.certificate},
+          {"intermediate", signer.intermediate}};
 }
 
-Json work_server_envelope(Json data, const Signer& signer) {
-  return unsigned_envelope(std::move(data),
-                           {{"certificate", signer.certificate}, {"intermediate", signer.intermediate}});
-}
-
-Envelopes add_signed(Envelopes envelopes, Envelope added, Json envelope, const crypto::PrivateKey& key) {
-  envelope["signature"] = to_base64(key.sign(envelopes.digest(added, envelope)));
+Exchange add_signed(Envelopes envelopes, Envelope added, Json envelope, const crypto::PrivateKey& key) {
   envelopes.put(added, std::move(envelope));
-  return envelopes;
+  envelopes.all.back()["signature"] = to_base64(key.sign(envelopes.digest(added)));
+  return envelopes.decode();
 }
 
 Receipt verified_receipt(const Exchange& sent, const Json& envelope, const TrustRoot& root, WallTime now) {
@@ -128,25 +103,25 @@ Receipt verified_receipt(const Exchange& sent, const Json& envelope, const Trust
 Exchange sign_request(const Request& request, const crypto::PrivateKey& key) {
   Request own = request;
   own.client_id = key.public_key().id();
-  return add_signed({}, Envelope::kRequest, unsigned_envelope(encode(own), {{"pub-key", key.public_pem()}}),
-                    key)
-      .decode();
+  return add_signed(
+      {}, Envelope::kRequest,
+      {{"data", as_received(encode(own))}, {"signature", ""}, {"pub-key", key.public_key().pem()}}, key);
 }
 
 Exchange accept_assignment(const Exchange& sent, std::string_view reply, const TrustRoot& root,
                            WallTime now) {
-  return read_message(reply, "the assignment server's reply", [&](Json& json) {
+  return read_message(reply, "the assignment server's reply", [&](const Json& json) {
     const Envelopes envelopes = extend(sent, json, Envelope::kAssignment);
     check_assignment(envelopes, root, now);
-    return envelopes.decode_last(sent);
+    return envelopes.decode();
   });
 }
 
 Exchange accept_work(const Exchange& sent, std::string_view reply, const TrustRoot& root, WallTime now) {
-  return read_message(reply, "the work server's reply", [&](Json& json) {
+  return read_message(reply, "the work server's reply", [&](const Json& json) {
     const Envelopes envelopes = extend(sent, json, Envelope::kWork);
     check_work(envelopes, root, now);
-    return envelopes.decode_last(sent);
+    return envelopes.decode();
   });
 }
 
@@ -156,12 +131,11 @@ Exchange sign_results(const Exchange& exchange, const Results& results, const cr
   if (results.status != ResultStatus::kDumped) {
     envelope["sha256"] = to_base64(results.sha256);
   }
-  return add_signed(Envelopes::of(exchange), Envelope::kResults, std::move(envelope), key)
-      .decode_last(exchange);
+  return add_signed(Envelopes::of(exchange), Envelope::kResults, std::move(envelope), key);
 }
 
 std::string upload_offer(const Exchange& exchange, std::uint64_t size) {
-  const std::string_view message = exchange.message();
+  const std::string message = exchange.message();
   return fmt::format(R"({},"size":{}}})", message.substr(0, message.size() - 1), size);
 }
 
@@ -233,9 +207,9 @@ void verify_core(const CoreReference& core, std::string_view archive_sha256, std
 }
 
 Posted read_posted(std::string_view body, const TrustRoot& root) {
-  return read_message(body, "the message", [&](Json& json) {
+  return read_message(body, "the message", [&](const Json& json) {
     const auto size = json.contains("size") ? std::optional(size_member(json, "size")) : std::nullopt;
-    const Envelopes envelopes = Envelopes::in(std::move(json));
+    const Envelopes envelopes = Envelopes::in(json);
     Posted posted{envelopes.decode(), size};
     const Exchange& exchange = posted.exchange;
     const Json& request = envelopes.at(Envelope::kRequest);
@@ -259,15 +233,15 @@ Posted read_posted(std::string_view body, const TrustRoot& root) {
 }
 
 Exchange sign_assignment(const Exchange& exchange, const Assignment& assignment, const Signer& signer) {
-  return add_signed(Envelopes::of(exchange), Envelope::kAssignment,
-                    unsigned_envelope(encode(assignment), {{"certificate", signer.certificate}}), signer.key)
-      .decode_last(exchange);
+  return add_signed(
+      Envelopes::of(exchange), Envelope::kAssignment,
+      {{"data", as_received(encode(assignment))}, {"signature", ""}, {"certificate", signer.certificate}},
+      signer.key);
 }
 
 Exchange sign_work(const Exchange& exchange, const Work& work, const Signer& signer) {
   return add_signed(Envelopes::of(exchange), Envelope::kWork, work_server_envelope(encode(work), signer),
-                    signer.key)
-      .decode_last(exchange);
+                    signer.key);
 }
 
 std::string offset_reply(std::uint64_t bytes) {
@@ -277,7 +251,7 @@ std::string offset_reply(std::uint64_t bytes) {
 std::string receipt_reply(const Receipt& receipt, const Signer& signer) {
   Json envelope = work_server_envelope(encode(receipt), signer);
   envelope["signature"] = to_base64(signer.key.sign(receipt_digest(envelope.at("data"))));
-  return fmt::format(R"({{"receipt":{}}})", compact_text_of(envelope));
+  return dump_json({{"receipt", envelope}});
 }
 
 std::string plain_upload_reply(std::string_view status, std::int64_t credit) {

@@ -43,11 +43,6 @@ ResultSummary read_result_summary(Source& input) {
   return read_result(input, [](archive::TarReader&) {});
 }
 
-ResultSummary unpack_result(Source& input, const fs::path& destination) {
-  return read_result(input,
-                     [&](archive::TarReader& reader) { archive::extract_unsynced(reader, destination); });
-}
-
 OpenedResult open_result(const Content& result) {
   ContentReader input(result);
   OpenedResult opened;

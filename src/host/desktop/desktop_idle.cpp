@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "pleat/base/environment.h"
 #include "pleat/base/text.h"
 #include "pleat/system/io/process.h"
 
@@ -30,11 +31,6 @@ constexpr std::chrono::seconds kSwayidleTimeout = 3s;
 constexpr Duration kSwayidleRetry = 1min;
 /// It searches PATH.
 constexpr const char* kEnv = "/usr/bin/env";
-
-bool is_set(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr && *value != '\0';
-}
 
 std::optional<Duration> ask_xprintidle() {
   const io::Captured answer = io::run_captured({kEnv, {"xprintidle"}}, 2s);
@@ -110,11 +106,11 @@ struct DesktopIdle::State {
       return Answer{Duration(*milliseconds), "GNOME"};
     }
     // Under Wayland, the X server sees only the input that goes to its own windows.
-    if (is_set("WAYLAND_DISPLAY")) {
+    if (!variable("WAYLAND_DISPLAY").empty()) {
       const std::optional<Duration> idle = swayidle.ask();
       return idle ? std::optional(Answer{*idle, "swayidle"}) : std::nullopt;
     }
-    if (const std::optional<Duration> idle = is_set("DISPLAY") ? ask_xprintidle() : std::nullopt) {
+    if (const std::optional<Duration> idle = !variable("DISPLAY").empty() ? ask_xprintidle() : std::nullopt) {
       return Answer{*idle, "xprintidle"};
     }
     // KDE answers in milliseconds.

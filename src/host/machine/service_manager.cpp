@@ -2,13 +2,13 @@
 
 #include <systemd/sd-daemon.h>
 
+#include "pleat/base/environment.h"
 #include "pleat/base/error.h"
-#include "pleat/system/io/this_process.h"
 
 namespace pleat::host {
 
 bool has_service_manager() {
-  return !io::variable(io::current_environment(), "NOTIFY_SOCKET").empty();
+  return !variable("NOTIFY_SOCKET").empty();
 }
 
 Duration watchdog_limit() {

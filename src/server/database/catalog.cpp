@@ -105,13 +105,7 @@ void CatalogTables::update_project(const Project& before, const Project& after) 
 }
 
 bool CatalogTables::has_gen(std::int64_t project, int gen) {
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<const Catalog> known = latest_;
-  lock.unlock();
-  // That may be old, but a project only ever grows.
-  const Project* found = known ? known->find(project) : nullptr;
-  return (found != nullptr && gen < found->gens) ||
-         gen < pool_->integer("SELECT gens FROM projects WHERE id = ? FOR SHARE", {project});
+  return gen < pool_->integer("SELECT gens FROM projects WHERE id = ? FOR SHARE", {project});
 }
 
 Run CatalogTables::run(std::int64_t project, int run) {

@@ -11,6 +11,9 @@
 namespace pleat::server {
 namespace {
 
+constexpr std::uint64_t kMostKeptBytes = std::uint64_t{2} << 30;
+constexpr std::size_t kMostKeptUnits = 256;
+
 /// With the hash, since another server may have sealed the attempt with other bytes.
 std::string cache_name(const Attempt& attempt) {
   return attempt.id + attempt.sha256;
@@ -18,13 +21,17 @@ std::string cache_name(const Attempt& attempt) {
 
 }  // namespace
 
-std::optional<Content> UnitPacker::take_start_state(const Unit& unit) {
-  if (unit.start_key.empty()) {
-    return std::nullopt;
+void UnitPacker::keep(const Attempt& attempt, const Content& packed) {
+  const std::lock_guard lock(mutex_);
+  std::uint64_t bytes = packed.size();
+  for (const auto& [name, content] : packed_) {
+    bytes += content.size();
   }
-  const std::optional<Content> cached = cache_.find(unit.start_key);
-  cache_.drop(unit.start_key);
-  return cached ? *cached : store_.fetch_file(unit.start_key, unitfile::kFinalStateFile);
+  for (; !packed_.empty() && (bytes > kMostKeptBytes || packed_.size() >= kMostKeptUnits);
+       packed_.pop_front()) {
+    bytes -= packed_.front().second.size();
+  }
+  packed_.emplace_back(cache_name(attempt), packed);
 }
 
 std::optional<Content> UnitPacker::write(const Unit& unit, Attempt& attempt,
@@ -43,9 +50,11 @@ std::optional<Content> UnitPacker::write(const Unit& unit, Attempt& attempt,
       unit.gen == 0 && temperature > 0 ? std::optional(temperature) : std::nullopt,
       database_.catalog.required_project(unit.project).needs.platforms};
 
-  const std::vector<archive::Member> files =
-      unitfile::unit_files(facts->inputs, take_start_state(unit),
-                           resume.path.empty() ? fs::path() : resume.path / unitfile::kResumeFolder);
+  const std::vector<archive::Member> files = unitfile::unit_files(
+      facts->inputs,
+      unit.start_key.empty() ? std::nullopt
+                             : std::optional(store_.fetch_file(unit.start_key, unitfile::kFinalStateFile)),
+      resume.path.empty() ? fs::path() : resume.path / unitfile::kResumeFolder);
 
   ContentWriter output(store_.cache());
   crypto::Sha256 hash;
@@ -61,24 +70,13 @@ std::optional<Content> UnitPacker::write(const Unit& unit, Attempt& attempt,
   Content packed = output.finish();
   attempt.sha256 = digest;
   attempt.size = packed.size();
-  cache_.put(cache_name(attempt), packed);
+  keep(attempt, packed);
   return packed;
 }
 
-std::string UnitPacker::register_signer(const ServerKeys& keys) {
-  const std::string id = to_hex(crypto::sha256(keys.work.certificate + keys.work.intermediate).substr(0, 8));
-  std::unique_lock lock(mutex_);
-  if (signer_ != id) {
-    lock.unlock();
-    database_.attempts.add_certificates({id, keys.work.certificate, keys.work.intermediate});
-    lock.lock();
-    signer_ = id;
-  }
-  return id;
-}
-
 bool UnitPacker::pack(const Unit& unit, const ServerKeys& keys, Attempt& attempt) {
-  attempt.recipe.signer = register_signer(keys);
+  attempt.recipe.signer = to_hex(crypto::sha256(keys.work.certificate + keys.work.intermediate).substr(0, 8));
+  database_.attempts.add_certificates({attempt.recipe.signer, keys.work.certificate, keys.work.intermediate});
   const auto sign = [&](std::string_view digest) {
     attempt.recipe.signature = keys.work.key.sign(digest);
     return unitfile::Seal{attempt.recipe.signature, keys.work.certificate, keys.work.intermediate};
@@ -87,9 +85,13 @@ bool UnitPacker::pack(const Unit& unit, const ServerKeys& keys, Attempt& attempt
 }
 
 std::optional<Content> UnitPacker::open(const Attempt& attempt) {
-  if (std::optional<Content> cached = cache_.find(cache_name(attempt))) {
-    return cached;
+  std::unique_lock lock(mutex_);
+  for (const auto& [name, content] : packed_) {
+    if (name == cache_name(attempt)) {
+      return content;
+    }
   }
+  lock.unlock();
   if (attempt.recipe.signature.empty()) {
     return std::nullopt;
   }
@@ -105,18 +107,13 @@ std::optional<Content> UnitPacker::open(const Attempt& attempt) {
 }
 
 void UnitPacker::discard(const Attempt& attempt) {
-  cache_.drop(cache_name(attempt));
+  const std::lock_guard lock(mutex_);
+  std::erase_if(packed_, [&](const auto& entry) { return entry.first == cache_name(attempt); });
 }
 
-void UnitPacker::keep_final_state(const std::string& key, const std::vector<archive::Member>& files) {
-  const auto state = std::ranges::find(files, unitfile::kFinalStateFile, &archive::Member::path);
-  if (store_.in_bucket() && state != files.end()) {
-    // A copy, or the whole upload would stay on the disk.
-    ContentReader bytes(state->content);
-    ContentWriter copy(store_.cache());
-    copy_stream(bytes, copy);
-    cache_.put(key, copy.finish());
-  }
+void UnitPacker::discard_all() {
+  const std::lock_guard lock(mutex_);
+  packed_.clear();
 }
 
 }  // namespace pleat::server

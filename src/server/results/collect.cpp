@@ -115,7 +115,7 @@ std::variant<Receipt, Submission> Collector::look_up(const Exchange& exchange, s
 Receipt Collector::judge(const Submission& submission, const Content& payload) {
   const ResultStatus status = submission.attempt.offer.status;
   const Finding finding =
-      status == ResultStatus::kDumped ? Finding() : examine(runs_, store_, packer_, submission, payload);
+      status == ResultStatus::kDumped ? Finding() : examine(runs_, store_, submission, payload);
   const auto [receipt, unused_keys] = settle(database_, submission, finding);
   for (const std::string& key : unused_keys) {
     store_.discard(key);

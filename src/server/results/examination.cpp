@@ -74,7 +74,7 @@ std::string result_key_of(const Submission& submission) {
 
 }  // namespace
 
-Finding examine(RunCache& runs, const PayloadStore& store, UnitPacker& packer, const Submission& submission,
+Finding examine(RunCache& runs, const PayloadStore& store, const Submission& submission,
                 const Content& payload) {
   const protocol::ResultStatus status = submission.attempt.offer.status;
   const bool failed = status == protocol::ResultStatus::kFailed;
@@ -98,9 +98,6 @@ Finding examine(RunCache& runs, const PayloadStore& store, UnitPacker& packer, c
   }
   const std::string key = result_key_of(submission);
   store.put_files(key, result.files);
-  if (finished) {
-    packer.keep_final_state(key, result.files);
-  }
   return {true,     summary.reason.empty() ? "the core gave no reason" : summary.reason,
           key,      summary,
           finished, speed_in(summary, *facts)};

@@ -10,6 +10,7 @@
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
+#include "pleat/base/environment.h"
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/system/net/url.h"
@@ -22,11 +23,6 @@ constexpr std::chrono::milliseconds kPauseBetweenTries{200};
 constexpr long kPatienceSeconds = 30;
 constexpr std::uint64_t kFirstRangeBytes = 256 << 10;
 constexpr std::uint64_t kMostRangeBytes = 8 << 20;
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 bool is_plain(std::string_view name) {
   return !name.starts_with('.') && std::ranges::all_of(name, [](unsigned char c) {

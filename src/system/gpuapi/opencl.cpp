@@ -5,6 +5,7 @@
 
 #include <CL/cl_ext.h>
 
+#include "pleat/base/environment.h"
 #include "pleat/base/text.h"
 #include "pleat/system/gpuapi/icd.h"
 #include "pleat/system/gpuapi/identity.h"
@@ -127,11 +128,6 @@ std::vector<Device> list_devices(const Library& loader) {
   }
   drop_shared_uuids(devices);
   return devices;
-}
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
 }
 
 Listing explain_no_devices() {

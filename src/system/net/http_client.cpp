@@ -58,7 +58,7 @@ bool is_plain_loopback(const std::string& url) {
 }
 
 /// The first that is set.
-std::string variable(std::initializer_list<const char*> names) {
+std::string first_variable(std::initializer_list<const char*> names) {
   for (const char* name : names) {
     if (const char* value = std::getenv(name); value != nullptr && *value != '\0') {
       return value;
@@ -69,8 +69,9 @@ std::string variable(std::initializer_list<const char*> names) {
 
 /// For an http URL. Of no_proxy's forms only the plainest are known, so this may err towards true.
 bool may_use_proxy(const std::string& url, const ClientOptions& options) {
-  const std::string exceptions = variable({"no_proxy", "NO_PROXY"});
-  return !(options.proxy + variable({"http_proxy", "all_proxy", "ALL_PROXY"})).empty() && exceptions != "*" &&
+  const std::string exceptions = first_variable({"no_proxy", "NO_PROXY"});
+  return !(options.proxy + first_variable({"http_proxy", "all_proxy", "ALL_PROXY"})).empty() &&
+         exceptions != "*" &&
          std::ranges::count(split(exceptions, ", "), to_lower(Url::parse(url).value_or(Url()).host)) == 0;
 }
 

@@ -84,8 +84,6 @@ class RequestReader : public Source {
   }
 
   bool wants_body() const { return parser_.get().method() != http::verb::head; }
-  /// The peer has said that it will send nothing more, and all that it sent has been read.
-  bool was_last() const { return parser_.is_done() && !parser_.keep_alive() && unread_.empty(); }
   bool may_keep_alive() const {
     return parser_.is_done() && parser_.get().version() == 11 && parser_.keep_alive();
   }
@@ -164,7 +162,7 @@ void converse(ServerSocket& socket, const ServerOptions& options, const HttpServ
     }
     send_reply(socket, *std::move(reply), reader.wants_body(), options.stall_timeout);
     if (!keep_alive) {
-      socket.end_output(!reader.was_last());
+      socket.end_output();
     }
   }
 }

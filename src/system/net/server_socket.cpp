@@ -87,7 +87,7 @@ void ServerSocket::send(std::string_view bytes, Duration stall_timeout) {
   }
 }
 
-void ServerSocket::end_output(bool drain) {
+void ServerSocket::end_output() {
   const MonoTime deadline = mono_now() + kLinger;
   wait(deadline, [this](const Done& done) {
     const auto end = [this, done](ErrorCode code) {
@@ -102,7 +102,7 @@ void ServerSocket::end_output(bool drain) {
     }
   });
   std::array<char, 16 << 10> ignored{};
-  while (drain && mono_now() < deadline) {
+  while (mono_now() < deadline) {
     wait(deadline, [&](const Done& done) { socket_.async_read_some(asio::buffer(ignored), done); });
   }
 }

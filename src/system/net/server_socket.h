@@ -36,9 +36,9 @@ class ServerSocket : public std::enable_shared_from_this<ServerSocket> {
   /// At least one byte.
   std::size_t receive(std::span<char> buffer, MonoTime deadline);
   void send(std::string_view bytes, Duration stall_timeout);
-  /// With `drain`, it reads on for a moment: closing with unread input would reset the connection, and the
+  /// It reads on for a moment: closing with unread input would reset the connection, and the
   /// peer might never see the reply.
-  void end_output(bool drain);
+  void end_output();
   /// Makes this wait, and every later one, fail.
   void cut();
 

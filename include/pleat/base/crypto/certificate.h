@@ -66,20 +66,16 @@ struct ChainRequirement {
 /// A lab's root certificate.
 class TrustRoot {
  public:
-  explicit TrustRoot(Certificate root);
+  explicit TrustRoot(Certificate root) : root_(std::move(root)) {}
 
   /// Checks path, dates and usage, and returns the certificate's key. The error says which check failed.
   PublicKey verify(const Certificate& certificate, const ChainRequirement& requirement) const;
-  /// The same for certificates in PEM form; `intermediate` may be empty. The latest few chains that passed
-  /// are remembered with their dates, since reading and checking one costs as much as making a signature.
+  /// The same for certificates in PEM form; `intermediate` may be empty.
   PublicKey verify_pem(const std::string& certificate, const std::string& intermediate,
                        ChainRequirement requirement) const;
   const Certificate& certificate() const { return root_; }
 
  private:
-  struct Passed;
-
-  std::shared_ptr<Passed> passed_;
   Certificate root_;
 };
 

@@ -26,10 +26,7 @@ class PublicKey {
   friend class Certificate;
   PublicKey(evp_pkey_st* owned, std::string_view what);
 
-  struct Prepared;
-
   std::shared_ptr<evp_pkey_st> key_;
-  std::shared_ptr<Prepared> prepared_;
 };
 
 class PrivateKey {
@@ -40,16 +37,14 @@ class PrivateKey {
   std::string pem() const;
   const PublicKey& public_key() const { return pair_; }
   /// public_key().pem(), which OpenSSL is slow to write.
-  const std::string& public_pem() const { return public_pem_; }
   std::string sign(std::string_view digest) const;
 
  private:
   friend class Certificate;
-  explicit PrivateKey(PublicKey pair) : pair_(std::move(pair)), public_pem_(pair_.pem()) {}
+  explicit PrivateKey(PublicKey pair) : pair_(std::move(pair)) {}
 
   /// OpenSSL holds both halves in one object.
   PublicKey pair_;
-  std::string public_pem_;
 };
 
 }  // namespace pleat::crypto

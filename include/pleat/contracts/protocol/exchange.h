@@ -11,6 +11,8 @@
 
 namespace pleat::protocol {
 
+struct Envelopes;
+
 /// A value. client.h and server.h make longer ones from shorter ones.
 class Exchange {
  public:
@@ -21,7 +23,7 @@ class Exchange {
 
   /// The body of the next POST, less any payload: the bare request for the assignment server, and after that
   /// all the envelopes.
-  const std::string& message() const;
+  std::string message() const;
 
   /// 43 characters of URL-safe base64; may start with '-'.
   const std::string& unit_id() const { return unit_id_; }
@@ -41,9 +43,7 @@ class Exchange {
   friend struct Envelopes;
   Exchange() = default;
 
-  struct Wire;
-
-  std::shared_ptr<Wire> wire_;
+  std::shared_ptr<const Envelopes> envelopes_;
   std::string unit_id_;
   Request request_;
   std::optional<Assignment> assignment_;

@@ -72,12 +72,8 @@ void write_result(Sink& output, const OpenedResult& result);
 /// Reads only as far as result.json.
 ResultSummary read_result_summary(Source& input);
 
-/// Writes every file but result.json under `destination`, which should be new, and syncs nothing. The
-/// summary is only the core's claim; its text is made printable. A SystemError is the machine's fault; any
-/// other Error is the result's.
-ResultSummary unpack_result(Source& input, const fs::path& destination);
-
-/// As unpack_result(), but the files stay where they are.
+/// The files stay where they are. The summary is only the core's claim, and its text is made printable. A
+/// SystemError is the machine's fault; any other Error is the result's.
 OpenedResult open_result(const Content& result);
 
 }  // namespace pleat::unitfile

@@ -56,12 +56,7 @@ std::string check_listen_address(const Option& option, std::string_view text) {
 }
 
 Option address_list(std::string_view name, std::string_view default_value, std::string_view help) {
-  return {.name = name,
-          .type = Type::kText,
-          .scope = Scope::kDaemon,
-          .default_value = default_value,
-          .help = help,
-          .check = check_address_list};
+  return checked({name, Type::kText, Scope::kDaemon, default_value, help}, check_address_list);
 }
 
 }  // namespace
@@ -113,11 +108,9 @@ std::vector<Option> control_options() {
   using enum Scope;
   return {
       {"command-enable", kBool, kDaemon, "true", "Serve FAHClient's command socket on TCP"},
-      {.name = "command-address",
-       .type = kText,
-       .scope = kDaemon,
-       .help = "Where it listens; unset, on 127.0.0.1, or on 0.0.0.0 if allow names another machine",
-       .check = check_listen_address},
+      checked({"command-address", kText, kDaemon, "",
+               "Where it listens; unset, on 127.0.0.1, or on 0.0.0.0 if allow names another machine"},
+              check_listen_address),
       {"command-port", kInteger, kDaemon, "36330", "Its port", "", 1, 65535},
       address_list("allow", "127.0.0.1", "Addresses that may connect"),
       address_list("deny", "0/0", "Addresses that may not connect, unless they are in allow"),

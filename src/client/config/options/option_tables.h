@@ -7,6 +7,13 @@
 
 namespace pleat::config {
 
+inline Option checked(Option option, std::string (*check)(const Option&, std::string_view),
+                      Reach reach = Option().reach) {
+  option.check = check;
+  option.reach = reach;
+  return option;
+}
+
 std::vector<Option> control_options();
 std::vector<Option> desktop_options();
 std::vector<Option> service_options();

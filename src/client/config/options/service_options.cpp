@@ -18,12 +18,7 @@ std::string check_length(const Option& option, std::string_view text) {
 }
 
 Option length(std::string_view name, std::string_view default_value, std::string_view help) {
-  return {.name = name,
-          .type = Type::kText,
-          .scope = Scope::kDaemon,
-          .default_value = default_value,
-          .help = help,
-          .check = check_length};
+  return checked({name, Type::kText, Scope::kDaemon, default_value, help}, check_length);
 }
 
 }  // namespace

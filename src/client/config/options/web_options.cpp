@@ -103,24 +103,14 @@ std::vector<Option> web_options() {
   using enum Scope;
   return {
       {"web-enable", kBool, kDaemon, "true", "Serve the dashboard, the v8 WebSocket and the metrics"},
-      {.name = "http-addresses",
-       .type = kText,
-       .scope = kDaemon,
-       .default_value = "127.0.0.1:7396",
-       .help = "Where they are served; port 0 is any free one",
-       .check = check_addresses},
-      {.name = "allowed-origins",
-       .type = kText,
-       .scope = kDaemon,
-       .help = "Web sites whose pages may control the daemon",
-       .reach = Reach::kLocal,
-       .check = check_origins},
-      {.name = "allowed-hosts",
-       .type = kText,
-       .scope = kDaemon,
-       .help = "Names that the dashboard answers to, besides addresses, localhost and this machine's own",
-       .reach = Reach::kLocal,
-       .check = check_hosts},
+      checked({"http-addresses", kText, kDaemon, "127.0.0.1:7396",
+               "Where they are served; port 0 is any free one"},
+              check_addresses),
+      checked({"allowed-origins", kText, kDaemon, "", "Web sites whose pages may control the daemon"},
+              check_origins, Reach::kLocal),
+      checked({"allowed-hosts", kText, kDaemon, "",
+               "Names that the dashboard answers to, besides addresses, localhost and this machine's own"},
+              check_hosts, Reach::kLocal),
   };
 }
 

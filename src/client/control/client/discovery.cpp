@@ -1,8 +1,8 @@
 // Where the daemon is.
+#include "pleat/base/environment.h"
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/lookup.h"
-#include "pleat/system/io/this_process.h"
 
 #include "connection.h"
 
@@ -12,10 +12,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kServiceDirectory = "/var/lib/pleat";
-
-std::string variable(const char* name) {
-  return io::variable(io::current_environment(), name);
-}
 
 }  // namespace
 
