@@ -6,7 +6,6 @@
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/exit_code.h"
 #include "pleat/system/io/file_lock.h"
-#include "pleat/system/io/process.h"
 #include "pleat/system/io/this_process.h"
 
 #include "platform/devices.h"

@@ -1,6 +1,5 @@
 #include "frame_formats.h"
 
-#include <array>
 #include <functional>
 
 #include <xdrfile/xdrfile.h>

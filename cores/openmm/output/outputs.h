@@ -1,7 +1,6 @@
 // Everything that a unit records as it runs.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>

@@ -1,9 +1,7 @@
 #include "plugins.h"
 
 #include <optional>
-#include <vector>
 
-#include "pleat/base/text.h"
 #include "pleat/system/gpuapi/toolkit.h"
 #include "pleat/system/io/this_process.h"
 

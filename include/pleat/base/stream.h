@@ -43,7 +43,7 @@ class FunctionSink : public Sink {
   std::function<void(std::string_view)> consume_;
 };
 
-/// Room for a stream's next bytes. It is not cleared, which would cost more than a small stream does.
+/// Room for a stream's next bytes.
 class Block {
  public:
   static constexpr std::size_t kBytes = 64 << 10;
@@ -54,7 +54,7 @@ class Block {
 
  private:
   // NOLINTNEXTLINE(modernize-avoid-c-arrays)
-  std::unique_ptr<char[]> bytes_ = std::make_unique_for_overwrite<char[]>(kBytes);
+  std::unique_ptr<char[]> bytes_ = std::make_unique<char[]>(kBytes);
 };
 
 /// Moves everything from `source` to `sink` and returns the number of bytes.

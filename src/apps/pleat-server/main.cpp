@@ -1,5 +1,4 @@
 // pleat-server: a lab's assignment and work server, and the researcher's tools.
-#include <algorithm>
 #include <array>
 #include <cstdio>
 

@@ -1,6 +1,4 @@
-#include <algorithm>
 #include <array>
-#include <cstdio>
 
 #include "pleat/base/text.h"
 #include "pleat/server/projects/projects.h"

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "pleat/base/text.h"
 #include "pleat/client/control/pyon.h"
 
 namespace pleat {

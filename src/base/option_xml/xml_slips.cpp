@@ -1,7 +1,6 @@
 #include "xml_slips.h"
 
 #include <algorithm>
-#include <array>
 #include <string_view>
 #include <utility>
 #include <vector>

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/viewer.h"
 
 namespace pleat::web {

@@ -12,7 +12,6 @@
 #include <cpuid.h>
 #endif
 
-#include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
 #include "gpus/findings.h"

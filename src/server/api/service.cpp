@@ -254,8 +254,7 @@ Route route_of(const ServerRequest& request) {
 /// A proxy appends the address that it saw; what comes before that is the client's own claim.
 std::string sender_of(const ServerRequest& request, bool trust_proxy) {
   const std::vector<std::string> forwarded = split(request.header("x-forwarded-for"), ", ");
-  const bool local =
-      request.peer == "::1" || request.peer.starts_with("127.") || request.peer.starts_with("::ffff:127.");
+  const bool local = request.peer == "::1" || request.peer.starts_with("127.");
   return !forwarded.empty() && (trust_proxy || local) ? forwarded.back() : request.peer;
 }
 

@@ -140,9 +140,6 @@ class Postgres : public Connection {
   void begin(Transaction kind) override {
     in_transaction_ = true;
     send(kind == Transaction::kSnapshot ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" : "BEGIN", {});
-    if (kind == Transaction::kQuick) {
-      send("SET LOCAL synchronous_commit = off", {});
-    }
   }
 
   void commit() override {

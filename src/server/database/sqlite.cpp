@@ -65,41 +65,23 @@ class Sqlite : public Connection {
   void stream(const std::string& statement, const RowHandler& handle) override { run(statement, {}, handle); }
 
   void begin(Transaction kind) override {
-    if (kind == Transaction::kQuick) {
-      database_.exec("PRAGMA synchronous = NORMAL");
-      quick_ = true;
-    }
-    try {
-      execute(kind == Transaction::kSnapshot ? "BEGIN" : "BEGIN IMMEDIATE", {});
-    } catch (...) {
-      end_quick();
-      throw;
-    }
+    execute(kind == Transaction::kSnapshot ? "BEGIN" : "BEGIN IMMEDIATE", {});
   }
 
-  void commit() override {
-    execute("COMMIT", {});
-    end_quick();
-  }
+  void commit() override { execute("COMMIT", {}); }
 
   void roll_back() noexcept override {
     // After some faults, such as a full disk, SQLite has already rolled back.
     database_.tryExec("ROLLBACK");
-    end_quick();
   }
 
-  /// It no longer promises durability.
-  bool is_broken() const override { return quick_; }
+  bool is_broken() const override { return false; }
   bool is_postgres() const override { return false; }
 
   std::int64_t format() override { return database_.execAndGet("PRAGMA user_version").getInt64(); }
   std::string name() const override { return database_.getFilename(); }
 
  private:
-  void end_quick() noexcept {
-    quick_ = quick_ && database_.tryExec("PRAGMA synchronous = FULL") != SQLite::OK;
-  }
-
   void run(const std::string& text, const Row& parameters, const RowHandler& handle) {
     auto found = prepared_.find(text);
     if (found == prepared_.end()) {
@@ -127,7 +109,6 @@ class Sqlite : public Connection {
 
   SQLite::Database database_;
   std::unordered_map<std::string, SQLite::Statement> prepared_;
-  bool quick_ = false;
 };
 
 }  // namespace

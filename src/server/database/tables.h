@@ -105,9 +105,9 @@ std::optional<Record> first_of(std::vector<Record> records) {
 /// `rest` follows "SELECT ... FROM table ".
 template <typename Record>
 std::vector<Record> select(Pool& pool, const std::string& rest, const Row& parameters = {}) {
-  static const std::string start =
-      fmt::format("SELECT {} FROM {} ", columns_of(Record()).list(), columns_of(Record()).table);
-  return records_in<Record>(pool.query(start + rest, parameters));
+  const Columns columns = columns_of(Record());
+  return records_in<Record>(
+      pool.query(fmt::format("SELECT {} FROM {} {}", columns.list(), columns.table, rest), parameters));
 }
 
 inline const char* locking(Read read) {

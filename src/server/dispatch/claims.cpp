@@ -1,7 +1,6 @@
 #include "claims.h"
 
 #include "pleat/base/log.h"
-#include "pleat/base/text.h"
 
 #include "attempts.h"
 

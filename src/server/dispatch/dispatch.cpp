@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "pleat/base/crypto/hash.h"
-#include "pleat/base/text.h"
 #include "pleat/server/api/address.h"
 
 #include "attempts.h"
@@ -164,8 +163,7 @@ std::optional<Holding> claim_unit(Database& database, const Project& project, co
     }
   };
   try {
-    // Nobody hears of the claim before complete_claim() has made it durable.
-    database.transaction(take, Transaction::kQuick);
+    database.transaction(take);
   } catch (const AlreadyClaimed&) {
     return std::nullopt;
   }

@@ -4,7 +4,6 @@
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
-#include "pleat/base/text.h"
 #include "pleat/server/projects/projects.h"
 
 #include "dispatch/matching.h"

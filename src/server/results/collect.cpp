@@ -107,7 +107,7 @@ std::variant<Receipt, Submission> Collector::look_up(const Exchange& exchange, s
       uploads_.discard(attempt);
       ++offer.round;
     }
-    database_.transaction([&] { database_.attempts.set_offer(attempt.id, offer); }, Transaction::kQuick);
+    database_.attempts.set_offer(attempt.id, offer);
   }
   return submission;
 }

@@ -10,7 +10,6 @@
 #include "pleat/base/error.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/log.h"
-#include "pleat/base/text.h"
 #include "pleat/contracts/unitfile/result.h"
 
 #include "bucket.h"

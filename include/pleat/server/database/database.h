@@ -11,8 +11,6 @@ namespace pleat::server {
 
 enum class Transaction {
   kDurable,
-  /// A power cut may undo it, unless a durable one has followed.
-  kQuick,
   /// Reads one moment's state, and holds up no writer.
   kSnapshot,
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "pleat/base/encoding.h"
-#include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/address_list.h"
 #include "pleat/client/config/lookup.h"

@@ -1,7 +1,5 @@
 #include "idle_helpers.h"
 
-#include <algorithm>
-
 #include "pleat/base/text.h"
 #include "pleat/host/desktop/desktop_idle.h"
 #include "pleat/system/io/local_socket.h"

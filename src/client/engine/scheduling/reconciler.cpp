@@ -2,8 +2,6 @@
 // state, so start-up, a retry and the ordinary next step are all the same case.
 #include <algorithm>
 
-#include "pleat/client/engine/names.h"
-
 #include "batch.h"
 #include "deadlines.h"
 #include "rules/rule_verdict.h"
