@@ -28,7 +28,8 @@ KEPT_APART = {("client", "server"), ("cores", "client"), ("cores", "server"), ("
 MAY_CALL_THE_SYSTEM = ("system", "host")
 # Elsewhere a header is C++'s own or one of these libraries', all of which Windows has too.
 PORTABLE = re.compile(
-    r"(?!csignal$)[a-z_]+|(archive|archive_entry|bzlib|cuda|expat|libpq-fe|OpenMM|sqlite3|utf8|zlib)\.h|pugixml\.hpp"
+    r"(?!csignal$)[a-z_]+|pugixml\.hpp"
+    r"|(archive|archive_entry|bzlib|cuda|expat|libpq-fe|OpenMM|sqlite3|utf8|zlib)\.h"
     r"|(boost|CLI|curl|date|fmt|lepton|nlohmann|openmm|openssl|spdlog|SQLiteCpp|utf8|xdrfile)/.*"
 )
 
@@ -66,9 +67,7 @@ def fault_in_include(root: Path, module: str, header: str) -> str | None:
     if header.startswith("<"):
         if wing_of(module) in MAY_CALL_THE_SYSTEM or PORTABLE.fullmatch(name):
             return None
-        return (
-            "only the system and host wings may call the operating system; put this behind an interface there"
-        )
+        return "only the system and host wings may call the operating system; add an interface there"
     if name.startswith("pleat/"):
         return fault_in_use(root, module, module_of(name.removeprefix("pleat/")))
     return "name a private header from its module's folder" if name.startswith("../") else None

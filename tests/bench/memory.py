@@ -127,13 +127,9 @@ def main():
         peaks.append(peak)
     if idle:
         resident, private, wake_ups = idle
-        print(
-            f"pleatd, idle: {private:.1f} MiB private, {resident:.1f} resident; {wake_ups:.2f} wake-ups a second"
-        )
+        print(f"pleatd, idle: {private:.1f} MiB private, {resident:.1f} in all; {wake_ups:.2f} wake-ups/s")
         if private >= IDLE_TARGET_MIB or wake_ups >= 1:
-            sys.exit(
-                f"the target is to idle under {IDLE_TARGET_MIB} MiB of private memory and one wake-up a second"
-            )
+            sys.exit(f"the target is to idle under {IDLE_TARGET_MIB} private MiB and one wake-up a second")
     if max(peaks) >= TARGET_MIB:
         sys.exit(f"the target is a peak under {TARGET_MIB} MiB")
 

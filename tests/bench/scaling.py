@@ -88,9 +88,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seconds", type=int, default=20)
     options = parser.parse_args()
-    print(
-        "| Slots | History | Processor, ms a second for each slot | One status, ms | Start-up, s | Private MiB |"
-    )
+    print("| Slots | History | CPU ms a second for each slot | One status, ms | Start-up, s | Private MiB |")
     print("|---" * 6 + "|")
     cost = {}
     for slots, history in [(1, 0), (8, 0), (64, 0), (64, 100_000)]:

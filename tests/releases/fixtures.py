@@ -12,7 +12,7 @@ They hold one project of three runs with two generations each. The first generat
 
 A unit's signed envelopes name dates, an address and a core, none of which can be changed later. So:
 
-- the programs' clock is set back, to MADE when the folders are written and to an hour later when they are opened;
+- the programs' clock is set back: to MADE for writing the folders, and to an hour later for opening them;
 - the address is URL, and clients reach the server through a proxy that sends every request to its real port;
 - the published core is a script that starts the real core, which is too large to keep.
 
@@ -81,7 +81,7 @@ def checkpoint_steps():
 
 
 def _pack(folder, private_texts):
-    """Leaves out the programs' logs, which describe the machine, and takes its paths out of the cores' logs."""
+    """Leaves out the programs' logs, which describe the machine, and the paths in the cores' logs."""
     for log in [*folder.rglob("science.log"), *folder.rglob("logfile_01.txt")]:
         log.write_text(log.read_text().replace(str(folder.parent), ""))
 
