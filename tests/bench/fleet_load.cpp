@@ -290,6 +290,7 @@ int run(CommandLine line) {
       ports, crypto::TrustRoot(crypto::Certificate::from_pem(read_file(site / "root.pem"), "the root")),
       read_results(results)};
   std::vector<Client> clients;
+  clients.reserve(keys.size());
   for (const std::string& key : keys) {
     clients.emplace_back(setting, PrivateKey::from_pem(read_file(key), key), clients.size());
   }

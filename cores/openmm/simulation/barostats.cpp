@@ -101,7 +101,8 @@ template <typename Visit>
 void for_each_barostat(OpenMM::Context& context, const Visit& visit) {
   for (OpenMM::ForceImpl* force : inside_of(context).getForceImpls()) {
     const auto call = [&](fast::Barostat& barostat) {
-      visit(barostat, OpenMM::SerializationProxy::getProxy(typeid(force->getOwner())).getTypeName());
+      const OpenMM::Force& owner = force->getOwner();
+      visit(barostat, OpenMM::SerializationProxy::getProxy(typeid(owner)).getTypeName());
     };
     const auto call_stock = [&](auto* found) {
       if (found != nullptr) {

@@ -35,7 +35,7 @@ const Node& current_variables(const Node& variables) {
   const int index = variables.getIntProperty("currentIntegrator", -1);
   return index >= 0 && index < std::ssize(variables.getChildren())
              ? current_variables(variables.getChildren()[index])
-             : variables;
+             : variables;  // NOLINT(bugprone-return-const-ref-from-parameter): it is a part of its argument.
 }
 
 }  // namespace pleat::core

@@ -11,9 +11,11 @@ using OpenMM::State;
 /// -1 if there is none.
 template <typename NameOf>
 int index_of(const std::string& name, int count, const NameOf& name_of) {
-  while (--count >= 0 && name_of(count) != name) {
+  int index = count - 1;
+  while (index >= 0 && name_of(index) != name) {
+    --index;
   }
-  return count;
+  return index;
 }
 
 void load_variables(CustomIntegrator& custom, const Snapshot& snapshot, std::vector<std::string>& unknown) {

@@ -103,8 +103,9 @@ void OutputCheck::see(std::int64_t atom, const Vec3& position) {
   for (Track& track : tracks_) {
     const bool may_be_held = track.listed.empty() || (atom < std::ssize(track.listed) && track.listed[atom]);
     if (track.next && may_be_held && track.matched < track.last.atoms &&
-        coincide(position, track.awaited, kFrameSlackNm) && ++track.matched < track.last.atoms) {
-      track.awaited = track.next();
+        coincide(position, track.awaited, kFrameSlackNm)) {
+      ++track.matched;
+      track.awaited = track.matched < track.last.atoms ? track.next() : track.awaited;
     }
   }
 }

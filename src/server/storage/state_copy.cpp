@@ -59,7 +59,7 @@ class PayloadCopier {
 
   /// Returns what is wrong with the source, if anything. Even a damaged one is better than none.
   std::optional<std::string> transfer(const std::string& key, bool even_if_damaged) {
-    const std::string missing = fmt::format("{} is missing. Put it back from a backup", from_.where(key));
+    std::string missing = fmt::format("{} is missing. Put it back from a backup", from_.where(key));
     const Scratch scratch = to_.scratch();
     const fs::path copy = scratch / "copy";
     try {
