@@ -39,7 +39,8 @@ set(local
   host/gpus/hardware host/gpus/probe_child host/machine/* host/sensors/power_supply)
 set(commands
   base/option_xml/* client/config/* client/config/options/* client/config/editing/rewrite client/config/editing/shown
-  client/control/commands client/control/access/access client/control/status/* client/control/v7/*)
+  client/control/commands client/control/access/access client/control/status/* client/control/v7/*
+  client/engine/units/stage)
 
 add_executable(pleat_fuzz)
 foreach(group formats local commands json harness)
