@@ -30,6 +30,10 @@ std::string format_iso(WallTime time) {
 }
 
 std::optional<WallTime> parse_iso(std::string_view text) {
+  // The library would take "nan" for the seconds.
+  if (text.find_first_not_of("0123456789-:TZ") != std::string_view::npos) {
+    return std::nullopt;
+  }
   std::istringstream input{std::string(text)};
   WallTime time;
   input >> date::parse(kIsoFormat, time);

@@ -43,6 +43,8 @@ struct CommandLine::State {
       if (*word == name + "=") {
         word->pop_back();
         word = words.insert(word + 1, "");
+      } else if (name.size() == 2 && word->starts_with(name + "=")) {
+        word->erase(2, 1);
       } else if (*word == name && (word + 1 == words.end() || word[1].starts_with("--"))) {
         throw UsageError("{} needs a value", name);
       }

@@ -20,6 +20,9 @@ inline constexpr std::uint64_t kPayloadBytes = 4 * kGiB;
 /// A core archive, as transferred.
 inline constexpr std::uint64_t kCoreArchiveBytes = 4 * kGiB;
 
+/// A system or an integrator, which a core holds whole.
+inline constexpr std::uint64_t kXmlBytes = 2 * kGiB;
+
 inline constexpr std::uint64_t kArchiveEntries = 10'000;
 /// All that one archive or compressed file expands to.
 inline constexpr std::uint64_t kUnpackedBytes = 8 * kGiB;

@@ -140,7 +140,7 @@ void retry(CommandLine& line) {
   fmt::print("Failed units put back: {}\n", revived);
 }
 
-/// Any that is left out is 0.
+/// One may be left out only if the project has no other.
 struct UnitOptions {
   explicit UnitOptions(CommandLine& line) {
     line.number("--run", run, 0, kMostInt);
@@ -149,6 +149,13 @@ struct UnitOptions {
   }
 
   Unit in(Site& site, std::int64_t project) const {
+    const Project whole = site.database.catalog.required_project(project);
+    for (const auto& [name, given, count] :
+         {std::tuple("run", run, whole.runs), {"clone", clone, whole.clones}, {"gen", gen, whole.gens}}) {
+      if (!given && count > 1) {
+        throw UsageError("--{} is missing: project {} has them from 0 to {}", name, project, count - 1);
+      }
+    }
     return unit_at(site, project, static_cast<int>(run.value_or(0)), static_cast<int>(clone.value_or(0)),
                    static_cast<int>(gen.value_or(0)));
   }

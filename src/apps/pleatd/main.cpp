@@ -4,6 +4,7 @@
 #include "pleat/base/command_line.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
+#include "pleat/client/config/saving.h"
 #include "pleat/client/config/shown.h"
 #include "pleat/client/control/client.h"
 #include "pleat/client/daemon/daemon.h"
@@ -78,7 +79,12 @@ int run(std::vector<std::string> flags) {
     return 0;
   }
   const std::optional<int> code = control::run_send_flags(flags);
-  return code ? *code : pleat::daemon::run(load(), mode);
+  if (code) {
+    return *code;
+  }
+  // Before the file is read, since a mistake in it ends the program.
+  config::protect_secrets({.home = config::config_home(flags)});
+  return pleat::daemon::run(load(), mode);
 }
 
 }  // namespace

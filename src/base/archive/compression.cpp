@@ -40,8 +40,8 @@ constexpr std::array<Suffix, 5> kSuffixes{{{".bz2", Compression::kBzip2},
                                            {".zlib", Compression::kGzip}}};
 
 Suffix suffix_of(std::string_view name) {
-  const auto* found =
-      std::ranges::find_if(kSuffixes, [&](const Suffix& suffix) { return name.ends_with(suffix.text); });
+  const auto* found = std::ranges::find_if(
+      kSuffixes, [&](const Suffix& suffix) { return to_lower(name).ends_with(suffix.text); });
   return found != kSuffixes.end() ? *found : Suffix{"", Compression::kNone};
 }
 

@@ -10,6 +10,7 @@ namespace pleat::config {
 namespace {
 
 constexpr int kMaxIncludes = 64;
+constexpr std::size_t kMaxIncludedBytes = 4 << 20;
 
 bool is_text(const pugi::xml_node& node) {
   return node.type() == pugi::node_pcdata || node.type() == pugi::node_cdata;
@@ -62,11 +63,25 @@ class EntryReader {
   explicit EntryReader(const IncludeReader& read_included) : read_included_(read_included) {}
 
   OptionFile read(const XmlText& xml) {
+    skip_attributes(xml, xml.root(), {});
     read_children(xml, xml.root(), nullptr);
     return std::move(file_);
   }
 
  private:
+  void skip_attributes(const XmlText& xml, const pugi::xml_node& node,
+                       const std::vector<const char*>& known) {
+    for (const pugi::xml_attribute& given : node.attributes()) {
+      if (std::ranges::none_of(known, [&](const char* name) { return given == attribute(node, name); }) &&
+          !std::string_view(given.name()).starts_with("xml")) {
+        file_.warnings.push_back(
+            fmt::format("{0}: skipping the attribute '{1}'; write <{1} v='...'/> {2}", xml.place_of(node),
+                        printable(given.name(), 80),
+                        is_named(node, "slot") ? "inside the slot" : "on a line of its own"));
+      }
+    }
+  }
+
   // NOLINTBEGIN(misc-no-recursion): slots do not nest, and includes are counted.
   void read_children(const XmlText& xml, const pugi::xml_node& parent, SlotEntry* slot) {
     for (const pugi::xml_node& node : parent) {
@@ -85,6 +100,7 @@ class EntryReader {
       include(xml, node, slot);
     } else if (!is_named(node, "slot")) {
       (slot != nullptr ? slot->options : file_.options).push_back(read_option(xml, node));
+      skip_attributes(xml, node, {"v", "value", "default"});
     } else if (slot != nullptr) {
       throw Error("{}: this <slot> is inside another; end that one with </slot> first", xml.place_of(node));
     } else {
@@ -97,13 +113,7 @@ class EntryReader {
                    .type = trim_pasted(attribute(node, "type").value()),
                    .line = xml.line_of(node),
                    .file = xml.file_name()};
-    for (const pugi::xml_attribute& other : node.attributes()) {
-      if (other != attribute(node, "id") && other != attribute(node, "type")) {
-        file_.warnings.push_back(
-            fmt::format("{0}: skipping the attribute '{1}'; write <{1} v='...'/> inside the slot",
-                        xml.place_of(node), printable(other.name(), 80)));
-      }
-    }
+    skip_attributes(xml, node, {"id", "type"});
     read_children(xml, node, &slot);
     file_.slots.push_back(std::move(slot));
   }
@@ -123,6 +133,10 @@ class EntryReader {
         throw Error("there are over {} includes; check that no file includes itself", kMaxIncludes);
       }
       bytes = read_included_(path);
+      if ((included_bytes_ += bytes.size()) > kMaxIncludedBytes) {
+        throw Error("the included files together are larger than the limit of {}; leave some out",
+                    format_size(kMaxIncludedBytes));
+      }
     } catch (const Error& error) {
       throw Error("{}: {}", xml.place_of(node), error.what());
     }
@@ -139,6 +153,7 @@ class EntryReader {
   const IncludeReader& read_included_;
   OptionFile file_;
   int includes_ = 0;
+  std::size_t included_bytes_ = 0;
 };
 
 }  // namespace

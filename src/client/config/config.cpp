@@ -124,16 +124,20 @@ Config with_text(const Config& base, std::string_view text, std::vector<fs::path
   return config;
 }
 
-Config load_config(const std::vector<std::string>& flags) {
+fs::path config_home(const std::vector<std::string>& flags) {
   const Overrides given = read_overrides(flags);
-  fs::path file = given.file;
-  if (file.empty()) {
-    const auto directory = given.values.find("data-directory");
-    file = fs::path(directory != given.values.end() ? directory->second : "") / "config.xml";
-  }
+  const auto directory = given.values.find("data-directory");
+  return !given.file.empty()
+             ? fs::path(given.file)
+             : fs::path(directory != given.values.end() ? directory->second : "") / "config.xml";
+}
+
+Config load_config(const std::vector<std::string>& flags, NamedFile named) {
+  const Overrides given = read_overrides(flags);
+  const fs::path file = config_home(flags);
   Config config{.home = fs::absolute(file).lexically_normal()};
   lay_over(config, given.values);
-  if (!given.file.empty() || fs::exists(file)) {
+  if ((!given.file.empty() && named == NamedFile::kMustExist) || fs::exists(file)) {
     config.file = file;
     config = with_text(config, read_file(file, limits::kMessageBytes));
   }

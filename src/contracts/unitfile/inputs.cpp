@@ -3,6 +3,7 @@
 #include "pleat/base/archive/compression.h"
 #include "pleat/base/error.h"
 #include "pleat/base/limits.h"
+#include "pleat/base/text.h"
 
 namespace pleat::unitfile {
 namespace {
@@ -12,15 +13,16 @@ constexpr std::uint64_t kMaxSettingsBytes = 16 * limits::kMiB;
 
 fs::path find_one(const fs::path& folder, const std::string& name) {
   fs::path found;
-  for (const char* suffix : {"", ".bz2", ".gz"}) {
-    const fs::path candidate = folder / (name + suffix);
-    std::error_code ignored;
-    if (!fs::is_regular_file(candidate, ignored)) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const fs::path& candidate = entry.path();
+    const std::string lower = to_lower(candidate.filename().string());
+    if ((lower != name && lower != name + ".bz2" && lower != name + ".gz") || !entry.is_regular_file()) {
       continue;
     }
     if (!found.empty()) {
-      throw Error("{} holds both {} and {}; remove one of them", folder.string(), found.filename().string(),
-                  candidate.filename().string());
+      throw Error("{} holds both {} and {}; remove one of them", folder.string(),
+                  std::min(found, candidate).filename().string(),
+                  std::max(found, candidate).filename().string());
     }
     found = candidate;
   }
@@ -33,7 +35,11 @@ fs::path find_one(const fs::path& folder, const std::string& name) {
 }  // namespace
 
 Inputs find_inputs(const fs::path& folder) {
-  if (std::error_code ignored; !fs::is_directory(folder, ignored)) {
+  std::error_code error;
+  if (const fs::directory_iterator entries(folder, error); error == std::errc::permission_denied) {
+    throw SystemError(error.value(), "cannot read " + folder.string());
+  }
+  if (error) {
     throw Error(
         "{} is not a folder; give the folder that holds core.xml, system.xml, integrator.xml and state.xml",
         folder.string());
@@ -44,7 +50,24 @@ Inputs find_inputs(const fs::path& folder) {
 
 std::string read_input(const fs::path& file, std::uint64_t limit) {
   InputFile input(file);
-  archive::Decompressor text(input, archive::compression_of(file.string()), file.string());
+  const archive::Compression compression = archive::compression_of(file.string());
+  // It is measured first, so that one that is too large takes no memory.
+  std::uint64_t size = compression == archive::Compression::kNone ? input.size() : 0;
+  if (compression != archive::Compression::kNone) {
+    archive::Decompressor text(input, compression, file.string());
+    for (const Block block; size <= limit;) {
+      const std::size_t more = block.fill_from(text).size();
+      if (more == 0) {
+        break;
+      }
+      size += more;
+    }
+    input.seek(0);
+  }
+  if (size > limit) {
+    throw Error("{} is larger than the limit of {}", file.string(), format_size(limit));
+  }
+  archive::Decompressor text(input, compression, file.string());
   return read_all(text, limit, file.string());
 }
 

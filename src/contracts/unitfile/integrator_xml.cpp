@@ -27,10 +27,14 @@ bool is_whole_member(const XmlTree& integrator, const std::vector<int>& member) 
 
 }  // namespace
 
-XmlFile read_integrator_tree(const fs::path& file) {
+XmlFile read_integrator_tree(const fs::path& file, const XmlVisitor& visit) {
   XmlTree top;
-  const Markup markup =
-      read_xml(file, {file.string(), "Integrator"}, [&](const XmlElement& element) { top.add(element); });
+  const Markup markup = read_xml(file, {file.string(), "Integrator"}, [&](const XmlElement& element) {
+    top.add(element);
+    if (visit) {
+      visit(element);
+    }
+  });
   if (!is_whole_member(top.children.front(), current_member(top.children.front()))) {
     throw Error("{} has no member with the number that its currentIntegrator gives, counted from 0",
                 file.string());

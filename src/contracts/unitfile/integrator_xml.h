@@ -14,7 +14,7 @@ struct XmlFile {
   Markup markup = Markup::kPlain;
 };
 
-XmlFile read_integrator_tree(const fs::path& file);
+XmlFile read_integrator_tree(const fs::path& file, const XmlVisitor& visit = {});
 /// Only the parameters, the integrator's variables and the carryover. `visit` hears every element.
 XmlFile read_saved_tree(const fs::path& state, const XmlVisitor& visit = {});
 

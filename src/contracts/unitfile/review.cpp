@@ -8,6 +8,7 @@
 #include "pleat/base/text.h"
 
 #include "integrator_xml.h"
+#include "placement.h"
 
 namespace pleat::unitfile {
 namespace {
@@ -38,30 +39,6 @@ constexpr auto kBathParameters = std::to_array<BathParameter>({
     {"MonteCarloMembraneBarostat", "surfaceTension", "MembraneMonteCarloSurfaceTension"},
 });
 
-/// OpenMM takes one section of each name that it knows, and skips the rest.
-class SectionCheck {
- public:
-  explicit SectionCheck(std::vector<std::string> known) : known_(std::move(known)) {}
-
-  void operator()(const XmlElement& element) {
-    if (element.path.size() != 2) {
-      return;
-    }
-    const std::string name = printable(element.name(), 80);
-    if (std::ranges::count(known_, name) > 0) {
-      if (!seen_.insert(name).second) {
-        throw Error("this is a second <{}>, and OpenMM would use only one. Merge them", name);
-      }
-    } else if (const std::optional<std::string> meant = closest_match(name, known_)) {
-      throw Error("OpenMM would skip this <{0}>. It should be <{1}>, or inside <{1}>", name, *meant);
-    }
-  }
-
- private:
-  std::vector<std::string> known_;
-  std::set<std::string> seen_;
-};
-
 struct SystemDefaults {
   std::map<std::string, double> parameters;
   Markup markup = Markup::kPlain;
@@ -69,7 +46,7 @@ struct SystemDefaults {
 
 SystemDefaults read_defaults(const fs::path& file) {
   SystemDefaults defaults;
-  SectionCheck check({"PeriodicBoxVectors", "Particles", "Constraints", "Forces"});
+  PlacementCheck check({"PeriodicBoxVectors", "Particles", "Constraints", "Forces"});
   defaults.markup = read_xml(file, {file.string(), "System"}, [&](const XmlElement& element) {
     check(element);
     const std::size_t depth = element.path.size();
@@ -192,10 +169,10 @@ std::vector<std::string> settle(std::vector<std::string> conflicts, SavedValues 
 
 Review review_inputs(const Inputs& inputs, SavedValues choice) {
   SystemDefaults system = read_defaults(inputs.system);
-  const XmlFile integrator = read_integrator_tree(inputs.integrator);
-  const XmlFile state =
-      read_saved_tree(inputs.state, SectionCheck({"PeriodicBoxVectors", "Parameters", "Energies", "Positions",
-                                                  "Velocities", "Forces", "IntegratorParameters"}));
+  const XmlFile integrator = read_integrator_tree(inputs.integrator, PlacementCheck());
+  const XmlFile state = read_saved_tree(
+      inputs.state, PlacementCheck({"PeriodicBoxVectors", "Parameters", "Energies", "Positions", "Velocities",
+                                    "Forces", "IntegratorParameters"}));
   const bool drops = choice == SavedValues::kDrop;
   Review review;
   std::vector<std::string> conflicts = integrator_conflicts(state.root, integrator.root, inputs.integrator);

@@ -193,6 +193,16 @@ Minimization read_minimization(Options& options) {
 
 }  // namespace
 
+std::vector<std::int64_t> AtomSelection::among(std::int64_t atoms) const {
+  std::vector<std::int64_t> selected;
+  for (std::int64_t atom = min_atom; atom < atoms && (!max_atom || atom <= *max_atom); ++atom) {
+    if (indices.empty() || std::ranges::binary_search(indices, atom)) {
+      selected.push_back(atom);
+    }
+  }
+  return selected;
+}
+
 Settings parse_settings(std::string_view bytes, std::string_view file_name,
                         std::optional<std::int64_t> steps) {
   Options options(bytes, file_name);

@@ -83,6 +83,15 @@ ValueKind usual_kind_of(std::string_view attribute) {
   return kRealNames.find(word) != std::string_view::npos ? ValueKind::kReal : ValueKind::kText;
 }
 
+std::optional<std::string> misspelling_of(std::string_view attribute) {
+  // Shorter names lie too close to one another.
+  constexpr std::size_t kShortest = 7;
+  static const std::vector<std::string> names = split(fmt::format("{}{}", kWholeNames, kRealNames));
+  return attribute.size() >= kShortest && usual_kind_of(attribute) == ValueKind::kText
+             ? closest_match(attribute, names)
+             : std::nullopt;
+}
+
 void check_value(const XmlElement& element, std::string_view attribute, const char* value, ValueKind usual,
                  Values asked) {
   const ValueKind kind = kind_in(element, attribute, value, usual);

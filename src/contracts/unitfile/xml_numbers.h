@@ -11,6 +11,8 @@ enum class ValueKind { kText, kReal, kWhole };
 
 /// As far as the attribute's name tells.
 ValueKind usual_kind_of(std::string_view attribute);
+/// The number's name that an unknown attribute of a force or an integrator nearly has.
+std::optional<std::string> misspelling_of(std::string_view attribute);
 
 /// Throws unless OpenMM would read all of the value.
 void check_value(const XmlElement& element, std::string_view attribute, const char* value, ValueKind usual,

@@ -235,6 +235,9 @@ Markup read_xml(Source& input, archive::Compression compression, const XmlSource
 
 Markup read_xml(const fs::path& file, const XmlSource& source, const XmlVisitor& visit) {
   InputFile input(file);
+  if (input.size() > source.most_bytes) {
+    throw Error("{}: the XML is longer than the limit of {}", source.name, format_size(source.most_bytes));
+  }
   return read_xml(input, archive::compression_of(file.string()), source, visit);
 }
 

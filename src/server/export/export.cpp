@@ -29,8 +29,8 @@ std::vector<std::int64_t> xtc_atoms_of(const PayloadStore& store, const Unit& un
   return chosen;
 }
 
-void export_topology(const PayloadStore& store, const Run& run, const Unit& sample, const fs::path& path,
-                     const Report& report) {
+void export_topology(const PayloadStore& store, const Run& run, const std::vector<std::int64_t>& chosen,
+                     const fs::path& path, const Report& report) {
   const fs::path inputs = store.fetch_and_keep(run.inputs_key);
   store.check_hashes(run.inputs_key, inputs, [](std::string_view name) { return name == kTopologyFile; });
   if (!fs::exists(inputs / kTopologyFile)) {
@@ -38,7 +38,6 @@ void export_topology(const PayloadStore& store, const Run& run, const Unit& samp
     return;
   }
   const std::string pdb = read_file(inputs / kTopologyFile, kMaxPdbBytes);
-  const std::vector<std::int64_t> chosen = xtc_atoms_of(store, sample, run.atoms);
   const std::int64_t atoms = count_pdb_atoms(pdb);
   if (atoms != run.atoms && atoms != std::ssize(chosen)) {
     report(fmt::format(
@@ -76,10 +75,23 @@ void export_run(Site& site, const Project& project, const RunFacts& facts, const
     export_clone(site.database.units, site.store, facts.settings, units,
                  folder / fmt::format("clone{}", clone), counted, flaw);
   }
-  if (facts.settings.xtc_interval == 0 || facts.settings.xtc_interval > facts.settings.steps) {
+  const unitfile::Settings& settings = facts.settings;
+  const bool has_xtc = settings.xtc_interval > 0 && settings.xtc_interval <= settings.steps;
+  if (!has_xtc) {
     report(fmt::format("Run {} records no XTC frames: see xtcFreq in its core.xml", run));
   } else if (sample) {
-    export_topology(site.store, facts.run, *sample, folder / kTopologyFile, report);
+    export_topology(site.store, facts.run, xtc_atoms_of(site.store, *sample, facts.run.atoms),
+                    folder / kTopologyFile, report);
+  }
+  if (!sample || settings.trr_interval == 0 || (has_xtc && settings.trr_atoms == settings.xtc_atoms)) {
+    return;
+  }
+  if (settings.trr_atoms.solute) {
+    report(fmt::format(
+        "Run {} has no topology for its TRR frames, since the core lists the solute only for XTC", run));
+  } else {
+    export_topology(site.store, facts.run, settings.trr_atoms.among(facts.run.atoms),
+                    folder / (has_xtc ? "topology-trr.pdb" : kTopologyFile), report);
   }
 }
 

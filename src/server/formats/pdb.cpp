@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "pleat/base/text.h"
 
 namespace pleat::server {
@@ -37,6 +39,13 @@ std::string select_bonds(std::string_view line, const std::set<std::string_view>
 }
 
 }  // namespace
+
+std::string plain_pdb(std::string pdb) {
+  pdb.erase(0, pdb.starts_with("\xef\xbb\xbf") ? 3 : 0);
+  boost::replace_all(pdb, "\r\n", "\n");
+  std::ranges::replace(pdb, '\r', '\n');
+  return pdb;
+}
 
 std::int64_t count_pdb_atoms(std::string_view pdb) {
   std::int64_t atoms = 0;

@@ -12,6 +12,9 @@ namespace pleat::server {
 inline constexpr const char* kTopologyFile = "topology.pdb";
 inline constexpr std::uint64_t kMaxPdbBytes = 1 << 30;
 
+/// Without a byte order mark, and with a line feed at the end of each line.
+std::string plain_pdb(std::string pdb);
+
 std::int64_t count_pdb_atoms(std::string_view pdb);
 
 /// The box, the chosen atoms and the bonds among them. `indices` ascend from 0.

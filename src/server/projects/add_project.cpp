@@ -44,14 +44,16 @@ void warn_of_requirements(const Requirements& needs, Precision used, const Repor
   }
 }
 
-/// CPUs would run a double unit far too slowly. Mixed needs no such default: a card without it
-/// refuses the unit, and the requirement would also shut out Intel's cards that have it.
+/// A card without 64-bit numbers could only hand such a unit back, and CPUs would run a double one far too
+/// slowly.
 void settle_precision(Requirements& needs, const std::vector<CheckedRun>& runs, bool given,
                       const Report& report) {
   const Precision used = std::ranges::max_element(runs, {}, &CheckedRun::precision)->precision;
-  if (used == Precision::kDouble && !given && std::ranges::count(needs.platforms, "CPU") == 0) {
-    needs.precision = used;
-    report("Only NVIDIA and AMD cards will get this project, since core.xml asks for double precision");
+  if (used != Precision::kSingle && !given) {
+    needs.precision = std::ranges::count(needs.platforms, "CPU") == 0 ? used : Precision::kMixed;
+    report(fmt::format(
+        "Only cards with 64-bit arithmetic{} will get this project, since core.xml asks for {} precision",
+        platform_misfit(needs, "CPU") ? "" : ", and CPUs,", kPrecisionNames.of(used)));
   }
   warn_of_requirements(needs, used, report);
 }

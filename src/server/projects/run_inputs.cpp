@@ -37,7 +37,8 @@ std::string natural_key(const fs::path& path) {
 std::vector<fs::path> visible_entries(const fs::path& folder) {
   std::vector<fs::path> entries;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (!entry.path().filename().string().starts_with('.')) {
+    // The second is what macOS adds to a zip archive.
+    if (const std::string name = entry.path().filename(); !name.starts_with('.') && name != "__MACOSX") {
       entries.push_back(entry.path());
     }
   }
@@ -49,7 +50,8 @@ bool holds_an_input(const fs::path& folder) {
   std::error_code unreadable;
   return std::ranges::any_of(
       fs::directory_iterator(folder, unreadable), [](const fs::directory_entry& entry) {
-        const std::string name(archive::without_compression_suffix(entry.path().filename().string()));
+        const std::string name(
+            archive::without_compression_suffix(to_lower(entry.path().filename().string())));
         return name == "core.xml" || name == "system.xml" || name == "integrator.xml" || name == "state.xml";
       });
 }
@@ -57,12 +59,15 @@ bool holds_an_input(const fs::path& folder) {
 /// The first PDB file with all the system's atoms, else the first: it may hold just the trajectory's.
 fs::path find_pdb(const std::vector<fs::path>& folders, std::int64_t atoms, const Report& report) {
   fs::path first;
+  fs::path cif;
   for (const fs::path& folder : folders) {
     for (const fs::path& file : visible_entries(folder)) {
-      if (!archive::without_compression_suffix(to_lower(file.string())).ends_with(".pdb")) {
+      const std::string name(archive::without_compression_suffix(to_lower(file.string())));
+      cif = name.ends_with(".cif") || name.ends_with(".pdbx") ? file : cif;
+      if (!name.ends_with(".pdb")) {
         continue;
       }
-      if (count_pdb_atoms(unitfile::read_input(file, kMaxPdbBytes)) == atoms) {
+      if (count_pdb_atoms(plain_pdb(unitfile::read_input(file, kMaxPdbBytes))) == atoms) {
         return file;
       }
       first = first.empty() ? file : first;
@@ -73,6 +78,10 @@ fs::path find_pdb(const std::vector<fs::path>& folders, std::int64_t atoms, cons
         "Warning: {} does not have the system's {} atoms, so it is exported only if it has exactly "
         "those of the trajectory",
         first.string(), atoms));
+  } else if (!cif.empty()) {
+    report(fmt::format(
+        "Warning: {} is left out, so exports will have no topology. For one, save it as a PDB file too",
+        cif.string()));
   }
   return first;
 }
@@ -85,6 +94,30 @@ void check_selections(const unitfile::Settings& settings, const fs::path& file, 
       throw Error("{} selects atom {}, but the system has {} atoms, counted from 0", file.string(), highest,
                   atoms);
     }
+    if (selection->among(atoms).empty()) {
+      throw Error(
+          "{} selects no atoms for {} frames: none of those it names lies within its bounds. Widen them",
+          file.string(), selection == &settings.xtc_atoms ? "XTC" : "TRR");
+    }
+  }
+}
+
+/// The solute's size is not known here, so its frames count for nothing.
+void check_result_size(const unitfile::Settings& settings, const fs::path& file, std::int64_t atoms) {
+  constexpr double kLeastXtcBytes = 3.5;
+  constexpr double kVectorBytes = 12;
+  const auto positions = [&](std::int64_t interval, const unitfile::AtomSelection& selection) {
+    const std::int64_t frames = interval > 0 && !selection.solute ? settings.steps / interval : 0;
+    return static_cast<double>(frames) * static_cast<double>(selection.among(atoms).size());
+  };
+  const double bytes =
+      positions(settings.xtc_interval, settings.xtc_atoms) * kLeastXtcBytes +
+      positions(settings.trr_interval, settings.trr_atoms) * kVectorBytes * (settings.trr_forces ? 3 : 2);
+  if (bytes > limits::kPayloadBytes) {
+    throw Error(
+        "{} asks for about {:.1f} GiB of frames, and the limit for a result is {}. Record fewer frames or "
+        "atoms, or use more generations of fewer steps",
+        file.string(), bytes / limits::kGiB, format_size(limits::kPayloadBytes));
   }
 }
 
@@ -137,7 +170,7 @@ void store_input(const fs::path& source, const fs::path& folder) {
   InputFile input(source);
   const bool compress = archive::compression_of(source.string()) == archive::Compression::kNone &&
                         input.size() > kCompressAbove;
-  AtomicFile file(folder / (source.filename().string() + (compress ? ".gz" : "")));
+  AtomicFile file(folder / (to_lower(source.filename().string()) + (compress ? ".gz" : "")));
   archive::Compressor output(file, compress ? archive::Compression::kGzip : archive::Compression::kNone);
   copy_stream(input, output);
   output.finish();
@@ -191,8 +224,10 @@ CheckedRun check_run(const fs::path& folder, const ProjectSpec& spec, const Repo
   }
   constexpr unitfile::Values kStrict = unitfile::Values::kWholeAndFinite;
   const Mechanics system = read_mechanics(inputs.system, kStrict);
-  unitfile::read_xml(inputs.integrator, {.name = inputs.integrator, .kind = "Integrator", .values = kStrict},
-                     [](const unitfile::XmlElement&) {});
+  unitfile::read_xml(
+      inputs.integrator,
+      {.name = inputs.integrator, .kind = "Integrator", .most_bytes = limits::kXmlBytes, .values = kStrict},
+      [](const unitfile::XmlElement&) {});
   const StateSurvey state =
       survey_state(archive::Member::of_file(inputs.state, inputs.state), system, kStrict);
   const auto atoms = static_cast<std::int64_t>(system.masses.size());
@@ -205,6 +240,7 @@ CheckedRun check_run(const fs::path& folder, const ProjectSpec& spec, const Repo
         inputs.state.string(), state.positions, state.velocities, inputs.system.string(), atoms);
   }
   check_selections(settings, inputs.core, atoms);
+  check_result_size(settings, inputs.core, atoms);
   unitfile::Review review = unitfile::review_inputs(inputs, spec.start.saved_values);
   for (const std::string& note : review.notes) {
     report(fmt::format("{}: {}", inputs.state.string(), note));
@@ -234,7 +270,7 @@ void store_run(const CheckedRun& run, const fs::path& folder) {
                 run.inputs.core.parent_path().string(), format_size(limits::kPayloadBytes));
   }
   if (!run.pdb.empty()) {
-    write_file_atomically(folder / kTopologyFile, unitfile::read_input(run.pdb, kMaxPdbBytes));
+    write_file_atomically(folder / kTopologyFile, plain_pdb(unitfile::read_input(run.pdb, kMaxPdbBytes)));
   }
 }
 

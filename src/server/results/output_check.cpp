@@ -15,27 +15,17 @@ namespace {
 /// XTC keeps each component to a thousandth of a nanometre.
 constexpr double kFrameSlackNm = 0.001;
 
-bool selects(const unitfile::AtomSelection& selection, std::int64_t atom) {
-  return atom >= selection.min_atom && (!selection.max_atom || atom <= *selection.max_atom) &&
-         (selection.indices.empty() || std::ranges::binary_search(selection.indices, atom));
-}
-
 /// Only the core can tell solute from water, so for a solute this bounds the selection from above.
 bool fits_selection(std::int64_t count, const unitfile::AtomSelection& selection, std::int64_t atoms) {
-  std::int64_t selected = 0;
-  for (std::int64_t atom = 0; atom < atoms; ++atom) {
-    selected += selects(selection, atom) ? 1 : 0;
-  }
+  const std::int64_t selected = std::ssize(selection.among(atoms));
   return count > 0 && (selection.solute ? count <= selected : count == selected);
 }
 
 void check_atom_list(const std::vector<bool>& listed, const unitfile::AtomSelection& selection,
                      std::int64_t frame_atoms) {
   const std::int64_t count = std::count(listed.begin(), listed.end(), true);
-  bool within = true;
-  for (std::int64_t atom = 0; atom < std::ssize(listed); ++atom) {
-    within = within && (!listed[atom] || selects(selection, atom));
-  }
+  const bool within = std::ranges::count_if(selection.among(std::ssize(listed)),
+                                            [&](std::int64_t atom) { return listed[atom]; }) == count;
   if (!within || !fits_selection(count, selection, std::ssize(listed))) {
     throw Error("{} lists other atoms than core.xml selects", unitfile::kXtcAtomsFile);
   }

@@ -1,6 +1,8 @@
 #include "run_physics.h"
 
 #include "pleat/base/error.h"
+#include "pleat/base/limits.h"
+#include "pleat/base/text.h"
 #include "pleat/contracts/unitfile/dynamics.h"
 
 #include "state_survey.h"
@@ -16,6 +18,22 @@ constexpr double kFastestRatePerPs = 1;
 
 bool mentions(std::string_view expression, std::string_view word) {
   return expression.find(word) != std::string_view::npos;
+}
+
+/// Whether an external force's energy has x, y and z only inside squares. Any other may be a field or a pull.
+bool is_restraint(std::string energy) {
+  std::erase(energy, ' ');
+  for (std::size_t power = energy.find("^2"); power != std::string::npos; power = energy.find("^2")) {
+    std::size_t start = power;
+    for (int open = 0; start > 0 && (start == power || open > 0);) {
+      --start;
+      open += energy[start] == ')' ? 1 : energy[start] == '(' ? -1 : 0;
+    }
+    energy.replace(start, power + 2 - start, "1");
+  }
+  return std::ranges::none_of(split(energy, "+-*/^(),;="), [](const std::string& name) {
+    return name == "x" || name == "y" || name == "z";
+  });
 }
 
 class SystemReader {
@@ -69,8 +87,7 @@ class SystemReader {
       mechanics.least_edge_nm =
           std::max(mechanics.least_edge_nm, 2 * element.maybe_number("cutoff").value_or(0));
     } else if (force_ == "CustomExternalForce") {
-      // A restraint is a square. A field or a pull is linear.
-      mechanics.driven = mechanics.driven || !mentions(element.text("energy"), "^");
+      mechanics.driven = mechanics.driven || !is_restraint(std::string(element.text("energy")));
     }
   }
 
@@ -204,7 +221,8 @@ std::size_t RunPhysics::bytes() const {
 
 Mechanics read_mechanics(const fs::path& system, Values values) {
   SystemReader reader;
-  unitfile::read_xml(system, {.name = system, .kind = "System", .values = values},
+  unitfile::read_xml(system,
+                     {.name = system, .kind = "System", .most_bytes = limits::kXmlBytes, .values = values},
                      [&](const XmlElement& element) { reader.visit(element); });
   Mechanics& mechanics = reader.mechanics;
   std::ranges::sort(mechanics.constraints, {}, &Constraint::later);

@@ -49,9 +49,14 @@ struct Config {
 /// Reads no other file, so <include> is an error.
 Config parse_config(std::string_view text, const std::filesystem::path& file);
 
+/// The file that load_config() reads, if it is there.
+std::filesystem::path config_home(const std::vector<std::string>& flags);
+
+enum class NamedFile { kMustExist, kMayBeNew };
+
 /// Reads the file that --config or PLEAT_CONFIG names, or else config.xml in the data directory if there is
 /// one. Variables win over it, and flags over those. Throws UsageError for a bad flag or variable.
-Config load_config(const std::vector<std::string>& flags);
+Config load_config(const std::vector<std::string>& flags, NamedFile named = NamedFile::kMustExist);
 
 /// What `base` would be if its file held `text`. Even if it throws, `sought` gets each file that an <include>
 /// named.

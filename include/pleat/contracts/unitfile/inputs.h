@@ -10,7 +10,7 @@
 
 namespace pleat::unitfile {
 
-/// Each is plain, bzip2 or gzip, as its suffix says.
+/// Each is plain, bzip2 or gzip, as its suffix says. Its name may be in any case.
 struct Inputs {
   fs::path core;
   fs::path system;

@@ -18,6 +18,8 @@ struct AtomSelection {
   int min_atom = 0;
   std::optional<int> max_atom;
 
+  /// Only the core can tell solute from water, so this takes no account of `solute`.
+  std::vector<std::int64_t> among(std::int64_t atoms) const;
   bool operator==(const AtomSelection&) const = default;
 };
 

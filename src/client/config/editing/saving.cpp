@@ -1,9 +1,12 @@
 #include "pleat/client/config/saving.h"
 
+#include <algorithm>
+
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/rotation.h"
+#include "pleat/base/text.h"
 #include "pleat/client/config/lookup.h"
 #include "pleat/client/config/settings.h"
 #include "pleat/client/config/shown.h"
@@ -36,12 +39,26 @@ bool is_public(const fs::path& file) {
          (fs::status(file).permissions() & fs::perms::others_read) != fs::perms::none;
 }
 
-/// A file that has just been changed for a bad one is looked at again when it is mended.
+bool names_secret_option(std::string text) {
+  for (std::size_t start = text.find("<!--"); start != std::string::npos; start = text.find("<!--", start)) {
+    text.erase(start, std::min(text.find("-->", start), text.size()) - start + 1);
+  }
+  std::erase(text, '\0');
+  return std::ranges::any_of(split(text, " \t\r\n<>/="), [](const std::string& word) {
+    const Option* option = find_option(word);
+    return option != nullptr && (option->type == Type::kSecret || option->type == Type::kPasskey);
+  });
+}
+
+/// Where lines are skipped or cannot be read, an option's name is enough.
 bool file_holds_secret(const fs::path& file) {
+  std::string text;
   try {
-    return holds_secret(with_text({.home = file}, read_file(file, limits::kMessageBytes)));
+    text = read_file(file, limits::kMessageBytes);
+    const Config config = with_text({.home = file}, text);
+    return holds_secret(config) || (!config.warnings.empty() && names_secret_option(text));
   } catch (const Error&) {
-    return false;
+    return names_secret_option(text);
   }
 }
 
@@ -76,8 +93,11 @@ bool save_config(const Config& config) {
     replace(file, config);
     return true;
   } catch (const std::runtime_error& error) {
-    throw Error("cannot save {}: {}. Make its folder writable, or edit the file yourself",
-                config.home.string(), error.what());
+    const auto* system = dynamic_cast<const SystemError*>(&error);
+    throw Error("cannot save {}: {}. {}", config.home.string(), error.what(),
+                system != nullptr && system->disk_full()
+                    ? "Free some space on that disk, and try again"
+                    : "Make its folder writable, or edit the file yourself");
   }
 }
 

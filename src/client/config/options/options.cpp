@@ -48,7 +48,7 @@ constexpr auto kOptions = std::to_array<Option>({
   {"client-type", kChoice, kSlot, "normal", "beta takes work that is still being tested", "normal advanced beta bigadv"},
   {"beta", kBool, kSlot, "false", "The same as a client-type of beta"},
   {"project-key", kInteger, kSlot, "0", "Opens a restricted project", "", 0, UINT64_MAX},
-  {"exclude-projects", kIntegerList, kSlot, "", "Projects never to take"},
+  {"exclude-projects", kIntegerList, kSlot, "", "Projects never to take, from a server that offers the choice"},
   {"max-units", kInteger, kSlot, "0", "Stop after this many finished units: in all, or in a slot if set there; 0 for no limit"},
   {"next-unit-percentage", kInteger, kSlot, "", "The progress at which the next unit is fetched; unset, it is fetched just in time", "", 1, 100},
   {"exit-when-done", kBool, kDaemon, "false", "Exit after max-units or pleatctl finish, once every result is sent"},
