@@ -1,7 +1,9 @@
+#include "pleat/base/files.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/channel.h"
 #include "pleat/contracts/coreapi/launch.h"
 #include "pleat/contracts/coreapi/manifest.h"
+#include "pleat/contracts/coreapi/viewer.h"
 
 #include "support/testing.h"
 
@@ -9,6 +11,16 @@ namespace pleat::coreapi {
 namespace {
 
 using testing::HasSubstr;
+
+TEST(Viewer, TheFramesEndWhereTheirCountDoes) {
+  const TemporaryDirectory folder;
+  for (const int number : {kViewerFrames - 1, kViewerFrames}) {
+    write_file_atomically(folder.path() / fmt::format("viewerFrame{}.json", number), "[[1,2,3]]");
+  }
+
+  EXPECT_EQ(read_viewer_frame(folder.path(), kViewerFrames - 1, 1), (ViewerFrame{{1, 2, 3}}));
+  EXPECT_EQ(read_viewer_frame(folder.path(), kViewerFrames, 1), std::nullopt);
+}
 
 TEST(Launch, ACpuUnitGetsExactlyTheV8Arguments) {
   EXPECT_EQ(join(to_arguments({.directory = "-id", .lifeline_pid = 7, .cpus = 3}), " "),

@@ -2,6 +2,7 @@
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/limits.h"
+#include "pleat/base/version.h"
 #include "pleat/contracts/protocol/client.h"
 #include "pleat/contracts/protocol/payload.h"
 #include "pleat/contracts/protocol/server.h"
@@ -50,7 +51,8 @@ TEST(StockClient, ItsRequestVerifiesAndOursHasTheSameMembers) {
   EXPECT_EQ(theirs.unit_id(), "i5HPQsiRp1IxOd1Luhfv0Z6SYdRrlD7kUidN2XTnsVs");
   EXPECT_THAT(
       replaced(ours.message(), to_base64(ours.request().client_id), to_base64(theirs.request().client_id)),
-      testing::StartsWith(body.substr(0, body.find(R"(},"signature":")"))));
+      testing::StartsWith(replaced(body.substr(0, body.find(R"(},"signature":")")), R"("8.5.7")",
+                                   fmt::format(R"("{}","client":"Pleat")", version()))));
   EXPECT_ERROR(read_posted(replaced(body, "TestUser", "TestUsex"), production_root()), "does not match");
 }
 

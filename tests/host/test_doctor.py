@@ -60,7 +60,12 @@ def install_nvidia(machine, cards, **settings):
 def core(machine, bundled=True, platforms=("CUDA", "HIP", "OpenCL", "CPU")):
     cuda = {"min_compute": "7.5", "max_compute": "12.1", "min_driver": "13.0", "min_driver_release": "580"}
     manifest = {"format": 1, "type": 0x50, "version": "1.0.0", "variant": "cuda13", "openmm": "8.6.1"}
-    manifest |= {"min_glibc": "2.36", "platforms": platforms, "cuda": cuda | {"bundled": bundled}}
+    manifest |= {
+        "min_glibc": "2.36",
+        "platforms": platforms,
+        "cuda": cuda | {"bundled": bundled},
+        "hip": {"major": 6},
+    }
     (machine.root / "core.json").write_text(json.dumps(manifest))
     return f"--core={machine.root / 'core.json'}"
 
@@ -382,6 +387,37 @@ class TestPlatforms:
             (machine.lib / name).touch()
         for variables in ({}, {"LD_LIBRARY_PATH": machine.root / "drivers", "CUDA_HOME": machine.root}):
             assert doctor(machine, argument, **variables)["gpus"][0]["platforms"] == ["CUDA", "OpenCL"]
+
+    @pytest.mark.parametrize(("toolkit", "expected"), [("99.1.80", []), ("99.2.51", ["toolkit-too-new"])])
+    def test_a_slim_core_needs_a_toolkit_no_newer_than_the_driver(self, machine, toolkit, expected):
+        install_nvidia(machine, [machine.add(nvidia())], version="99.1")
+        argument = core(machine, bundled=False)
+        manifest = machine.root / "core.json"
+        manifest.write_text(manifest.read_text().replace('"13.0"', '"99.0"'))
+        for name in (f"libnvrtc.so.{toolkit}", "libcufft.so.98"):
+            (machine.lib / name).touch()
+        (machine.lib / "libnvrtc.so.99").symlink_to(f"libnvrtc.so.{toolkit}")
+        assert kinds(doctor(machine, argument)["gpus"][0]) == expected
+
+    @pytest.mark.parametrize(
+        ("version", "platforms"), [("5.7", ["OpenCL"]), ("6.2", ["HIP", "OpenCL"]), ("7.0", ["OpenCL"])]
+    )
+    def test_hip_needs_the_cores_version_of_rocm(self, machine, version, platforms):
+        card = machine.add(amd())
+        machine.hip([card], version=version)
+        machine.opencl([card])
+        (gpu,) = doctor(machine, core(machine))["gpus"]
+        assert (gpu["platforms"], kinds(gpu)) == (platforms, [] if "HIP" in platforms else ["wrong-rocm"])
+
+    def test_under_wsl_cuda_is_all_that_nvidia_has(self, machine):
+        (machine.dev / "dxg").touch()
+        machine.cuda([nvidia()])
+        (gpu,) = doctor(machine)["gpus"]
+        assert (gpu["platforms"], gpu["problems"]) == (["CUDA"], [])
+
+    def test_mesas_driver_is_installed_but_not_enabled(self, machine):
+        machine.opencl([machine.add(intel())], "libRusticlOpenCL.so.1", marker=machine.root / "enabled")
+        assert "RUSTICL_ENABLE=iris" in only_problem(doctor(machine))["fix"]
 
     def test_a_card_that_fits_no_platform_of_the_core_is_unhealthy(self, machine):
         machine.opencl([machine.add(intel())])

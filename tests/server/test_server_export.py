@@ -86,7 +86,7 @@ def test_an_export_adds_only_what_is_new_and_mends_what_was_cut(server, inputs, 
         [str(2 * gen), str(100 * gen), "1", "CPU", device, "client"]
         for gen, device in enumerate(['GPU "A", fast', 'GPU "A", fast', "B"])
     ]
-    server.run("files", "--project", 1, "--gen", 1, "--out", tmp_path / "unit")
+    server.run("files", "--project", 1, "--clone", 0, "--gen", 1, "--out", tmp_path / "unit")
     assert (tmp_path / "unit/logfile_01.txt").read_bytes() == b"the core's log\n"
 
 
@@ -171,7 +171,9 @@ def test_a_damaged_result_is_not_passed_on_as_whole(server, inputs, out, tmp_pat
     words = "is damaged: positions.xtc does not have the SHA-256 that it was stored with"
 
     assert words in export_failure(server, out)
-    assert words in failure_of(server, "files", "--project=1", "--out", tmp_path / "unit")
+    assert words in failure_of(
+        server, "files", "--project=1", "--clone=0", "--gen=0", "--out", tmp_path / "unit"
+    )
     assert words in failure_of(server, "backup", "--out", tmp_path / "bad")
     assert words in run("restore", tmp_path / "a", "--from", tmp_path / "bad", check=False).stdout
 

@@ -30,7 +30,7 @@ class Midway:
             in client.fetch("GET", "/").body.decode()
         )
         assert client.offer(self.done[0], result(self.done[1])) == self.receipt
-        assert "it blew up" in server.run("logs", "--project", 1, "--clone", 2).stdout
+        assert "it blew up" in server.run("logs", "--project", 1, "--clone", 2, "--gen", 0).stdout
         assert client.fetch("GET", f"/api/units/{v8.unit_id(self.out[0])}/data").body == self.out[1]
         assert client.offer(self.out[0], result(self.out[1])) == held
         assert client.upload(self.out[0], result(self.out[1]))["credit"] >= 1000

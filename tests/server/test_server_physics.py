@@ -239,3 +239,25 @@ def test_a_project_that_an_earlier_release_took_under_looser_checks_goes_on(serv
 
     assert [verdict_on(server) for _ in range(2)] == ["accepted"] * 2
     assert "4 frames" in server.export(tmp_path / "out").stdout
+
+
+@pytest.mark.parametrize(
+    ("energy", "passes"),
+    [("50 * (x^2 + y^2 + (z - 1)^2)", False), ("-x + 10*z^2", True), ("10 * (z^2 - y)", True)],
+)
+def test_only_a_force_that_can_work_for_ever_excuses_a_hot_state(shared_lab, project, energy, passes):
+    server, volunteer = shared_lab
+    force = openmm.CustomExternalForce(energy)
+    force.addParticle(0)
+    number = project(in_droplet(openmm.LangevinMiddleIntegrator(KELVIN, 50, STEP_PS), force), steps=20_000)
+    sound = volunteer.fold()
+    state = bz2.decompress(unit_files(sound)[STATE]).decode()
+    hot = re.sub(
+        'KineticEnergy="(.*?)"',
+        lambda found: f'KineticEnergy="{16 * float(found[1])}"',
+        scaled("Velocity", 4)(state),
+    )
+
+    receipt = volunteer.client.upload(volunteer.message, repacked(sound, {STATE: bz2.compress(hot.encode())}))
+
+    assert (server.status(number)["done"], "temperature" in receipt["reason"]) == (passes, not passes)

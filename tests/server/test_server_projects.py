@@ -179,7 +179,13 @@ def test_requirements_are_met_or_explained(server, client, inputs, tmp_path):
         ("--platforms=cuda,hip", gpu(apis=["opencl"]), "needs the platform CUDA or HIP", gpu()),
         ("--platforms=CUDA", {}, "needs the platform CUDA", gpu()),
         ("--platforms=CPU", gpu(), "needs the platform CPU", {}),
-        ("--precision=mixed", gpu("intel", ["opencl"]), "NVIDIA or AMD card for mixed", {}),
+        ("--precision=mixed", gpu("intel", ["opencl"]), "64-bit arithmetic for mixed", {}),
+        (
+            "--precision=mixed",
+            gpu("amd", ["opencl"], double=False),
+            "64-bit",
+            gpu("intel", ["opencl"], double=True),
+        ),
         ("--precision=double", {}, "GPU for double precision", gpu("amd", ["hip"])),
         ("--min-gpu-memory=4096", gpu(memory=2 << 30), "this card has 2048 MiB", gpu(memory=4 << 30)),
         ("--min-gpu-memory=4096", {}, "needs a GPU with 4096 MiB", gpu(memory=4 << 30)),
@@ -210,6 +216,8 @@ def test_the_precision_that_a_project_needs_follows_its_core_xml(server, client,
 
     assert assigned(client, project={"key": 1})["project"] == 2
     assert assigned(client, project={"key": 1}, **gpu())["project"] == 1
+    with pytest.raises(v8.Refused, match="64-bit arithmetic for mixed"):
+        client.assign(**gpu("intel", ["opencl"], double=False))
     refused = server.run("edit-project", "--project=2", "--precision=double", check=False)
     assert "run 0's core.xml has the precision mixed" in refused.stderr
     assert "no client can get" in server.run("edit-project", "--project=1", "--platforms=CPU").stdout
@@ -245,7 +253,7 @@ def test_a_unit_is_blamed_only_by_different_hosts_and_its_logs_can_be_read(serve
 
     latest = server.run("logs", "--project", 1).stdout
     assert "on other (host " in latest and "the core's log\n" in latest and r"NaN at step 5\x1b[2J" in latest
-    assert server.run("logs", "--project", 1, "--clone", 0).stdout.count("=== ") == 3
+    assert server.run("logs", "--project", 1, "--clone", 0, "--gen", 0).stdout.count("=== ") == 3
     assert server.run("failures", "--project", 1).stdout.count("forces blew up") == 4
     assert server.run("failures", "--project", 1, "--last", 2).stdout.count(", gen 0, on ") == 2
     assert f"(pleat-server logs {server.folder} --project 1)" in server.run("status").stdout

@@ -7,15 +7,17 @@ errors = case.force_errors(run.state())
 """
 
 import functools
+import os
 import shutil
 from dataclasses import dataclass
 
 import numpy
 import openmm
+import pytest
 from bench import inputs
 
 from support.core import CORE
-from support.paths import BUILD
+from support.paths import BUILD, is_sanitized
 
 HAS_CARD = shutil.which("nvidia-smi") is not None
 EMULATED = BUILD / "tests/support/emulator/emulated_fast_path.so"
@@ -25,6 +27,8 @@ EVERYTHING = {"positions": True, "velocities": True, "forces": True, "energy": T
 
 @functools.cache
 def fast_platform():
+    if is_sanitized() and "san.so" not in os.environ.get("LD_PRELOAD", ""):
+        pytest.skip("a sanitized plugin needs the sanitizer's library and libstdc++ in LD_PRELOAD")
     names = [
         openmm.Platform.getPlatform(index).getName() for index in range(openmm.Platform.getNumPlatforms())
     ]

@@ -6,8 +6,10 @@ with Proxy(server.port) as proxy:
     proxy.always("PUT ", Fault(cut_upload=50_000))
 """
 
+import base64
 import contextlib
 import email.utils
+import hashlib
 import http.client
 import json
 import re
@@ -59,13 +61,40 @@ class Call:
     downloaded: int = 0
 
 
+class LogIn:
+    """What a proxy demands, by the scheme Basic or Digest."""
+
+    def __init__(self, scheme, user, password):
+        self.scheme, self.user, self.password = scheme, user, password
+        self.schemes_seen = set()
+
+    def admits(self, method, headers):
+        scheme, _, given = headers.get("Proxy-Authorization", "").partition(" ")
+        self.schemes_seen.add(scheme)
+        if scheme == "Basic":
+            return base64.b64decode(given).decode() == f"{self.user}:{self.password}"
+
+        def md5(*parts):
+            return hashlib.md5(":".join(parts).encode()).hexdigest()
+
+        fields = dict(re.findall(r'(\w+)="([^"]*)"', given))
+        return fields.get("response") == md5(
+            md5(self.user, "lab", self.password), "n", md5(method, fields.get("uri", ""))
+        )
+
+    def challenge(self):
+        head = f'HTTP/1.1 407 Log in\r\nProxy-Authenticate: {self.scheme} realm="lab", nonce="n"\r\n'
+        return f"{head}Content-Length: 0\r\nConnection: close\r\n\r\n".encode()
+
+
 class Proxy:
     """Whatever host a request names, it goes to `port` on 127.0.0.1; so a test's host name needs no DNS.
 
     Patterns are regular expressions, searched for in "METHOD /path?query" or "CONNECT host:port".
     """
 
-    def __init__(self, port):
+    def __init__(self, port, log_in=None):
+        self.log_in = log_in
         self.upstream = ("127.0.0.1", port)
         self.calls = []
         self._scripts, self._standing = [], {}
@@ -122,6 +151,10 @@ class Proxy:
                 return
             method, target, _ = words
             headers = http.client.parse_headers(reader)
+            if self.log_in and not self.log_in.admits(method, headers):
+                self._pump(reader, None, headers, None)
+                client.sendall(self.log_in.challenge())
+                return
             if target.startswith("http://"):
                 target = target.removeprefix(f"http://{urlsplit(target).netloc}")
             line = f"{method} {target}"

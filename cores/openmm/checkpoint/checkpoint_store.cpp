@@ -17,8 +17,12 @@ constexpr const char* kRetries = "numRetries";
 
 }  // namespace
 
-CheckpointStore::CheckpointStore(fs::path folder, std::string fingerprint, CoreLog& log)
-    : folder_(std::move(folder)), fingerprint_(std::move(fingerprint)), log_(log) {}
+CheckpointStore::CheckpointStore(fs::path folder, std::string fingerprint, ChangedOutputs changed_outputs,
+                                 CoreLog& log)
+    : folder_(std::move(folder)),
+      fingerprint_(std::move(fingerprint)),
+      changed_outputs_(changed_outputs),
+      log_(log) {}
 
 std::optional<Checkpoint> CheckpointStore::load(const char* name) {
   const fs::path path = folder_ / name;
@@ -37,9 +41,16 @@ std::optional<Checkpoint> CheckpointStore::load(const char* name) {
                    coreapi::kBadArguments});
     }
     for (const OutputMark& mark : checkpoint.outputs) {
-      if (!still_holds(folder_, mark)) {
-        throw Error("{} no longer holds what it held then", mark.name);
+      if (still_holds(folder_, mark)) {
+        continue;
       }
+      if (changed_outputs_ == ChangedOutputs::kKeep && fs::exists(folder_ / mark.name)) {
+        throw Fault({{coreapi::Outcome::kHostFault,
+                      fmt::format("{} has been changed since it was written", (folder_ / mark.name).string()),
+                      "Choose another output folder, or move the file away to have it folded again"},
+                     coreapi::kBadArguments});
+      }
+      throw Error("{} no longer holds what it held then", mark.name);
     }
     return checkpoint;
   } catch (const Fault&) {

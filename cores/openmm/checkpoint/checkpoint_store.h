@@ -11,10 +11,13 @@
 
 namespace pleat::core {
 
+/// In a daemon's folder a changed output is damage. In a person's it is their edit.
+enum class ChangedOutputs { kFoldAgain, kKeep };
+
 /// Safe from any thread.
 class CheckpointStore {
  public:
-  CheckpointStore(fs::path folder, std::string fingerprint, CoreLog& log);
+  CheckpointStore(fs::path folder, std::string fingerprint, ChangedOutputs changed_outputs, CoreLog& log);
 
   /// These skip, and delete, a checkpoint that is damaged or whose outputs are. They throw a Fault, and touch
   /// nothing, if it was made from other inputs.
@@ -36,6 +39,7 @@ class CheckpointStore {
 
   fs::path folder_;
   std::string fingerprint_;
+  ChangedOutputs changed_outputs_;
   CoreLog& log_;
 
   std::mutex mutex_;

@@ -3,6 +3,8 @@
 #include <openmm/CompoundIntegrator.h>
 #include <openmm/CustomIntegrator.h>
 
+#include "pleat/base/text.h"
+
 namespace pleat::core {
 namespace {
 
@@ -61,13 +63,15 @@ Snapshot read_state(const fs::path& file, int atoms) {
   Node root = read_nodes(file, "State");
   Snapshot snapshot{.integrator = take_child(root, kVariablesElement),
                     .carryover = take_child(root, unitfile::kCarryoverElement)};
-  snapshot.state = std::move(*decode_object<OpenMM::State>(root, file));
-  const std::size_t positions =
-      holds(snapshot.state, OpenMM::State::Positions) ? snapshot.state.getPositions().size() : 0;
-  if (std::cmp_not_equal(positions, atoms)) {
-    throw Error("{} has {} positions, but the system has {} particles", file.filename().string(), positions,
-                atoms);
+  for (const char* name : {"Positions", "Velocities", "Forces"}) {
+    const Node* list = find_child(root, name);
+    const std::size_t count = list != nullptr ? list->getChildren().size() : 0;
+    if (std::cmp_not_equal(count, atoms) && (list != nullptr || name == std::string_view("Positions"))) {
+      throw Error("{} has {} {}, but the system has {} particles. Save both from the same simulation",
+                  file.filename().string(), count, to_lower(name), atoms);
+    }
   }
+  snapshot.state = std::move(*decode_object<OpenMM::State>(root, file));
   return snapshot;
 }
 

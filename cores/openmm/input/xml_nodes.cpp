@@ -8,8 +8,6 @@
 namespace pleat::core {
 namespace {
 
-constexpr std::uint64_t kMaxXmlBytes = 2 * limits::kGiB;
-
 void write_node(unitfile::XmlWriter& writer, const Node& node, std::size_t depth) {
   writer.open(depth, node.getName());
   for (const auto& [name, value] : node.getProperties()) {
@@ -25,7 +23,7 @@ void write_node(unitfile::XmlWriter& writer, const Node& node, std::size_t depth
 Node read_nodes(const fs::path& file, std::string_view kind) {
   Node top;
   std::vector<Node*> open{&top};
-  unitfile::read_xml(file, {file.filename().string(), kind, kMaxXmlBytes},
+  unitfile::read_xml(file, {file.filename().string(), kind, limits::kXmlBytes},
                      [&](const unitfile::XmlElement& element) {
                        open.resize(element.path.size());
                        open.push_back(&open.back()->createChildNode(element.name()));

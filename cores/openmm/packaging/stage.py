@@ -58,6 +58,11 @@ def least_glibc(folder: Path) -> str:
     return f"2.{max(minors)}"
 
 
+def hip_major(folder: Path) -> int:
+    plugin = (folder / "lib/plugins/libOpenMMHIP.so").read_bytes()
+    return int(re.findall(rb"libamdhip64\.so\.(\d+)", plugin)[0])
+
+
 def add_licences(folder: Path, prefix: Path, packages: list[str]) -> None:
     licences = folder / "licenses"
     shutil.copytree(prefix / "licenses", licences / "openmm")
@@ -105,6 +110,7 @@ def stage(options: argparse.Namespace) -> None:
         "min_glibc": least_glibc(folder),
         "platforms": [*GPU_PLATFORMS, "CPU", "Reference"],
         "cuda": {**CUDA_SUPPORT[cuda], "min_driver": cuda, "bundled": bundled},
+        "hip": {"major": hip_major(folder)},
     }
     (folder / "core.json").write_text(json.dumps(manifest, indent=2) + "\n")
     packages = ["openmm", "xdrfile", "libnsl", "libstdcxx", "libgcc"]

@@ -95,6 +95,10 @@ Target gpu_target(const Session& session, const std::string& platform, const std
       throw Unavailable(misfit->reason, misfit->remedy);
     }
   }
+  if (const auto misfit =
+          platform == "HIP" ? coreapi::hip_misfit(session.manifest, device.driver) : std::nullopt) {
+    throw Unavailable(misfit->reason, misfit->remedy);
+  }
   const bool has_doubles = platform != "OpenCL" || device.double_precision;
   const std::string precision = !options.precision.empty() ? options.precision
                                 : has_doubles              ? "mixed"
@@ -220,6 +224,13 @@ std::string kernels_of(const coreapi::Opened& identity) {
 std::string remedy_for_error(const Session& session, const std::string& platform, std::string_view error) {
   const std::string text = to_lower(error);
   const auto mentions = [&](std::string_view words) { return text.find(words) != std::string::npos; };
+  if (const auto& cuda = session.manifest.cuda;
+      platform == "CUDA" && cuda && !cuda->bundled && mentions("(222)")) {
+    return fmt::format(
+        "The CUDA Toolkit is newer than the driver. Upgrade the driver, set CUDA_HOME to Toolkit {}, or ask "
+        "the lab for a core that carries CUDA",
+        cuda->min_driver);
+  }
   if (platform == "CUDA" && session.manifest.cuda && (mentions("(218)") || mentions("(222)"))) {
     return fmt::format("Upgrade to NVIDIA driver {} or newer", session.manifest.cuda->min_driver_release);
   }

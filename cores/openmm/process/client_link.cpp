@@ -175,7 +175,7 @@ void ClientLink::conclude(const Ending& ending) {
   } else if (verdict.outcome != Outcome::kFinished) {
     log_.say("ERROR:{}: {}", ending.exit_code, explanation);
   }
-  log_.say("Folding@home Core Shutdown: {}", coreapi::exit_code_name(ending.exit_code));
+  log_.end_with(fmt::format("Folding@home Core Shutdown: {}", coreapi::exit_code_name(ending.exit_code)));
   try {
     log_.flush();
   } catch (const std::exception& error) {

@@ -1,6 +1,7 @@
 #include "core_log.h"
 
 #include <cstdio>
+#include <utility>
 
 #include "pleat/base/clock.h"
 #include "pleat/base/text.h"
@@ -19,8 +20,11 @@ void CoreLog::open(const fs::path& unit_folder) {
   flush();
 }
 
-void CoreLog::write(std::string_view text, Audience audience) {
-  worker_.post([this, line = printable(text) + "\n", audience, time = wall_now()] {
+void CoreLog::write(std::string_view text, Audience audience, bool is_last) {
+  worker_.post([this, line = printable(text) + "\n", audience, is_last, time = wall_now()] {
+    if (std::exchange(ended_, ended_ || is_last)) {
+      return;
+    }
     if (!log_) {
       std::fputs(line.c_str(), stderr);
       return;

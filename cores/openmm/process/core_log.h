@@ -33,6 +33,9 @@ class CoreLog {
     write(fmt::format(format, std::forward<Args>(args)...), Audience::kResearchers);
   }
 
+  /// Says the last line. What other threads say afterwards is dropped.
+  void end_with(std::string_view text) { write(text, Audience::kEveryone, true); }
+
   /// Updates wuinfo_01.dat.
   void set_percent(int percent);
 
@@ -44,12 +47,13 @@ class CoreLog {
  private:
   enum class Audience { kEveryone, kResearchers };
 
-  void write(std::string_view text, Audience audience);
+  void write(std::string_view text, Audience audience, bool is_last = false);
 
   // Only the worker touches these.
   fs::path folder_;
   std::optional<OutputFile> log_;
   std::optional<OutputFile> science_;
+  bool ended_ = false;
 
   Worker worker_;
 };

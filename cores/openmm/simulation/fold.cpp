@@ -14,7 +14,8 @@ class Fold {
   Fold(const Session& session, Unit& unit)
       : session_(session),
         unit_(unit),
-        store_(session.work_folder(), unit.fingerprint, session.log),
+        store_(session.work_folder(), unit.fingerprint,
+               session.launch.keep_outputs ? ChangedOutputs::kKeep : ChangedOutputs::kFoldAgain, session.log),
         fast_path_(session) {}
 
   Ending run() {

@@ -1,12 +1,15 @@
 #include <cstdlib>
 
 #include "pleat/base/crypto/certificate.h"
+#include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
+#include "pleat/base/environment.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/saving.h"
 #include "pleat/client/config/settings.h"
 #include "pleat/client/control/words.h"
 #include "pleat/contracts/protocol/messages.h"
+#include "pleat/system/io/this_process.h"
 #include "pleat/system/net/http_client.h"
 
 #include "daemon_commands.h"
@@ -80,7 +83,7 @@ std::vector<std::string> flags_of_daemon(const Target& target,
 
 config::Config load(const std::vector<std::string>& flags) {
   try {
-    return config::load_config(flags);
+    return config::load_config(flags, config::NamedFile::kMayBeNew);
   } catch (const UsageError&) {
     throw;
   } catch (const std::runtime_error& error) {
@@ -112,15 +115,75 @@ crypto::Certificate fetch_root(const std::string& url, const std::string& finger
   return root;
 }
 
-/// Its units could not be checked or returned under another project's root.
-void refuse_if_busy(const control::DaemonAddress& daemon, const std::string& fingerprint) {
-  const std::string present = control::ask(daemon, "option trust-root");
-  std::error_code absent;
-  if (fs::exists(present, absent) &&
-      crypto::Certificate::from_pem(read_file(present), present).fingerprint() != fingerprint &&
-      control::ask(daemon, "status-json").find(R"("units":[])") == std::string::npos) {
-    throw Error("pleatd still holds work of its present lab. Run pleatctl finish, and join once it is sent");
+/// Only the certificates, since the file may hold a key too.
+std::string certificates_in(const fs::path& file) {
+  constexpr std::string_view kBegin = "-----BEGIN CERTIFICATE-----";
+  const std::string text = read_file(file);
+  std::string found;
+  for (std::size_t at = text.find(kBegin); at != std::string::npos; at = text.find(kBegin, at + 1)) {
+    found += crypto::Certificate::from_pem(text.substr(at), file.string()).pem();
   }
+  if (found.empty()) {
+    throw Error("{} holds no certificate in PEM form. Ask the lab for its authority's certificate",
+                file.string());
+  }
+  return found;
+}
+
+struct Trust {
+  crypto::Certificate root;
+  /// What TLS needs beyond the options that the daemon has; may be empty.
+  std::string authorities;
+};
+
+/// The daemon does not share this command's variables, so SSL_CERT_FILE counts as `authority`, if it is
+/// needed.
+Trust establish_trust(const std::string& url, const std::string& fingerprint, config::Settings settings,
+                      std::optional<fs::path> authority) {
+  const fs::path present = settings.tls_ca_file;
+  if (!authority) {
+    const std::string inherited = variable("SSL_CERT_FILE");
+    io::set_variable("SSL_CERT_FILE", "");
+    try {
+      return {fetch_root(url, fingerprint, settings)};
+    } catch (const net::UntrustedServer&) {
+      if (inherited.empty()) {
+        throw;
+      }
+      authority = inherited;
+    }
+  }
+  settings.tls_ca_file = *authority;
+  // An earlier lab may still be owed a unit.
+  const std::string known = fs::exists(present) ? certificates_in(present) : "";
+  const std::string added = certificates_in(*authority);
+  return {fetch_root(url, fingerprint, settings),
+          known.find(added) == std::string::npos ? known + added : known};
+}
+
+/// Each content has a name of its own, so that a failure later leaves the present lab whole.
+fs::path save_beside(const config::Config& config, std::string_view kind, const std::string& hash,
+                     const std::string& pem) {
+  const fs::path file = config.home.parent_path() / fmt::format("{}-{}.pem", kind, hash.substr(0, 16));
+  try {
+    make_directories(file.parent_path());
+    write_file_atomically(file, pem);
+    fs::permissions(file, fs::perms::group_read | fs::perms::others_read, fs::perm_options::add);
+  } catch (const SystemError& error) {
+    throw Error(
+        "{}. {}", error.what(),
+        error.disk_full() ? "Free some space on that disk" : "Run this as pleatd's user, or with sudo");
+  }
+  return file;
+}
+
+/// The folder in which this command runs is not the daemon's, so the old version is kept near the file.
+config::Config with_known_folder(config::Config config) {
+  if (!config.values.contains("data-directory")) {
+    config.overrides["data-directory"] = config.values["data-directory"] =
+        config.home == kServiceConfig ? kServiceDirectory : config.home.parent_path().string();
+  }
+  return config;
 }
 
 std::string start_flag(const config::Config& config) {
@@ -139,6 +202,8 @@ int join_command(CommandLine& line, const Target& target) {
       "--fingerprint", [&](const std::string& text) { fingerprint = read_fingerprint(text); },
       Need::kRequired);
   line.text("--config", file);
+  std::optional<fs::path> authority;
+  line.text("--tls-ca-file", authority);
   line.word("URL", url);
   line.parse();
   url = read_url(url);
@@ -148,33 +213,41 @@ int join_command(CommandLine& line, const Target& target) {
   const std::optional<control::DaemonAddress> daemon = file ? std::nullopt : running_daemon(target);
   const config::Config config =
       load(file ? std::vector{"--config=" + *file} : flags_of_daemon(target, daemon));
-  const crypto::Certificate root = fetch_root(url, fingerprint, config::to_settings(config));
-  if (daemon) {
-    refuse_if_busy(*daemon, fingerprint);
+  const Trust trust = [&] {
+    try {
+      return establish_trust(url, fingerprint, config::to_settings(config), authority);
+    } catch (const net::UntrustedServer& error) {
+      throw Error(
+          "{}. If the lab has an authority of its own or a self-signed certificate, get that certificate "
+          "from the lab and add --tls-ca-file FILE",
+          error.what());
+    }
+  }();
+  std::map<std::string, fs::path> files{
+      {"trust-root", save_beside(config, "root", fingerprint, trust.root.pem())}};
+  if (!trust.authorities.empty()) {
+    files["tls-ca-file"] =
+        save_beside(config, "tls-ca", to_hex(crypto::sha256(trust.authorities)), trust.authorities);
   }
-  // Each root has a name of its own, so that a failure here leaves the present project whole.
-  const fs::path root_file =
-      config.home.parent_path() / fmt::format("root-{}.pem", fingerprint.substr(0, 16));
-  try {
-    make_directories(root_file.parent_path());
-    write_file_atomically(root_file, root.pem());
-    fs::permissions(root_file, fs::perms::group_read | fs::perms::others_read, fs::perm_options::add);
-  } catch (const SystemError& error) {
-    throw Error("{}. Run this as pleatd's user, or with sudo", error.what());
+  std::string command = "options " + control::quote_word("assignment-servers=" + url);
+  std::vector<config::Edit> edits{config::SetOption{.name = "assignment-servers", .value = url}};
+  for (const auto& [name, path] : files) {
+    command += " " + control::quote_word(name + "=" + path.string());
+    edits.emplace_back(config::SetOption{.name = name, .value = path.filename()});
   }
   if (daemon) {
-    control::ask(*daemon,
-                 fmt::format("options {} {}", control::quote_word("trust-root=" + root_file.string()),
-                             control::quote_word("assignment-servers=" + url)));
+    control::ask(*daemon, command);
   } else {
-    config::edit_file(config, {config::SetOption{.name = "trust-root", .value = root_file.filename()},
-                               config::SetOption{.name = "assignment-servers", .value = url}});
+    config::edit_file(with_known_folder(config), edits);
   }
   fmt::print("Joined {}\nThe fingerprint matches, and {} now names the lab.\n{}\n", net::origin_of(url),
              config.home.string(),
              daemon                          ? "pleatd has taken it up; see pleatctl status"
              : config.home == kServiceConfig ? "If the service is not running: sudo systemctl start pleat"
                                              : "To fold: pleatd " + start_flag(config));
+  if (daemon && control::ask(*daemon, "slot-info").find("\"PAUSED\"") != std::string::npos) {
+    fmt::print("A slot is paused. If that was by request, run pleatctl unpause to fold.\n");
+  }
   if (const config::Settings settings = config::to_settings(config);
       !settings.lab.passkey.empty() && !net::is_confidential(url, {settings.proxy})) {
     fmt::print("This address has no TLS, so your passkey will not be sent to it.\n");

@@ -41,7 +41,7 @@ With a running pleatd:
   shutdown            Checkpoint and exit
 
 On their own:
-  join URL --fingerprint SHA256 [--config FILE]
+  join URL --fingerprint SHA256 [--config FILE] [--tls-ca-file FILE]
                       Fetch a lab's root certificate, check it, and write config.xml
   doctor [--json]     The GPUs, the platform each would use, and how to mend any problem
   run INPUTS --out DIR [--platform CUDA|HIP|OpenCL|CPU|Reference] [--steps N] [--core DIR] [--no-fast-path]

@@ -28,6 +28,23 @@ void copy_inputs(const unitfile::Inputs& inputs, const unitfile::Omissions& omis
   state.commit();
 }
 
+/// The core's log marks a folder as a run's, so it is made before anything else.
+void claim_folder(const fs::path& out) {
+  make_directories(out);
+  if (fs::exists(out / coreapi::kLogFile)) {
+    return;
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(out)) {
+    const std::string name = entry.path().filename();
+    if (name == "01" || name.ends_with("_01.dat") ||
+        (name.starts_with("viewer") && name.ends_with(".json"))) {
+      throw Error("{} would be replaced, and no run made it. Choose another folder with --out",
+                  printable(entry.path().string()));
+    }
+  }
+  write_file_atomically(out / coreapi::kLogFile, "");
+}
+
 runner::CoreJob read_job(CommandLine& line) {
   fs::path out;
   std::optional<std::string> core;
@@ -47,6 +64,7 @@ runner::CoreJob read_job(CommandLine& line) {
   launch.inputs = fs::absolute(launch.inputs);
   launch.velocity_temperature = start.temperature;
   launch.keep_velocities = start.keep_velocities;
+  launch.keep_outputs = true;
   const unitfile::Inputs inputs = unitfile::find_inputs(launch.inputs);
   unitfile::refuse_skipped_options(unitfile::read_settings(inputs, launch.steps));
   const unitfile::Review review = unitfile::review_inputs(inputs, start.saved_values);
@@ -56,7 +74,7 @@ runner::CoreJob read_job(CommandLine& line) {
 
   const fs::path program = (core ? fs::absolute(*core) : bundled_core_folder()) /
                            coreapi::executable_name(coreapi::kOpenMmCoreType);
-  make_directories(out);
+  claim_folder(out);
   const fs::path folder = fs::canonical(out);
   launch.directory = folder.filename();
   if (!review.omissions.empty()) {

@@ -12,6 +12,7 @@
 #include "pleat/client/store/database.h"
 #include "pleat/host/machine/system.h"
 #include "pleat/system/io/file_lock.h"
+#include "pleat/system/io/ownership.h"
 #include "pleat/system/sandbox/sandbox.h"
 
 #include "banner.h"
@@ -42,6 +43,34 @@ io::FileLock lock(const runner::DataDirectory& data) {
                 data.root.string(), io::FileLock::holder(data.lock()));
   }
   return *std::move(held);
+}
+
+/// Root must leave nothing there that the folder's user cannot change. Earlier releases did.
+void settle_ownership(const runner::DataDirectory& data, const fs::path& log_file, const RunMode& mode) {
+  std::error_code barred;
+  io::become_owner_of(mode.folds() || fs::exists(data.database(), barred) ? data.database() : data.root);
+  std::vector<fs::path> files{data.lock(),  data.database(), data.work(),
+                              data.cores(), data.caches(),   data.scratch()};
+  if (log_file.parent_path() == data.root) {
+    files.push_back(log_file);
+  }
+  files.insert(files.end(), fs::directory_iterator(data.work(), barred), {});
+  if (const auto held = std::ranges::find_if(files, io::is_held_by_root);
+      held != files.end() && !io::belongs_to_root(data.root)) {
+    throw Error(
+        "{0} belongs to root, as a run with sudo can leave it. Give it back with: sudo chown -R "
+        "--reference={1} {1}",
+        held->string(), data.root.string());
+  }
+}
+
+/// The database has a unit's progress, and its ticket the rest.
+std::vector<engine::UnitRecord> stored_units(const runner::DataDirectory& data) {
+  const store::Database database(data.database());
+  make_directories(data.work());
+  return runner::recover_units(data, database.restored().units,
+                               [&](const engine::UnitId& id) { return database.is_closed(id); })
+      .units;
 }
 
 /// Logs how cores are confined, and returns why none may run, if that is so.
@@ -310,9 +339,10 @@ int run(const config::Config& config, const RunMode& mode) {
   const config::Settings settings = config::to_settings(config);
   const runner::DataDirectory data{settings.data_directory};
   runner::load_lab(settings);
+  settle_ownership(data, settings.log.file, mode);
   const io::FileLock held = lock(data);
   if (mode.kind == RunMode::Kind::kList) {
-    print_units(store::Database(data.database()).restored().units);
+    print_units(stored_units(data));
     return 0;
   }
   io::survive_failed_writes();

@@ -57,16 +57,13 @@ std::shared_ptr<const config::Settings> LiveOptions::settings() const {
   return settings_;
 }
 
-runner::Lab LiveOptions::lab() const {
+std::optional<runner::Lab> LiveOptions::lab() const {
   const std::lock_guard lock(mutex_);
-  if (!lab_) {
-    throw runner::FailureError(
-        {engine::Fault::kHost, {"trust-root is not set", "Set it to the lab's root.pem"}});
-  }
-  return *lab_;
+  return lab_;
 }
 
 void LiveOptions::reload() {
+  config::protect_secrets(config_);
   std::optional<Checked> next;
   // The fault may lie in one of these, so mending it counts as an edit.
   std::vector<fs::path> sought;
@@ -172,7 +169,7 @@ bool LiveOptions::adopt(Checked next) {
   log::open(next.settings.log);
   log_news(next, config::protect_secrets(next.config));
   if (new_root && lab_) {
-    log::info("trust-root has changed. Any unit from the earlier lab waits until it is set back");
+    log::info("trust-root has changed. Any unit from the earlier lab is finished for that lab");
   }
   config_ = std::move(next.config);
   deferred_ = std::move(next.deferred);

@@ -23,7 +23,7 @@ class LiveOptions : public config::Editor {
 
   /// As Services describes them.
   std::shared_ptr<const config::Settings> settings() const;
-  runner::Lab lab() const;
+  std::optional<runner::Lab> lab() const;
 
   /// Reads the file again. If it is bad, the options stay as they are and annotate() says why.
   void reload();

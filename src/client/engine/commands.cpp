@@ -80,7 +80,7 @@ void configure(Turn& turn, const SlotSpec& spec, const Wish& if_new) {
     // What went wrong before says nothing about a new card or driver.
     turn.save(slot);
     slot.fault = slot.fetch = {};
-    slot.quarantined = false;
+    slot.quarantined = slot.halted = false;
     slot.opened.reset();
     slot.sharing = {};
     slot.project_work.clear();
@@ -102,8 +102,8 @@ void give_back_units_fetched_ahead(Turn& turn, const Slot& slot) {
   for (auto& [id, unit] : turn.state.units) {
     if (current != nullptr && unit.slot == slot.id && &unit != current && unit.phase() == Phase::kReady &&
         unit.untouched && !unit.delivery()) {
-      unit.depart(Departure::kDump);
-      unit.failure = "fetched ahead, and not needed after all";
+      unit.depart(Departure::kHandBack);
+      unit.failure = kNotNeeded;
       turn.save(unit);
     }
   }
@@ -113,6 +113,7 @@ void set_intent(Turn& turn, Slot& slot, Intent intent, std::optional<WallTime> u
   if (intent == Intent::kFold) {
     // Unpausing is also how a person says "try again now".
     slot.fault.until = slot.fetch.until = {};
+    slot.halted = false;
     for (auto& [id, unit] : turn.state.units) {
       if (unit.slot == slot.id) {
         unit.backoff.until = {};

@@ -63,6 +63,12 @@ UnitStatus describe(const State& state, const Unit& unit, Now now) {
     status.progress_age = now.mono - run->advanced_at;
     estimate_points(status, *run, now);
   }
+  if (!status.frame_time && (unit.step_time || unit.best_steps_per_s > 0)) {
+    using Seconds = std::chrono::duration<double>;
+    const Seconds step = unit.step_time ? *unit.step_time : Seconds(1 / unit.best_steps_per_s);
+    status.frame_time = std::chrono::duration_cast<Duration>(
+        std::min<Seconds>(step * unit.total_steps / 100, std::chrono::years(1)));
+  }
   if (const auto* transfer = std::get_if<Transfer>(&unit.job)) {
     status.bytes_done = transfer->bytes_done;
     status.bytes_total = transfer->bytes_total;

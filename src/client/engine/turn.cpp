@@ -37,6 +37,9 @@ void ask_again(State& state) {
 
 /// A host that fails unit after unit, for a cause that no test shows, must not run through the whole project.
 void count_outcome(Slot& slot, const Unit& unit, Outcome outcome, Now now) {
+  if (unit.failure == kNotNeeded) {
+    return;
+  }
   const bool useful = outcome == Outcome::kCredited || outcome == Outcome::kDuplicate;
   slot.finished += useful && unit.delivery() == Delivery::kFinished ? 1 : 0;
   slot.misses = useful ? 0 : slot.misses + 1;

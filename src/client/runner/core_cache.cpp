@@ -159,11 +159,12 @@ void unpack(const Link& link, const fs::path& part, const engine::CoreRef& core,
 }  // namespace
 
 InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) {
-  {
-    const std::lock_guard lock(in_use_mutex_);
-    in_use_.insert(core.sha256);
-  }
-  const std::lock_guard lock(installing_);
+  std::unique_lock members(in_use_mutex_);
+  in_use_.insert(core.sha256);
+  std::mutex& installing = installing_[folder_name(core)];
+  members.unlock();
+  const std::shared_lock no_pruning(folder_mutex_);
+  const std::lock_guard lock(installing);
   if (std::optional<InstalledCore> installed = find_verified(core, link.lab.root)) {
     return *std::move(installed);
   }
@@ -214,7 +215,7 @@ bool CoreCache::is_in_use(const std::string& hash) {
 }
 
 void CoreCache::prune() {
-  const std::unique_lock lock(installing_, std::try_to_lock);
+  const std::unique_lock lock(folder_mutex_, std::try_to_lock);
   if (!lock) {
     return;
   }

@@ -27,9 +27,20 @@ protocol::Exchange ask(const Link& link, const std::string& server, const protoc
   protocol::Exchange offer = protocol::accept_assignment(request, reply.body, link.lab.root, wall_now());
   const protocol::Assignment& assignment = *offer.assignment();
   if (std::ranges::count(request.request().excluded_projects, assignment.project) > 0) {
-    throw FailureError(
-        {Fault::kNoWork,
-         {fmt::format("{} offered project {}, which exclude-projects names", server, assignment.project)}});
+    if (has_extensions(reply)) {
+      throw FailureError(
+          {Fault::kNoWork,
+           {fmt::format("{} offered project {}, which exclude-projects names", server, assignment.project)}});
+    }
+    // Folding@home's rules forbid picking among its units.
+    log::info("{}{} offers no choice of projects, so project {} is not passed over", link.label, server,
+              assignment.project);
+  }
+  if (const int cpus = request.request().cpu.count; assignment.gpus.empty() && assignment.min_cpus > cpus) {
+    throw FailureError({Fault::kNoWork,
+                        {fmt::format("{} offered a unit that needs {} processors, and this slot has {}",
+                                     server, *assignment.min_cpus, cpus),
+                         "Raise cpus"}});
   }
   if (assignment.gpus.empty() != request.request().gpus.empty()) {
     throw FailureError(
@@ -131,6 +142,7 @@ engine::UnitTerms request_work(const Link& link, std::size_t& position, protocol
         throw FailureError(
             {Fault::kNoWork, {"the request repeats an earlier one, since the clock went back"}});
       }
+      keep_root(link.data, link.lab);
       save_ticket(link.data, ticket);
       return ticket.terms();
     } catch (const Error& error) {

@@ -1,8 +1,11 @@
 #include "pleat/client/runner/lab.h"
 
+#include <mutex>
+
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
-#include "pleat/client/runner/data_directory.h"
+#include "pleat/client/runner/failure.h"
+#include "pleat/client/runner/ticket.h"
 
 namespace pleat::runner {
 
@@ -21,6 +24,40 @@ std::optional<Lab> load_lab(const config::Settings& settings) {
                DataDirectory{settings.data_directory}.key()};
   } catch (const Error& error) {
     throw Error("{}. Set trust-root to the root.pem that the lab publishes", error.what());
+  }
+}
+
+Lab require_lab(const std::optional<Lab>& joined) {
+  if (!joined) {
+    throw FailureError({engine::Fault::kHost, {"trust-root is not set", "Set it to the lab's root.pem"}});
+  }
+  return *joined;
+}
+
+void keep_root(const DataDirectory& data, const Lab& lab) {
+  // Slots ask for work at the same time, and a file has one writer.
+  static std::mutex writing;
+  const std::lock_guard lock(writing);
+  const fs::path file = data.lab_root(lab.id());
+  if (const std::string pem = lab.root.certificate().pem(); !fs::exists(file) || read_file(file) != pem) {
+    make_directories(file.parent_path());
+    write_file_atomically(file, pem);
+  }
+}
+
+Lab lab_of_unit(const DataDirectory& data, const engine::UnitId& unit, const std::optional<Lab>& joined) {
+  const engine::LabId id = load_ticket(data, unit).lab;
+  if (id.empty() || (joined && joined->id() == id)) {
+    return require_lab(joined);
+  }
+  const fs::path file = data.lab_root(id);
+  try {
+    return Lab{
+        {}, crypto::TrustRoot(crypto::Certificate::from_pem(read_file(file), file.string())), data.key()};
+  } catch (const Error& error) {
+    throw FailureError({engine::Fault::kHost,
+                        {fmt::format("the unit is from a lab that was joined before: {}", error.what()),
+                         "Put that lab's root.pem there, or dump the unit"}});
   }
 }
 

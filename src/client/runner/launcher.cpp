@@ -32,8 +32,25 @@ InstalledCore verified_core(const LaunchContext& context, const engine::LaunchCo
   return *std::move(core);
 }
 
+/// Within the range that a plain v8 server allows. A Pleat server's units run on any number.
+int cpus_for(const Ticket& ticket, int available) {
+  const protocol::Assignment& assignment = *ticket.offer.assignment();
+  if (ticket.extended || !assignment.gpus.empty()) {
+    return available;
+  }
+  if (assignment.min_cpus > available) {
+    throw FailureError(
+        {Fault::kHost,
+         {fmt::format("the unit needs {} processors, and this slot has {}", *assignment.min_cpus, available),
+          "Raise cpus, or dump the unit"}});
+  }
+  const bool took_fewer = assignment.cpus < ticket.offer.request().cpu.count;
+  return std::clamp(assignment.max_cpus.value_or(took_fewer ? assignment.cpus : available), 1,
+                    std::max(available, 1));
+}
+
 std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchCore& launch,
-                                       const engine::PlannedSlot& slot) {
+                                       const engine::PlannedSlot& slot, int cpus) {
   if (launch.task == Task::kSelfTest && !job.native) {
     return {"--info"};
   }
@@ -41,7 +58,7 @@ std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchC
       .task = launch.task,
       .directory = job.folder.filename(),
       .lifeline_pid = io::process_id(),
-      .cpus = slot.cpus,
+      .cpus = cpus,
       .gpu = job.gpu,
       .checkpoint_minutes = static_cast<double>(slot.settings.checkpoint_minutes),
       .hold = launch.hold,
@@ -125,7 +142,9 @@ CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& l
     // Any other platform would take turns with its neighbours on the card.
     job.gpu->opencl.reset();
   }
-  if (!testing && !payload_is_intact(context.data, load_ticket(context.data, launch.unit))) {
+  const Ticket ticket = load_ticket(context.data, launch.unit);
+  const int cpus = launch.task == Task::kFold ? cpus_for(ticket, slot.cpus) : slot.cpus;
+  if (!testing && !payload_is_intact(context.data, ticket)) {
     throw FailureError(
         {Fault::kUnitDamaged,
          {"the unit's file is missing or has changed, so it will be fetched again", "Check the disk"}});
@@ -139,7 +158,7 @@ CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& l
   const std::string opencl_library = uses_gpu && slot.gpu->opencl ? slot.gpu->opencl_library : "";
   const fs::path vendors = show_only(opencl_library, scratch);
   job.process = {.program = core.executable,
-                 .arguments = arguments_for(job, launch, slot),
+                 .arguments = arguments_for(job, launch, slot, cpus),
                  .environment = environment_for(core, temporary, vendors),
                  .working_directory = job.folder.parent_path(),
                  .priority = to_priority(slot.settings.core_priority)};

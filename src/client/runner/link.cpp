@@ -79,8 +79,7 @@ net::ClientReply Link::post(const std::string& url, std::string json, net::Clien
   request.url = url;
   request.headers.emplace_back("Content-Type: application/json");
   request.body_size = json.size();
-  StringSource body(std::move(json));
-  request.body = &body;
+  request.open_body = [json = std::move(json)] { return std::make_unique<StringSource>(json); };
   return call(std::move(request));
 }
 

@@ -141,9 +141,7 @@ class Upload {
                                                            : protocol::upload_offer(exchange_, size_));
   }
 
-  net::ClientReply send_body(net::ClientRequest request, Source& body, std::uint64_t skipped,
-                             std::uint64_t total) const {
-    request.body = &body;
+  net::ClientReply send_body(net::ClientRequest request, std::uint64_t skipped, std::uint64_t total) const {
     request.body_size = total - skipped;
     request.on_progress = [&](std::uint64_t sent, std::uint64_t) {
       link_.on_progress(skipped + sent, total);
@@ -175,14 +173,18 @@ class Upload {
         throw FailureError(failure);
       }
       reached = offset;
-      const std::unique_ptr<InputFile> file = open_result();
-      file->seek(offset);
+      const auto open_rest = [&] {
+        std::unique_ptr<InputFile> file = open_result();
+        file->seek(offset);
+        return file;
+      };
       try {
         reply = send_body({.method = "PUT",
                            .url = server + protocol::unit_result_path(ticket_.id(), offset),
                            .headers = {"Content-Type: application/octet-stream",
-                                       fmt::format("{}: 1", protocol::kReceiptHeader)}},
-                          *file, offset, size_);
+                                       fmt::format("{}: 1", protocol::kReceiptHeader)},
+                           .open_body = open_rest},
+                          offset, size_);
         if (!is_answer(reply)) {
           break;
         }
@@ -204,9 +206,14 @@ class Upload {
     if (delivery_ == Delivery::kDumped) {
       reply = link_.post(url, exchange_.message());
     } else {
-      protocol::PayloadMessage body(exchange_.message(), open_result(), size_);
-      reply = send_body({.method = "POST", .url = url, .headers = {"Content-Type: application/json"}}, body,
-                        0, body.size());
+      const auto open_message = [&] {
+        return std::make_unique<protocol::PayloadMessage>(exchange_.message(), open_result(), size_);
+      };
+      reply = send_body({.method = "POST",
+                         .url = url,
+                         .headers = {"Content-Type: application/json"},
+                         .open_body = open_message},
+                        0, open_message()->size());
     }
     if (const std::optional<protocol::Receipt> receipt = receipt_in(reply)) {
       return conclude(*receipt);
@@ -233,8 +240,8 @@ class Upload {
 
   Sent read_plain_refusal(const net::ClientReply& reply, const std::string& server) const {
     const std::optional<protocol::Refusal> said = protocol::read_refusal(reply.body);
-    const bool final =
-        reply.status == 400 || reply.status == 409 || reply.status == 410 || reply.status == 422;
+    const bool final = reply.status == 400 || reply.status == 406 || reply.status == 409 ||
+                       reply.status == 410 || reply.status == 422;
     if (said && final && !ticket_.extended && server == protocol::work_server_url(*exchange_.assignment())) {
       return {ticket_.id(), Outcome::kRejected, 0, said->reason};
     }

@@ -17,7 +17,8 @@ namespace {
 
 using namespace engine;
 
-constexpr int kFormat = 2;
+constexpr int kFormat = 3;
+/// Format 2, which was the first to be released.
 constexpr const char* kTables = R"(
   CREATE TABLE units (
     id TEXT PRIMARY KEY, queue_id INTEGER NOT NULL, slot INTEGER NOT NULL, phase TEXT NOT NULL,
@@ -33,6 +34,7 @@ constexpr const char* kTables = R"(
     slot INTEGER NOT NULL, platform TEXT NOT NULL, ns_per_day REAL NOT NULL, failure TEXT NOT NULL, energy_wh REAL,
     total_steps INTEGER NOT NULL, server TEXT NOT NULL);
 )";
+constexpr const char* kToFormat3 = "ALTER TABLE history ADD COLUMN core_type INTEGER NOT NULL DEFAULT 0";
 constexpr const char* kDamagedSuffix = ".damaged";
 constexpr const char* kSlotsSuffix = ".slots";
 
@@ -76,11 +78,11 @@ void write(SQLite::Database& db, const ClosedUnit& closed) {
   const Coordinates& at = unit.terms.coordinates;
   execute(db, "DELETE FROM units WHERE id = ?", unit.terms.id);
   if (closed.outcome != Outcome::kWithdrawn) {
-    execute(db, "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", unit.terms.id,
-            format_iso(unit.terms.assigned), format_iso(closed.time),
+    execute(db, "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            unit.terms.id, format_iso(unit.terms.assigned), format_iso(closed.time),
             std::string(kOutcomeNames.of(closed.outcome)), closed.credit, at.project, at.run, at.clone,
             at.gen, unit.slot, unit.platform, unit.ns_per_day, unit.failure, unit.energy_wh, unit.total_steps,
-            unit.terms.server);
+            unit.terms.server, unit.terms.core.type);
   }
 }
 
@@ -142,6 +144,7 @@ ClosedUnit read_closed(const SQLite::Statement& row) {
     return parse_iso(column(name).getString()).value_or(WallTime{});
   };
   return {.record = {.terms = {.id = column("id").getString(),
+                               .core = {.type = column("core_type").getInt()},
                                .coordinates = {column("project").getInt(), column("run").getInt(),
                                                column("clone").getInt(), column("gen").getInt()},
                                .server = column("server").getString(),
@@ -206,7 +209,10 @@ void Database::open() {
   }
   if (format != kFormat) {
     SQLite::Transaction transaction(*db_);
-    db_->exec(kTables);
+    if (format < 2) {
+      db_->exec(kTables);
+    }
+    db_->exec(kToFormat3);
     db_->exec(fmt::format("PRAGMA user_version = {}", kFormat));
     transaction.commit();
   }

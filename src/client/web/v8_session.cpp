@@ -340,11 +340,12 @@ class V8Session : public StreamSession {
       json["wu"] = {{"run", record.terms.coordinates.run},
                     {"clone", record.terms.coordinates.clone},
                     {"gen", record.terms.coordinates.gen}};
-      if (record.terms.core.type == 0) {
-        // The history did not keep these.
-        for (const char* name : {"deadline", "timeout", "credit", "core"}) {
-          json["assignment"].erase(name);
-        }
+      // The history keeps neither these nor, in its older entries, the core.
+      for (const char* name : {"deadline", "timeout", "credit", "core"}) {
+        json["assignment"].erase(name);
+      }
+      if (record.terms.core.type != 0) {
+        json["assignment"]["core"] = {{"type", fmt::format("0x{:02x}", record.terms.core.type)}};
       }
       json["state"] = "DONE";
       json["result"] = kResults.of(unit.outcome);

@@ -133,6 +133,9 @@ std::vector<std::string> to_arguments(const Launch& launch) {
   if (launch.velocity_temperature) {
     list.add("-temperature", *launch.velocity_temperature);
   }
+  if (launch.keep_outputs) {
+    list.words.emplace_back("-keep-outputs");
+  }
   if (launch.keep_velocities) {
     list.words.emplace_back("-keep-velocities");
   }
@@ -176,6 +179,7 @@ Launch parse_arguments(const std::vector<std::string>& arguments) {
       .steps = given.number<std::int64_t>("steps"),
       .velocity_temperature = given.number<double>("temperature"),
       .keep_velocities = given.has("keep-velocities"),
+      .keep_outputs = given.has("keep-outputs"),
       .allow_mixed = given.has("allow-mixed")};
   if (launch.directory.empty()) {
     throw Error("-dir is missing; a core is meant to be started by pleatd or by 'pleatctl run'");

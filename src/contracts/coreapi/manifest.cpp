@@ -29,6 +29,9 @@ Manifest decode_manifest(std::string_view text, std::string_view what) {
                                   printable_at(cuda, "min_driver"), printable_at(cuda, "min_driver_release"),
                                   cuda.at("bundled")};
     }
+    if (json.contains("hip")) {
+      manifest.hip_major = integer_at<int>(json.at("hip"), "major", what);
+    }
     return manifest;
   });
 }
@@ -50,6 +53,14 @@ std::optional<Misfit> cuda_misfit(const CudaSupport& support, std::string_view c
                   fmt::format("Upgrade to NVIDIA driver {} or newer", support.min_driver_release)};
   }
   return std::nullopt;
+}
+
+std::optional<Misfit> hip_misfit(const Manifest& core, std::string_view driver) {
+  if (!core.hip_major || parse_number<int>(driver.substr(0, driver.find('.'))) == core.hip_major) {
+    return std::nullopt;
+  }
+  return Misfit{fmt::format("this core's HIP needs ROCm {}, and the machine has {}", *core.hip_major, driver),
+                fmt::format("Install ROCm {}, or an OpenCL driver for the card", *core.hip_major)};
 }
 
 }  // namespace pleat::coreapi

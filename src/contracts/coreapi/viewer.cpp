@@ -140,7 +140,7 @@ std::optional<ViewerTopology> read_viewer_topology(const fs::path& unit_folder) 
 
 std::optional<ViewerFrame> read_viewer_frame(const fs::path& unit_folder, int number, std::size_t atoms) {
   const fs::path file = frame_file(unit_folder, number);
-  if (!is_there(file)) {
+  if (number >= kViewerFrames || !is_there(file)) {
     return std::nullopt;
   }
   ViewerFrame frame;

@@ -135,6 +135,9 @@ Json encode_resources(const Request& request) {
     if (offer.memory_bytes != 0) {
       gpu["memory"] = offer.memory_bytes;
     }
+    if (offer.double_precision) {
+      gpu["double"] = *offer.double_precision;
+    }
     resources[offer.id] = gpu;
   }
   return resources;
@@ -152,10 +155,11 @@ void decode_resources(const Json& resources, Request& request) {
                      int_or_zero(offer, "stepping"),  bits_or_zero(offer, "features"),
                      bits_or_zero(offer, "extended"), bits_or_zero(offer, "80000001")};
     } else {
-      request.gpus.push_back({id, optional_text(offer, "gpu"), int_or_zero(offer, "vendor"),
-                              int_or_zero(offer, "device"), decode_api(offer, "cuda"),
-                              decode_api(offer, "hip"), decode_api(offer, "opencl"),
-                              bits_or_zero(offer, "memory")});
+      request.gpus.push_back(
+          {id, optional_text(offer, "gpu"), int_or_zero(offer, "vendor"), int_or_zero(offer, "device"),
+           decode_api(offer, "cuda"), decode_api(offer, "hip"), decode_api(offer, "opencl"),
+           bits_or_zero(offer, "memory"),
+           has(offer, "double") ? std::optional(offer.at("double") == true) : std::nullopt});
     }
   }
 }
@@ -222,7 +226,8 @@ Json encode(const Request& request) {
   Json data = {
       {"time", format_iso(request.time)},
       {"wu", request.number},
-      {"version", std::string(kV8Version)},
+      {"version", std::string(version())},
+      {"client", "Pleat"},
       {"id", to_base64(request.client_id)},
       {"user", request.user.empty() ? "Anonymous" : request.user},
       {"team", request.team},

@@ -171,6 +171,17 @@ void add(std::vector<Problem>& problems, const Problem& problem) {
   }
 }
 
+/// Mesa's OpenCL driver lists no card until it is told to.
+std::string rusticl_hint(const Gpu& gpu, const Findings& findings) {
+  const bool installed = std::ranges::any_of(findings.answers, [](const Answer& answer) {
+    return answer.driver.library.find("RusticlOpenCL") != std::string::npos && answer.listing.devices.empty();
+  });
+  return installed && gpu.vendor_id != kNvidia
+             ? fmt::format(". Or set RUSTICL_ENABLE={} for pleatd, to use Mesa's, which is installed",
+                           gpu.vendor_id == kAmd ? "radeonsi" : "iris")
+             : "";
+}
+
 /// Adds what each of the maker's drivers has to say of a card that it does not serve.
 void blame_drivers(Gpu& gpu, const Findings& findings, bool explained) {
   bool has_opencl_driver = false;
@@ -196,11 +207,14 @@ void blame_drivers(Gpu& gpu, const Findings& findings, bool explained) {
       add(gpu.problems, not_listed(answer));
     }
   }
-  if (!gpu.opencl && !has_opencl_driver) {
+  // WSL 2 takes NVIDIA's driver from Windows, and that has no OpenCL for it.
+  const bool cuda_only =
+      gpu.vendor_id == kNvidia && std::ranges::count(findings.hardware.nodes, "dxg", &DeviceNode::name) > 0;
+  if (!gpu.opencl && !has_opencl_driver && !cuda_only) {
     add(gpu.problems,
         {"no-opencl-driver",
          fmt::format("no OpenCL driver for this card is registered in {}", findings.vendors_folder),
-         install_opencl(gpu.vendor_id)});
+         install_opencl(gpu.vendor_id) + rusticl_hint(gpu, findings)});
   }
 }
 

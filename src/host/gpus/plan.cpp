@@ -11,16 +11,37 @@
 namespace pleat::host {
 namespace {
 
-std::vector<std::string> missing_libraries(std::vector<std::string> names,
-                                           const io::Environment& environment) {
+/// The one that a core would load.
+std::optional<fs::path> find_library(const std::string& name, const io::Environment& environment) {
   const io::LibraryPath path(environment);
-  const std::vector<fs::path> folders = gpuapi::toolkit_folders(environment);
-  std::erase_if(names, [&](const std::string& name) {
-    return path.find(name) || std::ranges::any_of(folders, [&](const fs::path& folder) {
-             return path.find(folder / name).has_value();
-           });
-  });
-  return names;
+  std::optional<fs::path> found = path.find(name);
+  for (const fs::path& folder : gpuapi::toolkit_folders(environment)) {
+    found = found ? found : path.find(folder / name);
+  }
+  return found;
+}
+
+/// A driver refuses the code of a later NVRTC, even of its own major version.
+std::optional<Problem> toolkit_obstacle(const gpuapi::Device& device, int major,
+                                        const io::Environment& environment) {
+  constexpr std::string_view kStem = "libnvrtc.so.";
+  std::error_code unknown;
+  // The library's real name has its whole version.
+  const std::string name =
+      fs::canonical(find_library(fmt::format("{}{}", kStem, major), environment).value_or(""), unknown)
+          .filename();
+  std::vector<std::string> numbers = split(name.starts_with(kStem) ? name.substr(kStem.size()) : "", ".");
+  numbers.resize(2, "0");
+  const std::string version = join(numbers, ".");
+  if (compare_versions(version, device.driver) <= 0) {
+    return std::nullopt;
+  }
+  return Problem{
+      "toolkit-too-new",
+      fmt::format("this core would use CUDA Toolkit {}, and the driver offers only CUDA {}",
+                  printable(version), device.driver),
+      fmt::format("Upgrade the driver, set CUDA_HOME to Toolkit {}, or ask the lab for the cuda{} core",
+                  device.driver, major)};
 }
 
 int major_version(const std::string& version) {
@@ -41,7 +62,7 @@ std::optional<Problem> cuda_obstacle(const gpuapi::Device& device, const coreapi
   const int major = major_version(support.min_driver);
   const std::vector<std::string> missing = missing_cuda_libraries(support.min_driver, environment);
   if (missing.empty()) {
-    return std::nullopt;
+    return toolkit_obstacle(device, major, environment);
   }
   return Problem{
       "no-cuda-toolkit",
@@ -57,6 +78,9 @@ std::optional<Problem> obstacle(const std::string& platform, const gpuapi::Devic
   if (std::ranges::count(core.platforms, platform) == 0) {
     return Problem{"platform-not-in-core", fmt::format("this core was built without {}", platform),
                    fmt::format("Ask the lab for a core with {}", platform)};
+  }
+  if (const auto misfit = platform == "HIP" ? coreapi::hip_misfit(core, device.driver) : std::nullopt) {
+    return Problem{"wrong-rocm", misfit->reason, misfit->remedy};
   }
   return platform == "CUDA" && core.cuda ? cuda_obstacle(device, *core.cuda, environment) : std::nullopt;
 }
@@ -83,8 +107,9 @@ std::vector<std::string> missing_cuda_libraries(const std::string& cuda_version,
                                                 const io::Environment& environment) {
   // cuFFT's version runs one behind the toolkit's.
   const int major = major_version(cuda_version);
-  return missing_libraries({fmt::format("libnvrtc.so.{}", major), fmt::format("libcufft.so.{}", major - 1)},
-                           environment);
+  std::vector names{fmt::format("libnvrtc.so.{}", major), fmt::format("libcufft.so.{}", major - 1)};
+  std::erase_if(names, [&](const std::string& name) { return find_library(name, environment).has_value(); });
+  return names;
 }
 
 Plan plan(const Gpu& gpu, const std::optional<coreapi::Manifest>& core, const io::Environment& environment) {

@@ -80,7 +80,7 @@ std::string status_page(const Overview& overview) {
       "day: {3}. <small>As of {4}.</small></p>\n"
       "<section><h2>Join</h2><p>Install Pleat, then run:</p>\n<pre>pleatctl join {5} --fingerprint "
       "{6}</pre>\n"
-      "<p>The fingerprint is the SHA-256 of the project's <a href=\"/root.pem\">root certificate</a>. "
+      "<p>The fingerprint is the SHA-256 of the lab's <a href=\"/root.pem\">root certificate</a>. "
       "Whoever holds "
       "its key can run programs on your machine, so check it with the lab by another route.</p></section>\n"
       "<section><h2>Projects</h2>\n{7}</section>\n<section><h2>Leaderboard</h2>\n{8}{9}</section></main></"

@@ -36,9 +36,13 @@ std::variant<Fit, Misfit> fit_gpu(const Manifest& manifest, const protocol::GpuO
       return manifest.cuda->bundled ? Fit::kBundledCuda : Fit::kHostCuda;
     }
   }
-  if ((gpu.hip && has_platform(manifest, "HIP")) || (gpu.opencl && has_platform(manifest, "OpenCL"))) {
+  const bool has_hip = gpu.hip && has_platform(manifest, "HIP");
+  const std::optional<Misfit> hip =
+      has_hip ? coreapi::hip_misfit(manifest, printable(gpu.hip->driver, 20)) : std::nullopt;
+  if ((has_hip && !hip) || (gpu.opencl && has_platform(manifest, "OpenCL"))) {
     return fit_without_cuda(manifest);
   }
+  misfit = hip ? hip : misfit;
   return misfit.value_or(
       Misfit{fmt::format("the card offers none of the core's platforms ({})", join(manifest.platforms, ", ")),
              "Install the card's CUDA, HIP or OpenCL driver; pleatctl doctor says what is missing"});

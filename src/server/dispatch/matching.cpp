@@ -33,9 +33,12 @@ std::optional<std::string> narrow_gpu(protocol::GpuOffer& gpu, const Requirement
   if (!needs.platforms.empty() && !gpu.cuda && !gpu.hip && !gpu.opencl) {
     return "needs the platform " + join(needs.platforms, " or ");
   }
-  // Both precisions use 64-bit numbers, which every NVIDIA and AMD card has and many others lack.
-  if (needs.precision != Precision::kSingle && gpu.kind != "nvidia" && gpu.kind != "amd") {
-    return fmt::format("needs an NVIDIA or AMD card for {} precision", kPrecisionNames.of(needs.precision));
+  // Both precisions use 64-bit numbers. Of the cards that do not say, only NVIDIA's and AMD's surely have
+  // them.
+  if (needs.precision != Precision::kSingle &&
+      !gpu.double_precision.value_or(gpu.kind == "nvidia" || gpu.kind == "amd")) {
+    return fmt::format("needs a card with 64-bit arithmetic for {} precision",
+                       kPrecisionNames.of(needs.precision));
   }
   if (const std::uint64_t mib = gpu.memory_bytes / limits::kMiB; std::cmp_less(mib, needs.gpu_memory_mib)) {
     return fmt::format("needs {} MiB of GPU memory, and this card {}", needs.gpu_memory_mib,

@@ -4,8 +4,10 @@
 #include <cctype>
 #include <cstdlib>
 #include <exception>
+#include <sstream>
 #include <thread>
 
+#include <boost/property_tree/ini_parser.hpp>
 #include <curl/curl.h>
 
 #include "pleat/base/crypto/hash.h"
@@ -18,6 +20,7 @@
 namespace pleat::server {
 namespace {
 
+constexpr const char* kFirstRegion = "us-east-1";
 constexpr int kTries = 3;
 constexpr std::chrono::milliseconds kPauseBetweenTries{200};
 constexpr long kPatienceSeconds = 30;
@@ -38,6 +41,37 @@ std::string element_of(const std::string& xml, const std::string& name) {
   }
   const std::size_t text = start + name.size() + 2;
   return printable(xml.substr(text, xml.find('<', text) - text), 200);
+}
+
+struct Credentials {
+  std::string access_key = variable("AWS_ACCESS_KEY_ID");
+  std::string secret_key = variable("AWS_SECRET_ACCESS_KEY");
+  std::string session_token = variable("AWS_SESSION_TOKEN");
+};
+
+Credentials read_credentials(const std::string& store) {
+  Credentials credentials;
+  if (const std::string file = variable("AWS_SHARED_CREDENTIALS_FILE");
+      credentials.access_key.empty() && !file.empty()) {
+    const std::string name = variable("AWS_PROFILE").empty() ? "default" : variable("AWS_PROFILE");
+    std::istringstream text(read_file(file));
+    boost::property_tree::ptree profiles;
+    try {
+      boost::property_tree::read_ini(text, profiles);
+    } catch (const boost::property_tree::ini_parser_error& error) {
+      throw SystemError(EINVAL, fmt::format("cannot use line {} of {}", error.line(), file));
+    }
+    const auto value = [&](const char* key) {
+      return profiles.get({name + "\n" + key, '\n'}, std::string());
+    };
+    credentials = {value("aws_access_key_id"), value("aws_secret_access_key"), value("aws_session_token")};
+  }
+  if (credentials.access_key.empty() || credentials.secret_key.empty()) {
+    throw SystemError(EACCES, "cannot use " + store +
+                                  " without AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or a profile in "
+                                  "AWS_SHARED_CREDENTIALS_FILE");
+  }
+  return credentials;
 }
 
 /// Keeps an exception from libcurl's C frames.
@@ -89,7 +123,7 @@ BucketAddress BucketAddress::parse(std::string_view url) {
     (name == "endpoint" ? address.endpoint : address.region) = pair.substr(name.size() + 1);
   }
   if (address.region.empty()) {
-    address.region = "us-east-1";
+    address.region = kFirstRegion;
   }
   return address;
 }
@@ -145,11 +179,7 @@ class Bucket::Reader : public Source {
   std::uint64_t step_ = kFirstRangeBytes;
 };
 
-Bucket::Bucket(std::string_view url)
-    : address_(BucketAddress::parse(url)),
-      access_key_(variable("AWS_ACCESS_KEY_ID")),
-      secret_key_(variable("AWS_SECRET_ACCESS_KEY")),
-      session_token_(variable("AWS_SESSION_TOKEN")) {
+Bucket::Bucket(std::string_view url) : address_(BucketAddress::parse(url)) {
   [[maybe_unused]] static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
   if (!net::Url::parse(address_.endpoint).value_or(net::Url()).is_http()) {
     throw Error(
@@ -168,6 +198,7 @@ std::string Bucket::url_of(const std::string& key) const {
 }
 
 void Bucket::try_once(Call& call) {
+  const Credentials credentials = read_credentials(url_of(""));
   std::unique_lock lock(mutex_);
   if (idle_.empty()) {
     idle_.push_back(std::make_unique<Handle>());
@@ -180,8 +211,9 @@ void Bucket::try_once(Call& call) {
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers(
       curl_slist_append(nullptr, ("x-amz-content-sha256: " + to_hex(crypto::sha256(hashed))).c_str()),
       curl_slist_free_all);
-  if (!session_token_.empty()) {
-    std::ignore = curl_slist_append(headers.get(), ("x-amz-security-token: " + session_token_).c_str());
+  if (!credentials.session_token.empty()) {
+    std::ignore =
+        curl_slist_append(headers.get(), ("x-amz-security-token: " + credentials.session_token).c_str());
   }
   const std::string path = call.key.empty() ? "" : "/" + address_.prefix + call.key;
   CURL* easy = handle->easy.get();
@@ -192,8 +224,8 @@ void Bucket::try_once(Call& call) {
   curl_easy_setopt(easy, CURLOPT_RANGE, call.range.empty() ? nullptr : call.range.c_str());
   curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(easy, CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", address_.region).c_str());
-  curl_easy_setopt(easy, CURLOPT_USERNAME, access_key_.c_str());
-  curl_easy_setopt(easy, CURLOPT_PASSWORD, secret_key_.c_str());
+  curl_easy_setopt(easy, CURLOPT_USERNAME, credentials.access_key.c_str());
+  curl_easy_setopt(easy, CURLOPT_PASSWORD, credentials.secret_key.c_str());
   curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT, kPatienceSeconds);
   curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, kPatienceSeconds);
@@ -232,20 +264,18 @@ void Bucket::try_once(Call& call) {
 }
 
 long Bucket::perform(Call& call) {
-  if (access_key_.empty() || secret_key_.empty()) {
-    throw SystemError(EACCES,
-                      "cannot use " + url_of("") + " without AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
-  }
   for (int tried = 1;; ++tried) {
     try_once(call);
     const bool answered = call.code == CURLE_OK;
     if (answered && (call.status / 100 == 2 || (call.status == 404 && call.method != "PUT"))) {
       return call.status;
     }
-    if (tried == kTries || (answered && call.status < 500 && call.status != 429)) {
+    const std::string code = element_of(call.body, "Code");
+    const bool may_pass = !answered || call.status >= 500 || call.status == 429 || call.status == 408 ||
+                          code == "RequestTimeout" || code == "ExpiredToken";
+    if (tried == kTries || !may_pass) {
       const std::string cause =
-          answered ? fmt::format("status {} {} {}", call.status, element_of(call.body, "Code"),
-                                 element_of(call.body, "Message"))
+          answered ? fmt::format("status {} {} {}", call.status, code, element_of(call.body, "Message"))
                    : curl_easy_strerror(call.code);
       throw SystemError(call.status == 403 ? EACCES : EIO,
                         fmt::format("cannot {} {} at {} ({})", call.method, url_of(call.key),
@@ -258,6 +288,14 @@ long Bucket::perform(Call& call) {
 void Bucket::prepare() {
   if (Call look{"HEAD"}; perform(look) == 404) {
     Call create{"PUT"};
+    // S3 wants every region but the first named, and refuses that one's name.
+    if (address_.region != kFirstRegion) {
+      create.content =
+          Content(fmt::format("<CreateBucketConfiguration "
+                              "xmlns=\"http://s3.amazonaws.com/doc/2006-03-01/\"><LocationConstraint>{}</"
+                              "LocationConstraint></CreateBucketConfiguration>",
+                              address_.region));
+    }
     perform(create);
   }
 }

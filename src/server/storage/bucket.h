@@ -25,7 +25,8 @@ struct BucketAddress {
 };
 
 /// Failures throw a SystemError, after a few tries if they may pass. The credentials are AWS_ACCESS_KEY_ID,
-/// AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN; nothing else is consulted.
+/// AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN, or else in the file AWS_SHARED_CREDENTIALS_FILE, which is
+/// read for each request since a session's credentials expire. Nothing else is consulted.
 class Bucket {
  public:
   explicit Bucket(std::string_view url);
@@ -51,9 +52,6 @@ class Bucket {
   void try_once(Call& call);
 
   BucketAddress address_;
-  std::string access_key_;
-  std::string secret_key_;
-  std::string session_token_;
   std::mutex mutex_;
   /// Each keeps its connection open.
   std::vector<std::unique_ptr<Handle>> idle_;

@@ -1,7 +1,11 @@
 #include "pleat/system/io/ownership.h"
 
+#include <grp.h>
+#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "pleat/base/error.h"
 
 namespace pleat::io {
 
@@ -15,6 +19,24 @@ void copy_owner(const fs::path& from, const fs::path& to) {
 bool belongs_to_root(const fs::path& file) {
   struct stat status {};
   return stat(file.c_str(), &status) == 0 && status.st_uid == 0;
+}
+
+bool is_held_by_root(const fs::path& file) {
+  return belongs_to_root(file) && access(file.c_str(), W_OK) != 0 && errno == EACCES;
+}
+
+void become_owner_of(const fs::path& file) {
+  struct stat status {};
+  if (geteuid() != 0 || stat(file.c_str(), &status) != 0 || status.st_uid == 0) {
+    return;
+  }
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is no other thread.
+  const passwd* user = getpwuid(status.st_uid);
+  const gid_t group = user != nullptr ? user->pw_gid : status.st_gid;
+  if ((user != nullptr ? initgroups(user->pw_name, group) : setgroups(0, nullptr)) != 0 ||
+      setgid(group) != 0 || setuid(status.st_uid) != 0) {
+    throw_errno("cannot act as user {}, who owns {}", status.st_uid, file.string());
+  }
 }
 
 }  // namespace pleat::io

@@ -106,8 +106,11 @@ class Call {
       throw NetworkError("stopped the transfer with {}", origin());
     }
     if (const CURLcode code = done->data.result; code != CURLE_OK) {
-      throw NetworkError("{} {}: {}", stage_of(code), origin(),
-                         printable(detail_[0] != '\0' ? detail_.data() : curl_easy_strerror(code)));
+      const std::string text = fmt::format("{} {}: {}", stage_of(code), origin(), describe(code));
+      if (code == CURLE_PEER_FAILED_VERIFICATION) {
+        throw UntrustedServer("{}", text);
+      }
+      throw NetworkError("{}", text);
     }
     route();
     return std::move(reply_);
@@ -142,19 +145,47 @@ class Call {
     }
     if (options.direct_on_loopback && is_plain_loopback(request_.url)) {
       set(CURLOPT_PROXY, "");
-    } else if (!options.proxy.empty()) {
-      set(CURLOPT_PROXY, options.proxy.c_str());
+    } else if (const std::string proxy = proxy_with_login(); !proxy.empty()) {
+      set(CURLOPT_PROXY, proxy.c_str());
     }
-    if (!options.proxy_user.empty()) {
-      set(CURLOPT_PROXYUSERNAME, options.proxy_user.c_str());
-      set(CURLOPT_PROXYPASSWORD, options.proxy_password.c_str());
+    // The proxy says which schemes it takes before it gets a password, and the safest of them is used.
+    set(CURLOPT_PROXYAUTH, CURLAUTH_ANY);
+  }
+
+  /// The log-in goes into the URL, since libcurl 7 undoes the % escapes of a separate one at each connection.
+  std::string proxy_with_login() const {
+    std::string proxy = options_.proxy;
+    if (options_.proxy_user.empty()) {
+      return proxy;
     }
+    if (proxy.empty()) {
+      proxy = request_.url.starts_with("https:")
+                  ? first_variable({"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"})
+                  : first_variable({"http_proxy", "all_proxy", "ALL_PROXY"});
+    }
+    if (!proxy.empty() && proxy.find('@') == std::string::npos) {
+      const std::size_t scheme = proxy.find("://");
+      proxy.insert(scheme == std::string::npos ? 0 : scheme + 3,
+                   fmt::format("{}:{}@", escaped(options_.proxy_user), escaped(options_.proxy_password)));
+    }
+    return proxy;
+  }
+
+  std::string escaped(const std::string& text) const {
+    return std::unique_ptr<char, void (*)(void*)>(curl_easy_escape(easy_.get(), text.c_str(), 0), curl_free)
+        .get();
+  }
+
+  /// libcurl quotes a proxy's URL that it cannot use.
+  std::string describe(CURLcode code) const {
+    const bool may_quote_login = std::string_view(detail_.data()).find('@') != std::string_view::npos;
+    return printable(detail_[0] != '\0' && !may_quote_login ? detail_.data() : curl_easy_strerror(code));
   }
 
   void set_request() {
     set(CURLOPT_URL, request_.url.c_str());
     set(CURLOPT_USERAGENT, fmt::format("Pleat/{}", version()).c_str());
-    if (request_.body != nullptr) {
+    if (request_.open_body) {
       set(CURLOPT_UPLOAD, 1L);
       set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
       set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(request_.body_size));
@@ -164,8 +195,11 @@ class Call {
     }
     // A v8 server does not answer "Expect: 100-continue", and libcurl would wait a second for it.
     headers_.reset(curl_slist_append(nullptr, "Expect:"));
-    // No connection is used twice, so the server need not keep a thread waiting for more.
-    std::ignore = curl_slist_append(headers_.get(), "Connection: close");
+    // No connection is used twice, so the server need not keep a thread waiting for more. NTLM and Negotiate
+    // do need the one to a proxy twice.
+    if (!may_use_proxy(request_.url, options_)) {
+      std::ignore = curl_slist_append(headers_.get(), "Connection: close");
+    }
     for (const std::string& header : request_.headers) {
       std::ignore = curl_slist_append(headers_.get(), header.c_str());
     }
@@ -191,6 +225,12 @@ class Call {
     set(CURLOPT_WRITEDATA, this);
     set(CURLOPT_READFUNCTION, &callback<&Call::give_body, CURL_READFUNC_ABORT>);
     set(CURLOPT_READDATA, this);
+    set(
+        CURLOPT_SEEKFUNCTION, +[](void* self, curl_off_t offset, int origin) {
+          static_cast<Call*>(self)->body_.reset();
+          return offset == 0 && origin == SEEK_SET ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
+        });
+    set(CURLOPT_SEEKDATA, this);
   }
 
   std::size_t take_header(std::span<char> bytes) {
@@ -226,9 +266,13 @@ class Call {
   }
 
   std::size_t give_body(std::span<char> buffer) {
+    if (!body_) {
+      body_ = request_.open_body();
+      sent_ = 0;
+    }
     RateLimit* limit = options_.upload_limit.get();
     const std::size_t bytes =
-        request_.body->read(limit != nullptr ? buffer.first(limit->piece(buffer.size())) : buffer);
+        body_->read(limit != nullptr ? buffer.first(limit->piece(buffer.size())) : buffer);
     all_sent += bytes;
     return count(sent_, bytes, limit);
   }
@@ -248,6 +292,7 @@ class Call {
   const ClientOptions& options_;
   std::stop_token stop_;
   ClientReply reply_;
+  std::unique_ptr<Source> body_;
   Sink* sink_ = nullptr;
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;

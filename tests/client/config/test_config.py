@@ -5,9 +5,13 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
+from datetime import datetime, timedelta
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from support.daemon import Daemon
 from support.drivers import Machine, nvidia
 from support.paths import PLEATD, shared_data
 from support.script_core import ECHO, script_core
@@ -295,7 +299,7 @@ def test_a_saved_pause_holds_until_unpausing_removes_it(make_daemon):
 
     daemon.ctl("unpause")
     wait_until(lambda: "paused" not in (daemon.folder / "config.xml").read_text(), "the save")
-    daemon.wait_for_reason("no project")
+    daemon.wait_for_reason("no lab")
     assert "<!-- mine -->" in (daemon.folder / "config.xml").read_text()
     assert [paused in backup.read_text() for backup in (daemon.folder / "configs").iterdir()] == [True]
 
@@ -334,11 +338,13 @@ def once(daemon, *flags):
 
 
 def test_finish_send_and_queue_info_deal_with_the_unit_at_hand(mock, make_daemon):
-    mock.units = 5
+    mock.units, mock.wu = 5, {"run": 7, "clone": 8, "gen": 9}
     daemon = make_daemon(mock).start()
     daemon.wait_for_log(":0x50:folding")
     daemon.stop()
-    assert re.fullmatch(r"WU00 FS00 ready project:\d+ .*\n", once(daemon, "--queue-info").stdout)
+    deadline = datetime.fromisoformat(mock.requests[0]["time"]) + timedelta(days=1)
+    listed = f"WU00 FS00 ready project:1 run:7 clone:8 gen:9 step:0 deadline:{deadline:%FT%TZ}\n"
+    assert once(daemon, "--queue-info").stdout == listed
     assert (once(daemon, "--send").returncode, mock.uploads) == (0, [])
 
     release(daemon)
@@ -375,3 +381,32 @@ def test_deleting_the_last_slot_leaves_none_and_the_status_says_so(make_daemon):
     subprocess.run(send, check=True)
 
     assert daemon.status()["slots"] == [] and "there is no slot to fold on" in problems(daemon)
+
+
+def test_the_included_files_have_a_limit_together(tmp_path):
+    (tmp_path / "more.xml").write_text(f"<config>{' ' * 1_000_000}</config>")
+    (tmp_path / "config.xml").write_text("<config>" + "<include file='more.xml'/>" * 5 + "</config>")
+
+    assert (
+        "together are larger than the limit of 4.00MiB"
+        in pleatd("--check-config", tmp_path / "config.xml").stderr
+    )
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs a second user")
+def test_root_leaves_nothing_of_its_own_in_the_services_folder():
+    with tempfile.TemporaryDirectory() as top, Daemon(top) as daemon:
+        subprocess.run(["chown", "-R", "nobody", top], check=True)
+
+        assert once(daemon, "--send").returncode == 0
+        assert {path.owner() for path in Path(top).rglob("*")} == {"nobody"} and (
+            daemon.folder / "pleat.db"
+        ).exists()
+
+        os.chown(daemon.folder / "work", 0, 0)
+        done = subprocess.run(
+            daemon.command(), user="nobody", capture_output=True, text=True, timeout=PATIENCE_S
+        )
+        remedy = re.search(r"work belongs to root.*: sudo (.*)", done.stderr)[1]
+        subprocess.run(remedy.split(), check=True)
+        assert subprocess.run([*daemon.command(), "--send"], user="nobody").returncode == 0

@@ -125,3 +125,20 @@ def test_the_log_shows_no_key_and_no_token(tmp_path, stack, make_daemon):
     log = (daemon.folder / "log.txt").read_text()
     assert re.findall(f".*(?:98765|secret-|{PASSKEY}).*", log) == []
     assert f'<hook v="{hook} *****" />' in log and "cannot reach" in log
+
+
+@pytest.mark.parametrize(
+    ("body", "mode"),
+    [
+        (f"<passkey v='{PASSKEY}'/><team v='x'/>", 0o600),
+        (f"<passkey v='{PASSKEY}'/><user v='A & B'", 0o600),
+        (f"<slot id='0' type='CPU'><passkey v='{PASSKEY}'/></slot>", 0o600),
+        ("<!-- <passkey v='...'/> --><team v='x'/>", 0o644),
+    ],
+)
+def test_a_mistake_in_the_file_does_not_leave_its_passkey_open(daemon, body, mode):
+    config = write(daemon.folder / "config.xml", f"<config>{body}</config>")
+
+    daemon.start("--send").wait()
+
+    assert mode_of(config) == mode

@@ -130,6 +130,7 @@ def test_hfm(daemon, connect):
     options = client.wait_for("slot-options")
     assert list(options) == HFM_NAMES.split() and options["machine-id"] == "0"
     log, unit = seen["log-restart"], seen["units"][0]
+    assert unit["ws"] == "127.0.0.1"
     assert log.startswith("*" * 23 + " Log Started") and log.endswith("\n")
     assert f"WU{unit['id']}:FS{unit['slot']}:0x50:Project: 18201 (Run 0, Clone 0, Gen 0)" in log
     assert f"unit:{unit['unit']}" in log
@@ -154,6 +155,7 @@ def test_home_assistant(connect):
 
     seen = client.gather("heartbeat", "options", "units", "slots")
     assert_folding(seen)
+    assert seen["options"]["power"].lower() == "full"
     assert seen["options"]["user"] == USER and None not in seen["options"].values()
 
 
@@ -282,7 +284,8 @@ def test_pause_and_finish_reach_the_core_and_the_pushes(daemon, connect):
     client.send("pause ")
 
     assert client.wait_for("slots", lambda slots: slots[0]["status"] == "PAUSED")[0]["reason"] == "by user"
-    assert waiter.wait_for("units")[0]["state"] == "READY"
+    [unit] = waiter.wait_for("units")
+    assert unit["state"] == "READY" and unit["tpf"] != "0.00 secs"
     client.send("request-ws", "slot-info")
     assert client.wait_for("slots")[0]["status"] == "PAUSED"
     client.send("unpause 0")

@@ -13,6 +13,7 @@ import subprocess
 import termios
 
 import pytest
+from support import v8
 from support.command_socket import with_port
 from support.paths import PLEATCTL, PLEATD
 from support.script_core import ECHO, script_core
@@ -231,13 +232,64 @@ def test_join_checks_the_fingerprint_and_writes_the_config(tmp_path, stack, make
             assert root.read() == lab.root.read_text()
 
 
-def test_join_does_not_strand_the_work_of_another_project(tmp_path, stack, make_daemon):
-    lab = stack.enter_context(Server(tmp_path / "server")).start()
-    digest = hashlib.sha256(ssl.PEM_cert_to_DER_cert(lab.root.read_text())).hexdigest()
-    daemon = make_daemon(stack.enter_context(MockServer(tmp_path / "mock", script_core("exec sleep 600"))))
-    daemon.start().wait_for_log("Started FahCore")
+def fingerprint_of(server):
+    return "--fingerprint=" + hashlib.sha256(ssl.PEM_cert_to_DER_cert(server.root.read_text())).hexdigest()
 
-    assert "still holds work" in daemon.ctl("join", lab.url, "--fingerprint", digest, check=False).stderr
+
+@pytest.mark.parametrize("running", [True, False])
+def test_after_joining_another_lab_the_unit_at_hand_goes_back_to_its_own(
+    tmp_path, stack, make_daemon, running
+):
+    body = f"trap 'exit 102' INT; until [ -e go ]; do sleep 0.05; done; {ECHO}"
+    old = stack.enter_context(MockServer(tmp_path / "old", script_core(body), b"old", units=5))
+    new = stack.enter_context(Server(tmp_path / "new")).start()
+    daemon = make_daemon()
+    (daemon.folder / "config.xml").write_text(
+        f"<config><assignment-servers v='{old.url}'/><trust-root v='{old.root}'/></config>"
+    )
+    daemon.start().wait_for_log("Started FahCore")
+    if not running:
+        daemon.stop()
+
+    daemon.ctl("join", new.url, fingerprint_of(new))
+    old.root.unlink()
+    if not running:
+        daemon.start()
+    (next(daemon.folder.glob("work/*/")) / "go").touch()
+
+    wait_until(lambda: old.uploads, "the result")
+    daemon.wait_for_reason(f"{new.url} says")
+    assert [(upload.status, upload.payload) for upload in old.uploads] == [("ok", b"old")]
+    assert old.steps.count("assign") == 1
+
+
+@pytest.mark.parametrize("way", ["flag", "variable"])
+def test_one_join_is_enough_for_a_lab_with_its_own_authority(tmp_path, stack, make_daemon, way):
+    certificate, key = v8.tls_files(tmp_path)
+    lab = stack.enter_context(Server(tmp_path / "server", tls=(certificate, key))).start()
+    both = tmp_path / "both.pem"
+    both.write_text(key.read_text() + certificate.read_text())
+    daemon = make_daemon()
+    join = [PLEATCTL, "join", lab.url, fingerprint_of(lab), "--config", daemon.folder / "config.xml"]
+    assert "add --tls-ca-file FILE" in subprocess.run(join, capture_output=True, text=True).stderr
+
+    flags, variables = (["--tls-ca-file", both], {}) if way == "flag" else ([], {"SSL_CERT_FILE": str(both)})
+    subprocess.run([*join, *flags], env=os.environ | variables, check=True)
+    both.unlink()
+
+    daemon.start().wait_for_reason(f"{lab.url} says")
+    assert [path.read_text() for path in daemon.folder.glob("tls-ca-*")] == [certificate.read_text()]
+
+
+def test_join_keeps_the_old_file_beside_the_one_that_is_named(tmp_path, stack):
+    lab = stack.enter_context(Server(tmp_path / "server")).start()
+    file, here = tmp_path / "etc/pleat.xml", tmp_path / "here"
+    here.mkdir()
+    for url in (lab.url, lab.url.replace("127.0.0.1", "localhost")):
+        subprocess.run([PLEATCTL, "join", url, fingerprint_of(lab), "--config", file], cwd=here, check=True)
+
+    assert "localhost" in file.read_text() and not list(here.iterdir())
+    assert [lab.url in old.read_text() for old in (file.parent / "configs").iterdir()] == [True]
 
 
 def test_the_send_flags(daemon, tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support.daemon import is_alive
-from support.paths import FAKETIME
+from support.paths import FAKETIME, is_sanitized
 from support.projects import add_water, assert_whole
 from support.waiting import wait_until
 
@@ -97,7 +97,15 @@ def test_a_power_cut_costs_only_the_steps_since_the_last_checkpoint(
     add_water(lab, steps, core=OFTEN)
     image = tmp_path / "disk.img"
     subprocess.run(
-        ["mkfs.ext4", "-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", image, "256M"], check=True
+        [
+            "mkfs.ext4",
+            "-q",
+            "-E",
+            "lazy_itable_init=0,lazy_journal_init=0",
+            image,
+            "512M" if is_sanitized() else "256M",
+        ],
+        check=True,
     )
     # With these options only what a program syncs reaches the image, which is then what a power cut leaves.
     mount(stack, "-o", "loop,commit=600,data=writeback,noauto_da_alloc", image, tmp_path / "before")

@@ -167,7 +167,7 @@ def test_a_job_that_ends_keeps_a_unit_whose_core_is_not_pleats(tmp_path, stack, 
 @pytest.mark.parametrize("damaged", [["pleat.db"], ["pleat.db", "pleat.db.slots"]])
 def test_a_pause_outlasts_a_damaged_database(mock, make_daemon, damaged):
     daemon = make_daemon()
-    daemon.start().wait_for_reason("no project")
+    daemon.start().wait_for_reason("no lab")
     daemon.ctl("pause")
     daemon.stop()
     for name in damaged:
@@ -185,7 +185,7 @@ def test_a_slot_that_is_added_as_paused_is_paused_after_an_unpause(make_daemon):
     daemon = make_daemon()
     config = daemon.folder / "config.xml"
     config.write_text("<config><slot id='0' type='CPU'/></config>")
-    daemon.start().wait_for_reason("no project")
+    daemon.start().wait_for_reason("no lab")
     daemon.ctl("unpause")
 
     config.write_text("<config><slot id='0' type='CPU'/><slot id='1' type='CPU'><paused/></slot></config>")

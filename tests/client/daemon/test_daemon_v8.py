@@ -1,13 +1,17 @@
 """pleatd against a plain v8 server and cores that keep only the v8 contract."""
 
+import os
 import random
 import re
+import socket
+import subprocess
 
 import pytest
-from support import v8
+from support import hfm, v8
 from support.daemon import is_alive
-from support.paths import BUILD
-from support.proxy import Proxy
+from support.drivers import Machine, intel, nvidia
+from support.paths import BUILD, PLEATD
+from support.proxy import LogIn, Proxy
 from support.script_core import ECHO, script_core
 from support.v8_server import MockServer, core_archive
 from support.waiting import wait_until
@@ -286,3 +290,110 @@ def test_without_landlock_no_core_runs_until_the_volunteer_accepts_the_risk(make
     daemon.fold(sandbox="partial")
 
     assert re.search(r"WARNING:Sandbox: .*Landlock", daemon.log())
+
+
+def test_a_plain_server_is_told_what_the_client_is_and_keeps_its_choice_of_project(make_mock, make_daemon):
+    mock = make_mock()
+
+    make_daemon(mock).fold(exclude_projects=1)
+
+    version = subprocess.run([PLEATD, "--version"], capture_output=True, text=True).stdout.split()[1]
+    assert [(request["client"], request["version"]) for request in mock.requests] == [("Pleat", version)]
+    assert results(mock) == [("ok", PAYLOAD)]
+
+
+def test_a_card_is_offered_with_its_precision_and_two_numbers_of_its_driver(tmp_path, make_mock, make_daemon):
+    machine, mock = Machine(tmp_path / "machine"), make_mock(units=0)
+    machine.opencl([machine.add(intel())], version="23.17.26241.33")
+    make_daemon(mock, machine=machine).start()
+
+    card = wait_until(
+        lambda: next(filter(None, (asked["resources"].get("gpu:04:00:00") for asked in mock.requests)), None)
+    )
+
+    assert (card["opencl"]["driver"], card["double"]) == ("23.17", True)
+
+
+def test_406_on_an_upload_is_final(make_mock, make_daemon):
+    mock = make_mock()
+    mock.errors["upload"] = 406
+
+    make_daemon(mock).start().wait_for_log("Cleaning up")
+
+    assert mock.steps.count("upload") == 1
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two processors")
+def test_the_assignments_range_of_processors_holds(make_mock, make_daemon):
+    mock = make_mock(f'echo "with $*" >logfile_01.txt; {ECHO}')
+    mock.assignment = {"min_cpus": 3}
+    daemon = make_daemon(mock, cpus=2).start()
+    daemon.wait_for_reason("needs 3 processors, and this slot has 2")
+    assert "download" not in mock.steps
+
+    mock.assignment = {"min_cpus": 1, "max_cpus": 1}
+    daemon.ctl("unpause")
+    wait_until(lambda: mock.uploads, "the result")
+    assert re.findall(r":0x50:with .* -np (\d+)", daemon.log()) == ["1"]
+
+
+def test_a_failed_upload_does_not_change_the_assignment_server(tmp_path, stack, make_mock, make_daemon):
+    first = make_mock(units=2)
+    second = stack.enter_context(MockServer(tmp_path / "second", script_core()))
+    first.errors["upload"] = [503]
+
+    make_daemon(first).fold(2, assignment_servers=f"{first.url} {second.url}")
+
+    assert (len(first.uploads), second.steps) == (2, [])
+
+
+def test_one_cores_download_does_not_hold_up_another(tmp_path, stack, make_mock, make_daemon):
+    machine, mock = Machine(tmp_path / "machine"), make_mock(units=5)
+    machine.cuda([machine.add(nvidia(bus)) for bus in (1, 2)])
+    silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    url = f"http://127.0.0.1:{silent.getsockname()[1]}/slow.tar"
+    mock.assignment = {"core": {"type": "0x50", "url": url, "sha256": "0" * 64}}
+    daemon = make_daemon(mock, machine=machine, pause_on_start=True, network_timeout=3600).start()
+    daemon.wait_for_slot(lambda slot: slot["status"] == "PAUSED", slot=1)
+    daemon.ctl("unpause", 0)
+    daemon.wait_for_log("slow.tar")
+
+    mock.assignment = {}
+    daemon.ctl("unpause", 1)
+
+    assert wait_until(lambda: results(mock), "the other card's result")[0] == ("ok", PAYLOAD)
+
+
+def test_a_stock_core_that_cannot_start_is_tried_five_times_and_its_unit_is_kept(make_mock, make_daemon):
+    mock = make_mock(f"[ -e mended ] || exit 127; {ECHO}")
+    daemon = make_daemon(mock).start()
+    for failures in range(1, 5):
+        daemon.wait_for_log("Trying again", failures)
+        daemon.ctl("unpause")
+    slot = daemon.wait_for_slot(lambda slot: "unpause" in slot["remedy"])
+    assert (slot["status"], slot.get("retry_in_s"), daemon.log().count(":Starting\n")) == ("FAILED", None, 5)
+
+    (next(daemon.folder.glob("work/*/")) / "mended").touch()
+    daemon.ctl("unpause")
+    assert wait_until(lambda: results(mock), "the result") == [("ok", PAYLOAD)]
+
+
+def test_a_request_that_finds_no_work_is_no_run_to_hfm(make_mock, make_daemon):
+    daemon = make_daemon(make_mock()).start()
+    daemon.wait_for_log("Cleaning up")
+    daemon.wait_for_log("No appropriate assignment")
+
+    assert [unit.result for unit in hfm.read_units((daemon.folder / "log.txt").read_text())] == [
+        "FINISHED_UNIT"
+    ]
+
+
+@pytest.mark.parametrize("scheme", ["Basic", "Digest"])
+def test_a_proxy_gets_the_password_as_typed_and_only_as_it_asks(stack, make_mock, make_daemon, scheme):
+    mock, password = make_mock(), "Sale%40off: ü"
+    proxy = stack.enter_context(Proxy(int(mock.url.rpartition(":")[2]), LogIn(scheme, "a%41", password)))
+
+    make_daemon(mock, proxy_enable=True, proxy=proxy.url, proxy_user="a%41", proxy_pass=password).fold()
+
+    assert results(mock) == [("ok", PAYLOAD)]
+    assert proxy.log_in.schemes_seen == {"", scheme}

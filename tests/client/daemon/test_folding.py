@@ -208,3 +208,19 @@ def test_the_demo_ends_with_a_speed_and_a_trajectory_of_the_protein(tmp_path):
     trajectory = mdtraj.load(paths["Trajectory"], top=paths["Topology"])
     assert trajectory.n_frames > 1 and trajectory.topology.select("name CA").size == 35
     assert list(tmp_path.iterdir()) == [Path(paths["Trajectory"]).parents[1]]
+
+
+def test_finish_hands_back_the_unit_that_was_fetched_ahead_and_calls_that_no_failure(
+    tmp_path, lab, make_daemon
+):
+    add_water(lab, LONG, clones=2)
+    hook = f"/bin/sh -c 'echo $PLEAT_EVENT >>{tmp_path}/events'"
+    daemon = make_daemon(lab, next_unit_percentage=1, exit_when_done=True, hook=hook).start()
+    daemon.wait_for_log("Received Unit", 2)
+
+    daemon.ctl("finish")
+
+    assert daemon.wait() == 0 and "did not finish" not in daemon.log()
+    assert lab.status() == {"waiting": 1, "running": 0, "done": 1, "failed": 0}
+    assert lab.run("failures", "--project=1").stdout == "No unit has failed\n"
+    assert (tmp_path / "events").read_text() == "completed\n"

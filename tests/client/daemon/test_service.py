@@ -69,7 +69,7 @@ def test_the_watchdog_is_fed_while_nothing_happens(tmp_path_factory, stack, make
 def test_a_manager_that_is_not_there_costs_one_warning(tmp_path_factory, make_daemon, name):
     address = name.format(tmp_path_factory.mktemp("notify"))
     daemon = make_daemon(env={"NOTIFY_SOCKET": address, "WATCHDOG_USEC": 2000}).start()
-    daemon.wait_for_reason("no project")
+    daemon.wait_for_reason("no lab")
 
     assert daemon.stop() == 0 and daemon.log().count("NOTIFY_SOCKET") == 1
 

@@ -495,9 +495,14 @@ TEST_F(NextUnit, IsGivenBackOnFinish) {
   send(SetIntent{0, Intent::kFinish});
   end(take<StopCore>().run, Ended::kInterrupted);
 
+  const auto packing = take<LaunchCore>();
+  EXPECT_EQ(std::tuple(packing.unit, packing.task), std::tuple("b", coreapi::Task::kHandBack));
+  end(packing.run, Ended::kFinished);
   const auto sent = take<Send>();
-  EXPECT_EQ(std::tuple(sent.unit, sent.delivery), std::tuple("b", Delivery::kDumped));
+  EXPECT_EQ(std::tuple(sent.unit, sent.delivery), std::tuple("b", Delivery::kHandedBack));
+  send(Sent{"b", Outcome::kHandedBack});
   EXPECT_EQ(slot().state, SlotState::kFinishing);
+  EXPECT_EQ(state.slots.at(0).misses, 0);
 }
 
 TEST_F(Engine, FinishCompletesTheUnitAndTakesNoOther) {

@@ -111,7 +111,7 @@ TEST_F(Store, CopiesTheSlotsOfADatabaseThatHasNoCopyAndSaysWhenBothAreLost) {
 
 TEST_F(Store, LeavesANewerFormatAlone) {
   Database(path_).commit({unit_});
-  SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec("PRAGMA user_version = 3");
+  SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec("PRAGMA user_version = 4");
 
   EXPECT_ERROR(Database{path_}, "was written by a newer Pleat");
   EXPECT_FALSE(fs::exists(folder_.path() / "pleat.db.damaged"));

@@ -158,6 +158,7 @@ def test_dump_log_and_wus(folding, client):
     assert {"time", "project"} <= ended["assignment"].keys() and ended["assignment"]["time"] == unit[
         "assignment"
     ]["time"]
+    assert ended["assignment"]["core"] == {"type": "0x50"}
     assert any(re.fullmatch(r"\d\d:\d\d:\d\d:I1:WU0:FS00:Starting", line) for line in client.state["log"])
     assert len(client.state["log"]) <= len((folding.folder / "log.txt").read_text().splitlines())
 

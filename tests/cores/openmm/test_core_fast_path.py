@@ -19,6 +19,7 @@ from support.core import Core, set_faults, stand_in_core, xtc_frames
 from support.drivers import Machine, nvidia
 from support.fast_path import EMULATED, Case
 from support.integrators import compound, splitting
+from support.paths import is_sanitized
 from support.projects import assert_whole
 from support.server import Server
 
@@ -323,7 +324,7 @@ def test_a_card_passes_its_self_test_without_it_and_uses_it_again_once_it_passes
 
 def test_a_client_that_repeats_a_crashed_self_test_sees_the_card_pass(rig):
     set_faults(rig.machine, FAST, crash_at=3)
-    assert rig.launch("-self-test").wait().code == -signal.SIGSEGV
+    assert rig.launch("-self-test").wait().code == (1 if is_sanitized() else -signal.SIGSEGV)
 
     assert "Testing the fast path" not in rig.launch("-self-test").finished().log
 

@@ -132,6 +132,13 @@ def test_a_file_as_people_save_it_gives_the_same_trajectory(tmp_path, server, re
         ("system", 'rigidScaling="1"', 'rigidScaling="true"', "1 or 0 for true or false"),
         ("system", "<Force f", "Force f", "is in no tag"),
         ("system", "</Forces>", '</Forces><Force type="CMMotionRemover"/>', "would skip this <Force>"),
+        ("system", "</Force>", '<Force type="CMMotionRemover"/></Force>', "which is inside <Force>"),
+        ("system", "<Bonds/>", "<Bonds/><Bonds/>", "a second <Bonds>"),
+        ("system", "<Bonds/>", '<Bonds/><Bond d="1" k="1" p1="0" p2="1"/>', "that is beside <Bonds>"),
+        ("system", "rigidScaling=", "rigidscaling=", "It should be 'rigidScaling'"),
+        ("integrator", "randomSeed=", "randomSed=", "It should be 'randomSeed'"),
+        ("core", "</config>", "<minimize v='0' trrFreq='5'/></config>", "skipping the attribute 'trrFreq'"),
+        ("core", "<config>", "<config precision='double'>", "skipping the attribute 'precision'"),
         ("system", "</Forces>", "</Forces><Forces/>", "a second <Forces>"),
         ("system", 'type="MonteCarloBarostat"', 'type="State"', "<Force> cannot have the type 'State'"),
         ("state", "</State>", '<Parameters k="1O0"/></State>', '<Parameters> has k="1O0"'),
@@ -383,3 +390,67 @@ def test_double_precision_on_a_cpu_is_double(tmp_path):
 
     assert run.result.text("stretches.log").endswith("\n0,stock,Reference,double\n")
     assert "only the slow Reference platform" in run.said
+
+
+def test_all_that_openmm_writes_is_in_its_place(tmp_path, server):
+    inner = [openmm.CustomBondForce("r"), openmm.HarmonicAngleForce()]
+    variable, transfer = openmm.CustomCVForce("a"), openmm.ATMForce("u0")
+    variable.addCollectiveVariable("a", inner[0])
+    transfer.addForce(inner[1])
+    forces = [
+        kind()
+        for kind in (openmm.NonbondedForce, openmm.GBSAOBCForce, openmm.GayBerneForce, openmm.DrudeForce)
+    ]
+    forces += [getattr(openmm, name)() for name in dir(openmm) if re.fullmatch("(Amoeba|Hippo).*Force", name)]
+    forces += [
+        openmm.CustomNonbondedForce("r"),
+        openmm.CustomGBForce(),
+        openmm.CustomHbondForce("1"),
+        openmm.ConstantPotentialForce(),
+    ]
+    forces += [
+        openmm.CustomManyParticleForce(3, "1"),
+        openmm.CustomCentroidBondForce(2, "1"),
+        openmm.CMAPTorsionForce(),
+    ]
+    members = [
+        openmm.NoseHooverIntegrator(300, 1, 0.001),
+        openmm.DPDIntegrator(300, 1, 1, 0.001),
+        openmm.QTBIntegrator(300, 1, 0.001),
+    ]
+    members += [
+        openmm.DrudeLangevinIntegrator(300, 1, 1, 1, 0.001),
+        openmm.DrudeNoseHooverIntegrator(300, 1, 1, 1, 0.001),
+    ]
+
+    server.add_project(beads(tmp_path, compound(systems.langevin(), *members), variable, transfer, *forces))
+
+    assert server.status()["waiting"] == 1
+
+
+def test_a_run_replaces_no_file_that_it_did_not_write_or_that_was_edited(tmp_path):
+    inputs = beads(tmp_path)
+    frames = Run(inputs).out / "01/positions.xtc"
+    frames.write_bytes(b"aligned")
+    assert "positions.xtc has been changed since it was written" in Run(inputs, code=1).said
+    assert frames.read_bytes() == b"aligned"
+    frames.unlink()
+    assert Run(inputs).result.files["positions.xtc"] == frames.read_bytes()
+
+    for name in ("01/globals.csv", "viewerFrame7.json"):
+        own = tmp_path / name[:2] / "mine" / name
+        own.parent.mkdir(parents=True)
+        own.write_text("mine")
+        assert "no run made it" in Run(inputs, code=1, out=f"{name[:2]}/mine").said
+        assert own.read_text() == "mine"
+
+
+def test_a_state_that_does_not_fit_the_system_is_named(tmp_path):
+    inputs = beads(tmp_path)
+    edit(inputs / "state.xml", "</State>", '<Parameters k_restraint="100"/></State>')
+    assert "Skipping k_restraint in state.xml" in Run(inputs).said
+
+    edit(inputs / "state.xml", "<Position .*/>", "")
+    assert re.search(
+        rf"state\.xml.*{systems.BEADS - 1}.*{systems.BEADS}", Run(inputs, code=1, out="other").said
+    )

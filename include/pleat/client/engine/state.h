@@ -95,6 +95,9 @@ enum class Outcome {
   kWithdrawn,
 };
 
+/// The `failure` of a unit that goes back although nothing went wrong.
+inline constexpr std::string_view kNotNeeded = "fetched ahead, and not needed after all";
+
 /// The part of a unit that outlives the daemon.
 struct UnitRecord {
   UnitTerms terms;
@@ -159,6 +162,8 @@ struct Unit : UnitRecord {
   MonoTime next_expiry_check;
   bool checking_expiry = false;
   bool expired = false;
+  /// What a step took in its last core.
+  std::optional<std::chrono::duration<double>> step_time;
   /// By a batch job that is ending.
   int hand_back_tries = 0;
 
@@ -253,6 +258,8 @@ struct Slot : SlotRecord {
   Backoff fault;
   /// Whether that fault lies with the device or its driver, so that its units are better off elsewhere.
   bool quarantined = false;
+  /// Another maker's core has failed so often that only a person, or a new driver, has it tried again.
+  bool halted = false;
   /// Units in a row that ended without a finished result.
   int misses = 0;
   int finished = 0;

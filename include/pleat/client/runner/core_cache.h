@@ -1,9 +1,11 @@
 // The installed cores, each in a folder named by its version and hash. Safe to use from several threads.
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
 #include <set>
+#include <shared_mutex>
 #include <string>
 
 #include "pleat/client/engine/state.h"
@@ -42,9 +44,13 @@ class CoreCache {
   bool is_in_use(const std::string& hash);
 
   DataDirectory data_;
-  std::mutex installing_;
+  /// Shared by the installations, and taken whole to prune.
+  std::shared_mutex folder_mutex_;
+  /// Guards the members below it.
   std::mutex in_use_mutex_;
   std::set<std::string> in_use_;
+  /// One for each core's folder, so that one download holds up no other core.
+  std::map<std::string, std::mutex> installing_;
 };
 
 }  // namespace pleat::runner

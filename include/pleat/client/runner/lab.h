@@ -4,6 +4,7 @@
 #include "pleat/base/crypto/certificate.h"
 #include "pleat/client/config/settings.h"
 #include "pleat/client/engine/ids.h"
+#include "pleat/client/runner/data_directory.h"
 
 namespace pleat::runner {
 
@@ -17,5 +18,12 @@ struct Lab : config::LabSettings {
 /// Nothing if none has been joined. Throws if the options name servers but no root certificate, or one that
 /// cannot be read.
 std::optional<Lab> load_lab(const config::Settings& settings);
+/// Throws a FailureError if there is none.
+Lab require_lab(const std::optional<Lab>& joined);
+
+/// So that the lab's units can be finished and returned after another lab has been joined.
+void keep_root(const DataDirectory& data, const Lab& lab);
+/// The lab that offered the unit. One that has been left has no servers to ask for more.
+Lab lab_of_unit(const DataDirectory& data, const engine::UnitId& unit, const std::optional<Lab>& joined);
 
 }  // namespace pleat::runner

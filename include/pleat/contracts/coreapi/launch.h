@@ -79,6 +79,8 @@ struct Launch {
   std::optional<double> velocity_temperature;
   /// -keep-velocities: a local unit starts with its state's velocities even if they are all 0.
   bool keep_velocities = false;
+  /// -keep-outputs: an output file that has changed is a person's edit, and must not be folded again.
+  bool keep_outputs = false;
   /// -allow-mixed: a local unit that asks for double precision may use the CPU platform, as a trial needs.
   bool allow_mixed = false;
 

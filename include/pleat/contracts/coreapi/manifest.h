@@ -35,6 +35,8 @@ struct Manifest {
   /// OpenMM's names: CUDA, HIP, OpenCL, CPU, Reference.
   std::vector<std::string> platforms;
   std::optional<CudaSupport> cuda;
+  /// The one major version of ROCm that its HIP plugin loads with. Version 0.1.0 did not say.
+  std::optional<int> hip_major;
 };
 
 Manifest decode_manifest(std::string_view text, std::string_view what);
@@ -47,5 +49,8 @@ struct Misfit {
 /// Why a card of that compute capability, on a driver of that CUDA version, cannot run this CUDA build.
 std::optional<Misfit> cuda_misfit(const CudaSupport& support, std::string_view compute,
                                   std::string_view driver);
+
+/// Why a driver of that version cannot run the core's HIP.
+std::optional<Misfit> hip_misfit(const Manifest& core, std::string_view driver);
 
 }  // namespace pleat::coreapi

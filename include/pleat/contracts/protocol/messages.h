@@ -64,6 +64,8 @@ struct GpuOffer {
   std::optional<GpuApi> opencl;
   /// The card's own memory; 0 if unknown.
   std::uint64_t memory_bytes = 0;
+  /// Whether it computes with 64-bit numbers. v8 does not say.
+  std::optional<bool> double_precision;
 };
 
 struct Request {

@@ -8,5 +8,10 @@ namespace pleat::io {
 /// So that what root saves still belongs to the service's user. Others may at most keep the group.
 void copy_owner(const fs::path& from, const fs::path& to);
 bool belongs_to_root(const fs::path& file);
+/// Whether it is root's and this process may not change it.
+bool is_held_by_root(const fs::path& file);
+/// If this process is root's and the file is another user's, it becomes that user's for good. Before any
+/// thread starts.
+void become_owner_of(const fs::path& file);
 
 }  // namespace pleat::io

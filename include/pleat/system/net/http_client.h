@@ -25,6 +25,12 @@ class NetworkError : public Error {
   using Error::Error;
 };
 
+/// No known authority vouches for the server's certificate.
+class UntrustedServer : public NetworkError {
+ public:
+  using NetworkError::NetworkError;
+};
+
 /// Paces all the transfers that share it. Safe from any thread.
 class RateLimit {
  public:
@@ -78,7 +84,8 @@ struct ClientRequest {
   std::string url;
   /// Each "Name: value".
   std::vector<std::string> headers;
-  Source* body = nullptr;
+  /// Called again if a proxy answers the first try by asking for a log-in.
+  std::function<std::unique_ptr<Source>()> open_body;
   std::uint64_t body_size = 0;
   /// Sees the status and headers, and returns where the body goes: null to keep it, up to
   /// limits::kMessageBytes.

@@ -64,9 +64,10 @@ std::string reason_of(const engine::SlotStatus& slot) {
 }
 
 /// The field takes nothing but an IPv4 address.
-std::string address_of(const std::string& url) {
-  const std::vector<std::string> parts = split(url, ":/");
-  return parts.size() > 1 && config::parse_ipv4(parts[1]) ? parts[1] : "0.0.0.0";
+/// Of "HOST" or "HOST:PORT".
+std::string address_of(const std::string& server) {
+  const std::size_t end = server.starts_with('[') ? server.find(']') + 1 : server.find(':');
+  return server.empty() ? "0.0.0.0" : printable(server.substr(0, end), 255);
 }
 
 bool is_finished(const engine::UnitRecord& record) {

@@ -92,7 +92,8 @@ std::string list_options(Shell& shell, std::optional<int> slot, std::span<const 
   if (listed.empty() || has("*")) {
     for (const config::ShownOption& shown :
          config::show_options(shell.backend.options().config(), slot, secrets_for(shell.rights))) {
-      const bool wanted = has("-a") || (has("-d") && shown.value);
+      // FAHClient always has it set, and monitors count on that.
+      const bool wanted = (!slot && shown.name == "power") || has("-a") || (has("-d") && shown.value);
       if (wanted ||
           (shown.is_set && to_lower(*shown.value) != to_lower(known_option(shown.name).default_value))) {
         list(known_option(shown.name));

@@ -19,7 +19,10 @@ std::optional<protocol::GpuApi> to_api(const std::optional<gpuapi::Device>& devi
   if (!device) {
     return std::nullopt;
   }
-  return protocol::GpuApi{device->platform_index, device->device_index, device->compute, device->driver};
+  // v8 sends only the major and minor numbers.
+  const std::string& driver = device->driver;
+  return protocol::GpuApi{device->platform_index, device->device_index, device->compute,
+                          driver.substr(0, driver.find_first_not_of("0123456789", driver.find('.') + 1))};
 }
 
 protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& slot, std::uint64_t number) {
@@ -44,6 +47,8 @@ protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& 
     request.gpus.push_back({gpu->id, gpu->vendor, static_cast<int>(gpu->vendor_id),
                             static_cast<int>(gpu->device_id), to_api(gpu->cuda), to_api(gpu->hip),
                             to_api(gpu->opencl)});
+    request.gpus.back().double_precision =
+        gpu->cuda || gpu->hip || (gpu->opencl && gpu->opencl->double_precision);
     for (const auto* view : {&gpu->opencl, &gpu->hip, &gpu->cuda}) {
       if (*view && (*view)->memory_bytes > 0) {
         request.gpus.back().memory_bytes = (*view)->memory_bytes;
@@ -53,12 +58,14 @@ protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& 
   return request;
 }
 
-runner::Link make_link(const Services& services, const std::string& label, const std::stop_token& stop) {
+runner::Link make_link(const Services& services, const std::optional<engine::UnitId>& unit,
+                       const std::string& label, const std::stop_token& stop) {
   const config::Settings settings = *services.settings();
   return {.data = services.data,
           .http = {settings.proxy, settings.proxy_user, settings.proxy_password, settings.tls_ca_file,
                    settings.network_timeout},
-          .lab = services.lab(),
+          .lab = unit ? runner::lab_of_unit(services.data, *unit, services.lab())
+                      : runner::require_lab(services.lab()),
           .reserve_bytes = settings.min_free_bytes,
           .stop = stop,
           .label = label};
@@ -66,16 +73,16 @@ runner::Link make_link(const Services& services, const std::string& label, const
 
 }  // namespace
 
-void NetworkJobs::run(const std::string& label, Job job,
+void NetworkJobs::run(const std::optional<engine::UnitId>& unit, const std::string& label, Job job,
                       std::function<engine::Event(engine::Failure)> on_failure) {
-  services_.workers.start(
-      [this, label, job = std::move(job), on_failure = std::move(on_failure)](const std::stop_token& stop) {
-        try {
-          services_.emit(job(make_link(services_, label, stop)));
-        } catch (const std::exception& error) {
-          services_.emit(on_failure(runner::to_failure(error)));
-        }
-      });
+  services_.workers.start([this, unit, label, job = std::move(job),
+                           on_failure = std::move(on_failure)](const std::stop_token& stop) {
+    try {
+      services_.emit(job(make_link(services_, unit, label, stop)));
+    } catch (const std::exception& error) {
+      services_.emit(on_failure(runner::to_failure(error)));
+    }
+  });
 }
 
 void NetworkJobs::run_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
@@ -91,7 +98,7 @@ void NetworkJobs::run_for_unit(const engine::UnitId& unit, engine::SlotId slot, 
     };
     return job(link);
   };
-  run(label, with_progress, [unit](engine::Failure failure) {
+  run(unit, label, with_progress, [unit](engine::Failure failure) {
     return engine::JobFailed{unit, std::move(failure)};
   });
 }
@@ -111,7 +118,7 @@ void NetworkJobs::fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot
 
 void NetworkJobs::start(const engine::RequestWork& action, const engine::PlannedSlot& slot) {
   run(
-      action.label,
+      std::nullopt, action.label,
       [this, action, slot, number = request_number_++](const runner::Link& link) {
         std::size_t server = first_server_;
         protocol::Request request = to_request(link.lab, slot, number);
@@ -152,7 +159,7 @@ void NetworkJobs::start(const engine::Send& action) {
 
 void NetworkJobs::start(const engine::CheckExpiry& action) {
   run(
-      "",
+      action.unit, "",
       [action](const runner::Link& link) {
         return engine::ExpiryChecked{
             action.unit, runner::confirm_expiry(link, runner::load_ticket(link.data, action.unit))};
@@ -172,7 +179,7 @@ void NetworkJobs::refresh_gpu_list(std::function<void()> then) {
   }
   // The list only gives names, so a project that has none is no trouble.
   run(
-      "",
+      std::nullopt, "",
       [this, file, servers, then = std::move(then)](const runner::Link& link) {
         const net::ClientReply reply = link.call({.url = servers.front() + "/GPUs.txt"});
         // A file of that name that is no such list is somebody's own.

@@ -30,7 +30,9 @@ class NetworkJobs {
  private:
   using Job = std::function<engine::Event(const runner::Link&)>;
 
-  void run(const std::string& label, Job job, std::function<engine::Event(engine::Failure)> on_failure);
+  /// With the unit's lab, or else the one that is joined.
+  void run(const std::optional<engine::UnitId>& unit, const std::string& label, Job job,
+           std::function<engine::Event(engine::Failure)> on_failure);
   void run_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
                     const Job& job);
   void fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,

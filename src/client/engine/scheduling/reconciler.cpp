@@ -182,7 +182,8 @@ void request_work(Turn& turn, Slot& slot, const Allocation& allocation) {
   slot.ask_again = false;
   turn.state.batch.last_failure.reset();
   slot.sharing.asking_beside = allocation.concurrency.units > 1;
-  RequestWork request{slot.id, label(slot.requested_queue_id, slot.id), slot.declined_projects,
+  // HFM.NET takes any line with a unit's label for a unit's run, and there may be no unit.
+  RequestWork request{slot.id, label(slot.id), slot.declined_projects,
                       hours_per_week(turn.state, slot, turn.now), slot.spec->rules.usage_percent};
   if (slot.sharing.asking_beside) {
     request.excluded_projects.insert(slot.sharing.unshared_projects.begin(),

@@ -15,7 +15,7 @@ using Seconds = std::chrono::duration<double>;
 
 /// Units that wait for a server, for each that a slot folds at once, beyond which it takes no more.
 constexpr int kMaxBacklog = 3;
-/// Failed tries after which a download no longer keeps its slot from other work.
+/// Failed tries after which the download of a unit, or of its core, no longer keeps its slot from other work.
 constexpr int kStuckDownload = 6;
 constexpr Duration kLeadMargin = 10s;
 
@@ -24,7 +24,9 @@ bool is_leaving(const Unit& unit) {
 }
 
 bool is_stuck(const Unit& unit) {
-  return unit.phase() == Phase::kDownloading && unit.backoff.failures >= kStuckDownload;
+  const bool lacks_files =
+      unit.phase() == Phase::kDownloading || (unit.phase() == Phase::kReady && !unit.core);
+  return lacks_files && unit.backoff.failures >= kStuckDownload;
 }
 
 /// The units that need the slot's device, in order: the one that is running, then those that are furthest
@@ -103,6 +105,9 @@ std::optional<Hindrance> hindrance_to_running(const State& state, const Slot& sl
   }
   if (std::optional<Hindrance> rule = hindrance_by_rules(state, slot, now)) {
     return rule;
+  }
+  if (slot.halted) {
+    return Hindrance{SlotState::kFailed, {slot.fault.reason.text, "Mend that, and run pleatctl unpause"}};
   }
   if (slot.fault.waiting(now)) {
     return Hindrance{SlotState::kFailed, slot.fault.reason, slot.fault.until};

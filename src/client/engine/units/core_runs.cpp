@@ -20,6 +20,8 @@ using coreapi::Task;
 constexpr Duration kFaultCap = 10min;
 constexpr Duration kRelaunchCap = 1min;
 constexpr int kMaxFruitlessLaunches = 30;
+/// As v8 has it.
+constexpr int kMaxForeignCoreFaults = 5;
 constexpr const char* kSeeDoctor = "Run pleatctl doctor";
 
 enum class Ending { kFinished, kInterrupted, kFailed, kCrashed, kHostFault, kDeviceFault, kDiskFull };
@@ -265,6 +267,13 @@ void after_fold(Turn& turn, const CoreRun& run, Unit& unit, const CoreExited& ex
         unit.suspected = Delivery::kHandedBack;
       }
       suspend_slot(turn, run, {Fault::kHost, reason});
+      // Its --info passes whatever ails the device, so nothing else would end the tries.
+      if (Slot& slot = turn.state.slots.at(run.slot);
+          unit.core && !unit.core->native && slot.fault.failures >= kMaxForeignCoreFaults) {
+        slot.halted = true;
+        turn.warn(fmt::format("{}Pausing after {} failures. Mend the cause, and run pleatctl unpause",
+                              label(slot.id), slot.fault.failures));
+      }
       break;
     case Ending::kDiskFull:
       suspend_slot(turn, run, {Fault::kDiskFull, reason});
@@ -275,7 +284,9 @@ void after_fold(Turn& turn, const CoreRun& run, Unit& unit, const CoreExited& ex
 CoreRun take_run(Turn& turn, RunId id) {
   CoreRun run = std::move(turn.state.runs.at(id));
   turn.state.runs.erase(id);
-  turn.state.units.at(run.unit).job = {};
+  Unit& unit = turn.state.units.at(run.unit);
+  unit.job = {};
+  unit.step_time = run.task == Task::kFold && run.step_time() ? run.step_time() : unit.step_time;
   return run;
 }
 

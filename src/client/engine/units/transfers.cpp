@@ -105,7 +105,7 @@ void on_event(Turn& turn, const RequestFailed& event) {
     // The server has nothing else, and the decline says more than its refusal does.
     failure.reason = slot.fetch.reason;
   }
-  refuse(turn, slot, failure, label(slot.requested_queue_id, slot.id));
+  refuse(turn, slot, failure, label(slot.id));
 }
 
 void on_event(Turn& turn, const CoreInstalled& event) {
