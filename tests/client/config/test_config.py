@@ -397,6 +397,7 @@ def test_the_included_files_have_a_limit_together(tmp_path):
 def test_root_leaves_nothing_of_its_own_in_the_services_folder():
     with tempfile.TemporaryDirectory() as top, Daemon(top) as daemon:
         subprocess.run(["chown", "-R", "nobody", top], check=True)
+        save(daemon, f"<passkey v='{PASSKEY}'/>")
 
         assert once(daemon, "--send").returncode == 0
         assert {path.owner() for path in Path(top).rglob("*")} == {"nobody"} and (

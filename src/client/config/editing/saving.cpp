@@ -108,6 +108,9 @@ std::vector<std::string> protect_secrets(const Config& config) {
   for (const fs::path& file : files) {
     std::error_code refused;
     if (is_public(file) && file_holds_secret(file)) {
+      if (io::belongs_to_root(file)) {
+        io::copy_owner(fs::absolute(file).parent_path(), file);
+      }
       fs::permissions(file, static_cast<fs::perms>(kPrivate), refused);
     }
     if (refused) {
