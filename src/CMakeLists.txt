@@ -9,3 +9,10 @@ foreach(module
     apps/pleat-idle apps/pleat-server apps/pleatctl apps/pleatd)
   add_subdirectory(${module})
 endforeach()
+
+# The client mostly waits, and -O1 takes much less time to build. There g++ takes a std::optional for uninitialised.
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  foreach(module config control coreapi daemon doctor engine gpuapi host io runner sandbox store web)
+    target_compile_options(pleat_${module} PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  endforeach()
+endif()
