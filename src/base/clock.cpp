@@ -30,14 +30,17 @@ std::string format_iso(WallTime time) {
 }
 
 std::optional<WallTime> parse_iso(std::string_view text) {
-  // The library would take "nan" for the seconds.
-  if (text.find_first_not_of("0123456789-:TZ") != std::string_view::npos) {
+  // The library computes with an unset number if it finds no seconds.
+  const auto fits = [](char given, char form) {
+    return form == '0' ? given >= '0' && given <= '9' : given == form;
+  };
+  if (!std::ranges::equal(text, std::string_view("0000-00-00T00:00:00Z"), fits)) {
     return std::nullopt;
   }
   std::istringstream input{std::string(text)};
   WallTime time;
   input >> date::parse(kIsoFormat, time);
-  // Parsing takes short numbers and fractions, and ignores what follows.
+  // Parsing takes times that do not exist, such as a 61st minute.
   return input && format_iso(time) == text ? std::optional(time) : std::nullopt;
 }
 

@@ -67,7 +67,7 @@ TEST(Versions, AreOrderedByTheirNumbers) {
 TEST(Clock, ReadsOnlyRealTimesInTheOneForm) {
   EXPECT_EQ(parse_iso("1970-01-02T00:00:01Z"), WallTime(86401s));
   for (const char* text :
-       {"2026-02-31T00:00:00Z", "2026-01-01T00:00:00Z junk", "2026-01-01T00:00:nanZ", "2026-01-01", ""}) {
+       {"2026-02-31T00:00:00Z", "2026-01-01T00:00:00Z junk", "2026-01-01T00:00::0Z", "2026-01-01", ""}) {
     EXPECT_EQ(parse_iso(text), std::nullopt) << text;
   }
   EXPECT_EQ(format_duration(2h + 24min + 5s), "2h 24m");
