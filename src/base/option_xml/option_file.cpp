@@ -133,7 +133,8 @@ class EntryReader {
         throw Error("there are over {} includes; check that no file includes itself", kMaxIncludes);
       }
       bytes = read_included_(path);
-      if ((included_bytes_ += bytes.size()) > kMaxIncludedBytes) {
+      included_bytes_ += bytes.size();
+      if (included_bytes_ > kMaxIncludedBytes) {
         throw Error("the included files together are larger than the limit of {}; leave some out",
                     format_size(kMaxIncludedBytes));
       }
