@@ -65,7 +65,7 @@ void check_temperature(const StateSurvey& state, const RunPhysics& physics, cons
                 held ? thermostat.kelvin : physics.first_kelvin);
   }
   if (const double ratio = kelvin_of(state.runaway_energy, 3) / band.ceiling_kelvin;
-      ratio > 1 && !is_fluctuation(ratio, 3)) {
+      !mechanics.driven && ratio > 1 && !is_fluctuation(ratio, 3)) {
     throw Error("has an atom at {:.4g} nm/ps, which its temperature cannot explain", state.top_speed);
   }
 }
