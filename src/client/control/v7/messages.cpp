@@ -63,11 +63,10 @@ std::string reason_of(const engine::SlotStatus& slot) {
   return text.starts_with("waiting") && text.find("idle") != std::string::npos ? "waiting for idle" : text;
 }
 
-/// The field takes nothing but an IPv4 address.
-/// Of "HOST" or "HOST:PORT".
+/// Of "HOST" or "HOST:PORT". The field takes nothing but an IPv4 address.
 std::string address_of(const std::string& server) {
-  const std::size_t end = server.starts_with('[') ? server.find(']') + 1 : server.find(':');
-  return server.empty() ? "0.0.0.0" : printable(server.substr(0, end), 255);
+  const std::string host = server.substr(0, server.find(':'));
+  return config::parse_ipv4(host) ? host : "0.0.0.0";
 }
 
 bool is_finished(const engine::UnitRecord& record) {
