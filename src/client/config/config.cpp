@@ -92,6 +92,14 @@ class FileReader {
   std::vector<std::string> errors_;
 };
 
+fs::path home_of(const Overrides& given) {
+  if (!given.file.empty()) {
+    return given.file;
+  }
+  const auto directory = given.values.find("data-directory");
+  return fs::path(directory != given.values.end() ? directory->second : "") / "config.xml";
+}
+
 void lay_over(Config& config, const Values& overrides) {
   config.overrides = overrides;
   for (const auto& [name, value] : overrides) {
@@ -125,16 +133,12 @@ Config with_text(const Config& base, std::string_view text, std::vector<fs::path
 }
 
 fs::path config_home(const std::vector<std::string>& flags) {
-  const Overrides given = read_overrides(flags);
-  const auto directory = given.values.find("data-directory");
-  return !given.file.empty()
-             ? fs::path(given.file)
-             : fs::path(directory != given.values.end() ? directory->second : "") / "config.xml";
+  return home_of(read_overrides(flags));
 }
 
 Config load_config(const std::vector<std::string>& flags, NamedFile named) {
   const Overrides given = read_overrides(flags);
-  const fs::path file = config_home(flags);
+  const fs::path file = home_of(given);
   Config config{.home = fs::absolute(file).lexically_normal()};
   lay_over(config, given.values);
   if ((!given.file.empty() && named == NamedFile::kMustExist) || fs::exists(file)) {

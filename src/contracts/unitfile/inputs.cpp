@@ -52,20 +52,19 @@ std::string read_input(const fs::path& file, std::uint64_t limit) {
   InputFile input(file);
   const archive::Compression compression = archive::compression_of(file.string());
   // It is measured first, so that one that is too large takes no memory.
-  std::uint64_t size = compression == archive::Compression::kNone ? input.size() : 0;
-  if (compression != archive::Compression::kNone) {
-    archive::Decompressor text(input, compression, file.string());
-    for (const Block block; size <= limit;) {
-      const std::size_t more = block.fill_from(text).size();
-      if (more == 0) {
-        break;
-      }
-      size += more;
+  auto count = [&, size = std::uint64_t{0}](std::uint64_t more) mutable {
+    size += more;
+    if (size > limit) {
+      throw Error("{} is larger than the limit of {}", file.string(), format_size(limit));
     }
+  };
+  if (compression == archive::Compression::kNone) {
+    count(input.size());
+  } else {
+    archive::Decompressor text(input, compression, file.string());
+    FunctionSink counter([&](std::string_view bytes) { count(bytes.size()); });
+    copy_stream(text, counter);
     input.seek(0);
-  }
-  if (size > limit) {
-    throw Error("{} is larger than the limit of {}", file.string(), format_size(limit));
   }
   archive::Decompressor text(input, compression, file.string());
   return read_all(text, limit, file.string());
