@@ -55,6 +55,23 @@ TEST(CoreChoice, PrefersBundledCudaThenTheHostsThenASmallDownload) {
   EXPECT_EQ(choice(all, {}, 4), "slim-1.9 on cpu");
 }
 
+TEST(CoreChoice, HipNeedsTheCoresVersionOfRocm) {
+  const CoreRecord hip{.key = "slim",
+                       .manifest =
+                           R"({"format":1,"type":80,"version":"","variant":"","openmm":"","min_glibc":"",)"
+                           R"("platforms":["HIP","OpenCL"],"hip":{"major":6}})"};
+  const auto amd = [](const std::string& rocm, std::optional<GpuApi> opencl = {}) {
+    return GpuOffer{.id = "amd", .hip = GpuApi{.driver = rocm}, .opencl = std::move(opencl)};
+  };
+
+  EXPECT_EQ(choice({hip}, {amd("6.4")}), "slim on amd");
+  EXPECT_EQ(choice({hip}, {amd("7.0", GpuApi{})}), "slim on amd");
+  for (const std::string rocm : {"5.7", "7.0"}) {
+    EXPECT_THAT(choice({hip}, {amd(rocm)}),
+                HasSubstr("needs ROCm 6, and the machine has " + rocm + ". Install ROCm 6"));
+  }
+}
+
 TEST(CoreChoice, TakesTheNewestVersionThatFits) {
   const std::vector all{core("cuda12"), core("slim", "1.10")};
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import v8
-from support.made_up import ATOMS, core_xml, result, system_xml, unit_files, write_inputs
+from support.made_up import ATOMS, core_xml, result, state_xml, system_xml, unit_files, write_inputs
 from support.paths import PLEAT_SERVER, is_sanitized
 from support.server import Server
 
@@ -84,6 +84,45 @@ def test_each_trajectory_gets_the_topology_of_its_own_atoms(server, tmp_path):
 )
 def test_frames_that_cannot_come_back_are_refused(server, tmp_path, core_text, words):
     assert words in refusal(server, write_inputs(tmp_path / "in", core=core_text))
+
+
+def with_water(folder, carbons, water, log2_frames):
+    masses = [12] * carbons + water * 5
+    particles = "".join(f'<Particle mass="{mass}"/>' for mass in masses)
+    options = f'<numSteps v="{2**log2_frames}"/><xtcFreq v="0"/><trrFreq v="1"/><trrAtoms v="solute"/>'
+    return write_inputs(
+        folder,
+        core=f"<config>{options}</config>",
+        system=system_xml(0).replace("</Particles>", f"{particles}</Particles>"),
+        state=state_xml(len(masses)),
+    )
+
+
+@pytest.mark.parametrize(
+    "water", [[15.999, 1.008, 1.008], [15.015, 1.5, 1.5, 0], [15.6, 1.008, 1.008, 0, 0.4]], ids=str
+)
+def test_the_frames_of_a_solute_count_without_its_water(server, tmp_path, water):
+    assert "about 12.0 GiB of frames" in refusal(server, with_water(tmp_path / "long", 4, water, 27))
+    assert "are all water" in refusal(server, with_water(tmp_path / "water", 0, water, 4))
+
+    # With the water, these would be 7 GiB or more.
+    assert "Run 0: " in server.add_project(with_water(tmp_path / "short", 4, water, 24)).stdout
+
+
+def test_a_card_without_doubles_gets_no_mixed_unit_of_a_project_that_needs_only_single(server, tmp_path):
+    inputs = write_inputs(tmp_path / "in", core=core_xml('<precision v="mixed"/>'))
+    server.add_project(inputs, precision="single")
+    client = v8.ExtendedClient(server.start().url, server.root)
+
+    def assign(double):
+        opencl = {"platform": 0, "device": 0, "compute": "3.0", "driver": "23.17"}
+        return client.assign(
+            cpus=0, gpus={"gpu:04:00:00": {"gpu": "intel", "opencl": opencl, "double": double}}
+        )
+
+    with pytest.raises(v8.Refused, match="project 1 needs a card with 64-bit arithmetic for mixed"):
+        assign(False)
+    assert assign(True)["assignment"]["data"]["project"] == 1
 
 
 @pytest.mark.parametrize(

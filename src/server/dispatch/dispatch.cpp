@@ -49,13 +49,25 @@ struct Match {
   std::chrono::seconds turnaround;
 };
 
+/// A project may need less than its core.xml asks for, as those of version 0.1.0 do by default. A card
+/// without 64-bit numbers could still only hand its units back.
+Project with_needs_of_inputs(RunCache& runs, Project project, const protocol::Request& request) {
+  if (project.needs.precision == Precision::kSingle &&
+      !std::ranges::all_of(request.gpus, has_double_precision) &&
+      runs.facts(project.id, project.largest_run)->settings.precision != "single") {
+    project.needs.precision = Precision::kMixed;
+  }
+  return project;
+}
+
 std::variant<Match, Misfit> match(CreditTable& credits, RunCache& runs, const Catalog& catalog,
                                   const Project& project, const protocol::Request& request, WallTime now) {
   if (std::ranges::count(request.excluded_projects, project.id) > 0) {
     return Misfit{"the server has no work but for projects that this slot excludes",
                   "Wait, or change exclude-projects"};
   }
-  std::variant<CoreChoice, Misfit> fit = fit_project(project, catalog.cores, request);
+  std::variant<CoreChoice, Misfit> fit =
+      fit_project(with_needs_of_inputs(runs, project, request), catalog.cores, request);
   if (const auto* misfit = std::get_if<Misfit>(&fit)) {
     return *misfit;
   }

@@ -33,10 +33,8 @@ std::optional<std::string> narrow_gpu(protocol::GpuOffer& gpu, const Requirement
   if (!needs.platforms.empty() && !gpu.cuda && !gpu.hip && !gpu.opencl) {
     return "needs the platform " + join(needs.platforms, " or ");
   }
-  // Both precisions use 64-bit numbers. Of the cards that do not say, only NVIDIA's and AMD's surely have
-  // them.
-  if (needs.precision != Precision::kSingle &&
-      !gpu.double_precision.value_or(gpu.kind == "nvidia" || gpu.kind == "amd")) {
+  // Both precisions use 64-bit numbers.
+  if (needs.precision != Precision::kSingle && !has_double_precision(gpu)) {
     return fmt::format("needs a card with 64-bit arithmetic for {} precision",
                        kPrecisionNames.of(needs.precision));
   }
@@ -61,6 +59,10 @@ std::optional<std::string> cpu_misfit(const Requirements& needs) {
 }
 
 }  // namespace
+
+bool has_double_precision(const protocol::GpuOffer& gpu) {
+  return gpu.double_precision.value_or(gpu.kind == "nvidia" || gpu.kind == "amd");
+}
 
 std::optional<std::string> platform_misfit(const Requirements& needs, std::string_view platform) {
   if (platform == "CPU" || platform == "Reference") {

@@ -23,6 +23,9 @@ Duration rest_after(int streak);
 std::vector<const Project*> rank_projects(const std::vector<Project>& projects,
                                           const protocol::Request& request, std::string_view lot);
 
+/// Of the cards that do not say, only NVIDIA's and AMD's surely have it.
+bool has_double_precision(const protocol::GpuOffer& gpu);
+
 /// Why no unit would run on that OpenMM platform, as in "needs a GPU for double precision".
 std::optional<std::string> platform_misfit(const Requirements& needs, std::string_view platform);
 

@@ -9,6 +9,7 @@
 
 #include "formats/pdb.h"
 #include "results/state_survey.h"
+#include "selection_size.h"
 
 namespace pleat::server {
 namespace {
@@ -102,13 +103,18 @@ void check_selections(const unitfile::Settings& settings, const fs::path& file, 
   }
 }
 
-/// The solute's size is not known here, so its frames count for nothing.
-void check_result_size(const unitfile::Settings& settings, const fs::path& file, std::int64_t atoms) {
+void check_result_size(const unitfile::Settings& settings, const fs::path& file, const Mechanics& system) {
   constexpr double kLeastXtcBytes = 3.5;
   constexpr double kVectorBytes = 12;
   const auto positions = [&](std::int64_t interval, const unitfile::AtomSelection& selection) {
-    const std::int64_t frames = interval > 0 && !selection.solute ? settings.steps / interval : 0;
-    return static_cast<double>(frames) * static_cast<double>(selection.among(atoms).size());
+    const std::int64_t frames = interval > 0 ? settings.steps / interval : 0;
+    const std::int64_t atoms = count_selected(selection, system.masses);
+    if (frames > 0 && atoms == 0) {
+      throw Error(
+          "{} asks for frames of the solute, but the atoms that it selects are all water. Select 'all'",
+          file.string());
+    }
+    return static_cast<double>(frames) * static_cast<double>(atoms);
   };
   const double bytes =
       positions(settings.xtc_interval, settings.xtc_atoms) * kLeastXtcBytes +
@@ -240,7 +246,7 @@ CheckedRun check_run(const fs::path& folder, const ProjectSpec& spec, const Repo
         inputs.state.string(), state.positions, state.velocities, inputs.system.string(), atoms);
   }
   check_selections(settings, inputs.core, atoms);
-  check_result_size(settings, inputs.core, atoms);
+  check_result_size(settings, inputs.core, system);
   unitfile::Review review = unitfile::review_inputs(inputs, spec.start.saved_values);
   for (const std::string& note : review.notes) {
     report(fmt::format("{}: {}", inputs.state.string(), note));
