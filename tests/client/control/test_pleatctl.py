@@ -15,7 +15,7 @@ import termios
 import pytest
 from support import v8
 from support.command_socket import with_port
-from support.paths import PLEATCTL, PLEATD
+from support.paths import BUILD, PLEATCTL, PLEATD
 from support.script_core import ECHO, script_core
 from support.server import Server
 from support.v8_server import MockServer
@@ -81,6 +81,20 @@ def test_get_and_set(daemon):
     daemon.ctl("set", "user", "--default")
     assert daemon.ctl("get", "user").stdout == "Anonymous\n"
     assert "does not use it" in daemon.ctl("set", "no-assembly", "true").stdout
+
+
+@pytest.mark.parametrize("file", ["config.xml.tmp", "configs/"])
+def test_set_on_a_full_disk_says_so_and_changes_nothing(make_daemon, file):
+    full = {"LD_PRELOAD": BUILD / "tests/support/openmm/disk_faults.so", "DISK_FAULTS_FULL_AFTER": 0}
+    daemon = make_daemon(env=full | {"DISK_FAULTS_MATCH": file})
+    (daemon.folder / "config.xml").write_text(before := "<config><team v='1'/></config>")
+    daemon.start().status()
+
+    done = daemon.ctl("set", "team=2", check=False)
+
+    assert done.returncode == 1 and "No space left on device" in done.stderr
+    assert "Free some space on that disk" in done.stderr and "writable" not in done.stderr
+    assert ((daemon.folder / "config.xml").read_text(), daemon.ctl("get", "team").stdout) == (before, "1\n")
 
 
 def test_pause_for_shows_when_it_ends_and_ends_by_itself(daemon):

@@ -1,6 +1,7 @@
 """The core's choice of platform and device, and whom it blames, with stand-in drivers and platforms."""
 
 import dataclasses
+import json
 import re
 import shutil
 import sys
@@ -135,6 +136,39 @@ def test_hip_comes_first_on_amd(rig):
     assert (
         rig.fold("-gpu-vendor", "amd", apis=("cuda", "hip", "opencl")).finished().opened["platform"] == "HIP"
     )
+
+
+@pytest.mark.parametrize("rocm", ["5.7", "7.0"])
+def test_another_rocm_than_the_plugins_falls_back(rig, rocm):
+    rig.card = amd()
+    rig.machine.hip([rig.card], version=rocm)
+    rig.machine.opencl([rig.card])
+
+    opened = rig.fold(apis=("hip", "opencl")).finished().opened
+
+    (fallback,) = opened["fallbacks"]
+    assert opened["platform"] == "OpenCL"
+    assert fallback["reason"] == f"this core's HIP needs ROCm 6, and the machine has {rocm}"
+    assert fallback["remedy"].startswith("Install ROCm 6")
+
+
+@pytest.mark.parametrize(
+    ("bundled", "remedy"), [(False, "set CUDA_HOME to Toolkit 13.0"), (True, "NVIDIA driver 580 or newer")]
+)
+def test_ptx_that_is_too_new_is_blamed_on_the_toolkit_only_if_that_is_the_hosts(
+    rig, tmp_path, bundled, remedy
+):
+    rig.home = stand_in_core(tmp_path)
+    file = rig.home / "core.json"
+    manifest = json.loads(file.read_text())
+    manifest["cuda"]["bundled"] = bundled
+    file.unlink()
+    file.write_text(json.dumps(manifest))
+    rig.machine.cuda([rig.card], module_error=222)
+
+    (fallback,) = rig.fold().finished().opened["fallbacks"]
+
+    assert "(222)" in fallback["reason"] and remedy in fallback["remedy"]
 
 
 @pytest.mark.parametrize("argument", ["uuid", "pci"])
