@@ -6,10 +6,8 @@ with Proxy(server.port) as proxy:
     proxy.always("PUT ", Fault(cut_upload=50_000))
 """
 
-import base64
 import contextlib
 import email.utils
-import hashlib
 import http.client
 import json
 import re
@@ -59,32 +57,6 @@ class Call:
     # Bytes of body passed on.
     uploaded: int = 0
     downloaded: int = 0
-
-
-class LogIn:
-    """What a proxy demands, by the scheme Basic or Digest."""
-
-    def __init__(self, scheme, user, password):
-        self.scheme, self.user, self.password = scheme, user, password
-        self.schemes_seen = set()
-
-    def admits(self, method, headers):
-        scheme, _, given = headers.get("Proxy-Authorization", "").partition(" ")
-        self.schemes_seen.add(scheme)
-        if scheme == "Basic":
-            return base64.b64decode(given).decode() == f"{self.user}:{self.password}"
-
-        def md5(*parts):
-            return hashlib.md5(":".join(parts).encode()).hexdigest()
-
-        fields = dict(re.findall(r'(\w+)="([^"]*)"', given))
-        return fields.get("response") == md5(
-            md5(self.user, "lab", self.password), "n", md5(method, fields.get("uri", ""))
-        )
-
-    def challenge(self):
-        head = f'HTTP/1.1 407 Log in\r\nProxy-Authenticate: {self.scheme} realm="lab", nonce="n"\r\n'
-        return f"{head}Content-Length: 0\r\nConnection: close\r\n\r\n".encode()
 
 
 class Proxy:
@@ -144,17 +116,24 @@ class Proxy:
                     return self._scripts.pop(index)[1]
             return next((fault for key, fault in self._standing.items() if re.search(key, line)), PASS)
 
-    def _serve(self, client, *_):
-        with contextlib.suppress(OSError, http.client.HTTPException), client.makefile("rb") as reader:
-            words = reader.readline().decode().split()
-            if len(words) != 3:
-                return
+    def _read_request(self, client, reader):
+        """The first that is logged in. NTLM's steps must share a connection."""
+        while len(words := reader.readline().decode().split()) == 3:
             method, target, _ = words
             headers = http.client.parse_headers(reader)
-            if self.log_in and not self.log_in.admits(method, headers):
-                self._pump(reader, None, headers, None)
-                client.sendall(self.log_in.challenge())
+            if not (challenge := self.log_in and self.log_in.challenge(method, headers)):
+                return method, target, headers
+            self._pump(reader, None, headers, None)
+            client.sendall(challenge)
+            if headers.get("Connection") == "close":
+                break
+        return None
+
+    def _serve(self, client, *_):
+        with contextlib.suppress(OSError, http.client.HTTPException), client.makefile("rb") as reader:
+            if not (request := self._read_request(client, reader)):
                 return
+            method, target, headers = request
             if target.startswith("http://"):
                 target = target.removeprefix(f"http://{urlsplit(target).netloc}")
             line = f"{method} {target}"

@@ -19,6 +19,7 @@ namespace {
 
 /// Slower than this for the whole time-out is a stall, so that a trickle cannot hold a transfer for ever.
 constexpr long kLeastBytesPerSecond = 16;
+constexpr int kProxyWantsLogIn = 407;
 constexpr std::size_t kMaxHeaders = 200;
 /// The least buffer that libcurl takes.
 constexpr std::uint64_t kLeastPiece = 1024;
@@ -67,12 +68,28 @@ std::string first_variable(std::initializer_list<const char*> names) {
   return "";
 }
 
-/// For an http URL. Of no_proxy's forms only the plainest are known, so this may err towards true.
+/// From the options, or else from the variables that libcurl reads. Empty for none.
+std::string proxy_for(const std::string& url, const ClientOptions& options) {
+  if (!options.proxy.empty()) {
+    return options.proxy;
+  }
+  return url.starts_with("https:") ? first_variable({"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"})
+                                   : first_variable({"http_proxy", "all_proxy", "ALL_PROXY"});
+}
+
+/// Of no_proxy's forms only the plainest are known, so this may err towards true.
 bool may_use_proxy(const std::string& url, const ClientOptions& options) {
   const std::string exceptions = first_variable({"no_proxy", "NO_PROXY"});
-  return !(options.proxy + first_variable({"http_proxy", "all_proxy", "ALL_PROXY"})).empty() &&
-         exceptions != "*" &&
+  return !proxy_for(url, options).empty() && exceptions != "*" &&
+         !(options.direct_on_loopback && is_plain_loopback(url)) &&
          std::ranges::count(split(exceptions, ", "), to_lower(Url::parse(url).value_or(Url()).host)) == 0;
+}
+
+bool has_password(const std::string& proxy) {
+  const std::size_t scheme = proxy.find("://");
+  const std::size_t colon = proxy.find(':', scheme == std::string::npos ? 0 : scheme + 3);
+  const std::size_t at = proxy.rfind('@');
+  return at != std::string::npos && colon != std::string::npos && colon + 1 < at;
 }
 
 class Call {
@@ -105,7 +122,15 @@ class Call {
     if (done == nullptr) {
       throw NetworkError("stopped the transfer with {}", origin());
     }
-    if (const CURLcode code = done->data.result; code != CURLE_OK) {
+    const CURLcode code = done->data.result;
+    if (status_of(code == CURLE_OK ? CURLINFO_RESPONSE_CODE : CURLINFO_HTTP_CONNECTCODE) ==
+            kProxyWantsLogIn &&
+        code != CURLE_OPERATION_TIMEDOUT) {
+      throw NetworkError(
+          "cannot reach {}: the proxy wants a log-in, or another one. Check proxy-user and proxy-pass",
+          origin());
+    }
+    if (code != CURLE_OK) {
       const std::string text = fmt::format("{} {}: {}", stage_of(code), origin(), describe(code));
       if (code == CURLE_PEER_FAILED_VERIFICATION) {
         throw UntrustedServer("{}", text);
@@ -143,27 +168,21 @@ class Call {
     if (ca_file != nullptr && *ca_file != '\0') {
       set(CURLOPT_CAINFO, ca_file);
     }
-    if (options.direct_on_loopback && is_plain_loopback(request_.url)) {
-      set(CURLOPT_PROXY, "");
-    } else if (const std::string proxy = proxy_with_login(); !proxy.empty()) {
+    const bool direct = options.direct_on_loopback && is_plain_loopback(request_.url);
+    const std::string proxy = direct ? "" : proxy_with_login();
+    // Otherwise libcurl chooses among the variables, and does so again after a redirect.
+    if (direct || !options.proxy.empty() || (!options.proxy_user.empty() && !proxy.empty())) {
       set(CURLOPT_PROXY, proxy.c_str());
     }
     // The proxy says which schemes it takes before it gets a password, and the safest of them is used.
-    set(CURLOPT_PROXYAUTH, CURLAUTH_ANY);
+    // Negotiate takes a Kerberos ticket instead, and for want of one libcurl would try no other scheme.
+    set(CURLOPT_PROXYAUTH, has_password(proxy) ? CURLAUTH_ANY & ~CURLAUTH_NEGOTIATE : CURLAUTH_ANY);
   }
 
   /// The log-in goes into the URL, since libcurl 7 undoes the % escapes of a separate one at each connection.
   std::string proxy_with_login() const {
-    std::string proxy = options_.proxy;
-    if (options_.proxy_user.empty()) {
-      return proxy;
-    }
-    if (proxy.empty()) {
-      proxy = request_.url.starts_with("https:")
-                  ? first_variable({"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"})
-                  : first_variable({"http_proxy", "all_proxy", "ALL_PROXY"});
-    }
-    if (!proxy.empty() && proxy.find('@') == std::string::npos) {
+    std::string proxy = proxy_for(request_.url, options_);
+    if (!options_.proxy_user.empty() && !proxy.empty() && proxy.find('@') == std::string::npos) {
       const std::size_t scheme = proxy.find("://");
       proxy.insert(scheme == std::string::npos ? 0 : scheme + 3,
                    fmt::format("{}:{}@", escaped(options_.proxy_user), escaped(options_.proxy_password)));
@@ -244,11 +263,18 @@ class Call {
     return bytes.size();
   }
 
+  int status_of(CURLINFO reply) const {
+    long status = 0;
+    curl_easy_getinfo(easy_.get(), reply, &status);
+    return static_cast<int>(status);
+  }
+
   void route() {
     if (reply_.status == 0) {
-      long status = 0;
-      curl_easy_getinfo(easy_.get(), CURLINFO_RESPONSE_CODE, &status);
-      reply_.status = static_cast<int>(status);
+      reply_.status = status_of(CURLINFO_RESPONSE_CODE);
+      const char* address = nullptr;
+      curl_easy_getinfo(easy_.get(), CURLINFO_PRIMARY_IP, &address);
+      reply_.address = address != nullptr && !may_use_proxy(request_.url, options_) ? address : "";
       sink_ = request_.route_body ? request_.route_body(reply_) : nullptr;
     }
   }
@@ -342,7 +368,7 @@ std::string origin_of(const std::string& url) {
 
 bool is_confidential(const std::string& url, const ClientOptions& options) {
   return Url::parse(url).value_or(Url()).scheme == "https" ||
-         (is_plain_loopback(url) && (options.direct_on_loopback || !may_use_proxy(url, options)));
+         (is_plain_loopback(url) && !may_use_proxy(url, options));
 }
 
 std::string ClientReply::header(const std::string& name) const {

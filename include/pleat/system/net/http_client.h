@@ -71,6 +71,8 @@ struct ClientReply {
   std::map<std::string, std::string> headers;
   /// Unless it went to a Sink.
   std::string body;
+  /// The server's IP address. Empty if a proxy may have stood between.
+  std::string address;
 
   bool ok() const { return status / 100 == 2; }
   std::string header(const std::string& name) const;
