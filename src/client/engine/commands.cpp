@@ -96,19 +96,6 @@ void configure(Turn& turn, const SlotSpec& spec, const Wish& if_new) {
   }
 }
 
-/// Whoever says "finish" expects to wait for one unit, not two.
-void give_back_units_fetched_ahead(Turn& turn, const Slot& slot) {
-  const Unit* current = allocate(turn.state, slot, turn.now).unit;
-  for (auto& [id, unit] : turn.state.units) {
-    if (current != nullptr && unit.slot == slot.id && &unit != current && unit.phase() == Phase::kReady &&
-        unit.untouched && !unit.delivery()) {
-      unit.depart(Departure::kHandBack);
-      unit.failure = kNotNeeded;
-      turn.save(unit);
-    }
-  }
-}
-
 void set_intent(Turn& turn, Slot& slot, Intent intent, std::optional<WallTime> until) {
   if (intent == Intent::kFold) {
     // Unpausing is also how a person says "try again now".

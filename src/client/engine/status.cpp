@@ -50,7 +50,7 @@ UnitStatus describe(const State& state, const Unit& unit, Now now) {
   const CoreRun* run = run_of(state, unit);
   UnitStatus status{.record = unit,
                     .activity = activity_of(unit, run),
-                    .step = unit.checkpoint_step,
+                    .step = unit.reported_step.value_or(unit.checkpoint_step),
                     .credit_estimate = unit.terms.base_credit,
                     .attempts = unit.backoff.failures};
   if (unit.core) {
@@ -106,6 +106,10 @@ SlotStatus describe(const State& state, const Slot& slot, Now now) {
     status.notes.push_back(*std::move(note));
   }
   if (const std::optional<Hindrance>& hindrance = allocation.hindrance) {
+    if (unit && unit->native_core == false && unit->step > 0) {
+      status.notes.push_back(
+          {"the unit's core is not Pleat's, and may have saved less than the progress shows"});
+    }
     const CoreRun* run = unit ? run_of(state, *allocation.unit) : nullptr;
     status.state = run != nullptr && !run->unkillable ? SlotState::kStopping : hindrance->state;
     status.reason = hindrance->reason;

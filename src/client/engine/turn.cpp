@@ -37,7 +37,7 @@ void ask_again(State& state) {
 
 /// A host that fails unit after unit, for a cause that no test shows, must not run through the whole project.
 void count_outcome(Slot& slot, const Unit& unit, Outcome outcome, Now now) {
-  if (unit.failure == kNotNeeded) {
+  if (unit.departure() == Departure::kNotNeeded) {
     return;
   }
   const bool useful = outcome == Outcome::kCredited || outcome == Outcome::kDuplicate;
@@ -99,13 +99,14 @@ void Turn::acquit_units_of(SlotId slot) {
 
 void Turn::keep(Unit& unit, const Reason& reason) {
   warn(label(unit) + "Keeping the unit, since it cannot be handed back: " + to_string(reason));
-  unit.stage = to_stage(unit.phase(), std::nullopt);
+  unit.stage = to_stage(unit.phase(), std::nullopt, std::nullopt);
   unit.stranded_since.reset();
   save(unit);
 }
 
 void Turn::deliver(Unit& unit, Delivery delivery) {
-  unit.stage = Sending{delivery};
+  const bool departs = delivery == Delivery::kHandedBack || delivery == Delivery::kDumped;
+  unit.stage = Sending{delivery, departs ? unit.departure() : std::nullopt};
   unit.suspected.reset();
   unit.backoff = {};
   save(unit);
@@ -139,12 +140,8 @@ std::string label(SlotId slot) {
   return fmt::format("FS{:02}:", slot);
 }
 
-std::string label(int queue_id, SlotId slot) {
-  return fmt::format("WU{:02}:FS{:02}:", queue_id, slot);
-}
-
 std::string label(const UnitRecord& unit) {
-  return label(unit.queue_id, unit.slot);
+  return fmt::format("WU{:02}:FS{:02}:", unit.queue_id, unit.slot);
 }
 
 std::string summary(const UnitRecord& unit) {
@@ -167,11 +164,6 @@ int free_queue_id(const State& state) {
   std::set<int> taken;
   for (const auto& [id, unit] : state.units) {
     taken.insert(unit.queue_id);
-  }
-  for (const auto& [id, slot] : state.slots) {
-    if (slot.requesting) {
-      taken.insert(slot.requested_queue_id);
-    }
   }
   int free = 0;
   while (taken.contains(free)) {

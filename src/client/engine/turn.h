@@ -43,7 +43,6 @@ struct Turn {
 /// "FS01:"
 std::string label(SlotId slot);
 /// "WU00:FS01:"
-std::string label(int queue_id, SlotId slot);
 std::string label(const UnitRecord& unit);
 /// "id:00 state:SEND error:NO_ERROR project:...", as FAHClient logs a unit.
 std::string summary(const UnitRecord& unit);
@@ -51,6 +50,8 @@ std::string summary(const UnitRecord& unit);
 /// Whether the server takes a checkpoint and, as far as is known, the core can pack one.
 bool checkpoint_can_travel(const Unit& unit);
 int free_queue_id(const State& state);
+/// Whoever says "finish" expects to wait for one unit, not two. One that could only be dumped is folded.
+void give_back_units_fetched_ahead(Turn& turn, const Slot& slot);
 /// The key of `passed_tests`.
 std::string test_key(const std::string& core, const std::string& fingerprint);
 /// The process that works for the unit, if any.

@@ -105,6 +105,7 @@ void claim(const Link& link, Ticket& ticket, const fs::path& part) {
   ticket.work = protocol::accept_work(ticket.offer, splitter ? splitter->finish() : reply.body, link.lab.root,
                                       wall_now());
   ticket.extended = !splitter;
+  ticket.server_address = reply.address;
   if (file) {
     file->sync();
   }

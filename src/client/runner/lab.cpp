@@ -5,7 +5,6 @@
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/client/runner/failure.h"
-#include "pleat/client/runner/ticket.h"
 
 namespace pleat::runner {
 
@@ -45,8 +44,7 @@ void keep_root(const DataDirectory& data, const Lab& lab) {
   }
 }
 
-Lab lab_of_unit(const DataDirectory& data, const engine::UnitId& unit, const std::optional<Lab>& joined) {
-  const engine::LabId id = load_ticket(data, unit).lab;
+Lab find_lab(const DataDirectory& data, const engine::LabId& id, const std::optional<Lab>& joined) {
   if (id.empty() || (joined && joined->id() == id)) {
     return require_lab(joined);
   }

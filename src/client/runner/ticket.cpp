@@ -33,6 +33,9 @@ std::string encode(const Ticket& ticket) {
   if (!ticket.lab.empty()) {
     json["lab"] = ticket.lab;
   }
+  if (!ticket.server_address.empty()) {
+    json["server_address"] = ticket.server_address;
+  }
   json["sha256"] = checksum(json);
   return dump_json(json);
 }
@@ -52,6 +55,7 @@ Ticket read_ticket(const fs::path& file, const engine::UnitId& id) {
                   .offer = protocol::Exchange::load(json.at("offer").get<std::string>(), name),
                   .claimed = json.at("claimed"),
                   .extended = json.at("extended"),
+                  .server_address = json.value("server_address", ""),
                   .delivery = engine::kDeliveryNames.find(json.at("delivery").get<std::string>()),
                   .result_sha256 = from_hex(json.at("result_sha256").get<std::string>()).value_or("")};
     if (const std::string work = json.at("work"); !work.empty()) {
@@ -102,7 +106,8 @@ engine::UnitTerms Ticket::terms() const {
                           .extended = extended,
                           .shareable = assignment.share_gpu,
                           .estimate = assignment.estimate,
-                          .lab = lab};
+                          .lab = lab,
+                          .server_address = server_address};
   if (work) {
     const protocol::Work& unit = work->work().value();
     terms.coordinates = {terms.coordinates.project, unit.run, unit.clone, unit.gen};

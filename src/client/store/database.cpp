@@ -17,7 +17,7 @@ namespace {
 
 using namespace engine;
 
-constexpr int kFormat = 3;
+constexpr int kFormat = 4;
 /// Format 2, which was the first to be released.
 constexpr const char* kTables = R"(
   CREATE TABLE units (
@@ -35,6 +35,16 @@ constexpr const char* kTables = R"(
     total_steps INTEGER NOT NULL, server TEXT NOT NULL);
 )";
 constexpr const char* kToFormat3 = "ALTER TABLE history ADD COLUMN core_type INTEGER NOT NULL DEFAULT 0";
+constexpr const char* kToFormat4 = R"(
+  ALTER TABLE units ADD COLUMN departure TEXT NOT NULL DEFAULT '';
+  UPDATE units SET departure = 'dump' WHERE delivery = 'dumped';
+  UPDATE units SET departure = 'hand-back' WHERE delivery = 'handed-back';
+  UPDATE units SET departure = 'not-needed'
+    WHERE departure <> '' AND failure = 'fetched ahead, and not needed after all';
+  ALTER TABLE units ADD COLUMN run_time_ms INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE history ADD COLUMN checkpoint_step INTEGER NOT NULL DEFAULT 0;
+  ALTER TABLE history ADD COLUMN run_time_ms INTEGER NOT NULL DEFAULT 0;
+)";
 constexpr const char* kDamagedSuffix = ".damaged";
 constexpr const char* kSlotsSuffix = ".slots";
 
@@ -66,11 +76,12 @@ std::optional<double> real_or_nothing(const SQLite::Column& column) {
 }
 
 void write(SQLite::Database& db, const UnitRecord& unit) {
-  execute(db, "REPLACE INTO units VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", unit.terms.id,
+  execute(db, "REPLACE INTO units VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", unit.terms.id,
           unit.queue_id, unit.slot, std::string(kPhaseNames.of(unit.phase())),
           std::string(unit.delivery() ? kDeliveryNames.of(*unit.delivery()) : ""), unit.errors,
           unit.checkpoint_step, unit.total_steps, unit.platform, unit.ns_per_day, unit.failure,
-          unit.energy_wh, unit.best_steps_per_s);
+          unit.energy_wh, unit.best_steps_per_s,
+          std::string(unit.departure() ? kDepartureNames.of(*unit.departure()) : ""), unit.run_time.count());
 }
 
 void write(SQLite::Database& db, const ClosedUnit& closed) {
@@ -78,11 +89,11 @@ void write(SQLite::Database& db, const ClosedUnit& closed) {
   const Coordinates& at = unit.terms.coordinates;
   execute(db, "DELETE FROM units WHERE id = ?", unit.terms.id);
   if (closed.outcome != Outcome::kWithdrawn) {
-    execute(db, "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    execute(db, "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             unit.terms.id, format_iso(unit.terms.assigned), format_iso(closed.time),
             std::string(kOutcomeNames.of(closed.outcome)), closed.credit, at.project, at.run, at.clone,
             at.gen, unit.slot, unit.platform, unit.ns_per_day, unit.failure, unit.energy_wh, unit.total_steps,
-            unit.terms.server, unit.terms.core.type);
+            unit.terms.server, unit.terms.core.type, unit.checkpoint_step, unit.run_time.count());
   }
 }
 
@@ -114,7 +125,8 @@ Restored read_everything(const SQLite::Database& db) {
                               .queue_id = column("queue_id").getInt(),
                               .slot = column("slot").getInt(),
                               .stage = to_stage(kPhaseNames.parse(column("phase").getString()),
-                                                kDeliveryNames.find(column("delivery").getString())),
+                                                kDeliveryNames.find(column("delivery").getString()),
+                                                kDepartureNames.find(column("departure").getString())),
                               .errors = column("errors").getInt(),
                               .checkpoint_step = column("checkpoint_step").getInt64(),
                               .total_steps = column("total_steps").getInt64(),
@@ -122,7 +134,8 @@ Restored read_everything(const SQLite::Database& db) {
                               .ns_per_day = column("ns_per_day").getDouble(),
                               .energy_wh = real_or_nothing(column("energy_wh")),
                               .failure = column("failure").getString(),
-                              .best_steps_per_s = column("best_steps_per_s").getDouble()});
+                              .best_steps_per_s = column("best_steps_per_s").getDouble(),
+                              .run_time = Duration(column("run_time_ms").getInt64())});
   }
   for (SQLite::Statement row(db, "SELECT id, device, intent, last_core, paused_until_ms FROM slots");
        row.executeStep();) {
@@ -150,11 +163,13 @@ ClosedUnit read_closed(const SQLite::Statement& row) {
                                .server = column("server").getString(),
                                .assigned = time("assigned")},
                      .slot = column("slot").getInt(),
+                     .checkpoint_step = column("checkpoint_step").getInt64(),
                      .total_steps = column("total_steps").getInt64(),
                      .platform = column("platform").getString(),
                      .ns_per_day = column("ns_per_day").getDouble(),
                      .energy_wh = real_or_nothing(column("energy_wh")),
-                     .failure = column("failure").getString()},
+                     .failure = column("failure").getString(),
+                     .run_time = Duration(column("run_time_ms").getInt64())},
           .outcome = kOutcomeNames.parse(column("outcome").getString()),
           .credit = column("credit").getDouble(),
           .time = time("closed")};
@@ -212,7 +227,10 @@ void Database::open() {
     if (format < 2) {
       db_->exec(kTables);
     }
-    db_->exec(kToFormat3);
+    if (format < 3) {
+      db_->exec(kToFormat3);
+    }
+    db_->exec(kToFormat4);
     db_->exec(fmt::format("PRAGMA user_version = {}", kFormat));
     transaction.commit();
   }

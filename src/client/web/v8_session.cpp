@@ -350,9 +350,10 @@ class V8Session : public StreamSession {
       json["state"] = "DONE";
       json["result"] = kResults.of(unit.outcome);
       json["end_time"] = format_iso(unit.time);
-      json["run_time"] = held_s;
+      // Clients divide it by the progress to show the time for a frame. Older entries have none.
+      json["run_time"] = record.run_time > Duration{} ? seconds(record.run_time) : held_s;
       json["wu_progress"] =
-          unit.outcome == engine::Outcome::kCredited
+          unit.outcome == engine::Outcome::kCredited || unit.outcome == engine::Outcome::kDuplicate
               ? 1
               : share(static_cast<double>(record.checkpoint_step), static_cast<double>(record.total_steps));
       json["ppd"] = std::llround(unit.credit * 86400 / static_cast<double>(held_s));

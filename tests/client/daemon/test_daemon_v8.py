@@ -8,10 +8,11 @@ import subprocess
 
 import pytest
 from support import hfm, v8
+from support.command_socket import Client, with_port
 from support.daemon import is_alive
 from support.drivers import Machine, intel, nvidia
 from support.paths import BUILD, PLEATD
-from support.proxy import LogIn, Proxy
+from support.proxy import Proxy
 from support.script_core import ECHO, script_core
 from support.v8_server import MockServer, core_archive
 from support.waiting import wait_until
@@ -364,6 +365,53 @@ def test_one_cores_download_does_not_hold_up_another(tmp_path, stack, make_mock,
     assert wait_until(lambda: results(mock), "the other card's result")[0] == ("ok", PAYLOAD)
 
 
+def test_a_core_download_that_falls_silent_is_given_up_and_its_slot_folds_another(
+    stack, make_mock, make_daemon
+):
+    mock = make_mock(units=5)
+    silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+    mock.assignment = {"core": {"type": "0x50", "url": f"{url}/slow.tar", "sha256": "0" * 64}}
+    daemon = make_daemon(mock, network_timeout=2).start(max_units=1, exit_when_done=True)
+    daemon.wait_for_log("slow.tar")
+
+    mock.assignment = {}
+
+    assert daemon.wait() == 0 and f"timed out waiting for {url}" in daemon.log()
+    assert results(mock) == [("ok", PAYLOAD)] and mock.steps.count("download") == 1
+
+
+def test_a_stock_core_that_saves_nothing_when_paused_is_shown_where_it_is(make_mock, make_daemon):
+    at = r"""at() { printf "P\0\0\0%80sd\0\0\0\\$1\0\0\0" '' >wuinfo_01.dat; }"""
+    daemon = make_daemon(make_mock(f"{at}; [ -e again ] && at 17 || at 22; : >again; {WAITS}")).start()
+
+    def pause():
+        daemon.ctl("pause")
+        (note,) = daemon.wait_for_slot(lambda slot: slot["status"] == "PAUSED")["notes"]
+        assert "may have saved less than the progress shows" in note["reason"]
+        return daemon.status()["units"][0]["step"]
+
+    daemon.wait_for_step(0o22)
+    assert pause() == 0o22
+
+    daemon.ctl("unpause")
+    daemon.wait_for_log("The core went back from step 18 to 15, its last checkpoint")
+    assert pause() == 0o17
+
+
+def test_finish_dumps_no_unit_that_its_server_cannot_take_back(make_mock, make_daemon):
+    info = r"printf 'P\0\0\0%80sd\0\0\0\22\0\0\0' '' >wuinfo_01.dat"
+    mock = make_mock(f"{info}; until [ -e go ]; do sleep 0.1; done; {ECHO}", units=3)
+    daemon = make_daemon(mock, next_unit_percentage=1, exit_when_done=True).start()
+    daemon.wait_for_log("Received Unit", 2)
+
+    daemon.ctl("finish")
+    for folder in daemon.folder.glob("work/*/"):
+        (folder / "go").touch()
+
+    assert daemon.wait() == 0 and results(mock) == [("ok", PAYLOAD)] * 2
+
+
 def test_a_stock_core_that_cannot_start_is_tried_five_times_and_its_unit_is_kept(make_mock, make_daemon):
     mock = make_mock(f"[ -e mended ] || exit 127; {ECHO}")
     daemon = make_daemon(mock).start()
@@ -388,12 +436,16 @@ def test_a_request_that_finds_no_work_is_no_run_to_hfm(make_mock, make_daemon):
     ]
 
 
-@pytest.mark.parametrize("scheme", ["Basic", "Digest"])
-def test_a_proxy_gets_the_password_as_typed_and_only_as_it_asks(stack, make_mock, make_daemon, scheme):
-    mock, password = make_mock(), "Sale%40off: ü"
-    proxy = stack.enter_context(Proxy(int(mock.url.rpartition(":")[2]), LogIn(scheme, "a%41", password)))
+@pytest.mark.parametrize(("proxied", "address"), [(False, "127.0.0.1"), (True, "0.0.0.0")])
+def test_a_named_work_server_shows_the_address_that_answered(stack, make_mock, make_daemon, proxied, address):
+    mock = make_mock(WAITS)
+    port = int(mock.url.rpartition(":")[2])
+    mock.assignment = {"ws": "localhost", "ws_url": f"http://localhost:{port}"}
+    variables = {"http_proxy": stack.enter_context(Proxy(port)).url} if proxied else {}
+    daemon = make_daemon(mock, env=variables, **with_port(stack))
 
-    make_daemon(mock, proxy_enable=True, proxy=proxy.url, proxy_user="a%41", proxy_pass=password).fold()
-
-    assert results(mock) == [("ok", PAYLOAD)]
-    assert proxy.log_in.schemes_seen == {"", scheme}
+    for starts in (1, 2):
+        daemon.start().wait_for_log(":0x50:waiting", starts)
+        with Client(daemon) as monitor:
+            assert monitor.ask("queue-info", "units")[0]["ws"] == address
+        daemon.stop()

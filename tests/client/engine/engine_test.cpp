@@ -505,6 +505,41 @@ TEST_F(NextUnit, IsGivenBackOnFinish) {
   EXPECT_EQ(state.slots.at(0).misses, 0);
 }
 
+TEST_F(NextUnit, IsGivenBackIfFinishComesDuringItsDownload) {
+  start();
+  const RunId run = start_folding("a");
+  for (progress(run, 0); !asked<RequestWork>(); progress(run, ++step_)) {
+    pass(10s);
+  }
+  offer("b");
+
+  send(SetIntent{0, Intent::kFinish});
+  send(Downloaded{terms(take<Download>().unit)});
+
+  end(take<LaunchCore>().run, Ended::kFinished);
+  EXPECT_EQ(take<Send>().delivery, Delivery::kHandedBack);
+  send(Sent{"b", Outcome::kRejected, 0, "too late"});
+  EXPECT_EQ(state.slots.at(0).misses, 0);
+}
+
+TEST_F(Engine, CountsAsRunTimeOnlyTheStepping) {
+  start();
+  RunId run = start_folding("a");
+  for (const int first : {0, 2}) {
+    pass(1min);
+    progress(run, first);
+    pass(20s);
+    progress(run, first + 2);
+    send(SetIntent{0, Intent::kPause});
+    end(take<StopCore>().run, Ended::kInterrupted);
+    pass(1h);
+    send(SetIntent{0, Intent::kFold});
+    run = take<LaunchCore>().run;
+  }
+
+  EXPECT_EQ(state.units.at("a").run_time, 40s);
+}
+
 TEST_F(Engine, FinishCompletesTheUnitAndTakesNoOther) {
   start();
   const RunId run = start_folding("a");

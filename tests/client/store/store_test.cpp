@@ -17,7 +17,7 @@ class Store : public testing::Test {
   UnitRecord unit_{{.id = "a", .server = "lab"},
                    2,
                    1,
-                   Sending{Delivery::kHandedBack},
+                   Sending{Delivery::kHandedBack, Departure::kNotNeeded},
                    3,
                    40,
                    100,
@@ -25,7 +25,8 @@ class Store : public testing::Test {
                    12.5,
                    250.5,
                    "why",
-                   33.5};
+                   33.5,
+                   Duration(7000)};
 };
 
 TEST_F(Store, AHistoryThatCannotBeReadIsNoReasonToStop) {
@@ -48,6 +49,7 @@ TEST_F(Store, GivesBackWhatWasCommitted) {
             std::tuple(40, 100, "CUDA", 12.5, "why"));
   EXPECT_EQ(restored.slots.at(0).intent, Intent::kPause);
   EXPECT_EQ(std::tuple(unit.energy_wh, unit.best_steps_per_s), std::tuple(250.5, 33.5));
+  EXPECT_EQ(std::tuple(unit.departure(), unit.run_time), std::tuple(Departure::kNotNeeded, Duration(7000)));
   EXPECT_EQ(restored.slots.at(0).paused_until, WallTime(Duration(1234)));
   EXPECT_THAT(restored.passed_tests, testing::ElementsAre("kept"));
 }
@@ -64,6 +66,26 @@ TEST_F(Store, MovesAClosedUnitToTheHistory) {
   const UnitRecord closed = database.history(1).at(0).record;
   EXPECT_EQ(std::tuple(closed.energy_wh, closed.total_steps, closed.terms.server),
             std::tuple(250.5, 100, "lab"));
+  EXPECT_EQ(std::tuple(closed.checkpoint_step, closed.run_time), std::tuple(40, Duration(7000)));
+}
+
+TEST_F(Store, FindsTheDeparturesInFormat3) {
+  Database(path_).commit({UnitRecord{.terms = {.id = "a"}, .stage = Ready{}},
+                          UnitRecord{.terms = {.id = "b"}, .stage = Ready{Departure::kDump}},
+                          UnitRecord{.terms = {.id = "c"}, .stage = Ready{Departure::kHandBack}},
+                          UnitRecord{.terms = {.id = "d"},
+                                     .stage = Ready{Departure::kNotNeeded},
+                                     .failure = "fetched ahead, and not needed after all"}});
+  SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec(R"(
+    ALTER TABLE units DROP departure; ALTER TABLE units DROP run_time_ms;
+    ALTER TABLE history DROP checkpoint_step; ALTER TABLE history DROP run_time_ms; PRAGMA user_version = 3)");
+
+  const Restored restored = Database(path_).restored();
+
+  std::vector<std::optional<Departure>> departures;
+  std::ranges::transform(restored.units, std::back_inserter(departures), &UnitRecord::departure);
+  EXPECT_THAT(departures, testing::ElementsAre(std::nullopt, Departure::kDump, Departure::kHandBack,
+                                               Departure::kNotNeeded));
 }
 
 TEST_F(Store, OpensWhereverTheFileIsCutOrOverwritten) {
@@ -111,7 +133,7 @@ TEST_F(Store, CopiesTheSlotsOfADatabaseThatHasNoCopyAndSaysWhenBothAreLost) {
 
 TEST_F(Store, LeavesANewerFormatAlone) {
   Database(path_).commit({unit_});
-  SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec("PRAGMA user_version = 4");
+  SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec("PRAGMA user_version = 5");
 
   EXPECT_ERROR(Database{path_}, "was written by a newer Pleat");
   EXPECT_FALSE(fs::exists(folder_.path() / "pleat.db.damaged"));

@@ -1,10 +1,12 @@
 """The v8 WebSocket, the metrics and the rules of the web port, on real daemons."""
 
 import base64
+import contextlib
 import gzip
 import json
 import re
 import socket
+import sqlite3
 import subprocess
 from pathlib import Path
 
@@ -161,6 +163,18 @@ def test_dump_log_and_wus(folding, client):
     assert ended["assignment"]["core"] == {"type": "0x50"}
     assert any(re.fullmatch(r"\d\d:\d\d:\d\d:I1:WU0:FS00:Starting", line) for line in client.state["log"])
     assert len(client.state["log"]) <= len((folding.folder / "log.txt").read_text().splitlines())
+
+
+def test_the_history_has_the_progress_and_the_run_time_that_make_a_units_tpf(folding, client):
+    folding.ctl("dump", 0)
+    wait_until(lambda: "dumped" in folding.ctl("history").stdout)
+    with contextlib.closing(sqlite3.connect(folding.folder / "pleat.db")) as database, database:
+        database.execute("UPDATE history SET run_time_ms = 360000")
+
+    client.send("wus", enable=True)
+
+    [ended] = client.follow(lambda state: state.get("wus"))
+    assert (ended["wu_progress"], ended["run_time"]) == (0.18, 360)
 
 
 def test_viz_sends_frames_as_they_come_and_never_follows_a_link(folding, client, stack):

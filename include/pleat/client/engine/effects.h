@@ -32,6 +32,7 @@ struct RequestWork {
 /// Answered by CoreInstalled or JobFailed.
 struct InstallCore {
   UnitId unit;
+  LabId lab;
   CoreRef core;
   std::string label;
   SlotId slot = 0;
@@ -40,6 +41,7 @@ struct InstallCore {
 /// Claims the unit and fetches its payload. Answered by Downloaded or JobFailed.
 struct Download {
   UnitId unit;
+  LabId lab;
   std::string label;
   SlotId slot = 0;
 };
@@ -47,6 +49,7 @@ struct Download {
 /// Answered by Sent or JobFailed.
 struct Send {
   UnitId unit;
+  LabId lab;
   Delivery delivery = Delivery::kFinished;
   std::string label;
   SlotId slot = 0;
@@ -55,6 +58,7 @@ struct Send {
 /// Answered by ExpiryChecked.
 struct CheckExpiry {
   UnitId unit;
+  LabId lab;
 };
 
 /// Answered by CoreExited or LaunchFailed.
@@ -62,6 +66,7 @@ struct LaunchCore {
   RunId run = 0;
   coreapi::Task task = coreapi::Task::kFold;
   UnitId unit;
+  LabId lab;
   SlotId slot = 0;
   CoreRef core;
   std::string label;

@@ -10,6 +10,7 @@ namespace pleat::engine {
 
 inline constexpr EnumNames<Phase, 4> kPhaseNames{{"offered", "downloading", "ready", "sending"}};
 inline constexpr EnumNames<Delivery, 4> kDeliveryNames{{"finished", "failed", "handed-back", "dumped"}};
+inline constexpr EnumNames<Departure, 3> kDepartureNames{{"hand-back", "dump", "not-needed"}};
 inline constexpr EnumNames<Outcome, 8> kOutcomeNames{
     {"credited", "duplicate", "rejected", "expired", "failed", "handed-back", "dumped", "withdrawn"}};
 inline constexpr EnumNames<Intent, 3> kIntentNames{{"fold", "finish", "pause"}};

@@ -9,7 +9,12 @@ namespace pleat::engine {
 /// What the server is told.
 enum class Delivery { kFinished, kFailed, kHandedBack, kDumped };
 /// How a unit is to leave before it is finished.
-enum class Departure { kHandBack, kDump };
+enum class Departure {
+  kHandBack,
+  kDump,
+  /// It is handed back although nothing went wrong, so it counts as no failure.
+  kNotNeeded,
+};
 
 /// Not yet claimed: its core is fetched and tested first.
 struct Offered {
@@ -23,13 +28,16 @@ struct Ready {
 };
 struct Sending {
   Delivery delivery = Delivery::kFinished;
+  /// The one that led here, if any did.
+  std::optional<Departure> departure;
 };
 
 using Stage = std::variant<Offered, Downloading, Ready, Sending>;
 /// Names a stage, in the same order.
 enum class Phase { kOffered, kDownloading, kReady, kSending };
 
-/// From the two words in which a stage is stored.
-Stage to_stage(Phase phase, std::optional<Delivery> delivery);
+/// From the three words in which a stage is stored. Only a unit that is being sent has a `delivery` of its
+/// own.
+Stage to_stage(Phase phase, std::optional<Delivery> delivery, std::optional<Departure> departure);
 
 }  // namespace pleat::engine

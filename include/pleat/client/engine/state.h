@@ -78,6 +78,8 @@ struct UnitTerms {
   std::optional<Duration> estimate;
   /// Empty in a ticket of version 0.1.0.
   LabId lab;
+  /// The IP address at which `server` answered the download. Empty before that, or through a proxy.
+  std::string server_address;
 
   ProjectId project() const { return {lab, coordinates.project}; }
 };
@@ -95,9 +97,6 @@ enum class Outcome {
   kWithdrawn,
 };
 
-/// The `failure` of a unit that goes back although nothing went wrong.
-inline constexpr std::string_view kNotNeeded = "fetched ahead, and not needed after all";
-
 /// The part of a unit that outlives the daemon.
 struct UnitRecord {
   UnitTerms terms;
@@ -107,6 +106,8 @@ struct UnitRecord {
   Stage stage;
   /// Crashes and host faults since it last moved its checkpoint forward.
   int errors = 0;
+  /// Another maker's core does not tell of its checkpoints, so for that this is the furthest that it has
+  /// been.
   std::int64_t checkpoint_step = 0;
   std::int64_t total_steps = 0;
   std::string platform;
@@ -117,6 +118,8 @@ struct UnitRecord {
   std::string failure;
   /// The best that it has kept up on its slot, scaled to full usage; 0 until that is measured.
   double best_steps_per_s = 0;
+  /// How long cores have stepped it here.
+  Duration run_time{};
   /// No core has been let loose on it here, so to dump it loses nothing. A `checkpoint_step` of 0 proves no
   /// such thing. This is not stored: at start-up the unit's folder tells.
   bool untouched = false;
@@ -124,9 +127,10 @@ struct UnitRecord {
   Phase phase() const { return static_cast<Phase>(stage.index()); }
   /// What is being sent or, before that, what the unit's departure will send.
   std::optional<Delivery> delivery() const;
+  std::optional<Departure> departure() const;
   void depart(Departure departure);
   /// A departure still stands afterwards.
-  void enter(Phase phase) { stage = to_stage(phase, delivery()); }
+  void enter(Phase phase) { stage = to_stage(phase, delivery(), departure()); }
 };
 
 struct CoreInfo {
@@ -164,6 +168,8 @@ struct Unit : UnitRecord {
   bool expired = false;
   /// What a step took in its last core.
   std::optional<std::chrono::duration<double>> step_time;
+  /// Where another maker's core last said that it was.
+  std::optional<std::int64_t> reported_step;
   /// By a batch job that is ending.
   int hand_back_tries = 0;
 
@@ -247,7 +253,6 @@ struct Slot : SlotRecord {
   /// Unlike a person's pause, this one is not stored.
   bool paused_on_start = false;
   bool requesting = false;
-  int requested_queue_id = 0;
   /// The last request met no trouble, only no work.
   bool refused = false;
   /// A result arrived during the request, so a refusal may already be out of date.

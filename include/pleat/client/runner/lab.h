@@ -23,7 +23,7 @@ Lab require_lab(const std::optional<Lab>& joined);
 
 /// So that the lab's units can be finished and returned after another lab has been joined.
 void keep_root(const DataDirectory& data, const Lab& lab);
-/// The lab that offered the unit. One that has been left has no servers to ask for more.
-Lab lab_of_unit(const DataDirectory& data, const engine::UnitId& unit, const std::optional<Lab>& joined);
+/// An empty `id` means the one that is joined. One that has been left has no servers to ask for more work.
+Lab find_lab(const DataDirectory& data, const engine::LabId& id, const std::optional<Lab>& joined);
 
 }  // namespace pleat::runner

@@ -23,6 +23,8 @@ struct Ticket {
   std::optional<protocol::Exchange> work;
   /// Whether the download used Pleat's extensions. Nothing signs that.
   bool extended = false;
+  /// As in UnitTerms.
+  std::string server_address;
   /// Set before the first upload: what is being sent, and the hash that it must still have.
   std::optional<engine::Delivery> delivery;
   std::string result_sha256;

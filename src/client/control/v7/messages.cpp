@@ -63,10 +63,12 @@ std::string reason_of(const engine::SlotStatus& slot) {
   return text.starts_with("waiting") && text.find("idle") != std::string::npos ? "waiting for idle" : text;
 }
 
-/// Of "HOST" or "HOST:PORT". The field takes nothing but an IPv4 address.
-std::string address_of(const std::string& server) {
-  const std::string host = server.substr(0, server.find(':'));
-  return config::parse_ipv4(host) ? host : "0.0.0.0";
+/// The field takes nothing but an IPv4 address.
+std::string address_of(const engine::UnitTerms& terms) {
+  const std::string host = terms.server.substr(0, terms.server.find(':'));
+  return config::parse_ipv4(host)                   ? host
+         : config::parse_ipv4(terms.server_address) ? terms.server_address
+                                                    : "0.0.0.0";
 }
 
 bool is_finished(const engine::UnitRecord& record) {
@@ -132,7 +134,7 @@ std::string unit_line(const UnitStatus& unit, WallTime now) {
        {"assigned", time_or_invalid(terms.assigned)},
        {"timeout", time_or_invalid(terms.timeout)},
        {"deadline", time_or_invalid(terms.deadline)},
-       {"ws", pyon_string(address_of(terms.server))},
+       {"ws", pyon_string(address_of(terms))},
        {"cs", pyon_string("0.0.0.0")},
        {"attempts", std::to_string(unit.attempts)},
        {"slot", two_digits(unit.record.slot)},

@@ -46,7 +46,7 @@ void run_to_end(const io::ProcessSpec& spec) {
 
 void Hooks::run(const std::vector<std::string>& command, const engine::ClosedUnit& unit) {
   using enum engine::Outcome;
-  if (unit.outcome == kWithdrawn || unit.record.failure == engine::kNotNeeded) {
+  if (unit.outcome == kWithdrawn || unit.record.departure() == engine::Departure::kNotNeeded) {
     return;
   }
   const engine::UnitRecord& record = unit.record;

@@ -58,14 +58,13 @@ protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& 
   return request;
 }
 
-runner::Link make_link(const Services& services, const std::optional<engine::UnitId>& unit,
-                       const std::string& label, const std::stop_token& stop) {
+runner::Link make_link(const Services& services, const engine::LabId& lab, const std::string& label,
+                       const std::stop_token& stop) {
   const config::Settings settings = *services.settings();
   return {.data = services.data,
           .http = {settings.proxy, settings.proxy_user, settings.proxy_password, settings.tls_ca_file,
                    settings.network_timeout},
-          .lab = unit ? runner::lab_of_unit(services.data, *unit, services.lab())
-                      : runner::require_lab(services.lab()),
+          .lab = runner::find_lab(services.data, lab, services.lab()),
           .reserve_bytes = settings.min_free_bytes,
           .stop = stop,
           .label = label};
@@ -73,21 +72,20 @@ runner::Link make_link(const Services& services, const std::optional<engine::Uni
 
 }  // namespace
 
-void NetworkJobs::run(const std::optional<engine::UnitId>& unit, const std::string& label, Job job,
+void NetworkJobs::run(const engine::LabId& lab, const std::string& label, Job job,
                       std::function<engine::Event(engine::Failure)> on_failure) {
-  services_.workers.start([this, unit, label, job = std::move(job),
+  services_.workers.start([this, lab, label, job = std::move(job),
                            on_failure = std::move(on_failure)](const std::stop_token& stop) {
     try {
-      services_.emit(job(make_link(services_, unit, label, stop)));
+      services_.emit(job(make_link(services_, lab, label, stop)));
     } catch (const std::exception& error) {
       services_.emit(on_failure(runner::to_failure(error)));
     }
   });
 }
 
-void NetworkJobs::run_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
-                               const Job& job) {
-  const auto with_progress = [this, unit, slot, job](runner::Link link) {
+void NetworkJobs::run_for_unit(const auto& action, const Job& job) {
+  const auto with_progress = [this, unit = action.unit, slot = action.slot, job](runner::Link link) {
     bandwidth_.limit(link.http, *services_.settings(), slot);
     link.on_progress = [&, next = MonoTime{}](std::uint64_t done, std::uint64_t total) mutable {
       if (mono_now() >= next) {
@@ -98,14 +96,13 @@ void NetworkJobs::run_for_unit(const engine::UnitId& unit, engine::SlotId slot, 
     };
     return job(link);
   };
-  run(unit, label, with_progress, [unit](engine::Failure failure) {
+  run(action.lab, action.label, with_progress, [unit = action.unit](engine::Failure failure) {
     return engine::JobFailed{unit, std::move(failure)};
   });
 }
 
-void NetworkJobs::fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
-                                 const Job& job) {
-  run_for_unit(unit, slot, label, [this, job](const runner::Link& link) {
+void NetworkJobs::fetch_for_unit(const auto& action, const Job& job) {
+  run_for_unit(action, [this, job](const runner::Link& link) {
     try {
       return job(link);
     } catch (const Error&) {
@@ -118,7 +115,7 @@ void NetworkJobs::fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot
 
 void NetworkJobs::start(const engine::RequestWork& action, const engine::PlannedSlot& slot) {
   run(
-      std::nullopt, action.label,
+      {}, action.label,
       [this, action, slot, number = request_number_++](const runner::Link& link) {
         std::size_t server = first_server_;
         protocol::Request request = to_request(link.lab, slot, number);
@@ -139,27 +136,27 @@ void NetworkJobs::start(const engine::RequestWork& action, const engine::Planned
 }
 
 void NetworkJobs::start(const engine::InstallCore& action) {
-  fetch_for_unit(action.unit, action.slot, action.label, [this, action](const runner::Link& link) {
+  fetch_for_unit(action, [this, action](const runner::Link& link) {
     const std::optional<coreapi::Manifest> manifest = services_.cores.install(link, action.core).manifest;
     return engine::CoreInstalled{action.unit, {.native = manifest.has_value()}};
   });
 }
 
 void NetworkJobs::start(const engine::Download& action) {
-  fetch_for_unit(action.unit, action.slot, action.label, [action](const runner::Link& link) {
+  fetch_for_unit(action, [action](const runner::Link& link) {
     return engine::Downloaded{runner::download_unit(link, action.unit)};
   });
 }
 
 void NetworkJobs::start(const engine::Send& action) {
-  run_for_unit(action.unit, action.slot, action.label, [this, action](const runner::Link& link) {
+  run_for_unit(action, [this, action](const runner::Link& link) {
     return runner::send_unit(link, action.unit, action.delivery, key(link.lab));
   });
 }
 
 void NetworkJobs::start(const engine::CheckExpiry& action) {
   run(
-      action.unit, "",
+      action.lab, "",
       [action](const runner::Link& link) {
         return engine::ExpiryChecked{
             action.unit, runner::confirm_expiry(link, runner::load_ticket(link.data, action.unit))};
@@ -179,7 +176,7 @@ void NetworkJobs::refresh_gpu_list(std::function<void()> then) {
   }
   // The list only gives names, so a project that has none is no trouble.
   run(
-      std::nullopt, "",
+      {}, "",
       [this, file, servers, then = std::move(then)](const runner::Link& link) {
         const net::ClientReply reply = link.call({.url = servers.front() + "/GPUs.txt"});
         // A file of that name that is no such list is somebody's own.

@@ -30,13 +30,12 @@ class NetworkJobs {
  private:
   using Job = std::function<engine::Event(const runner::Link&)>;
 
-  /// With the unit's lab, or else the one that is joined.
-  void run(const std::optional<engine::UnitId>& unit, const std::string& label, Job job,
+  /// An empty `lab` means the one that is joined.
+  void run(const engine::LabId& lab, const std::string& label, Job job,
            std::function<engine::Event(engine::Failure)> on_failure);
-  void run_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
-                    const Job& job);
-  void fetch_for_unit(const engine::UnitId& unit, engine::SlotId slot, const std::string& label,
-                      const Job& job);
+  /// `action` names a unit, its lab, its slot and its label.
+  void run_for_unit(const auto& action, const Job& job);
+  void fetch_for_unit(const auto& action, const Job& job);
   /// Made on first use, which takes seconds.
   crypto::PrivateKey key(const runner::Lab& lab);
 

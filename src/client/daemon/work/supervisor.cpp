@@ -47,7 +47,7 @@ void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedS
       if (!slot.blocking_sync) {
         slot.blocking_sync = host::read_power_supply(settings->sysfs_root).has_battery;
       }
-      const crypto::TrustRoot root = runner::lab_of_unit(services_.data, action.unit, services_.lab()).root;
+      const crypto::TrustRoot root = runner::find_lab(services_.data, action.lab, services_.lab()).root;
       const runner::LaunchContext context{services_.data,
                                           services_.cores,
                                           root,

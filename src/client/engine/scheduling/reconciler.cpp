@@ -28,7 +28,7 @@ void watch_deadline(Turn& turn, Unit& unit) {
     turn.wake_by(unit.next_expiry_check);
   } else {
     unit.checking_expiry = true;
-    turn.act(CheckExpiry{unit.terms.id});
+    turn.act(CheckExpiry{unit.terms.id, unit.terms.lab});
   }
 }
 
@@ -129,10 +129,10 @@ void advance(Turn& turn, Unit& unit) {
   }
   if (unit.phase() == Phase::kDownloading) {
     unit.job = Transfer{turn.now.mono};
-    turn.act(Download{unit.terms.id, label(unit), unit.slot});
+    turn.act(Download{unit.terms.id, unit.terms.lab, label(unit), unit.slot});
   } else if (!unit.core) {
     unit.job = Transfer{turn.now.mono};
-    turn.act(InstallCore{unit.terms.id, unit.terms.core, label(unit), unit.slot});
+    turn.act(InstallCore{unit.terms.id, unit.terms.lab, unit.terms.core, label(unit), unit.slot});
   } else if (unit.delivery() == Delivery::kHandedBack) {
     launch(turn, unit, {.task = coreapi::Task::kHandBack});
   }
@@ -172,12 +172,11 @@ void send_next(Turn& turn) {
   }
   if (next != nullptr) {
     next->job = Transfer{turn.now.mono};
-    turn.act(Send{next->terms.id, *next->delivery(), label(*next), next->slot});
+    turn.act(Send{next->terms.id, next->terms.lab, *next->delivery(), label(*next), next->slot});
   }
 }
 
 void request_work(Turn& turn, Slot& slot, const Allocation& allocation) {
-  slot.requested_queue_id = free_queue_id(turn.state);
   slot.requesting = true;
   slot.ask_again = false;
   turn.state.batch.last_failure.reset();

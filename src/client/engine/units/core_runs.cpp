@@ -237,6 +237,7 @@ void after_fold(Turn& turn, const CoreRun& run, Unit& unit, const CoreExited& ex
     case Ending::kFinished:
       unit.failure.clear();
       unit.checkpoint_step = unit.total_steps;
+      unit.reported_step.reset();
       turn.state.slots.at(run.slot).fault = {};
       turn.deliver(unit, Delivery::kFinished);
       break;
@@ -291,10 +292,27 @@ CoreRun take_run(Turn& turn, RunId id) {
 }
 
 void count_steps(Turn& turn, const CoreRun& run, std::int64_t steps, Duration time) {
+  if (run.task == Task::kFold) {
+    turn.state.units.at(run.unit).run_time += time;
+  }
   Slot& slot = turn.state.slots.at(run.slot);
   if (const Unit* oldest = slot.sharing.full_since ? allocate(turn.state, slot, turn.now).oldest : nullptr) {
     measure_concurrency(turn, slot, *oldest, run, steps, time);
   }
+}
+
+/// Another maker's core may write no checkpoint when it is stopped, and the step at which it stopped stays in
+/// its file until it has gone back to an earlier one.
+void follow_foreign_core(Turn& turn, CoreRun& run, Unit& unit) {
+  const std::int64_t step = run.progress.step;
+  if (const std::int64_t before = unit.reported_step.value_or(unit.checkpoint_step); step < before) {
+    turn.info(fmt::format("{}The core went back from step {} to {}, its last checkpoint", label(unit), before,
+                          step));
+    run.first_step = {turn.now.mono, step};
+    run.stepped_at = turn.now.mono;
+    run.pace.reset();
+  }
+  unit.reported_step = step;
 }
 
 void show_opened(Turn& turn, Slot& slot, const coreapi::Opened& opened) {
@@ -349,8 +367,11 @@ void on_event(Turn& turn, const CoreProgressed& event) {
       show_opened(turn, turn.state.slots.at(run.slot), *run.opened);
     }
   }
-  measure_pace(turn, run);
   Unit& unit = turn.state.units.at(run.unit);
+  if (unit.core && !unit.core->native && next.total_steps > 0) {
+    follow_foreign_core(turn, run, unit);
+  }
+  measure_pace(turn, run);
   if (next.ns_per_day > 0) {
     unit.ns_per_day = next.ns_per_day;
   }
@@ -407,7 +428,7 @@ void on_event(Turn& turn, const CoreExited& event) {
   switch (run.task) {
     case Task::kFold:
       log_exit(turn, unit, event);
-      if (unit.energy_wh || unit.best_steps_per_s > 0) {
+      if (unit.energy_wh || unit.best_steps_per_s > 0 || unit.run_time > Duration{}) {
         turn.save(unit);
       }
       after_fold(turn, run, unit, event);

@@ -200,7 +200,7 @@ void launch(Turn& turn, Unit& unit, const LaunchManner& manner) {
     turn.info(fmt::format("{}Sharing the GPU under MPS, with {}% of its threads", label(unit),
                           manner.thread_percent));
   }
-  turn.act(LaunchCore{id, manner.task, unit.terms.id, unit.slot, unit.terms.core,
+  turn.act(LaunchCore{id, manner.task, unit.terms.id, unit.terms.lab, unit.slot, unit.terms.core,
                       manner.task == Task::kSelfTest ? label(unit.slot) : label(unit), manner.held,
                       manner.thread_percent});
 }

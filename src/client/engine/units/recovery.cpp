@@ -11,7 +11,7 @@ UnitRecord recover_unit(const TicketFacts& ticket, const std::vector<UnitRecord>
   unit.terms = ticket.terms;
   unit.untouched = ticket.untouched;
   if (ticket.delivery) {
-    unit.stage = Sending{*ticket.delivery};
+    unit.stage = Sending{*ticket.delivery, unit.departure()};
   } else if (unit.phase() != Phase::kSending) {
     unit.enter(ticket.downloaded ? Phase::kReady : Phase::kDownloading);
   }

@@ -10,13 +10,9 @@ Delivery delivery_for(Departure departure) {
 
 }  // namespace
 
-Stage to_stage(Phase phase, std::optional<Delivery> delivery) {
-  const std::optional<Departure> departure = delivery == Delivery::kDumped ? std::optional(Departure::kDump)
-                                             : delivery == Delivery::kHandedBack
-                                                 ? std::optional(Departure::kHandBack)
-                                                 : std::nullopt;
+Stage to_stage(Phase phase, std::optional<Delivery> delivery, std::optional<Departure> departure) {
   if (phase == Phase::kSending && delivery) {
-    return Sending{*delivery};
+    return Sending{*delivery, departure};
   }
   return phase == Phase::kOffered       ? Stage(Offered{departure})
          : phase == Phase::kDownloading ? Stage(Downloading{departure})
@@ -32,8 +28,12 @@ std::optional<Delivery> UnitRecord::delivery() const {
                     stage);
 }
 
+std::optional<Departure> UnitRecord::departure() const {
+  return std::visit([](const auto& any) { return any.departure; }, stage);
+}
+
 void UnitRecord::depart(Departure departure) {
-  stage = to_stage(phase(), delivery_for(departure));
+  stage = to_stage(phase(), delivery_for(departure), departure);
 }
 
 }  // namespace pleat::engine

@@ -7,6 +7,7 @@
 #include "batch.h"
 #include "gpu_sharing/concurrency.h"
 #include "scheduling/deadlines.h"
+#include "scheduling/scheduler.h"
 #include "turn.h"
 
 namespace pleat::engine {
@@ -49,8 +50,9 @@ void on_send_failure(Turn& turn, Unit& unit, const Failure& failure) {
   if (failure.fault == Fault::kResultDamaged) {
     // The checkpoints are still there, so the core can write the result again.
     turn.warn(label(unit) + to_string(failure.reason));
-    unit.stage =
-        Ready{unit.delivery() == Delivery::kHandedBack ? std::optional(Departure::kHandBack) : std::nullopt};
+    unit.stage = unit.delivery() == Delivery::kHandedBack
+                     ? Ready{unit.departure().value_or(Departure::kHandBack)}
+                     : Ready{};
     turn.save(unit);
   } else if (unit.delivery() == Delivery::kDumped && unit.backoff.failures + 1 >= kMaxDumpAttempts) {
     turn.close(unit, Outcome::kDumped);
@@ -67,13 +69,28 @@ Unit& finish_job(Turn& turn, const UnitId& id) {
 
 }  // namespace
 
+void give_back_units_fetched_ahead(Turn& turn, const Slot& slot) {
+  const Unit* current = allocate(turn.state, slot, turn.now).unit;
+  for (const UnitId& id : slot.units) {
+    Unit& unit = turn.state.units.at(id);
+    if (current != nullptr && &unit != current && unit.phase() == Phase::kReady && unit.untouched &&
+        !unit.delivery() && checkpoint_can_travel(unit)) {
+      unit.depart(Departure::kNotNeeded);
+      unit.failure = "fetched ahead, and not needed after all";
+      turn.save(unit);
+    }
+  }
+}
+
 void on_event(Turn& turn, const WorkOffered& event) {
   Slot& slot = turn.state.slots.at(event.slot);
   slot.requesting = false;
   slot.last_core = event.terms.core.sha256;
   turn.save(slot);
-  if (!turn.adopt(
-          {.terms = event.terms, .queue_id = slot.requested_queue_id, .slot = slot.id, .untouched = true})) {
+  if (!turn.adopt({.terms = event.terms,
+                   .queue_id = free_queue_id(turn.state),
+                   .slot = slot.id,
+                   .untouched = true})) {
     return;
   }
   Unit& unit = turn.state.units.at(event.terms.id);
@@ -128,6 +145,9 @@ void on_event(Turn& turn, const Downloaded& event) {
   slot.refused = false;
   lift_old_limits(slot, turn.now.mono);
   slot.download_time = turn.now.mono - started;
+  if (slot.intent == Intent::kFinish) {
+    give_back_units_fetched_ahead(turn, slot);
+  }
 }
 
 void on_event(Turn& turn, const Sent& event) {
