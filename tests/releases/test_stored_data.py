@@ -1,8 +1,10 @@
 """What the released version stored opens in today's programs, and its work goes on."""
 
 import json
+import shutil
 
 import pytest
+from support.server import Server
 
 from releases import fixtures, springs
 from releases.versions import released, today
@@ -51,3 +53,19 @@ def test_a_lab_and_its_volunteer_upgrade_in_the_middle_of_a_project(tmp_path, st
         ("Bob", springs.STEPS + steps["handed_back"]),
         ("Ada", 2 * springs.STEPS),
     ]
+
+
+def test_a_released_clients_unit_goes_back_to_its_lab_after_another_is_joined(tmp_path, stack):
+    fixtures.unpack("client", tmp_path)
+    template = fixtures.unpack("server", tmp_path / "stored")
+    lab = fixtures.Lab(stack, tmp_path, today(), today().core, template, later_s=3600)
+    ada = lab.daemon("client", own_key=True).start()
+    ada.wait_for_slot(lambda slot: slot["status"] == "PAUSED")
+    ada.stop()
+
+    shutil.copy(stack.enter_context(Server(tmp_path / "other")).root, ada.folder / "root.pem")
+    ada.start().status()
+    ada.ctl("unpause")
+    ada.wait_for_log("Final credit estimate")
+
+    assert lab.server.status()["done"] == 4

@@ -68,8 +68,9 @@ void settle_ownership(const runner::DataDirectory& data, const fs::path& log_fil
 std::vector<engine::UnitRecord> stored_units(const runner::DataDirectory& data) {
   const store::Database database(data.database());
   make_directories(data.work());
-  return runner::recover_units(data, database.restored().units,
-                               [&](const engine::UnitId& id) { return database.is_closed(id); })
+  return runner::recover_units(
+             data, database.restored().units,
+             [&](const engine::UnitId& id) { return database.is_closed(id); }, std::nullopt)
       .units;
 }
 
@@ -190,7 +191,7 @@ class Daemon : public control::Backend {
 
   void restore() {
     engine::Restored restored = database_.restored();
-    runner::Recovered recovered = runner::recover_units(data_, restored.units, is_closed());
+    runner::Recovered recovered = runner::recover_units(data_, restored.units, is_closed(), options_.lab());
     const std::vector<engine::UnitRecord> stored = std::exchange(restored.units, std::move(recovered.units));
     ticket_problems_ = std::move(recovered.problems);
     for (const engine::Reason& problem : ticket_problems_) {

@@ -11,6 +11,7 @@
 #include "pleat/client/runner/failure.h"
 #include "pleat/client/runner/ticket.h"
 #include "pleat/contracts/coreapi/launch.h"
+#include "pleat/contracts/protocol/client.h"
 #include "pleat/contracts/unitfile/result.h"
 
 namespace pleat::runner {
@@ -42,6 +43,19 @@ bool is_untouched(const DataDirectory& data, const UnitId& id) {
     }
   }
   return !error || error == std::errc::no_such_file_or_directory;
+}
+
+/// Without that, a unit of version 0.1.0 could not be finished once another lab is joined.
+void name_lab(const DataDirectory& data, Ticket& ticket, const Lab& lab) {
+  try {
+    if (protocol::is_assigned_under(ticket.offer, lab.root)) {
+      keep_root(data, lab);
+      ticket.lab = lab.id();
+      save_ticket(data, ticket);
+    }
+  } catch (const SystemError& error) {
+    log::warning("{}. Check the disk and its free space before you join another lab", error.what());
+  }
 }
 
 UnitRecord recover(const DataDirectory& data, const Ticket& ticket, const std::vector<UnitRecord>& stored) {
@@ -87,7 +101,7 @@ void copy_tail(const fs::path& from, const fs::path& to) {
 }  // namespace
 
 Recovered recover_units(const DataDirectory& data, const std::vector<UnitRecord>& stored,
-                        const IsClosed& is_closed) {
+                        const IsClosed& is_closed, const std::optional<Lab>& joined) {
   Recovered recovered;
   std::vector<Ticket> claimed;
   std::vector<UnitId> ended;
@@ -107,7 +121,10 @@ Recovered recover_units(const DataDirectory& data, const std::vector<UnitRecord>
   for (const UnitId& id : ended) {
     tidy([&] { remove_unit(data, id); });
   }
-  for (const Ticket& ticket : claimed) {
+  for (Ticket& ticket : claimed) {
+    if (joined && ticket.lab.empty()) {
+      name_lab(data, ticket, *joined);
+    }
     recovered.units.push_back(recover(data, ticket, stored));
   }
   return recovered;

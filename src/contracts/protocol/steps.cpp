@@ -117,6 +117,15 @@ Exchange accept_assignment(const Exchange& sent, std::string_view reply, const T
   });
 }
 
+bool is_assigned_under(const Exchange& exchange, const TrustRoot& root) {
+  try {
+    check_assignment(Envelopes::of(exchange), root, exchange.assignment().value().time);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Exchange accept_work(const Exchange& sent, std::string_view reply, const TrustRoot& root, WallTime now) {
   return read_message(reply, "the work server's reply", [&](const Json& json) {
     const Envelopes envelopes = extend(sent, json, Envelope::kWork);

@@ -9,6 +9,7 @@
 
 #include "pleat/base/stream.h"
 #include "pleat/client/engine/state.h"
+#include "pleat/client/runner/lab.h"
 #include "pleat/client/runner/ticket.h"
 
 namespace pleat::runner {
@@ -23,9 +24,9 @@ struct Recovered {
 };
 
 /// Every unit that has a ticket, with what `stored` remembers of it. Finishes the removal of units that are
-/// closed or were only offered.
+/// closed or were only offered. A ticket that names no lab is given the `joined` one, if it is from there.
 Recovered recover_units(const DataDirectory& data, const std::vector<engine::UnitRecord>& stored,
-                        const IsClosed& is_closed);
+                        const IsClosed& is_closed, const std::optional<Lab>& joined);
 
 /// Whether the downloaded payload is there and matches its signed hash.
 bool payload_is_intact(const DataDirectory& data, const Ticket& ticket);

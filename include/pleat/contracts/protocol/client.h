@@ -21,6 +21,9 @@ Exchange sign_request(const Request& request, const crypto::PrivateKey& key);
 Exchange accept_assignment(const Exchange& sent, std::string_view reply, const crypto::TrustRoot& root,
                            WallTime now);
 
+/// Whether the assignment's signer was certified by this root at the time.
+bool is_assigned_under(const Exchange& exchange, const crypto::TrustRoot& root);
+
 /// `reply` is PayloadSplitter::finish(). The caller checks the payload against work()->sha256.
 Exchange accept_work(const Exchange& sent, std::string_view reply, const crypto::TrustRoot& root,
                      WallTime now);
