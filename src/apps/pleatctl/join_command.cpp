@@ -163,8 +163,11 @@ int join_command(CommandLine& line, const Target& target) {
              daemon                          ? "pleatd has taken it up; see pleatctl status"
              : config.home == kServiceConfig ? "If the service is not running: sudo systemctl start pleat"
                                              : "To fold: pleatd " + start_flag(config));
-  if (daemon && control::ask(*daemon, "slot-info").find("\"PAUSED\"") != std::string::npos) {
-    fmt::print("A slot is paused. If that was by request, run pleatctl unpause to fold.\n");
+  if (const std::string slots = daemon ? control::ask(*daemon, "slot-info") : "";
+      slots.find("\"PAUSED\"") != std::string::npos || slots.find("\"FINISHING\"") != std::string::npos) {
+    fmt::print(
+        "A slot is paused or finishing. If that was by request, run pleatctl unpause to fold for this "
+        "lab.\n");
   }
   if (const config::Settings settings = config::to_settings(config);
       !settings.lab.passkey.empty() && !net::is_confidential(url, {settings.proxy})) {

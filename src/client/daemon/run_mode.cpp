@@ -96,7 +96,8 @@ std::unique_ptr<Part> make_run_mode(const Services& services, control::Backend& 
   return std::make_unique<RunModePart>(services, backend, mode);
 }
 
-void print_units(const std::vector<engine::UnitRecord>& units) {
+void print_units(std::vector<engine::UnitRecord> units) {
+  std::ranges::sort(units, {}, &engine::UnitRecord::queue_id);
   for (const engine::UnitRecord& unit : units) {
     const engine::Coordinates& at = unit.terms.coordinates;
     fmt::print("WU{:02} FS{:02} {} project:{} run:{} clone:{} gen:{} step:{} deadline:{}\n", unit.queue_id,

@@ -10,6 +10,6 @@ namespace pleat::daemon {
 /// Throws if the lifeline's process does not exist.
 std::unique_ptr<Part> make_run_mode(const Services& services, control::Backend& backend, const RunMode& mode);
 
-void print_units(const std::vector<engine::UnitRecord>& units);
+void print_units(std::vector<engine::UnitRecord> units);
 
 }  // namespace pleat::daemon

@@ -277,6 +277,27 @@ def test_after_joining_another_lab_the_unit_at_hand_goes_back_to_its_own(
     assert old.steps.count("assign") == 1
 
 
+@pytest.mark.parametrize(
+    ("command", "status"), [("pause", "PAUSED"), ("finish", "FINISHING"), ("unpause", "RUNNING")]
+)
+def test_join_says_so_if_a_slot_will_ask_the_new_lab_for_nothing(
+    tmp_path, stack, make_daemon, command, status
+):
+    old = stack.enter_context(MockServer(tmp_path / "old", script_core("exec sleep 600")))
+    new = stack.enter_context(Server(tmp_path / "new")).start()
+    daemon = make_daemon()
+    (daemon.folder / "config.xml").write_text(
+        f"<config><assignment-servers v='{old.url}'/><trust-root v='{old.root}'/></config>"
+    )
+    daemon.start().wait_for_log("Started FahCore")
+    daemon.ctl(command)
+    daemon.wait_for_slot(lambda slot: slot["status"] == status)
+
+    said = daemon.ctl("join", new.url, fingerprint_of(new)).stdout
+
+    assert ("run pleatctl unpause" in said) == (command != "unpause")
+
+
 @pytest.mark.parametrize("way", ["flag", "variable"])
 def test_one_join_is_enough_for_a_lab_with_its_own_authority(tmp_path, stack, make_daemon, way):
     certificate, key = v8.tls_files(tmp_path)

@@ -412,6 +412,18 @@ def test_finish_dumps_no_unit_that_its_server_cannot_take_back(make_mock, make_d
     assert daemon.wait() == 0 and results(mock) == [("ok", PAYLOAD)] * 2
 
 
+def test_queue_info_lists_the_units_by_their_numbers(make_mock, make_daemon):
+    mock = make_mock(units=3)
+    mock.errors = {"upload": 502}
+    daemon = make_daemon(mock).start()
+    daemon.wait_for_log("Sending unit results", 3)
+    daemon.stop()
+
+    listed = subprocess.run([*daemon.command(), "--queue-info"], capture_output=True, text=True).stdout
+
+    assert [line[:17] for line in listed.splitlines()] == [f"WU0{number} FS00 sending" for number in range(3)]
+
+
 def test_a_stock_core_that_cannot_start_is_tried_five_times_and_its_unit_is_kept(make_mock, make_daemon):
     mock = make_mock(f"[ -e mended ] || exit 127; {ECHO}")
     daemon = make_daemon(mock).start()
