@@ -4,7 +4,6 @@ import pytest
 from support import made_up
 from support.daemon import Daemon, slim_tar
 from support.server import Server
-from support.v8_server import core_archive
 
 
 @pytest.fixture
@@ -30,6 +29,9 @@ def make_daemon(tmp_path, stack):
 @pytest.fixture(scope="module")
 def core(tmp_path_factory):
     """An archive that the server can publish, of a core that does nothing."""
+    # It needs a package that the machines of tests/gpu may lack.
+    from support.v8_server import core_archive
+
     path = tmp_path_factory.mktemp("core") / "core.tar"
     path.write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, compression=""))
     return path

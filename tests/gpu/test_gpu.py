@@ -1,15 +1,19 @@
 """What only a real NVIDIA GPU can show. tests/gpu/bundle packs these for a machine that has one."""
 
 import json
+import os
 import re
 import shutil
+import stat
 import subprocess
+import sys
 
 import pytest
 from bench import inputs
+from support import as_service
 from support.daemon import is_alive
 from support.drivers import CUDA_FAILS_218
-from support.paths import PLEATCTL
+from support.paths import BUILD, PLEATCTL
 from support.waiting import wait_until
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvidia-smi"), reason="there is no NVIDIA GPU")
@@ -87,9 +91,23 @@ def compute_processes():
     return subprocess.run(query, capture_output=True, text=True, check=True).stdout
 
 
-def test_confined_cores_share_the_card_under_mps_which_ends_with_them(lab, daemon, dhfr):
+def run_as_the_service(daemon, lab):
+    calls = BUILD / "service-calls.txt"
+    if shutil.which("systemd-analyze") and not calls.exists():
+        as_service.write_allowed_calls(calls)
+    daemon.wrapper = [sys.executable, as_service.__file__, calls]
+    if os.getuid() == 0:
+        daemon.options["trust_root"] = shutil.copy(lab.root, daemon.folder / "root.pem")
+        for path in (daemon.folder, *daemon.folder.iterdir()):
+            os.chown(path, as_service.NOBODY, as_service.NOBODY)
+        for folder in daemon.folder.parents:
+            folder.chmod(folder.stat().st_mode | stat.S_IXOTH)
+
+
+def test_the_services_cores_share_the_card_under_mps_which_ends_with_them(lab, daemon, dhfr):
     inputs.write_core_xml(dhfr, 50_000)
     lab.add_project(dhfr, clones=3, share_gpu=True)
+    run_as_the_service(daemon, lab)
 
     def all_stepping():
         assert "not shared" not in daemon.log()
