@@ -45,11 +45,15 @@ function(pleat_core_variant variant program fast_path prefix)
   if(NOT PLEAT_SANITIZE)
     set(strip --strip ${CMAKE_STRIP})
   endif()
+  if(NOT variant STREQUAL slim)
+    set(cufft ${fast_path}_cufft)
+    set(carried --cufft $<TARGET_FILE:${cufft}>)
+  endif()
   add_custom_command(OUTPUT ${folder}/core.json
     COMMAND ${stage} stage ${folder} --prefix ${prefix} --version ${PROJECT_VERSION} --variant ${variant} ${strip}
             --launcher $<TARGET_FILE:pleat_core_launcher> --program $<TARGET_FILE:${program}>
-            --fast-path $<TARGET_FILE:${fast_path}>
-    DEPENDS packaging/stage.py pleat_core_launcher ${program} ${fast_path}
+            --fast-path $<TARGET_FILE:${fast_path}> ${carried}
+    DEPENDS packaging/stage.py pleat_core_launcher ${program} ${fast_path} ${cufft}
     COMMENT "Staging the ${variant} core" VERBATIM)
   add_custom_command(OUTPUT ${folder}.tar.bz2
     COMMAND ${stage} pack ${folder}

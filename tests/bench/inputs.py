@@ -13,8 +13,8 @@ from support.paths import BUILD, SHARED, ci_has_shared_folder, shared_data
 
 FOLDER = BUILD / "bench"
 STEP_PS = 0.004
-BENCHMARKS = ("dhfr", "apoa1", "apoa1x4", "3a", "four-site", "charmm36")
-FEATURES = ("amber", "villin-four-site", "villin-charmm", "restraints", "vapour", "water")
+BENCHMARKS = ("dhfr", "apoa1", "apoa1x4", "3a", "four-site", "charmm36", "hybrid")
+FEATURES = ("alchemical", "amber", "villin-four-site", "villin-charmm", "restraints", "vapour", "water")
 # Public units, which are used as they are.
 PUBLIC = {"3a": "sars2-protein3a-custom-4fs", "fahbench-dhfr": "fahbench-dhfr"}
 PARTS = ("system", "integrator", "state")
@@ -65,7 +65,7 @@ def prepare(name):
 
 def _serialized(name):
     import openmm
-    from support import feature_systems, integrators
+    from support import alchemy, feature_systems, integrators
 
     if name in FEATURES:
         system, integrator, positions = feature_systems.BUILDERS[name]()
@@ -73,6 +73,10 @@ def _serialized(name):
     else:
         system, positions = _benchmark_system(name)
         integrator, state = integrators.langevin_middle(STEP_PS), _at_rest(system, positions)
+    if name == "hybrid":
+        # As many atoms as a ligand has.
+        alchemy.hybridise(system, soft=range(335, 350), core=range(305, 335))
+        integrator = alchemy.switching(STEP_PS)
     return [openmm.XmlSerializer.serialize(thing) for thing in (system, integrator, state)]
 
 
@@ -126,7 +130,7 @@ def _benchmark_system(name):
         options |= {"nonbondedCutoff": 1.2, "switchDistance": 1.0}
         box = {"boxSize": Vec3(7.45, 7.45, 7.45), "ionicStrength": 0.15 * unit.molar}
         return solvated(dhfr, ["charmm36.xml", "charmm36/water.xml"], "tip3p", box, **options)
-    if name == "dhfr":
+    if name in ("dhfr", "hybrid"):
         model = app.PDBFile(str(dhfr))
         force_field = app.ForceField("amber99sb.xml", "tip3p.xml")
     else:

@@ -14,6 +14,7 @@ from pathlib import Path
 import openmm
 from support.daemon import Daemon, slim_tar
 from support.fast_path import HAS_CARD, Case, fast_platform, plain, stock_platform
+from support.integrators import langevin_middle
 from support.server import Server
 from support.waiting import wait_until
 
@@ -25,6 +26,8 @@ ROWS = (
     "3a/npt",
     "dhfr/nvt",
     "dhfr/npt",
+    "hybrid/window",
+    "hybrid/npt",
     "four-site/npt",
     "charmm36/npt",
     "apoa1/nvt",
@@ -53,8 +56,8 @@ class Row:
 def time_bare_loops(name, folder, options, everyone_ready, card):
     """Runs in a process of its own. All get ready at once, and then each has the card to itself."""
     system, ensemble = name.split("/")
-    case = Case(system)
-    case.set_barostat(ensemble == "npt")
+    case = Case(system, langevin_middle(inputs.STEP_PS) if ensemble == "window" else None)
+    case.set_barostat(ensemble != "nvt")
     stock = case.start(stock_platform(), pins_pme=False)
     with card:
         settle(case, stock)
@@ -178,7 +181,12 @@ def one_at_a_time(rows, folder, options):
 
 def parse_options():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", default=ROWS, help="SYSTEM/nvt or SYSTEM/npt; water/npt rehearses")
+    parser.add_argument(
+        "rows",
+        nargs="*",
+        default=ROWS,
+        help="SYSTEM/nvt, SYSTEM/npt, or hybrid/window for a fixed lambda; water/npt rehearses",
+    )
     parser.add_argument("--units", type=int, default=1, help="how many are folded for each row")
     parser.add_argument("--seconds", type=int, default=31, help="the length of a unit")
     parser.add_argument("--bare-seconds", type=float, default=4)

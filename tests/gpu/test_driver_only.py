@@ -11,6 +11,7 @@ import pytest
 from bench import inputs
 from support.core import CORE
 from support.daemon import Daemon
+from support.paths import OWN_CUFFT
 from support.server import Server
 
 TOOLKIT = Path("/usr/local/cuda")
@@ -25,10 +26,12 @@ CARRIED = ["libcufft.so.12", "libnvrtc-builtins.so.13.0", "libnvrtc.so.13"]
 
 
 def assemble_cuda_core(folder):
-    """The cuda13 variant, from the slim one and this machine's libraries."""
+    """The cuda13 variant, from the slim one, our own cuFFT and this machine's NVRTC."""
     core = shutil.copytree(CORE, folder / CORE.name.replace("slim", "cuda13"))
     for name in CARRIED:
-        shutil.copyfile(TOOLKIT / "lib64" / name, core / "lib" / name)
+        shutil.copyfile(
+            OWN_CUFFT if name == OWN_CUFFT.name else TOOLKIT / "lib64" / name, core / "lib" / name
+        )
     manifest = json.loads((core / "core.json").read_text())
     manifest["variant"], manifest["cuda"]["bundled"] = "cuda13", True
     (core / "core.json").write_text(json.dumps(manifest))

@@ -5,18 +5,17 @@ It takes about three minutes on a large card with 16 processor cores. With -s it
 
 import multiprocessing
 import os
-import shutil
-import subprocess
 
 import numpy
 import pytest
 from bench import inputs
-from support import evidence
+from support import evidence, mps
 from support.fast_path import HAS_CARD
 
 pytestmark = pytest.mark.skipif(not HAS_CARD, reason="there is no NVIDIA GPU")
 
 SYSTEMS = [name for name in (*inputs.BENCHMARKS, *inputs.FEATURES) if inputs.is_available(name)]
+SWITCHED = ("hybrid", "alchemical")
 each_system = pytest.mark.parametrize("name", SYSTEMS)
 each_precision = pytest.mark.parametrize("precision", evidence.PRECISIONS)
 # With 14 degrees of freedom, chance passes this once in 5,000 comparisons.
@@ -24,22 +23,8 @@ MOST_STANDARD_ERRORS = 5
 
 
 @pytest.fixture(scope="module")
-def mps(tmp_path_factory):
-    """Under it the measurements run side by side instead of taking turns."""
-    control = shutil.which("nvidia-cuda-mps-control")
-    with pytest.MonkeyPatch.context() as patch:
-        for kind in ("PIPE", "LOG"):
-            patch.setenv(f"CUDA_MPS_{kind}_DIRECTORY", str(tmp_path_factory.mktemp("mps")))
-        if control:
-            subprocess.run([control, "-d"], check=True)
-        yield
-        if control:
-            subprocess.run([control], input=b"quit\n", check=True)
-
-
-@pytest.fixture(scope="module")
-def measured(mps, tmp_path_factory):
-    """Starts every measurement. Gives a function that waits for one."""
+def measured(tmp_path_factory):
+    """Starts every measurement. Under MPS they run side by side. Gives a function that waits for one."""
     folder = tmp_path_factory.mktemp("states")
     kinds = [
         *((evidence.ensemble, path) for path in ("stock", "fast")),
@@ -51,11 +36,13 @@ def measured(mps, tmp_path_factory):
     tasks = sorted(
         ((name, *kind) for kind in kinds for name in SYSTEMS), key=lambda task: task[0] != "apoa1x4"
     )
-    pool = multiprocessing.get_context("spawn").Pool(min(os.cpu_count(), 16))
-    results = {task: pool.apply_async(task[1], (task[0], folder, *task[2:])) for task in tasks}
-    pool.close()
-    yield lambda *task: results[task].get()
-    pool.join()
+    tasks += [(name, evidence.switching_work, path) for name in SWITCHED for path in ("stock", "fast")]
+    with mps.service():
+        pool = multiprocessing.get_context("spawn").Pool(min(os.cpu_count(), 16))
+        results = {task: pool.apply_async(task[1], (task[0], folder, *task[2:])) for task in tasks}
+        pool.close()
+        yield lambda *task: results[task].get()
+        pool.join()
 
 
 @each_system
@@ -96,18 +83,24 @@ def test_the_energy_drifts_no_more_than_twice_as_fast_as_stocks(measured, name):
     assert abs(fast) <= 2 * abs(stock) + 3 * numpy.hypot(fast_error, stock_error)
 
 
-def differences(measured, name):
+def differences(measured, name, measurement=evidence.ensemble):
     """For each quantity: stock's mean, what the fast path adds to it, and the standard error of that."""
-    fast, stock = (measured(name, evidence.ensemble, path) for path in ("fast", "stock"))
+    fast, stock = (measured(name, measurement, path) for path in ("fast", "stock"))
     for quantity in fast:
         variance = sum(numpy.var(path[quantity], ddof=1) for path in (fast, stock)) / evidence.REPLICAS
         mean = numpy.mean(stock[quantity])
         yield quantity, mean, numpy.mean(fast[quantity]) - mean, variance**0.5
 
 
-@each_system
-def test_temperature_density_and_potential_energy_are_stocks(measured, name):
-    found = list(differences(measured, name))
+@pytest.mark.parametrize(
+    ("name", "measurement"),
+    [
+        *((name, evidence.ensemble) for name in SYSTEMS),
+        *((name, evidence.switching_work) for name in SWITCHED),
+    ],
+)
+def test_temperature_density_potential_energy_and_work_are_stocks(measured, name, measurement):
+    found = list(differences(measured, name, measurement))
 
     print(
         f"\n{name}:",

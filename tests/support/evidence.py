@@ -134,6 +134,14 @@ def ensemble(name, folder, path):
     return {quantity: [replica[quantity] for replica in averages] for quantity in averages[0]}
 
 
+def switching_work(name, folder, path):
+    """That of each switch from 0 to 1, and of each switch back."""
+    run = settled_case(name, folder).start(paths()[path]).step(200)
+    assert run.context.getParameter("change") == 0
+    totals = [run.step(500).integrator.getGlobalVariableByName("work") for _ in range(2 * REPLICAS + 1)]
+    return {"back": numpy.diff(totals)[0::2], "forth": numpy.diff(totals)[1::2]}
+
+
 def resumption(name, folder):
     """The largest difference in a position, velocity or box vector between a resumed and an unbroken run."""
     case = settled_case(name, folder)

@@ -186,3 +186,17 @@ class Case:
     def degrees_of_freedom(self):
         drift = any(isinstance(force, openmm.CMMotionRemover) for force in self.system.getForces())
         return 3 * numpy.count_nonzero(self.masses) - len(self._constraints[0]) - 3 * drift
+
+
+def assert_agrees(case, state):
+    """A pair that is missed at the cutoff changes two forces by about 0.3 kJ/mol/nm."""
+    reference = case.on_reference(state)
+    errors = case.force_errors(state, reference)
+    assert numpy.sqrt(numpy.mean(errors**2)) < 0.004 and errors.max() < 0.03
+    assert potential(state) == pytest.approx(potential(reference), abs=0.1)
+    assert kinetic(state) == pytest.approx(kinetic(reference), abs=0.01)
+
+
+def assert_same_motion(state, expected):
+    assert positions(state) == pytest.approx(positions(expected), abs=2e-5)
+    assert velocities(state) == pytest.approx(velocities(expected), abs=3e-3)

@@ -11,6 +11,7 @@ import numpy
 import openmm
 from openmm import app, unit
 
+from support import alchemy
 from support.integrators import KELVIN, langevin_middle, splitting
 
 STEP_PS = 0.002
@@ -38,7 +39,7 @@ def without_pair_table(system):
     system = openmm.XmlSerializer.clone(system)
     nonbonded = nonbonded_of(system)
     for index, force in reversed(list(enumerate(system.getForces()))):
-        if isinstance(force, openmm.CustomNonbondedForce):
+        if isinstance(force, openmm.CustomNonbondedForce) and force.getNumTabulatedFunctions():
             (types, _, a), (_, _, b) = (force.getTabulatedFunction(i).getFunctionParameters() for i in (0, 1))
             for atom in range(system.getNumParticles()):
                 own = int(force.getParticleParameters(atom)[0]) * (types + 1)
@@ -196,7 +197,23 @@ def vapour():
     return system, openmm.VerletIntegrator(0.0005), positions
 
 
+def alchemical():
+    """Parameter offsets, a switched soft core and a bond that all change at each step, in a skewed box."""
+    vectors = [(1.9, 0, 0), (0.4, 1.8, 0), (-0.5, 0.6, 1.8)]
+    system, positions = _water("tip3p.xml", "tip3p", vectors, nonbondedCutoff=0.65, switchDistance=0.55)
+    nonbonded = nonbonded_of(system)
+    nonbonded.setExceptionsUsePeriodicBoundaryConditions(True)
+    nonbonded.addException(9, 60, -0.05, 0.3, 0.4)
+    soft_core = alchemy.hybridise(system, soft=range(6), core=range(6, 18), resized=range(18, 24))
+    soft_core.setUseSwitchingFunction(True)
+    soft_core.setSwitchingDistance(0.5)
+    bond = openmm.CustomBondForce("20*change*(r-0.6)^2")
+    system.addForce(_custom(bond, "", (0, 30, []), periodic=True, change=0.4))
+    return system, alchemy.switching(0.002), positions
+
+
 BUILDERS = {
+    "alchemical": alchemical,
     "amber": amber,
     "villin-four-site": four_site,
     "villin-charmm": charmm,

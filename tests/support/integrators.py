@@ -13,8 +13,11 @@ def langevin_middle(step_ps):
     return openmm.LangevinMiddleIntegrator(KELVIN, 1, step_ps)
 
 
-def splitting(step_ps, order="VRORV", friction=1):
-    """A Langevin splitting as a CustomIntegrator. Folding@home's units have one of this form."""
+def splitting(step_ps, order="VRORV", friction=1, **more):
+    """A Langevin splitting as a CustomIntegrator. Folding@home's units have one of this form.
+
+    Keywords name further letters, and the functions that add their computations.
+    """
     integrator = openmm.CustomIntegrator(step_ps)
     integrator.setConstraintTolerance(1e-8)
     kept = math.exp(-friction * step_ps / order.count("O"))
@@ -33,6 +36,9 @@ def splitting(step_ps, order="VRORV", friction=1):
     integrator.addComputeGlobal("is_new", "0")
     integrator.endBlock()
     for letter in order:
+        if letter in more:
+            more[letter](integrator)
+            continue
         share = f"(dt/{order.count(letter)})"
         if letter == "R":
             integrator.addComputePerDof("x", f"x + {share}*v")

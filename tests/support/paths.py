@@ -9,6 +9,7 @@ import pytest
 SOURCE = Path(__file__).resolve().parents[2]
 FAKETIME = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 BUILD = Path(os.environ.get("PLEAT_BUILD", SOURCE / "build"))
+OWN_CUFFT = BUILD / "cores/fastpath/libcufft.so.12"
 PLEATD = BUILD / "bin/pleatd"
 PLEATCTL = BUILD / "bin/pleatctl"
 PLEAT_SERVER = BUILD / "bin/pleat-server"

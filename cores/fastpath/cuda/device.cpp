@@ -3,19 +3,11 @@
 #include <algorithm>
 
 #include <fmt/core.h>
-#include <openmm/OpenMMException.h>
+
+#include "cuda/driver.h"
 
 namespace pleat::fast {
 namespace {
-
-void require(CUresult result, std::string_view action) {
-  if (result != CUDA_SUCCESS) {
-    const char* name = nullptr;
-    cuGetErrorName(result, &name);
-    throw OpenMM::OpenMMException(fmt::format(
-        "Error {}: {} ({})", action, name != nullptr ? name : "CUDA error", static_cast<int>(result)));
-  }
-}
 
 CUdeviceptr address(const void* memory) {
   return reinterpret_cast<CUdeviceptr>(memory);
@@ -81,19 +73,12 @@ void Device::close() {
   cuDevicePrimaryCtxRelease(device_);
 }
 
-int Device::attribute(CUdevice_attribute which) const {
-  int value = 0;
-  require(cuDeviceGetAttribute(&value, which, device_), "asking about the card");
-  return value;
-}
-
 int Device::architecture() const {
-  return 10 * attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-         attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  return architecture_of(device_);
 }
 
 int Device::shared_bytes() const {
-  return attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+  return attribute_of(device_, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
 }
 
 void* Device::allocate_bytes(std::size_t bytes) {
@@ -116,11 +101,15 @@ int* Device::allocate_flag() {
   return new (flags_.emplace_back(memory)) int(0);
 }
 
-void Device::upload_bytes(void* to, const void* from, std::size_t bytes) {
+void Device::send_bytes(void* to, const void* from, std::size_t bytes) {
   if (bytes > 0) {
     require(cuMemcpyHtoDAsync(address(to), from, bytes, stream(Lane::kMain)), "copying to the card");
-    require(cuStreamSynchronize(stream(Lane::kMain)), "copying to the card");
   }
+}
+
+void Device::upload_bytes(void* to, const void* from, std::size_t bytes) {
+  send_bytes(to, from, bytes);
+  require(cuStreamSynchronize(stream(Lane::kMain)), "copying to the card");
 }
 
 void Device::download_bytes(void* to, const void* from, std::size_t bytes) {

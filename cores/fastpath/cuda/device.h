@@ -71,6 +71,11 @@ class Device {
   void upload(Element* to, const Element* from, std::size_t count) {
     upload_bytes(to, from, count * sizeof(Element));
   }
+  /// For up to 64 KiB, which the driver takes at once. It does not wait.
+  template <typename Element>
+  void send(Element* to, const std::vector<Element>& values) {
+    send_bytes(to, values.data(), values.size() * sizeof(Element));
+  }
   template <typename Element>
   void download(Element* to, const Element* from, std::size_t count) {
     download_bytes(to, from, count * sizeof(Element));
@@ -109,9 +114,9 @@ class Device {
   static void wait(const Event& event);
 
  private:
-  int attribute(CUdevice_attribute which) const;
   CUstream stream(Lane lane) const { return streams_.at(static_cast<std::size_t>(lane)); }
   void* allocate_bytes(std::size_t bytes);
+  void send_bytes(void* to, const void* from, std::size_t bytes);
   void upload_bytes(void* to, const void* from, std::size_t bytes);
   void download_bytes(void* to, const void* from, std::size_t bytes);
   void copy_bytes(void* to, const void* from, std::size_t bytes);

@@ -7,7 +7,8 @@
 
 namespace pleat::fast {
 
-std::string BondedForces::source(const Nonbonded& nonbonded, const Bonded& bonded) {
+std::string BondedForces::source(const SimulationModel& model) {
+  const Bonded& bonded = model.bonded;
   std::vector<std::string> terms;
   std::vector<std::string> centroids;
   std::ranges::transform(bonded.lists, std::back_inserter(terms), &TermList::kind);
@@ -20,7 +21,8 @@ using CentroidKinds = Kinds<{}>;
 }}
 #include "bonded.cu"
 )",
-                     ewald_source(nonbonded), bonded.formulas, join(terms, ", "), join(centroids, ", "));
+                     ewald_source(model.nonbonded), model.formulas.source(), join(terms, ", "),
+                     join(centroids, ", "));
 }
 
 BondedForces::BondedForces(Device& device, Arrays& arrays, const SimulationModel& model, CUmodule module)
@@ -40,9 +42,9 @@ BondedForces::BondedForces(Device& device, Arrays& arrays, const SimulationModel
   arrays.term_tables = device.allocate(model.bonded.tables);
 }
 
-void BondedForces::evaluate(bool with_energy, const Values& globals) {
-  device_.launch(centroids_, Lane::kBonded, centroid_bonds_, arrays_, globals, with_energy);
-  device_.launch(with_energy ? energy_ : forces_, Lane::kBonded, patches_, arrays_, globals);
+void BondedForces::evaluate(bool with_energy) {
+  device_.launch(centroids_, Lane::kBonded, centroid_bonds_, arrays_, with_energy);
+  device_.launch(with_energy ? energy_ : forces_, Lane::kBonded, patches_, arrays_);
 }
 
 }  // namespace pleat::fast

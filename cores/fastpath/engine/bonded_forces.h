@@ -7,12 +7,12 @@ namespace pleat::fast {
 
 class BondedForces {
  public:
-  static std::string source(const Nonbonded& nonbonded, const Bonded& bonded);
+  static std::string source(const SimulationModel& model);
 
   /// Fills in its own part of `arrays`.
   BondedForces(Device& device, Arrays& arrays, const SimulationModel& model, CUmodule module);
 
-  void evaluate(bool with_energy, const Values& globals);
+  void evaluate(bool with_energy);
 
  private:
   Device& device_;

@@ -35,7 +35,8 @@ Card::Modules Card::compile_modules(Device& device, const SimulationModel& model
   std::vector<std::future<std::string>> images;
   for (const std::string& source :
        {PairForces::list_source(), PairForces::pair_source(model.nonbonded), plan.source(),
-        BondedForces::source(model.nonbonded, model.bonded), integration_source(model, precision)}) {
+        BondedForces::source(model) + GroupedForces::source(model.interaction_groups),
+        integration_source(model, precision)}) {
     images.push_back(std::async(std::launch::async, compile, common + source, device.architecture()));
   }
   const auto load = [&](int index) { return device.load(images[index].get()); };
@@ -50,11 +51,16 @@ Card::Card(Device& device, const SimulationModel& model, Precision precision)
       pairs_(device, arrays_, model, modules_.list, modules_.pairs),
       pme_(device, arrays_, plan_, modules_.pme),
       bonded_(device, arrays_, model, modules_.bonded),
+      grouped_(device, arrays_, model.interaction_groups, modules_.bonded),
+      has_globals_(!model.formulas.globals().empty()),
+      globals_(device.allocate<Values>(kLongestBatch)),
+      derivatives_(device.allocate<double>(kMaxValues)),
       integrate_(Device::kernel(modules_.integration, "integrate", kGroupThreads)),
       export_vectors_(Device::kernel(modules_.integration, "export_vectors", 256)),
       import_vectors_(Device::kernel(modules_.integration, "import_vectors", 256)),
       finish_pass_(Device::kernel(modules_.list, "finish_pass", kWarp)),
       collect_energy_(Device::kernel(modules_.list, "collect_energy", kWarp)),
+      log_energy_(Device::kernel(modules_.list, "log_energy", kWarp)),
       propose_volume_(Device::kernel(modules_.list, "propose_volume", kWarp)),
       judge_volume_(Device::kernel(modules_.list, "judge_volume", kWarp)) {
   allocate_state(model);
@@ -68,6 +74,7 @@ void Card::allocate_state(const SimulationModel& model) {
   arrays_.control = device_.allocate<Control>(1);
   arrays_.alarm = device_.allocate_flag();
   arrays_.sums = device_.allocate<double>(kSums * kWarp);
+  arrays_.energy_log = device_.allocate<EnergyLog>(1);
   arrays_.system_indices = device_.allocate(model.groups.system_indices);
   in_system_order_ = device_.allocate<Double3>(atoms);
   arrays_.positions = allocate_vectors();
@@ -129,13 +136,47 @@ void Card::write_control(const Control& control) {
   *arrays_.alarm = control.halted;
 }
 
+std::vector<double> Card::read_energies(std::size_t count) {
+  const auto log = std::make_unique<EnergyLog>();
+  device_.download(log.get(), arrays_.energy_log, 1);
+  std::vector<double> energies;
+  for (; count > 0; --count) {
+    energies.push_back(log->energies[(log->count - count) % kLoggedEnergies]);
+  }
+  return energies;
+}
+
+Values Card::take_derivatives() {
+  Values derivatives{};
+  device_.download(derivatives.at, derivatives_, kMaxValues);
+  device_.clear(derivatives_, kMaxValues);
+  return derivatives;
+}
+
 void Card::discard_evaluation() {
   pairs_.clear();
   device_.clear(arrays_.sums + kPotentialSum * kWarp, kWarp);
+  device_.clear(derivatives_, kMaxValues);
 }
 
-void Card::launch(const Stage& stage) {
-  std::visit([this](const auto& each) { run(each); }, stage);
+void Card::load_globals(const std::vector<Stage>& batch) {
+  std::vector<Values> globals;
+  for (const Stage& stage : batch) {
+    if (const auto* evaluation = std::get_if<Evaluation>(&stage); has_globals_ && evaluation != nullptr) {
+      globals.push_back(evaluation->globals);
+    }
+  }
+  if (globals != loaded_globals_) {
+    device_.send(globals_, globals);
+    loaded_globals_ = std::move(globals);
+  }
+}
+
+void Card::launch(const std::vector<Stage>& batch) {
+  arrays_.globals = globals_;
+  for (const Stage& stage : batch) {
+    std::visit([this](const auto& each) { run(each); }, stage);
+  }
 }
 
 void Card::run(const Pass& pass) {
@@ -147,9 +188,12 @@ void Card::run(const Evaluation& evaluation) {
   if (evaluation.rebuilds) {
     pairs_.sort(RebuildReason::kScheduled);
   }
+  arrays_.derivatives = evaluation.with_derivatives ? derivatives_ : nullptr;
+  pairs_.apply_offsets(evaluation.with_energy);
   device_.fork();
   pme_.evaluate(evaluation.with_energy);
-  bonded_.evaluate(evaluation.with_energy, evaluation.globals);
+  bonded_.evaluate(evaluation.with_energy);
+  grouped_.evaluate(evaluation.with_energy);
   if (evaluation.rebuilds) {
     pairs_.search();
   }
@@ -158,6 +202,7 @@ void Card::run(const Evaluation& evaluation) {
   if (evaluation.with_energy) {
     device_.launch(collect_energy_, Lane::kMain, 1, arrays_);
   }
+  ++arrays_.globals;
 }
 
 void Card::run(const Rebuild& rebuild) {
@@ -167,6 +212,10 @@ void Card::run(const Rebuild& rebuild) {
 
 void Card::run(const PassEnd& /*end*/) {
   device_.launch(finish_pass_, Lane::kMain, 1, arrays_);
+}
+
+void Card::run(const EnergyReading& /*reading*/) {
+  device_.launch(log_energy_, Lane::kMain, 1, arrays_);
 }
 
 void Card::run(const VolumeProposal& /*proposal*/) {

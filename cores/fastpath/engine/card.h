@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/bonded_forces.h"
+#include "engine/grouped_forces.h"
 #include "engine/pair_forces.h"
 #include "engine/pme.h"
 #include "engine/stage.h"
@@ -18,7 +19,9 @@ class Card {
   Card(Device& device, const SimulationModel& model, Precision precision);
 
   const Arrays& arrays() const { return arrays_; }
-  void launch(const Stage& stage);
+  /// Sends the parameters of a batch's evaluations. The batch, or a graph of it, must be launched next.
+  void load_globals(const std::vector<Stage>& batch);
+  void launch(const std::vector<Stage>& batch);
 
   VectorArray allocate_vectors(int arrays = 1);
 
@@ -27,6 +30,10 @@ class Card {
   void write_vectors(const VectorArray& to, const Double3* from);
   Control read_control();
   void write_control(const Control& control);
+  /// The latest that integrators have read, oldest first.
+  std::vector<double> read_energies(std::size_t count);
+  /// Returns what evaluations with derivatives have summed since the last call.
+  Values take_derivatives();
 
   /// Forgets the sums of an evaluation that halted.
   void discard_evaluation();
@@ -46,6 +53,7 @@ class Card {
   void run(const Evaluation& evaluation);
   void run(const Rebuild& rebuild);
   void run(const PassEnd& end);
+  void run(const EnergyReading& reading);
   void run(const VolumeProposal& proposal);
   void run(const VolumeVerdict& verdict);
 
@@ -56,9 +64,15 @@ class Card {
   PairForces pairs_;
   Pme pme_;
   BondedForces bonded_;
+  GroupedForces grouped_;
+  bool has_globals_;
+  /// One for each evaluation of a batch.
+  Values* globals_;
+  std::vector<Values> loaded_globals_;
+  double* derivatives_;
   Double3* in_system_order_ = nullptr;
-  Kernel integrate_, export_vectors_, import_vectors_, finish_pass_, collect_energy_, propose_volume_,
-      judge_volume_;
+  Kernel integrate_, export_vectors_, import_vectors_, finish_pass_, collect_energy_, log_energy_,
+      propose_volume_, judge_volume_;
 };
 
 }  // namespace pleat::fast

@@ -11,7 +11,7 @@ namespace {
 static_assert(sizeof(OpenMM::Vec3) == sizeof(Double3));
 
 /// Raise it with any change to `Saved`, to what it holds, or to what follows it.
-constexpr int kCheckpointFormat = 1;
+constexpr int kCheckpointFormat = 2;
 
 /// A longer life needs a wider list, and a shorter one more searches.
 constexpr double kListLifePs = 0.04;
@@ -63,6 +63,7 @@ Engine::Engine(const SimulationModel& model, int device_index, Precision precisi
     : atoms_(model.masses.size()),
       cutoff_(model.nonbonded.cutoff),
       program_(model.program),
+      derivatives_(model.formulas.derivatives()),
       device_(device_index) {
   if (device_.architecture() < 75) {
     lack("kernels for cards below compute capability 7.5");
@@ -73,8 +74,14 @@ Engine::Engine(const SimulationModel& model, int device_index, Precision precisi
   stored_forces_ = card_->allocate_vectors();
   observed_forces_ = card_->allocate_vectors();
   spare_references_ = device_.allocate<Reference>(atoms_);
-  scheduler_ =
-      std::make_unique<Scheduler>(model, stored_forces_, [this](const Stage& stage) { queue_->push(stage); });
+  scheduler_ = std::make_unique<Scheduler>(
+      model, stored_forces_, [this](const Stage& stage) { queue_->push(stage); },
+      [this](const Computation& computation, Globals& globals) {
+        late_.note(computation, globals);
+        if (late_.noted() == kLoggedEnergies) {
+          complete(globals);
+        }
+      });
 }
 
 Engine::~Engine() = default;
@@ -85,6 +92,7 @@ void Engine::guarded(const Work& work) {
     work();
   } catch (...) {
     scheduler_->abandon();
+    late_.forget();
     throw;
   }
 }
@@ -92,6 +100,16 @@ void Engine::guarded(const Work& work) {
 void Engine::step(StepInputs& inputs) {
   ensure_list(inputs);
   guarded([&] { scheduler_->step(inputs); });
+}
+
+void Engine::complete(Globals& globals) {
+  if (late_.noted() > 0) {
+    guarded([&] {
+      queue_->finish();
+      const Device::Scope scope(device_);
+      late_.work_out(card_->read_energies(late_.energies_needed()), globals);
+    });
+  }
 }
 
 void Engine::finish() {
@@ -235,7 +253,7 @@ void Engine::place_virtual_sites() {
   run_now({.stores_positions = true});
 }
 
-double Engine::observe(bool with_energy, const StepInputs& inputs) {
+double Engine::observe(Evaluation evaluation, const StepInputs& inputs) {
   ensure_list(inputs);
   finish();
   const Device::Scope scope(device_);
@@ -243,7 +261,8 @@ double Engine::observe(bool with_energy, const StepInputs& inputs) {
   const long long rebuilds = counts().early_rebuilds + counts().overflows;
   device_.copy(spare_references_, card_->arrays().references, atoms_);
   queue_->push(Pass{.publishes = true});
-  queue_->push(Evaluation{.with_energy = with_energy, .globals = scheduler_->force_globals(inputs)});
+  evaluation.globals = scheduler_->force_globals(inputs);
+  queue_->push(evaluation);
   queue_->push(Pass{.source = ForceSource::kEvaluated, .forces = observed_forces_, .stores_forces = true});
   finish();
   const double energy = card_->read_control().energy;
@@ -257,18 +276,31 @@ double Engine::observe(bool with_energy, const StepInputs& inputs) {
 }
 
 Engine::Vectors Engine::forces(const StepInputs& inputs) {
-  observe(false, inputs);
+  observe({}, inputs);
   return download(observed_forces_);
 }
 
 double Engine::potential_energy(const StepInputs& inputs) {
-  return observe(true, inputs);
+  return observe({.with_energy = true}, inputs);
+}
+
+Globals Engine::energy_derivatives(const StepInputs& inputs) {
+  Globals result;
+  if (!derivatives_.empty()) {
+    observe({.with_energy = true, .with_derivatives = true}, inputs);
+    const Device::Scope scope(device_);
+    const Values sums = card_->take_derivatives();
+    for (const auto& [name, number] : derivatives_) {
+      result[name] = sums.at[number];
+    }
+  }
+  return result;
 }
 
 double Engine::kinetic_energy(const StepInputs& inputs) {
   Pass pass{.values = program_.evaluate(inputs.globals), .sums_kinetic_energy = true};
   if (program_.kinetic_energy_reads_forces) {
-    observe(false, inputs);
+    observe({}, inputs);
     pass.source = ForceSource::kStored;
     pass.forces = observed_forces_;
   }

@@ -6,6 +6,7 @@
 
 #include <openmm/Vec3.h>
 
+#include "engine/late_globals.h"
 #include "engine/scheduler.h"
 #include "engine/stage_queue.h"
 #include "support.h"
@@ -23,6 +24,8 @@ class Engine {
   ~Engine();
 
   void step(StepInputs& inputs);
+  /// Brings the globals that follow from the energy up to date. step() leaves them behind.
+  void complete(Globals& globals);
 
   Box box();
   void set_box(const Box& box);
@@ -44,6 +47,8 @@ class Engine {
   Vectors forces(const StepInputs& inputs);
   double potential_energy(const StepInputs& inputs);
   double kinetic_energy(const StepInputs& inputs);
+  /// By each parameter that a force names for it.
+  Globals energy_derivatives(const StepInputs& inputs);
 
   /// All but the integrator's variables, which OpenMM saves itself.
   void save(std::ostream& stream);
@@ -67,11 +72,13 @@ class Engine {
   void invalidate();
   void ensure_list(const StepInputs& inputs);
   /// Leaves the forces in `observed_forces_`, and returns the energy if asked.
-  double observe(bool with_energy, const StepInputs& inputs);
+  double observe(Evaluation evaluation, const StepInputs& inputs);
 
   const std::size_t atoms_;
   const double cutoff_;
   const Program program_;
+  const std::map<std::string, int> derivatives_;
+  LateGlobals late_;
   Device device_;
   std::unique_ptr<Card> card_;
   std::unique_ptr<StageQueue> queue_;

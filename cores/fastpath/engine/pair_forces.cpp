@@ -21,12 +21,15 @@ constexpr int kDraftBytes = 5;
 constexpr int kMostPartners = 48 * 128;
 /// Beyond this the lists would push all else out of the card's cache, so they are read past it.
 constexpr std::size_t kMostAtomsWithCachedLists = 50'000;
+/// PME's grid holds this many times the charges that were foreseen, and still a dozen such at one place.
+constexpr double kChargeRoom = 4;
 
 }  // namespace
 
 std::string PairForces::list_source() {
   return fmt::format(R"(constexpr int kSearchThreads = {};
 #include "decisions.cu"
+#include "offsets.cu"
 #include "search.cu"
 #include "sort.cu"
 )",
@@ -53,6 +56,7 @@ PairForces::PairForces(Device& device, Arrays& arrays, const SimulationModel& mo
       find_cells_(Device::kernel(list, "find_cells", kSortThreads)),
       gather_cells_(Device::kernel(list, "gather_cells", kSortThreads)),
       place_atoms_(Device::kernel(list, "place_atoms", kSortThreads)),
+      apply_offsets_(Device::kernel(list, "apply_offsets", kSortThreads)),
       find_partners_(Device::kernel(list, "find_partners", kSearchThreads,
                                     kSearchThreads / kWarp * kMostPartners * kDraftBytes)),
       pair_forces_(Device::kernel(pairs, "pair_forces", kPairThreads)),
@@ -99,6 +103,15 @@ void PairForces::upload_atoms(const SimulationModel& model) {
       model.groups.reordered(std::vector<float>(nonbonded.charges.begin(), nonbonded.charges.end())));
   arrays_.lennard_jones = device_.allocate(model.groups.reordered(nonbonded.lennard_jones));
   arrays_.pair_table = device_.allocate(nonbonded.table);
+  std::vector<OffsetAtom> offset_atoms = nonbonded.offset_atoms;
+  for (OffsetAtom& each : offset_atoms) {
+    each.atom = index_of[each.atom];
+  }
+  arrays_.offsets = device_.allocate(nonbonded.offsets);
+  arrays_.offset_atoms = device_.allocate(offset_atoms);
+  arrays_.offset_atom_count = static_cast<int>(offset_atoms.size());
+  arrays_.net_charge = nonbonded.net_charge;
+  arrays_.charge_limit = kChargeRoom * nonbonded.largest_charge;
   std::vector<int> starts(arrays_.atoms + 1);
   for (const PairException& pair : nonbonded.exceptions) {
     starts[index_of[pair.first]] += 1;
@@ -122,6 +135,11 @@ void PairForces::sort(RebuildReason reason) {
   device_.launch(find_cells_, Lane::kMain, find_cells_.blocks_for(columns() * kWarp), arrays_);
   device_.launch(gather_cells_, Lane::kMain, blocks, arrays_);
   device_.launch(place_atoms_, Lane::kMain, blocks, arrays_);
+}
+
+void PairForces::apply_offsets(bool with_energy) {
+  device_.launch(apply_offsets_, Lane::kMain, apply_offsets_.blocks_for(arrays_.offset_atom_count), arrays_,
+                 with_energy);
 }
 
 void PairForces::search() {

@@ -16,6 +16,8 @@ class PairForces {
   PairForces(Device& device, Arrays& arrays, const SimulationModel& model, CUmodule list, CUmodule pairs);
 
   void sort(RebuildReason reason);
+  /// After a sort or a pass has written the sorted atoms, and before any force is computed.
+  void apply_offsets(bool with_energy);
   void search();
   void evaluate(bool with_energy);
 
@@ -32,8 +34,8 @@ class PairForces {
   Arrays& arrays_;
   /// The most that any sort can make.
   std::size_t clusters_ = 0;
-  Kernel count_atoms_, count_columns_, find_cells_, gather_cells_, place_atoms_, find_partners_, pair_forces_,
-      pair_energy_;
+  Kernel count_atoms_, count_columns_, find_cells_, gather_cells_, place_atoms_, apply_offsets_,
+      find_partners_, pair_forces_, pair_energy_;
 };
 
 }  // namespace pleat::fast

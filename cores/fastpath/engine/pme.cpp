@@ -8,33 +8,17 @@
 #include <fmt/format.h>
 
 #include "model/code_writer.h"
+#include "radices.h"
 #include "support.h"
 
 namespace pleat::fast {
 namespace {
 
-/// A larger transform does not fit in a thread's registers.
-constexpr int kLargestRadix = 16;
 constexpr int kShortestAxis = 6;
 constexpr int kLongestAxis = 720;
 /// The slots that a thread of a plane looks at in one round.
 constexpr int kSiftedAtoms = 8;
 constexpr int kPlaneThreads = 512;
-
-/// The fewest stages, and of those the most even, largest first.
-std::vector<int> choose_radices(int length, int largest = kLargestRadix) {
-  std::vector<int> best;
-  for (int radix = 2; radix <= largest; ++radix) {
-    if (length % radix == 0) {
-      std::vector<int> rest = choose_radices(length / radix, radix);
-      if ((radix == length || !rest.empty()) && (best.empty() || rest.size() + 1 < best.size())) {
-        rest.insert(rest.begin(), radix);
-        best = std::move(rest);
-      }
-    }
-  }
-  return best;
-}
 
 /// Where the forward transform leaves a frequency.
 int place_of(int frequency, int length, const std::vector<int>& radices) {
@@ -87,8 +71,7 @@ PmePlan::PmePlan(const Nonbonded& nonbonded, const Device& device) : grid_(nonbo
   std::ranges::transform(grid_, stages_.begin(), [](int length) { return choose_radices(length); });
   // An atom gives a point at most 0.22 of its charge. This leaves room for over 50 of the most charged at one
   // place, or for all the atoms near a point of a coarse grid.
-  const auto magnitude = [](double charge) { return std::abs(charge); };
-  const double largest = std::max(1.0, magnitude(std::ranges::max(nonbonded.charges, {}, magnitude)));
+  const double largest = std::max(1.0, nonbonded.largest_charge);
   const double crowding = static_cast<double>(nonbonded.charges.size()) / grid_[0] / grid_[1] / grid_[2];
   charge_steps_ = std::exp2(std::floor(31 - std::log2(largest * (12 + 4 * crowding))));
 

@@ -12,12 +12,13 @@ constexpr double kBar = AVOGADRO * 1e-25;
 }  // namespace
 
 Scheduler::Scheduler(const SimulationModel& model, const VectorArray& stored_forces,
-                     std::function<void(const Stage&)> emit)
+                     std::function<void(const Stage&)> emit, Defer defer)
     : program_(model.program),
       update_(model.update),
-      force_globals_(model.bonded.globals),
+      force_globals_(model.formulas.globals()),
       stored_forces_(stored_forces),
-      emit_(std::move(emit)) {}
+      emit_(std::move(emit)),
+      defer_(std::move(defer)) {}
 
 void Scheduler::step(StepInputs& inputs) {
   using Kind = Computation::Kind;
@@ -40,6 +41,12 @@ void Scheduler::step(StepInputs& inputs) {
 void Scheduler::run(const Computation& computation, StepInputs& inputs) {
   if (computation.kind == Computation::Kind::kSetGlobal) {
     inputs.globals.at(computation.global) = computation.expression.evaluate(inputs.globals);
+  } else if (computation.kind == Computation::Kind::kSetLater) {
+    if (computation.reads_energy) {
+      need_forces(true, inputs);
+      emit_(EnergyReading{});
+    }
+    defer_(computation, inputs.globals);
   } else if (computation.kind == Computation::Kind::kUpdateContext) {
     drift_is_due_ = update_.removes_drift;
     if (barostat_is_due()) {
@@ -51,8 +58,8 @@ void Scheduler::run(const Computation& computation, StepInputs& inputs) {
   } else {
     const Action& action = computation.action;
     if (action.reads_forces) {
-      // If the barostat will want the energy of these very positions, one evaluation serves both.
-      need_forces(computation.precedes_update && barostat_is_due(), inputs);
+      // If the energy of these very positions will be wanted, one evaluation serves both.
+      need_forces(computation.precedes_energy || (computation.precedes_update && barostat_is_due()), inputs);
     }
     refresh_values(inputs.globals);
     if (drift_is_due_ || pass_.count == kMaxOperations ||
@@ -111,7 +118,7 @@ void Scheduler::evaluate(bool with_energy, bool is_trial) {
   state_.list_age = rebuilds ? 0 : state_.list_age;
   state_.forces = Forces::kStale;
   end_pass();
-  emit_(Evaluation{rebuilds, with_energy, state_.globals});
+  emit_(Evaluation{.rebuilds = rebuilds, .with_energy = with_energy, .globals = state_.globals});
   pass_needs_end_ = false;
   pass_.source = is_trial ? ForceSource::kAfterTrial : ForceSource::kEvaluated;
   state_.forces = with_energy ? Forces::kKnownWithEnergy : Forces::kKnown;

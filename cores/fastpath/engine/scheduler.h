@@ -37,9 +37,12 @@ class Scheduler {
     Values globals{};
   };
 
-  /// `stored_forces` is where passes keep the known forces.
+  using Defer = std::function<void(const Computation&, Globals&)>;
+
+  /// `stored_forces` is where passes keep the known forces. `defer` takes each computation of a global that
+  /// follows from the energy, once any reading of the energy has been emitted.
   Scheduler(const SimulationModel& model, const VectorArray& stored_forces,
-            std::function<void(const Stage&)> emit);
+            std::function<void(const Stage&)> emit, Defer defer);
 
   void step(StepInputs& inputs);
   /// Emits what it is holding back.
@@ -48,7 +51,7 @@ class Scheduler {
   void abandon();
   State& state() { return state_; }
 
-  /// The values of the parameters that the bonded forces read.
+  /// The values of the parameters that the forces read.
   Values force_globals(const StepInputs& inputs) const;
 
  private:
@@ -66,6 +69,7 @@ class Scheduler {
   const std::vector<std::string> force_globals_;
   const VectorArray stored_forces_;
   const std::function<void(const Stage&)> emit_;
+  const Defer defer_;
   State state_;
   Pass pass_{};
   /// `values_` were worked out from these.

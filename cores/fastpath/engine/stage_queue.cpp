@@ -7,8 +7,6 @@
 namespace pleat::fast {
 namespace {
 
-/// For an integrator that makes many passes in a step.
-constexpr std::size_t kLongestBatch = 400;
 constexpr std::size_t kMostKnownBatches = 64;
 
 bool is_evaluation(const Stage& stage) {
@@ -58,10 +56,9 @@ void StageQueue::submit(bool is_whole) {
 }
 
 void StageQueue::launch(Batch batch) {
+  card_.load_globals(batch.stages);
   if (!batch.is_whole || !launch_as_graph(batch.stages)) {
-    for (const Stage& stage : batch.stages) {
-      card_.launch(stage);
-    }
+    card_.launch(batch.stages);
   }
   device_.record(batch.done);
   running_.push_back(std::move(batch));
@@ -76,9 +73,7 @@ bool StageQueue::launch_as_graph(const std::vector<Stage>& stages) {
   }
   if (!known->graph) {
     device_.begin_capture();
-    for (const Stage& stage : stages) {
-      card_.launch(stage);
-    }
+    card_.launch(stages);
     known->graph = device_.end_capture();
   }
   device_.launch(known->graph);
@@ -126,12 +121,10 @@ void StageQueue::recover() {
     counts_.overflows += 1;
     known_.clear();
     card_.grow_lists(control.list.overflow);
-    card_.launch(Rebuild{RebuildReason::kRepeat});
-    card_.launch(Pass{.publishes = true});
+    card_.launch({Rebuild{RebuildReason::kRepeat}, Pass{.publishes = true}});
   } else {
     counts_.early_rebuilds += 1;
-    card_.launch(Pass{.sets_references = true});
-    card_.launch(Rebuild{RebuildReason::kEarly});
+    card_.launch({Pass{.sets_references = true}, Rebuild{RebuildReason::kEarly}});
   }
   for (Batch& batch : skipped) {
     launch(std::move(batch));
@@ -148,6 +141,8 @@ void StageQueue::check(const Control& control) {
       lack("boxes that are barely twice as wide as the cutoff, as this one has become");
     case Fault::kTooDense:
       lack("room for thousands of atoms in one place");
+    case Fault::kHugeCharge:
+      lack("room for charges as large as the parameter offsets have made them");
     case Fault::kConstraints:
       throw OpenMM::OpenMMException("The constraints cannot be satisfied");
     case Fault::kHugeForce:

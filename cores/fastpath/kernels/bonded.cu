@@ -6,7 +6,7 @@ namespace pleat::fast {
 
 /// A block loads one patch's atoms, sums their forces in shared memory, and adds each atom's once.
 template <bool kWithEnergy>
-__forceinline__ void add_bonded_forces(const Arrays& arrays, const Values& globals) {
+__forceinline__ void add_bonded_forces(const Arrays& arrays) {
   __shared__ PatchMemory memory;
   const Patch patch = arrays.patches[block_index()];
   const int own = thread_in_block();
@@ -29,7 +29,7 @@ __forceinline__ void add_bonded_forces(const Arrays& arrays, const Values& globa
     if (lane_index() < row.count) {
       visit_kind(TermKinds(), row.kind, [&]<typename Kind>() {
         const typename Kind::Source term(arrays, memory, arrays.term_words + row.first + lane_index());
-        energy += Kind::evaluate(term, globals);
+        energy += Kind::evaluate(term, *arrays.globals);
       });
     }
   }
@@ -42,14 +42,12 @@ __forceinline__ void add_bonded_forces(const Arrays& arrays, const Values& globa
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kPatchAtoms)
-    bonded_forces(const Arrays arrays, const Values globals) {
-  add_bonded_forces<false>(arrays, globals);
+extern "C" __global__ void __launch_bounds__(kPatchAtoms) bonded_forces(const Arrays arrays) {
+  add_bonded_forces<false>(arrays);
 }
 
-extern "C" __global__ void __launch_bounds__(kPatchAtoms)
-    bonded_energy(const Arrays arrays, const Values globals) {
-  add_bonded_forces<true>(arrays, globals);
+extern "C" __global__ void __launch_bounds__(kPatchAtoms) bonded_energy(const Arrays arrays) {
+  add_bonded_forces<true>(arrays);
 }
 
 /// A bond between the centres of groups of atoms. For each group its words hold where that group's members
@@ -60,6 +58,8 @@ class CentroidBond {
 
   const Box& box() const { return arrays_.control->box; }
   int integer(int index) const { return static_cast<int>(arrays_.term_words[row_.first_parameter + index]); }
+  /// Every thread works the formula out.
+  DerivativeSums derivatives() const { return {thread_in_block() == 0 ? arrays_.derivatives : nullptr}; }
 
   /// The whole block must call it.
   template <int kGroups, typename Formula>
@@ -115,13 +115,13 @@ class CentroidBond {
 
 /// A block for each bond.
 extern "C" __global__ void __launch_bounds__(kPatchAtoms)
-    centroid_forces(const Arrays arrays, const Values globals, const bool with_energy) {
+    centroid_forces(const Arrays arrays, const bool with_energy) {
   if (!references_are_fit(*arrays.control)) {
     return;
   }
   const Row row = arrays.centroid_rows[block_index()];
   visit_kind(CentroidKinds(), row.kind, [&]<typename Kind>() {
-    const double energy = CentroidBond(arrays, row).evaluate(Kind(), globals);
+    const double energy = CentroidBond(arrays, row).evaluate(Kind(), *arrays.globals);
     if (with_energy && thread_in_block() == 0) {
       add_exactly<16>(arrays.sums[kPotentialSum * kWarp], energy);
     }

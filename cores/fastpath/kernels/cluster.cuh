@@ -15,7 +15,8 @@ struct alignas(16) Float4 {
 /// The atoms with a Lennard-Jones force come first in a cluster, so that the others can skip it.
 struct MemberOrder {
   explicit MemberOrder(const LennardJones& own)
-      : with_force(__ballot_sync(kAllLanes, own.strength != 0) & ((1U << kClusterSize) - 1)) {}
+      : with_force(__ballot_sync(kAllLanes, __float_as_int(own.strength) != 0) & ((1U << kClusterSize) - 1)) {
+  }
 
   int place(int member) const {
     const int before = __popc(with_force & ((1U << member) - 1));

@@ -171,6 +171,15 @@ void add_exactly(double& sum, double value) {
   atomicAdd(&sum, rint(value * kSteps) * (1 / kSteps));
 }
 
+/// Where a custom force's formula adds its derivatives by the Context's parameters.
+struct DerivativeSums {
+  void add(int global, double value) const { add_exactly<30>(sums[global], value * weight); }
+
+  /// Null if they are not wanted.
+  double* sums;
+  double weight = 1;
+};
+
 /// The whole warp must call it.
 inline void add_to_sum(const Arrays& arrays, int sum, double value) {
   const double total = warp_sum(value);

@@ -25,6 +25,13 @@ extern "C" __global__ void collect_energy(const Arrays arrays) {
   }
 }
 
+extern "C" __global__ void log_energy(const Arrays arrays) {
+  if (lane_index() == 0 && !is_stopped(*arrays.control)) {
+    EnergyLog& log = *arrays.energy_log;
+    log.energies[log.count++ % kLoggedEnergies] = arrays.control->energy;
+  }
+}
+
 inline double barostat_uniform(Control& control) {
   const RandomWords words = random_words(control.seed, Stream::kBarostat, control.barostat.draws++, 0);
   return (words.at[0] + 0.5) / kWholeBox;

@@ -6,52 +6,59 @@
 
 namespace pleat::fast {
 
-inline Complex operator+(const Complex& left, const Complex& right) {
+template <typename Real>
+ComplexOf<Real> operator+(const ComplexOf<Real>& left, const ComplexOf<Real>& right) {
   return {left.re + right.re, left.im + right.im};
 }
 
-inline Complex operator-(const Complex& left, const Complex& right) {
+template <typename Real>
+ComplexOf<Real> operator-(const ComplexOf<Real>& left, const ComplexOf<Real>& right) {
   return {left.re - right.re, left.im - right.im};
 }
 
-inline Complex operator*(const Complex& left, const Complex& right) {
+template <typename Real>
+ComplexOf<Real> operator*(const ComplexOf<Real>& left, const ComplexOf<Real>& right) {
   return {left.re * right.re - left.im * right.im, left.re * right.im + left.im * right.re};
 }
 
-inline Complex operator*(const Complex& value, float factor) {
+template <typename Real>
+ComplexOf<Real> operator*(const ComplexOf<Real>& value, Real factor) {
   return {value.re * factor, value.im * factor};
 }
 
-inline Complex conjugate(const Complex& value) {
+template <typename Real>
+ComplexOf<Real> conjugate(const ComplexOf<Real>& value) {
   return {value.re, -value.im};
 }
 
-inline Complex times_i(const Complex& value) {
+template <typename Real>
+ComplexOf<Real> times_i(const ComplexOf<Real>& value) {
   return {-value.im, value.re};
 }
 
 /// exp(2 pi i turns / parts), from its series, for the compiler to work out.
-constexpr Complex root_of_unity(int turns, int parts) {
-  const double angle = 2 * kPi * (turns % parts) / parts;
+template <typename Real>
+constexpr ComplexOf<Real> root_of_unity(int turns, int parts) {
+  const double angle = 2 * kPi * ((turns + parts / 2) % parts - parts / 2) / parts;
   double sums[2] = {};
   double term = 1;
   for (int order = 0; order < 48; ++order) {
     sums[order % 2] += order % 4 < 2 ? term : -term;
     term *= angle / (order + 1);
   }
-  return {static_cast<float>(sums[0]), static_cast<float>(sums[1])};
+  return {static_cast<Real>(sums[0]), static_cast<Real>(sums[1])};
 }
 
-template <int kTurns, int kParts>
-__forceinline__ Complex rotate(const Complex& value) {
+template <int kTurns, int kParts, typename Real>
+__forceinline__ ComplexOf<Real> rotate(const ComplexOf<Real>& value) {
   constexpr int kReduced = (kTurns % kParts + kParts) % kParts;
   if constexpr (kReduced == 0) {
     return value;
   } else if constexpr (4 * kReduced % kParts == 0) {
     return rotate<4 * kReduced / kParts - 1, 4>(times_i(value));
   } else {
-    constexpr Complex kRoot = root_of_unity(kReduced, kParts);
-    return value * Complex{kRoot.re, kRoot.im};
+    constexpr ComplexOf<Real> kRoot = root_of_unity<Real>(kReduced, kParts);
+    return value * ComplexOf<Real>{kRoot.re, kRoot.im};
   }
 }
 
@@ -64,20 +71,20 @@ constexpr int first_factor(int number) {
 }
 
 /// A transform in registers, in natural order. `kSign` is that of the exponent.
-template <int kSign, int kLength>
-__forceinline__ void small_transform(Complex (&values)[kLength]) {
+template <int kSign, int kLength, typename Real>
+__forceinline__ void small_transform(ComplexOf<Real> (&values)[kLength]) {
   constexpr int kOuter = first_factor(kLength);
   constexpr int kInner = kLength / kOuter;
   if constexpr (kLength == 2) {
-    const Complex difference = values[0] - values[1];
+    const ComplexOf<Real> difference = values[0] - values[1];
     values[0] = values[0] + values[1];
     values[1] = difference;
   } else if constexpr (kInner == 1) {
     // An odd prime. Opposite terms share their cosines and sines.
     constexpr int kPairs = kLength / 2;
-    const Complex first = values[0];
-    Complex sums[kPairs];
-    Complex differences[kPairs];
+    const ComplexOf<Real> first = values[0];
+    ComplexOf<Real> sums[kPairs];
+    ComplexOf<Real> differences[kPairs];
     unrolled<kPairs>([&](auto pair) {
       sums[pair] = values[pair + 1] + values[kLength - 1 - pair];
       differences[pair] = values[pair + 1] - values[kLength - 1 - pair];
@@ -85,10 +92,10 @@ __forceinline__ void small_transform(Complex (&values)[kLength]) {
     });
     unrolled<kPairs>([&](auto output) {
       constexpr int kFrequency = output + 1;
-      Complex even = first;
-      Complex odd{};
+      ComplexOf<Real> even = first;
+      ComplexOf<Real> odd{};
       unrolled<kPairs>([&](auto pair) {
-        constexpr Complex kRoot = root_of_unity(kFrequency * (pair + 1), kLength);
+        constexpr ComplexOf<Real> kRoot = root_of_unity<Real>(kFrequency * (pair + 1), kLength);
         even = even + sums[pair] * kRoot.re;
         odd =
             pair == 0 ? differences[pair] * (kSign * kRoot.im) : odd + differences[pair] * (kSign * kRoot.im);
@@ -97,10 +104,10 @@ __forceinline__ void small_transform(Complex (&values)[kLength]) {
       values[kLength - kFrequency] = even - times_i(odd);
     });
   } else {
-    Complex rows[kOuter][kInner];
+    ComplexOf<Real> rows[kOuter][kInner];
     unrolled<kInner>([&](auto inner) {
       constexpr int kColumn = inner;
-      Complex column[kOuter];
+      ComplexOf<Real> column[kOuter];
       unrolled<kOuter>([&](auto outer) { column[outer] = values[kColumn + kInner * outer]; });
       small_transform<kSign>(column);
       unrolled<kOuter>([&](auto outer) {
@@ -120,23 +127,32 @@ struct Stages {
   static constexpr int kLength = (kRadices * ...);
 };
 
+/// Where the forward transform leaves a frequency.
+template <int... kRadices>
+constexpr unsigned place_of(Stages<kRadices...> /*stages*/, unsigned frequency) {
+  unsigned place = 0;
+  ((place = place * kRadices + frequency % kRadices, frequency /= kRadices), ...);
+  return place;
+}
+
 /// One stage, on stretches of `kSpan` elements. `line(l)` returns a function from an index to that element.
 /// `twiddles[k]` is exp(-2 pi i k / kLength).
-template <bool kInverse, int kLines, int kThreads, int kLength, int kSpan, int kRadix, typename Line>
-__forceinline__ void transform_stage(const Complex* twiddles, const Line& line) {
+template <bool kInverse, int kLines, int kThreads, int kLength, int kSpan, int kRadix, typename Real,
+          typename Line>
+__forceinline__ void transform_stage(const ComplexOf<Real>* twiddles, const Line& line) {
   constexpr int kStride = kSpan / kRadix;
   for (unsigned task = threadIdx.x; task < kLines * (kLength / kRadix); task += kThreads) {
     const auto element = line(task % kLines);
     const unsigned offset = task / kLines % kStride;
     const unsigned first = task / kLines / kStride * kSpan + offset;
-    Complex values[kRadix];
+    ComplexOf<Real> values[kRadix];
     unrolled<kRadix>([&](auto index) { values[index] = element(first + index * kStride); });
     if constexpr (!kInverse) {
       small_transform<-1>(values);
     }
     if constexpr (kStride > 1) {
       unrolled<kRadix, 1>([&](auto index) {
-        const Complex twiddle = twiddles[offset * (index * (kLength / kSpan))];
+        const ComplexOf<Real> twiddle = twiddles[offset * (index * (kLength / kSpan))];
         values[index] = values[index] * (kInverse ? conjugate(twiddle) : twiddle);
       });
     }
@@ -149,8 +165,9 @@ __forceinline__ void transform_stage(const Complex* twiddles, const Line& line) 
 }
 
 /// The whole block must call it. The inverse is not normalised.
-template <bool kInverse, int kLines, int kThreads, int kDone = 1, int kRadix, int... kRest, typename Line>
-__forceinline__ void transform(Stages<kRadix, kRest...> /*stages*/, const Complex* twiddles,
+template <bool kInverse, int kLines, int kThreads, int kDone = 1, int kRadix, int... kRest, typename Real,
+          typename Line>
+__forceinline__ void transform(Stages<kRadix, kRest...> /*stages*/, const ComplexOf<Real>* twiddles,
                                const Line& line) {
   constexpr int kSpan = Stages<kRadix, kRest...>::kLength;
   if constexpr (!kInverse) {

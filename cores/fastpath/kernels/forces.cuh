@@ -31,7 +31,7 @@ inline void add_steps(const Arrays& arrays, int slot, const Vector<int>& steps) 
 }
 
 inline void add_large_force(const Arrays& arrays, int slot, const Float3& force) {
-  arrays.control->has_large_forces = 1;
+  arrays.forces[slot].has_large = 1;
   unrolled<3>([&](auto axis) {
     add_exactly<kForceBits>(component<axis>(arrays.large_forces[slot]), component<axis>(force));
   });
@@ -45,20 +45,15 @@ inline void add_force(const Arrays& arrays, int slot, const Float3& force) {
   }
 }
 
-inline Float3 read_ordinary_force(const Arrays& arrays, int slot) {
-  const auto [xy, z, unused] = ForceSum(arrays.forces[slot]);
-  const auto x = static_cast<int>(xy);
-  const auto y = static_cast<int>((xy - static_cast<unsigned long long>(x)) >> 32);
-  return convert<float>(Vector<int>{x, y, z}) * (1 / kForceSteps);
+inline Float3 ordinary_force(const ForceSum& sum) {
+  const auto x = static_cast<int>(sum.xy);
+  const auto y = static_cast<int>((sum.xy - static_cast<unsigned long long>(x)) >> 32);
+  return convert<float>(Vector<int>{x, y, sum.z}) * (1 / kForceSteps);
 }
 
 /// A sum that fills half the range may be near to wrapping round.
 inline bool is_trustworthy(const Float3& ordinary) {
   return fmaxf(fmaxf(fabsf(ordinary.x), fabsf(ordinary.y)), fabsf(ordinary.z)) < (1 << 30) / kForceSteps;
-}
-
-inline void clear_ordinary_force(const Arrays& arrays, int slot) {
-  arrays.forces[slot] = {};
 }
 
 }  // namespace pleat::fast

@@ -41,7 +41,7 @@ class Group {
       unrolled<kVariables>(
           [&](auto index) { variables_[atom][index] = arrays.variables.later(index).get(atoms_[atom]); });
     });
-    if (pass.source == ForceSource::kEvaluated || pass.source == ForceSource::kAfterTrial) {
+    if (has_evaluated_forces()) {
       take_forces();
     }
     if (pass.source == ForceSource::kStored || goes_back) {
@@ -79,11 +79,17 @@ class Group {
         constraints_.set_anchors(positions_);
       }
     }
-  }
-
-  __forceinline__ void store() {
     if (pass_.stores_positions) {
       place_sites(typename Shape::Sites(), positions_, parameters());
+    }
+  }
+
+  /// It comes last, since a load would wait behind these scattered stores.
+  __forceinline__ void store() {
+    if (has_evaluated_forces()) {
+      each([&](auto atom) { arrays_.forces[references_[atom].slot] = {}; });
+    }
+    if (pass_.stores_positions) {
       each([&](auto atom) { arrays_.positions.set(atoms_[atom], positions_[atom]); });
     }
     if (pass_.stores_velocities) {
@@ -105,16 +111,16 @@ class Group {
   }
 
   __forceinline__ void report(Totals& totals) {
-    if (pass_.publishes || pass_.sets_references) {
-      const Lattice<double> to_fractions = control_.box.to_fractions;
-      const Lattice<float> to_nm = control_.list.box.to_nm;
-      each([&](auto atom) { publish(atom, to_fractions, to_nm, totals); });
-    }
     if (pass_.sums_momentum) {
       each_moving([&](auto atom) {
         totals.momentum +=
             convert<double>(velocities_[atom] * static_cast<Mixed>(arrays_.masses[atoms_[atom]]));
       });
+    }
+    if (pass_.publishes || pass_.sets_references) {
+      const Lattice<double> to_fractions = control_.box.to_fractions;
+      const Lattice<float> to_nm = control_.list.box.to_nm;
+      each([&](auto atom) { publish(atom, to_fractions, to_nm, totals); });
     }
     if (pass_.sums_kinetic_energy) {
       unrolled<3 * Shape::kMoving>([&](auto index) {
@@ -140,20 +146,26 @@ class Group {
     unrolled<Shape::kMoving>(body);
   }
 
+  bool has_evaluated_forces() const {
+    return pass_.source == ForceSource::kEvaluated || pass_.source == ForceSource::kAfterTrial;
+  }
   const double* parameters() const { return arrays_.group_parameters + first_parameter_; }
   int molecule() const { return arrays_.molecules[atoms_[0]]; }
 
   __forceinline__ void take_forces() {
+    ForceSum sums[Shape::kAtoms];
     bool sound = true;
-    each([&](auto atom) { forces_[atom] = read_ordinary_force(arrays_, references_[atom].slot); });
+    int has_large = 0;
+    each([&](auto atom) { sums[atom] = arrays_.forces[references_[atom].slot]; });
     each([&](auto atom) {
+      forces_[atom] = ordinary_force(sums[atom]);
       sound &= is_trustworthy(forces_[atom]);
-      clear_ordinary_force(arrays_, references_[atom].slot);
+      has_large |= sums[atom].has_large;
     });
     if (!sound) {
       control_.fault = Fault::kHugeForce;
     }
-    if (control_.has_large_forces != 0) {
+    if (has_large != 0) {
       each([&](auto atom) {
         Double3& large = arrays_.large_forces[references_[atom].slot];
         forces_[atom] += convert<float>(large);
@@ -253,8 +265,8 @@ extern "C" __global__ void __launch_bounds__(kGroupThreads, 1)
     visit_kind(Shapes(), row.kind, [&]<typename Shape>() {
       Group<Shape> group(arrays, pass, row);
       group.operate();
-      group.store();
       group.report(totals);
+      group.store();
     });
   }
   float farthest = totals.moved_squared;

@@ -22,6 +22,10 @@ constexpr int kSplineOrder = 5;
 constexpr int kPatchAtoms = 256;
 constexpr int kMaxValues = 24;
 constexpr int kMaxOperations = 48;
+/// The latest energies that an integrator has read, which the card keeps for the host.
+constexpr int kLoggedEnergies = 4096;
+/// The interaction groups of one force.
+constexpr int kMostInteractionGroups = 16;
 
 template <typename Real>
 struct Vector {
@@ -47,9 +51,11 @@ struct VectorArray {
   int atoms;
 };
 
-struct alignas(8) Complex {
-  float re, im;
+template <typename Real>
+struct alignas(2 * sizeof(Real)) ComplexOf {
+  Real re, im;
 };
+using Complex = ComplexOf<float>;
 
 /// A triangular matrix whose columns are (ax, 0, 0), (bx, by, 0) and (cx, cy, cz), as a box's vectors are.
 template <typename Real>
@@ -115,13 +121,15 @@ struct alignas(16) Reference {
 /// In whole steps. One atomic addition serves both x and y.
 struct alignas(16) ForceSum {
   unsigned long long xy;
-  int z, unused;
+  int z;
+  /// More is in `large_forces`.
+  int has_large;
 };
 
 struct alignas(8) LennardJones {
   /// Half of sigma or, with a table, the bits of the atom's class.
   float size;
-  /// Twice the root of epsilon. 0 for an atom that has no such force with any other.
+  /// Twice the root of epsilon. +0 for an atom that can never have such a force with any other.
   float strength;
 };
 
@@ -168,7 +176,65 @@ struct alignas(16) Patch {
   int rows;
 };
 
-enum class Fault : int { kNone, kNotFinite, kSmallBox, kTooDense, kConstraints, kHugeForce };
+/// Numbers that the host works out: parameters of the Context, or what follows from an integrator's globals.
+struct Values {
+  double at[kMaxValues];
+
+  bool operator==(const Values&) const = default;
+};
+
+/// What each unit of a parameter of the Context adds to an atom's or an exception's parameters.
+struct Offset {
+  int global;
+  double charge, sigma, epsilon;
+};
+
+/// The first holds the values that the others are added to.
+struct OffsetRange {
+  int first, end;
+};
+
+struct OffsetAtom {
+  int atom;
+  OffsetRange offsets;
+  bool varies_lennard_jones;
+};
+
+/// An atom as one CustomNonbondedForce with interaction groups sees it.
+struct alignas(8) GroupedAtom {
+  /// Bit g is for the smaller set of group g, and bit `kMostInteractionGroups + g` for the larger.
+  unsigned sets;
+  /// Their place in the table.
+  int parameters;
+};
+
+/// An atom of a smaller set, which looks for its partners in the larger ones.
+struct alignas(16) Seeker {
+  int force;
+  int atom;
+  int first_exclusion, end_exclusion;
+};
+
+/// All pairs of such a force that have the same parameters.
+struct alignas(16) PairClass {
+  int force;
+  int parameters[2];
+  /// The long-range correction is this, times the integral of the energy, over the volume.
+  float weight;
+};
+
+/// One point of that integral.
+struct alignas(8) QuadraturePoint {
+  float r, weight;
+};
+
+struct EnergyLog {
+  unsigned count;
+  /// Round and round.
+  double energies[kLoggedEnergies];
+};
+
+enum class Fault : int { kNone, kNotFinite, kSmallBox, kTooDense, kConstraints, kHugeForce, kHugeCharge };
 
 struct ListState {
   /// The box at the time of the build, in which the radius and the moves are measured.
@@ -207,7 +273,6 @@ struct Control {
   Fault fault;
   /// Those that did not halt.
   unsigned evaluations;
-  int has_large_forces;
   unsigned seed;
   /// The operations that have drawn random numbers, before and after the latest pass.
   unsigned long long draws, next_draws;
@@ -227,6 +292,11 @@ struct Arrays {
   int* alarm;
   double* sums;
   int atoms;
+  /// The Context's parameters that the forces read, as they are for this evaluation.
+  const Values* globals;
+  /// The energy's derivative by each of those. Null unless this evaluation is to sum them.
+  double* derivatives;
+  EnergyLog* energy_log;
 
   // Kernels number the atoms by their rows of groups, so that a warp finds its own side by side.
   const int* system_indices;
@@ -280,6 +350,23 @@ struct Arrays {
   const float* term_tables;
   const Row* centroid_rows;
 
+  const Offset* offsets;
+  const OffsetAtom* offset_atoms;
+  int offset_atom_count;
+  OffsetRange net_charge;
+  /// What PME's grid has room for.
+  double charge_limit;
+
+  /// For each force with interaction groups, all atoms.
+  const GroupedAtom* grouped_atoms;
+  const float* grouped_parameters;
+  const Seeker* seekers;
+  const int* seeker_exclusions;
+  const PairClass* pair_classes;
+  int pair_class_count;
+  /// `kWarp` for each force.
+  const QuadraturePoint* quadrature;
+
   const Row* group_rows;
   int group_row_count;
   const double* group_parameters;
@@ -291,13 +378,6 @@ struct Arrays {
   double inverse_total_mass;
   /// The energy that no kernel sums is `constant_energy + volume_energy / volume`.
   double constant_energy, volume_energy;
-};
-
-/// Numbers that the host works out: parameters of the Context, or what follows from an integrator's globals.
-struct Values {
-  double at[kMaxValues];
-
-  bool operator==(const Values&) const = default;
 };
 
 /// What a pass can do to a group. The integrator's own formulas are numbered from `kFirstFormula`.

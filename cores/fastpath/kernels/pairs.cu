@@ -4,6 +4,7 @@
 #include "cluster.cuh"
 #include "ewald.cuh"
 #include "forces.cuh"
+#include "switch.cuh"
 
 namespace pleat::fast {
 
@@ -42,12 +43,10 @@ __forceinline__ Interaction lennard_jones(const Arrays& arrays, const LennardJon
     result = {weighted * (sixth - 1), weighted * (12 * sixth - 6)};
   }
   if constexpr (kSwitchDistance < kCutoff) {
-    const float rate = 1 / (kCutoff - kSwitchDistance);
     const float r = r_squared * inverse_r;
-    const float t = __saturatef(r * rate - kSwitchDistance * rate);
-    const float kept = 1 + t * t * t * (-10 + t * (15 - 6 * t));
-    const float bump = t - t * t;
-    result = {result.energy * kept, result.virial * kept + result.energy * (30 * rate * r) * (bump * bump)};
+    const Switch switched = switch_at(r, kSwitchDistance, kCutoff);
+    result = {result.energy * switched.kept,
+              result.virial * switched.kept + result.energy * r * switched.fall};
   }
   return result;
 }

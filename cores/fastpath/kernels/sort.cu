@@ -23,7 +23,6 @@ inline int whole_clusters(int atoms) {
 inline void plan_list(Control& control, RebuildReason reason) {
   ListState& list = control.list;
   list.overflow = 0;
-  control.has_large_forces = 0;
   if (reason == RebuildReason::kRepeat) {
     return;
   }

@@ -4,6 +4,7 @@
 #include "ewald.cuh"
 #include "forces.cuh"
 #include "geometry.cuh"
+#include "offsets.cuh"
 
 namespace pleat::fast {
 
@@ -30,6 +31,11 @@ class Term {
   float parameter(int index) const { return __uint_as_float(words_[(kAtomWords + index) * kWarp]); }
   int integer(int index) const { return static_cast<int>(words_[(kAtomWords + index) * kWarp]); }
   const float* table(int index) const { return arrays_.term_tables + integer(index); }
+  DerivativeSums derivatives() const { return {arrays_.derivatives}; }
+  float charge(int atom) const { return arrays_.sorted[memory_.slots[place(atom)]].charge; }
+  Offset with_offsets(int index) const {
+    return fast::with_offsets(arrays_, {integer(index), integer(index + 1)});
+  }
 
   __forceinline__ Double3 position(int atom) const {
     return convert<double>(memory_.high[place(atom)]) + convert<double>(memory_.low[place(atom)]);
@@ -179,36 +185,73 @@ struct TorsionPair {
   }
 };
 
-/// A pair that the pair kernel ignores. It takes back what PME's grid gave to the pair, apart from a constant
-/// that the host adds. The parameters are the product of the atoms' own charges and, with `kInteracts`, the
-/// exception's product of charges, sigma and 4 epsilon.
+/// Two atoms that the pair kernel ignores.
+class IgnoredPair {
+ public:
+  /// Takes back what PME's grid gave to the pair, apart from `kGridEnergyAtZero`.
+  __forceinline__ IgnoredPair(const Float3& apart, float own_charges)
+      : apart_(apart), inverse_r_(rsqrtf(dot(apart, apart))) {
+    const float r_squared = dot(apart, apart);
+    energy_ = grid_energy(r_squared);
+    repulsion_ = grid_force(r_squared);
+    if (r_squared > kCutoffSquared) {
+      const float scaled_r = static_cast<float>(kAlpha) * r_squared * inverse_r_;
+      const float whole = erff(scaled_r) * inverse_r_;
+      energy_ = whole - kGridEnergyAtZero;
+      repulsion_ = (whole - kGridEnergyAtZero * expf(-scaled_r * scaled_r)) * inverse_r_ * inverse_r_;
+    }
+    energy_ *= -own_charges;
+    repulsion_ *= -own_charges;
+  }
+
+  __forceinline__ void interact(float charges, float sigma, float four_epsilon) {
+    const float coulomb = charges * inverse_r_;
+    const float sixth = power<6>(sigma * inverse_r_);
+    energy_ += coulomb + four_epsilon * sixth * (sixth - 1);
+    repulsion_ += (coulomb + four_epsilon * sixth * (12 * sixth - 6)) * inverse_r_ * inverse_r_;
+  }
+
+  /// Returns the energy.
+  template <typename Source>
+  __forceinline__ float add_forces(const Source& term) const {
+    term.add(0, apart_ * -repulsion_);
+    term.add(1, apart_ * repulsion_);
+    return energy_;
+  }
+
+ private:
+  Float3 apart_;
+  float inverse_r_, energy_, repulsion_;
+};
+
+/// The parameters are the product of the atoms' own charges and, with `kInteracts`, the exception's product
+/// of charges, sigma and 4 epsilon. The host adds the constant part of the energy.
 template <bool kInteracts, bool kPeriodic>
 struct Exception {
   using Source = Term<2, kPeriodic>;
 
   static __forceinline__ float evaluate(const Source& term, const Values& /*globals*/) {
-    const Float3 apart = term.link(0);
-    const float r_squared = dot(apart, apart);
-    const float inverse_r = rsqrtf(r_squared);
-    float energy = grid_energy(r_squared);
-    float repulsion = grid_force(r_squared);
-    if (r_squared > kCutoffSquared) {
-      const float scaled_r = static_cast<float>(kAlpha) * r_squared * inverse_r;
-      const float whole = erff(scaled_r) * inverse_r;
-      energy = whole - kGridEnergyAtZero;
-      repulsion = (whole - kGridEnergyAtZero * expf(-scaled_r * scaled_r)) * inverse_r * inverse_r;
-    }
-    energy *= -term.parameter(0);
-    repulsion *= -term.parameter(0);
+    IgnoredPair pair(term.link(0), term.parameter(0));
     if constexpr (kInteracts) {
-      const float coulomb = term.parameter(1) * inverse_r;
-      const float sixth = power<6>(term.parameter(2) * inverse_r);
-      energy += coulomb + term.parameter(3) * sixth * (sixth - 1);
-      repulsion += (coulomb + term.parameter(3) * sixth * (12 * sixth - 6)) * inverse_r * inverse_r;
+      pair.interact(term.parameter(1), term.parameter(2), term.parameter(3));
     }
-    term.add(0, apart * -repulsion);
-    term.add(1, apart * repulsion);
-    return energy;
+    return pair.add_forces(term);
+  }
+};
+
+/// One that has offsets, or whose atoms have. The parameters are their range.
+template <bool kPeriodic>
+struct OffsetException {
+  using Source = Term<2, kPeriodic>;
+
+  static __forceinline__ float evaluate(const Source& term, const Values& /*globals*/) {
+    const float own_charges = term.charge(0) * term.charge(1);
+    IgnoredPair pair(term.link(0), own_charges);
+    if (const Offset now = term.with_offsets(0); now.charge != 0 || now.epsilon != 0) {
+      pair.interact(static_cast<float>(now.charge), static_cast<float>(now.sigma),
+                    4 * static_cast<float>(now.epsilon));
+    }
+    return pair.add_forces(term) - own_charges * kGridEnergyAtZero;
   }
 };
 

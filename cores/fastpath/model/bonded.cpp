@@ -136,15 +136,20 @@ void read_maps(const OpenMM::CMAPTorsionForce& force, Bonded& result) {
 void read_exceptions(const Nonbonded& nonbonded, Bonded& result) {
   TermList excluded{fmt::format("Exception<false, {}>", nonbonded.periodic_exceptions)};
   TermList replaced{fmt::format("Exception<true, {}>", nonbonded.periodic_exceptions)};
+  TermList varying{fmt::format("OffsetException<{}>", nonbonded.periodic_exceptions)};
   for (const PairException& pair : nonbonded.exceptions) {
     const double own_charges = nonbonded.charges[pair.first] * nonbonded.charges[pair.second];
-    if (pair.charges != 0 || pair.epsilon != 0) {
+    if (pair.offsets) {
+      varying.add({pair.first, pair.second},
+                  {static_cast<unsigned>(pair.offsets->first), static_cast<unsigned>(pair.offsets->end)});
+    } else if (pair.charges != 0 || pair.epsilon != 0) {
       replaced.add({pair.first, pair.second}, {to_word(own_charges), to_word(pair.charges),
                                                to_word(pair.sigma), to_word(4 * pair.epsilon)});
     } else if (own_charges != 0) {
       excluded.add({pair.first, pair.second}, {to_word(own_charges)});
     }
   }
+  result.lists.push_back(std::move(varying));
   result.lists.push_back(std::move(replaced));
   result.lists.push_back(std::move(excluded));
 }
@@ -158,11 +163,11 @@ void read_each(const OpenMM::System& system, void (*read)(const Force&, Bonded&)
 
 }  // namespace
 
-Bonded read_bonded(const OpenMM::System& system, const Nonbonded& nonbonded) {
+Bonded read_bonded(const OpenMM::System& system, const Nonbonded& nonbonded, ForceFormulas& formulas) {
   // The slowest kinds come first, so that they start first.
   Bonded result;
   read_each(system, read_maps, result);
-  read_custom_bonded(system, result);
+  read_custom_bonded(system, formulas, result);
   read_each<OpenMM::PeriodicTorsionForce>(system, read_torsions, result);
   read_each<OpenMM::RBTorsionForce>(system, read_torsions, result);
   read_each(system, read_angles, result);

@@ -44,15 +44,11 @@ struct CentroidList {
 struct Bonded {
   std::vector<TermList> lists;
   std::vector<CentroidList> centroids;
-  /// The source of the formulas that the kinds name.
-  std::string formulas;
-  /// The Context's parameters that the formulas read, in the order of the kernel's `Values`.
-  std::vector<std::string> globals;
   std::vector<float> tables;
   double constant_energy = 0;
 };
 
 /// Throws Unsupported.
-Bonded read_bonded(const OpenMM::System& system, const Nonbonded& nonbonded);
+Bonded read_bonded(const OpenMM::System& system, const Nonbonded& nonbonded, ForceFormulas& formulas);
 
 }  // namespace pleat::fast

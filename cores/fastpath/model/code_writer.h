@@ -3,6 +3,7 @@
 
 #include <map>
 #include <string>
+#include <utility>
 
 #include <lepton/ExpressionTreeNode.h>
 
@@ -26,7 +27,8 @@ class CodeWriter {
   /// Returns what holds the value once the statements have run. Throws Unsupported for an unknown variable or
   /// function.
   Operand write(const Lepton::ExpressionTreeNode& node);
-  const std::string& statements() const { return statements_; }
+  /// Those that have been written since the last call.
+  std::string take_statements() { return std::exchange(statements_, {}); }
 
  private:
   /// Equal code is worked out once.

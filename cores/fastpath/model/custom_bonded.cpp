@@ -7,15 +7,11 @@
 #include <openmm/internal/CustomCentroidBondForceImpl.h>
 #include <openmm/internal/CustomCompoundBondForceImpl.h>
 
-#include "model/code_writer.h"
 #include "support.h"
 
 namespace pleat::fast {
 namespace {
 
-using Variables = std::map<std::string, CodeWriter::Operand>;
-
-constexpr int kMostPoints = 16;
 constexpr std::string_view kDoubleReader = "double_parameter(term, {})";
 
 std::vector<unsigned> to_words(const std::vector<double>& parameters) {
@@ -37,91 +33,27 @@ std::vector<unsigned> to_double_words(const std::vector<double>& parameters) {
 
 /// `name_of` is the force's getter for the name of a term's parameter.
 template <typename Force>
-Variables parameters_of(const Force& force, int count, const std::string& (Force::*name_of)(int) const,
-                        Bonded& result, std::string_view reader = "term.parameter({})") {
-  if constexpr (requires { force.getNumEnergyParameterDerivatives(); }) {
-    if (force.getNumEnergyParameterDerivatives() > 0) {
-      lack("derivatives of the energy by a parameter");
-    }
-  }
-  if constexpr (requires { force.getNumTabulatedFunctions(); }) {
-    if (force.getNumTabulatedFunctions() > 0) {
-      lack("tabulated functions in a bonded force");
-    }
-  }
-  Variables variables;
-  for (int i = 0; i < force.getNumGlobalParameters(); ++i) {
-    const std::string& name = force.getGlobalParameterName(i);
-    const auto index = std::ranges::find(result.globals, name) - result.globals.begin();
-    if (index == std::ssize(result.globals)) {
-      result.globals.push_back(name);
-    }
-    variables[name] = {fmt::format("globals.at[{}]", index)};
-  }
-  if (result.globals.size() > kMaxValues) {
-    lack("forces with more than {} global parameters", kMaxValues);
-  }
+FormulaScope scope_of(const Force& force, int count, const std::string& (Force::*name_of)(int) const,
+                      ForceFormulas& formulas, std::string_view reader = "term.parameter({})") {
+  FormulaScope scope = formulas.scope_of(force);
   for (int i = 0; i < count; ++i) {
-    if (!variables.try_emplace((force.*name_of)(i), CodeWriter::Operand{fmt::format(fmt::runtime(reader), i)})
-             .second) {
-      lack("a force with two parameters called '{}'", (force.*name_of)(i));
-    }
+    scope.define((force.*name_of)(i), fmt::format(fmt::runtime(reader), i));
   }
-  return variables;
+  return scope;
 }
 
-/// Returns the formula's name.
-std::string add_formula(Bonded& result, std::string_view signature, std::string_view body) {
-  std::string name = fmt::format("Formula{}", result.lists.size() + result.centroids.size());
-  result.formulas +=
-      fmt::format("struct {} {{\n  template <typename Source>\n  static __forceinline__ {} {{\n{}  }}\n}};\n",
-                  name, signature, body);
-  return name;
-}
-
-/// For a formula of one distance, angle or dihedral.
 template <typename Force>
-TermList internal_list(const Force& force, int atoms, Variables variables, Bonded& result) {
-  const std::string measure = atoms == 2 ? "r" : "theta";
-  variables[measure] = {"value"};
-  const Lepton::ParsedExpression energy = Lepton::Parser::parse(force.getEnergyFunction()).optimize();
-  CodeWriter writer("float", std::move(variables));
-  const std::string value = writer.write(energy.getRootNode()).code;
-  const std::string slope = writer.write(energy.differentiate(measure).optimize().getRootNode()).code;
-  const std::string name = add_formula(
-      result, "float energy(float value, const Source& term, const Values& globals, float& slope)",
-      fmt::format("{}    slope = {};\n    return {};\n", writer.statements(), slope, value));
+TermList internal_list(const Force& force, int atoms, int count,
+                       const std::string& (Force::*name_of)(int) const, ForceFormulas& formulas) {
+  const std::string name = formulas.add_internal(force.getEnergyFunction(), atoms == 2 ? "r" : "theta",
+                                                 scope_of(force, count, name_of, formulas));
   return {fmt::format("Internal<{}, {}, {}>", atoms, name, force.usesPeriodicBoundaryConditions())};
 }
 
-/// For a formula of coordinates. `suffixes` follow x, y and z in the names of each point's.
 TermList cartesian_list(const Lepton::ParsedExpression& energy, const std::vector<std::string>& suffixes,
-                        bool periodic, Variables variables, Bonded& result) {
-  if (suffixes.size() > kMostPoints) {
-    lack("bonds among more than {} particles", kMostPoints);
-  }
-  const auto each_coordinate = [&](const auto& visit) {
-    for (std::size_t point = 0; point < suffixes.size(); ++point) {
-      for (const char axis : {'x', 'y', 'z'}) {
-        visit(axis + suffixes[point], fmt::format("[{}].{}", point, axis));
-      }
-    }
-  };
-  each_coordinate([&](const std::string& name, const std::string& place) {
-    variables[name] = {"points" + place, true};
-  });
-  CodeWriter writer("double", std::move(variables), periodic);
-  std::string results;
-  each_coordinate([&](const std::string& name, const std::string& place) {
-    results += fmt::format("    gradients{} = {};\n", place,
-                           writer.write(energy.differentiate(name).optimize().getRootNode()).code);
-  });
-  results += fmt::format("    return {};\n", writer.write(energy.getRootNode()).code);
-  const std::string name = add_formula(
-      result,
-      "double energy(const Double3* points, const Source& term, const Values& globals, Double3* gradients)",
-      writer.statements() + results);
-  return {fmt::format("Cartesian<{}, {}>", suffixes.size(), name)};
+                        bool periodic, FormulaScope scope, ForceFormulas& formulas) {
+  return {fmt::format("Cartesian<{}, {}>", suffixes.size(),
+                      formulas.add_cartesian(energy, suffixes, periodic, std::move(scope)))};
 }
 
 std::vector<std::string> numbered(int points) {
@@ -132,68 +64,65 @@ std::vector<std::string> numbered(int points) {
   return suffixes;
 }
 
-void read_custom(const OpenMM::CustomBondForce& force, Bonded& result) {
+TermList read_custom(const OpenMM::CustomBondForce& force, ForceFormulas& formulas) {
   const auto name_of = &OpenMM::CustomBondForce::getPerBondParameterName;
-  TermList list =
-      internal_list(force, 2, parameters_of(force, force.getNumPerBondParameters(), name_of, result), result);
+  TermList list = internal_list(force, 2, force.getNumPerBondParameters(), name_of, formulas);
   std::vector<int> atoms(2);
   std::vector<double> parameters;
   for (int i = 0; i < force.getNumBonds(); ++i) {
     force.getBondParameters(i, atoms[0], atoms[1], parameters);
     list.add(atoms, to_words(parameters));
   }
-  result.lists.push_back(std::move(list));
+  return list;
 }
 
-void read_custom(const OpenMM::CustomAngleForce& force, Bonded& result) {
+TermList read_custom(const OpenMM::CustomAngleForce& force, ForceFormulas& formulas) {
   const auto name_of = &OpenMM::CustomAngleForce::getPerAngleParameterName;
-  TermList list = internal_list(
-      force, 3, parameters_of(force, force.getNumPerAngleParameters(), name_of, result), result);
+  TermList list = internal_list(force, 3, force.getNumPerAngleParameters(), name_of, formulas);
   std::vector<int> atoms(3);
   std::vector<double> parameters;
   for (int i = 0; i < force.getNumAngles(); ++i) {
     force.getAngleParameters(i, atoms[0], atoms[1], atoms[2], parameters);
     list.add(atoms, to_words(parameters));
   }
-  result.lists.push_back(std::move(list));
+  return list;
 }
 
-void read_custom(const OpenMM::CustomTorsionForce& force, Bonded& result) {
+TermList read_custom(const OpenMM::CustomTorsionForce& force, ForceFormulas& formulas) {
   const auto name_of = &OpenMM::CustomTorsionForce::getPerTorsionParameterName;
-  TermList list = internal_list(
-      force, 4, parameters_of(force, force.getNumPerTorsionParameters(), name_of, result), result);
+  TermList list = internal_list(force, 4, force.getNumPerTorsionParameters(), name_of, formulas);
   std::vector<int> atoms(4);
   std::vector<double> parameters;
   for (int i = 0; i < force.getNumTorsions(); ++i) {
     force.getTorsionParameters(i, atoms[0], atoms[1], atoms[2], atoms[3], parameters);
     list.add(atoms, to_words(parameters));
   }
-  result.lists.push_back(std::move(list));
+  return list;
 }
 
-void read_custom(const OpenMM::CustomExternalForce& force, Bonded& result) {
+TermList read_custom(const OpenMM::CustomExternalForce& force, ForceFormulas& formulas) {
   const auto name_of = &OpenMM::CustomExternalForce::getPerParticleParameterName;
   Lepton::PlaceholderFunction distance(6);
   TermList list = cartesian_list(
       Lepton::Parser::parse(force.getEnergyFunction(), {{"periodicdistance", &distance}}).optimize(), {""},
-      false, parameters_of(force, force.getNumPerParticleParameters(), name_of, result, kDoubleReader),
-      result);
+      false, scope_of(force, force.getNumPerParticleParameters(), name_of, formulas, kDoubleReader),
+      formulas);
   std::vector<int> atoms(1);
   std::vector<double> parameters;
   for (int i = 0; i < force.getNumParticles(); ++i) {
     force.getParticleParameters(i, atoms[0], parameters);
     list.add(atoms, to_double_words(parameters));
   }
-  result.lists.push_back(std::move(list));
+  return list;
 }
 
 /// Compound and centroid bonds differ only in what their points are.
 template <typename Impl, typename Force>
-TermList read_points(const Force& force, int points, Bonded& result) {
-  Variables variables = parameters_of(force, force.getNumPerBondParameters(), &Force::getPerBondParameterName,
-                                      result, kDoubleReader);
+TermList read_points(const Force& force, int points, ForceFormulas& formulas) {
+  FormulaScope scope = scope_of(force, force.getNumPerBondParameters(), &Force::getPerBondParameterName,
+                                formulas, kDoubleReader);
   TermList list = cartesian_list(Impl::prepareExpression(force, {}), numbered(points),
-                                 force.usesPeriodicBoundaryConditions(), std::move(variables), result);
+                                 force.usesPeriodicBoundaryConditions(), std::move(scope), formulas);
   std::vector<int> atoms;
   std::vector<double> parameters;
   for (int i = 0; i < force.getNumBonds(); ++i) {
@@ -203,15 +132,14 @@ TermList read_points(const Force& force, int points, Bonded& result) {
   return list;
 }
 
-void read_custom(const OpenMM::CustomCompoundBondForce& force, Bonded& result) {
-  result.lists.push_back(
-      read_points<OpenMM::CustomCompoundBondForceImpl>(force, force.getNumParticlesPerBond(), result));
+TermList read_custom(const OpenMM::CustomCompoundBondForce& force, ForceFormulas& formulas) {
+  return read_points<OpenMM::CustomCompoundBondForceImpl>(force, force.getNumParticlesPerBond(), formulas);
 }
 
-void read_centroids(const OpenMM::CustomCentroidBondForce& force, const OpenMM::System& system,
-                    Bonded& result) {
+CentroidList read_centroids(const OpenMM::CustomCentroidBondForce& force, const OpenMM::System& system,
+                            ForceFormulas& formulas) {
   CentroidList list{
-      read_points<OpenMM::CustomCentroidBondForceImpl>(force, force.getNumGroupsPerBond(), result)};
+      read_points<OpenMM::CustomCentroidBondForceImpl>(force, force.getNumGroupsPerBond(), formulas)};
   std::vector<std::vector<double>> weights;
   OpenMM::CustomCentroidBondForceImpl::computeNormalizedWeights(force, system, weights);
   for (int group = 0; group < force.getNumGroups(); ++group) {
@@ -223,24 +151,24 @@ void read_centroids(const OpenMM::CustomCentroidBondForce& force, const OpenMM::
       members.push_back({atom, weights[group][members.size()]});
     }
   }
-  result.centroids.push_back(std::move(list));
+  return list;
 }
 
 template <typename... Forces>
-void read_all_custom(const OpenMM::System& system, Bonded& result) {
+void read_all_custom(const OpenMM::System& system, ForceFormulas& formulas, Bonded& result) {
   (std::ranges::for_each(forces_of<Forces>(system),
-                         [&](const Forces* force) { read_custom(*force, result); }),
+                         [&](const Forces* force) { result.lists.push_back(read_custom(*force, formulas)); }),
    ...);
 }
 
 }  // namespace
 
-void read_custom_bonded(const OpenMM::System& system, Bonded& result) {
+void read_custom_bonded(const OpenMM::System& system, ForceFormulas& formulas, Bonded& result) {
   using namespace OpenMM;
   read_all_custom<CustomCompoundBondForce, CustomExternalForce, CustomTorsionForce, CustomAngleForce,
-                  CustomBondForce>(system, result);
+                  CustomBondForce>(system, formulas, result);
   for (const CustomCentroidBondForce* force : forces_of<CustomCentroidBondForce>(system)) {
-    read_centroids(*force, system, result);
+    result.centroids.push_back(read_centroids(*force, system, formulas));
   }
 }
 

@@ -5,6 +5,6 @@
 namespace pleat::fast {
 
 /// Adds the custom bond, angle, torsion, external, compound and centroid forces, and writes their formulas.
-void read_custom_bonded(const OpenMM::System& system, Bonded& result);
+void read_custom_bonded(const OpenMM::System& system, ForceFormulas& formulas, Bonded& result);
 
 }  // namespace pleat::fast

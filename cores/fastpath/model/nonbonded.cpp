@@ -7,6 +7,7 @@
 #include <openmm/internal/NonbondedForceImpl.h>
 #include <openmm/reference/SimTKOpenMMRealType.h>
 
+#include "model/offsets.h"
 #include "model/pair_table.h"
 #include "pme_grid.h"
 #include "support.h"
@@ -25,9 +26,6 @@ const NonbondedForce& only_nonbonded_force(const OpenMM::System& system) {
   if (force.getNonbondedMethod() != NonbondedForce::PME) {
     lack("nonbonded methods other than PME");
   }
-  if (force.getNumParticleParameterOffsets() + force.getNumExceptionParameterOffsets() > 0) {
-    lack("parameter offsets in a NonbondedForce");
-  }
   if (!force.getIncludeDirectSpace()) {
     lack("a NonbondedForce without its direct space");
   }
@@ -41,6 +39,7 @@ void read_particles(const NonbondedForce& force, Nonbonded& result) {
     double epsilon = 0;
     force.getParticleParameters(atom, charge, sigma, epsilon);
     result.charges.push_back(charge * std::sqrt(ONE_4PI_EPS0));
+    result.largest_charge = std::max(result.largest_charge, std::abs(result.charges.back()));
     result.lennard_jones.push_back(
         {static_cast<float>(sigma / 2), static_cast<float>(2 * std::sqrt(epsilon))});
   }
@@ -53,7 +52,8 @@ void read_particles(const NonbondedForce& force, Nonbonded& result) {
 }
 
 /// The grid's energy of each charge with itself is taken back here, and so is that of each excluded pair at
-/// no distance. The two nearly cancel, which single precision would not show.
+/// no distance. The two nearly cancel, which single precision would not show. What has offsets is left to
+/// the kernels.
 void add_ewald_energies(Nonbonded& result) {
   long double total = 0;
   long double products = 0;
@@ -61,31 +61,37 @@ void add_ewald_energies(Nonbonded& result) {
     total += charge;
     products += charge * charge / 2;
   }
+  for (const OffsetAtom& each : result.offset_atoms) {
+    products -= result.charges[each.atom] * result.charges[each.atom] / 2;
+  }
   for (const PairException& pair : result.exceptions) {
-    products += result.charges[pair.first] * result.charges[pair.second];
+    products += pair.offsets ? 0 : result.charges[pair.first] * result.charges[pair.second];
   }
   result.constant_energy -= static_cast<double>(products) * 2 * result.alpha * std::numbers::inv_sqrtpi;
-  // A net charge is neutralised by a uniform background.
-  result.volume_energy -=
-      static_cast<double>(total * total) * std::numbers::pi / (2 * result.alpha * result.alpha);
+  if (result.offset_atoms.empty()) {
+    // A net charge is neutralised by a uniform background.
+    result.volume_energy -=
+        static_cast<double>(total * total) * std::numbers::pi / (2 * result.alpha * result.alpha);
+  }
 }
 
 }  // namespace
 
-Nonbonded read_nonbonded(const OpenMM::System& system) {
+Nonbonded read_nonbonded(const OpenMM::System& system, ForceFormulas& formulas) {
   const NonbondedForce& force = only_nonbonded_force(system);
   const PmeParameters pme = gpu_pme_parameters(system, force);
   Nonbonded result{.cutoff = force.getCutoffDistance(), .alpha = pme.alpha, .grid = pme.grid};
   result.switch_distance = force.getUseSwitchingFunction() ? force.getSwitchingDistance() : result.cutoff;
   read_particles(force, result);
+  read_offsets(force, formulas, result);
   add_ewald_energies(result);
   if (force.getUseDispersionCorrection()) {
     result.volume_energy += OpenMM::NonbondedForceImpl::calcDispersionCorrection(system, force);
   }
-  const std::vector<const OpenMM::CustomNonbondedForce*> custom =
-      forces_of<OpenMM::CustomNonbondedForce>(system);
+  std::vector<const OpenMM::CustomNonbondedForce*> custom = forces_of<OpenMM::CustomNonbondedForce>(system);
+  std::erase_if(custom, [](const auto* each) { return each->getNumInteractionGroups() > 0; });
   if (custom.size() > 1) {
-    lack("systems with more than one CustomNonbondedForce");
+    lack("systems with more than one CustomNonbondedForce that has no interaction groups");
   }
   if (!custom.empty()) {
     add_pair_table(*custom.front(), force, result);

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include <openmm/System.h>
 
 #include "kernels/layout.h"
+#include "model/force_formulas.h"
 
 namespace pleat::fast {
 
@@ -16,6 +18,8 @@ struct PairException {
   /// Times Coulomb's constant.
   double charges = 0;
   double sigma = 0, epsilon = 0;
+  /// If it or either atom has any.
+  std::optional<OffsetRange> offsets;
 };
 
 struct Nonbonded {
@@ -35,12 +39,19 @@ struct Nonbonded {
   std::vector<PairException> exceptions;
   bool periodic_exceptions = false;
 
-  /// The energy that depends on no position is `constant_energy + volume_energy / volume`.
+  std::vector<Offset> offsets;
+  /// By the System's numbers.
+  std::vector<OffsetAtom> offset_atoms;
+  OffsetRange net_charge{};
+  /// Of any atom, while each parameter of the Context is no larger than 1 or than its default.
+  double largest_charge = 0;
+
+  /// The energy that depends on no position and no parameter is `constant_energy + volume_energy / volume`.
   double constant_energy = 0;
   double volume_energy = 0;
 };
 
 /// The PME parameters are those that OpenMM's CUDA platform would choose. Throws Unsupported.
-Nonbonded read_nonbonded(const OpenMM::System& system);
+Nonbonded read_nonbonded(const OpenMM::System& system, ForceFormulas& formulas);
 
 }  // namespace pleat::fast

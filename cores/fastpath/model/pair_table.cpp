@@ -25,7 +25,7 @@ constexpr std::size_t kMostClasses = 512;
 using Powers = std::map<int, double>;
 
 [[noreturn]] void lack_general_pairs() {
-  lack("a CustomNonbondedForce that is not of the form a/r^12 - b/r^6");
+  lack("a CustomNonbondedForce that has no interaction groups and is not of the form a/r^12 - b/r^6");
 }
 
 Powers product(const Powers& left, const Powers& right) {
@@ -143,14 +143,14 @@ double neglected_integral(int exponent, double switch_distance, double cutoff) {
 }
 
 void check_pairs_agree(const CustomNonbondedForce& custom, const Nonbonded& standard) {
-  if (custom.getNumInteractionGroups() > 0) {
-    lack("interaction groups in a CustomNonbondedForce");
+  if (std::ranges::any_of(standard.offset_atoms, &OffsetAtom::varies_lennard_jones)) {
+    lack("offsets to sigma or epsilon beside a CustomNonbondedForce that has no interaction groups");
   }
   if (custom.getNumComputedValues() > 0) {
     lack("computed values in a CustomNonbondedForce");
   }
   if (custom.getNumEnergyParameterDerivatives() > 0) {
-    lack("derivatives of the energy by a parameter");
+    lack("derivatives of a CustomNonbondedForce that has no interaction groups");
   }
   if (custom.getNonbondedMethod() != CustomNonbondedForce::CutoffPeriodic ||
       custom.getCutoffDistance() != standard.cutoff) {

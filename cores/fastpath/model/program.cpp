@@ -51,8 +51,11 @@ Node parse(const std::string& text) {
 
 class ProgramWriter {
  public:
-  ProgramWriter(std::set<std::string> globals, const std::vector<std::string>& variables)
+  /// `late` are the energy and the globals that follow from it, which are not among `globals`.
+  ProgramWriter(std::set<std::string> globals, const std::vector<std::string>& variables,
+                std::set<std::string> late = {})
       : globals_(std::move(globals)),
+        late_(std::move(late)),
         operands_{{"x", {"own.x", true}},
                   {"v", {"own.v"}},
                   {"f", {"own.f"}},
@@ -68,7 +71,7 @@ class ProgramWriter {
     }
     // A name that means two things is not worth guessing about.
     for (const auto& [name, operand] : operands_) {
-      if (globals_.contains(name)) {
+      if (globals_.contains(name) || late_.contains(name)) {
         lack("a global variable or parameter called '{}'", name);
       }
     }
@@ -108,12 +111,32 @@ class ProgramWriter {
 
   /// For what the host evaluates.
   Lepton::ExpressionProgram global_expression(const Node& expression) const {
+    refuse_late(expression);
     for (const std::string& name : variables_in(expression)) {
       if (!globals_.contains(name)) {
         lack("'{}' in an integrator's conditions and global computations", name);
       }
     }
     return Lepton::ParsedExpression(expression).createProgram();
+  }
+
+  void set_global(const std::string& variable, const Node& expression) {
+    if (!late_.contains(variable)) {
+      global_expression(parse(variable));
+      add({.kind = Kind::kSetGlobal, .global = variable, .expression = global_expression(expression)});
+      return;
+    }
+    Computation computation{.kind = Kind::kSetLater,
+                            .global = variable,
+                            .expression = Lepton::ParsedExpression(expression).createProgram()};
+    for (const std::string& name : variables_in(expression)) {
+      computation.reads_energy |= name == kEnergy;
+      if (!late_.contains(name)) {
+        global_expression(parse(name));
+        computation.known.push_back(name);
+      }
+    }
+    add(std::move(computation));
   }
 
   Program finish(const std::string& kinetic_energy, std::vector<Action> before = {}) {
@@ -141,6 +164,14 @@ class ProgramWriter {
   }
 
  private:
+  void refuse_late(const Node& expression) const {
+    for (const std::string& name : variables_in(expression)) {
+      if (late_.contains(name)) {
+        lack("integrators that steer by the energy, as this one does through '{}'", name);
+      }
+    }
+  }
+
   bool is_uniform(const Node& node) const {
     return std::ranges::all_of(variables_in(node),
                                [&](const std::string& name) { return globals_.contains(name); });
@@ -186,24 +217,29 @@ class ProgramWriter {
   }
 
   std::string statements(const Node& expression, const std::string& use) {
+    refuse_late(expression);
     const Node simple = simplify(expression);
     CodeWriter writer("Mixed", operands_);
     const std::string result = writer.write(simple).code;
-    return fmt::format("{}    {} {}", writer.statements(), use, result);
+    return fmt::format("{}    {} {}", writer.take_statements(), use, result);
   }
 
   /// Branches are not followed: a wrong guess costs only time.
   void mark_updates() {
     std::vector<Computation>& all = program_.computations;
     bool ahead = false;
+    bool energy_ahead = false;
     for (std::size_t index = 2 * all.size(); index-- > 0;) {
       Computation& computation = all[index % all.size()];
       ahead = computation.kind == Kind::kUpdateContext || (ahead && !computation.action.moves);
       computation.precedes_update = ahead;
+      energy_ahead = computation.reads_energy || (energy_ahead && !computation.action.moves);
+      computation.precedes_energy = energy_ahead;
     }
   }
 
   std::set<std::string> globals_;
+  std::set<std::string> late_;
   std::map<std::string, CodeWriter::Operand> operands_;
   std::vector<Node> hoisted_;
   std::vector<std::string> formulas_;
@@ -258,6 +294,31 @@ Node parse_condition(const std::string& condition) {
   return is_negated ? Node(new Operation::Delta(), test) : test;
 }
 
+/// The energy, and every variable that is ever computed from it or from another of these.
+std::set<std::string> find_late_globals(const CustomIntegrator& integrator) {
+  std::multimap<std::string, std::string> readers;
+  for (int i = 0; i < integrator.getNumComputations(); ++i) {
+    CustomIntegrator::ComputationType type{};
+    std::string variable;
+    std::string text;
+    integrator.getComputationStep(i, type, variable, text);
+    if (type == CustomIntegrator::ComputeGlobal) {
+      for (const std::string& name : variables_in(parse(text))) {
+        readers.emplace(name, variable);
+      }
+    }
+  }
+  std::set<std::string> late{kEnergy};
+  for (std::size_t before = 0; std::exchange(before, late.size()) != late.size();) {
+    for (const auto& [name, reader] : readers) {
+      if (late.contains(name)) {
+        late.insert(reader);
+      }
+    }
+  }
+  return late;
+}
+
 ProgramWriter writer_for(const CustomIntegrator& integrator, const Globals& parameters) {
   std::set<std::string> globals{"dt"};
   for (int i = 0; i < integrator.getNumGlobalVariables(); ++i) {
@@ -268,12 +329,18 @@ ProgramWriter writer_for(const CustomIntegrator& integrator, const Globals& para
       lack("an integrator's variable with the name of the parameter '{}'", name);
     }
   }
+  std::set<std::string> late = find_late_globals(integrator);
+  for (const std::string& name : late) {
+    if (name == "dt" || parameters.contains(name) || globals.erase(name) != (name == kEnergy ? 0 : 1)) {
+      lack("integrators that set '{}' from the energy", name);
+    }
+  }
   std::vector<std::string> variables;
   variables.reserve(integrator.getNumPerDofVariables());
   for (int i = 0; i < integrator.getNumPerDofVariables(); ++i) {
     variables.push_back(integrator.getPerDofVariableName(i));
   }
-  return {std::move(globals), variables};
+  return {std::move(globals), variables, std::move(late)};
 }
 
 Program custom_program(const CustomIntegrator& integrator, const Globals& parameters) {
@@ -294,10 +361,7 @@ Program custom_program(const CustomIntegrator& integrator, const Globals& parame
     } else if (type == CustomIntegrator::UpdateContextState) {
       writer.add({.kind = Kind::kUpdateContext});
     } else if (type == CustomIntegrator::ComputeGlobal && variable != "dt") {
-      writer.global_expression(parse(variable));
-      writer.add({.kind = Kind::kSetGlobal,
-                  .global = variable,
-                  .expression = writer.global_expression(parse(text))});
+      writer.set_global(variable, parse(text));
     } else if (type == CustomIntegrator::IfBlockStart || type == CustomIntegrator::WhileBlockStart) {
       blocks.emplace_back(writer.computations().size(), type == CustomIntegrator::WhileBlockStart);
       writer.add({.kind = Kind::kBranch, .expression = writer.global_expression(parse_condition(text))});

@@ -1,5 +1,7 @@
 // An integrator as a list of computations. The host follows its conditions and global variables, which is
-// possible because nothing that the fast path accepts in them depends on the card's results.
+// possible because nothing that the fast path accepts in them depends on the card's results. The exception is
+// the globals that follow from the energy, such as the work of a switch. They may steer nothing, so the host
+// can work them out later.
 #pragma once
 
 #include <map>
@@ -17,6 +19,9 @@ namespace pleat::fast {
 /// and `friction`.
 using Globals = std::map<std::string, double>;
 
+/// What a CustomIntegrator calls the potential energy.
+inline constexpr const char* kEnergy = "energy";
+
 /// One operation of a pass, and what the host must know of it.
 struct Action {
   unsigned char operation = 0;
@@ -28,12 +33,17 @@ struct Action {
 };
 
 struct Computation {
-  enum class Kind { kAct, kSetGlobal, kUpdateContext, kBranch, kJump };
+  enum class Kind { kAct, kSetGlobal, kSetLater, kUpdateContext, kBranch, kJump };
 
   Kind kind = Kind::kAct;
   Action action;
   /// The forces that it reads are those of the positions that the next update of the Context will see.
   bool precedes_update = false;
+  /// They are those of the positions whose energy the integrator reads next.
+  bool precedes_energy = false;
+  bool reads_energy = false;
+  /// The globals that `kSetLater` reads and that the host already knows.
+  std::vector<std::string> known;
   std::string global;
   /// A global's new value, or a branch's condition.
   Lepton::ExpressionProgram expression;

@@ -45,7 +45,8 @@ SimulationModel read_model(const OpenMM::System& system, const OpenMM::Integrato
   check_kinds(system, integrator);
   std::array<OpenMM::Vec3, 3> vectors;
   system.getDefaultPeriodicBoxVectors(vectors[0], vectors[1], vectors[2]);
-  SimulationModel model{.nonbonded = read_nonbonded(system),
+  ForceFormulas formulas;
+  SimulationModel model{.nonbonded = read_nonbonded(system, formulas),
                         .groups = make_groups(system),
                         .program = read_program(integrator, parameters),
                         .update = read_update(system),
@@ -55,7 +56,10 @@ SimulationModel read_model(const OpenMM::System& system, const OpenMM::Integrato
   if (room_for_buffer(model.default_box, model.nonbonded.cutoff) < kLeastBuffer) {
     lack("boxes narrower than twice the cutoff and {} nm", 2 * kLeastBuffer);
   }
-  model.bonded = read_bonded(system, model.nonbonded);
+  model.bonded = read_bonded(system, model.nonbonded, formulas);
+  model.interaction_groups =
+      read_interaction_groups(system, model.nonbonded.cutoff, model.groups.kernel_indices, formulas);
+  model.formulas = std::move(formulas);
   for (int atom = 0; atom < system.getNumParticles(); ++atom) {
     model.masses.push_back(system.getParticleMass(atom));
   }

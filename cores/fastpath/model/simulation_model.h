@@ -3,6 +3,7 @@
 
 #include "model/bonded.h"
 #include "model/groups.h"
+#include "model/interaction_groups.h"
 #include "model/nonbonded.h"
 #include "model/program.h"
 
@@ -17,8 +18,10 @@ struct ContextUpdate {
 };
 
 struct SimulationModel {
+  ForceFormulas formulas;
   Nonbonded nonbonded;
   Bonded bonded;
+  InteractionGroups interaction_groups;
   GroupLayout groups;
   Program program;
   ContextUpdate update;

@@ -63,7 +63,8 @@ StepInputs& ContextData::inputs() {
   return inputs_;
 }
 
-std::vector<double> ContextData::integrator_globals() const {
+std::vector<double> ContextData::integrator_globals() {
+  engine_->complete(inputs_.globals);
   const OpenMM::CustomIntegrator& integrator = *as_custom(context_);
   std::vector<double> values(integrator.getNumGlobalVariables());
   for (int index = 0; double& value : values) {
@@ -73,6 +74,7 @@ std::vector<double> ContextData::integrator_globals() const {
 }
 
 void ContextData::set_integrator_globals(const std::vector<double>& values) {
+  engine_->complete(inputs_.globals);
   for (int index = 0; const double value : values) {
     inputs_.globals[as_custom(context_)->getGlobalVariableName(index++)] = value;
   }

@@ -26,7 +26,7 @@ class ContextData {
   /// With the present parameters and settings of the Context and its integrator.
   StepInputs& inputs();
   /// A CustomIntegrator's own globals, by their numbers.
-  std::vector<double> integrator_globals() const;
+  std::vector<double> integrator_globals();
   void set_integrator_globals(const std::vector<double>& values);
   void step();
 

@@ -85,10 +85,10 @@ class StateFront : public Front<OpenMM::UpdateStateDataKernel> {
                                 std::vector<Vec3>& /*velocities*/) override {
     lack("velocities at other times");
   }
-  void getEnergyParameterDerivatives(ContextImpl& /*context*/,
+  void getEnergyParameterDerivatives(ContextImpl& context,
                                      std::map<std::string, double>& derivatives) override {
-    // A force that asks for any has been refused.
-    derivatives.clear();
+    require_all_groups(context);
+    derivatives = engine().energy_derivatives(data().inputs());
   }
 
   /// Until the engine is made, the box is the System's.

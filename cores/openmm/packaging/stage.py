@@ -16,7 +16,7 @@ PLUGINS = ["CPU", "PME", "AmoebaReference", "DrudeReference"] + [
     extension + platform for platform in GPU_PLATFORMS for extension in ("", "Amoeba", "Drude")
 ]
 RUNTIMES = ["libstdc++.so.6", "libgcc_s.so.1"]
-CUDA_LIBRARIES = re.compile(r"lib(cufft|nvrtc|nvJitLink)\.so\.\d+|libnvrtc-builtins\.so\.\d+\.\d+")
+CUDA_LIBRARIES = re.compile(r"libnvrtc\.so\.\d+|libnvrtc-builtins\.so\.\d+\.\d+")
 # By NVRTC's version: the cards that it compiles for, and the first driver that takes its output.
 CUDA_SUPPORT = {
     "12.9": {"min_compute": "5.0", "max_compute": "12.1", "min_driver_release": "575"},
@@ -97,6 +97,8 @@ def stage(options: argparse.Namespace) -> None:
         if bundled and CUDA_LIBRARIES.fullmatch(library.name):
             # NVIDIA's licence allows passing them on only unchanged.
             place(library, folder / "lib" / library.name, None)
+    if bundled:
+        place(options.cufft, folder / "lib" / options.cufft.name, options.strip)
 
     cuda = conda_package(prefix, "cuda-version")["version"]
     if cuda not in CUDA_SUPPORT:
@@ -114,7 +116,7 @@ def stage(options: argparse.Namespace) -> None:
     }
     (folder / "core.json").write_text(json.dumps(manifest, indent=2) + "\n")
     packages = ["openmm", "xdrfile", "libnsl", "libstdcxx", "libgcc"]
-    add_licences(folder, prefix, packages + (["cuda-nvrtc", "libcufft"] if bundled else []))
+    add_licences(folder, prefix, packages + (["cuda-nvrtc"] if bundled else []))
 
     shutil.rmtree(options.folder, ignore_errors=True)
     folder.rename(options.folder)
@@ -140,7 +142,7 @@ def main() -> None:
     commands = parser.add_subparsers(required=True)
     staging = commands.add_parser("stage")
     staging.set_defaults(run=stage)
-    for name in ("folder", "--prefix", "--launcher", "--program", "--fast-path"):
+    for name in ("folder", "--prefix", "--launcher", "--program", "--fast-path", "--cufft"):
         staging.add_argument(name, type=Path)
     for name in ("--version", "--variant", "--strip"):
         staging.add_argument(name)

@@ -34,6 +34,18 @@ void check_dynamics(const KnownSystem& known, const State& after) {
   }
 }
 
+void check_energy_reading(Simulation& simulation) {
+  const std::map<std::string, double> globals = simulation.integrator_globals();
+  if (const auto read = globals.find(kKnownEnergyVariable); read != globals.end()) {
+    const State state = simulation.state(State::Energy);
+    if (!(std::abs(read->second - state.getPotentialEnergy()) < 0.01)) {
+      throw WrongAnswer(state.getStepCount(),
+                        fmt::format("the integrator read an energy of {:.6g}, not {:.6g}", read->second,
+                                    state.getPotentialEnergy()));
+    }
+  }
+}
+
 }  // namespace
 
 void prove_known_answer(const Session& session, const KnownSystem& known, StateTester& tester,
@@ -51,6 +63,7 @@ void prove_known_answer(const Session& session, const KnownSystem& known, StateT
     simulation.advance(2 * steps);
   }
   const Deviation deviation = tester.test(simulation.snapshot(), Judge::kReference);
+  check_energy_reading(simulation);
   session.log.say("  Against Reference: force RMSE {:.3g} kJ/mol/nm, energy error {:.3g} kJ/mol",
                   deviation.force_rmse, deviation.potential_energy);
 }

@@ -130,6 +130,31 @@ void add_restraints(WaterLattice& water, int side) {
       120, new LocalCoordinatesSite(120, 121, 122, {1, 0, 0}, {-1, 1, 0}, {-1, 0, 1}, {0.01, 0.02, 0.02}));
 }
 
+/// Puts the second molecule half way through a change: its charges by offsets, and a soft core round it.
+void add_alchemy(WaterLattice& water) {
+  OpenMM::NonbondedForce& nonbonded = water.nonbonded();
+  nonbonded.addGlobalParameter("lambda", 0.5);
+  nonbonded.addParticleParameterOffset("lambda", 3, 0.9, 0.02, 0.3);
+  nonbonded.addExceptionParameterOffset("lambda", nonbonded.addException(3, 9, 0.1, 0.3, 0), 0.5, 0, 0.4);
+  auto& soft = water.add<OpenMM::CustomNonbondedForce>("lambda*size1*size2/(0.01*lambda + r^6)");
+  soft.addGlobalParameter("lambda", 0.5);
+  soft.addPerParticleParameter("size");
+  soft.setNonbondedMethod(OpenMM::CustomNonbondedForce::CutoffPeriodic);
+  soft.setCutoffDistance(nonbonded.getCutoffDistance());
+  soft.setUseLongRangeCorrection(true);
+  std::set<int> others;
+  for (int atom = 0; atom < nonbonded.getNumParticles(); ++atom) {
+    others.insert(soft.addParticle({atom % 3 == 0 ? 0.3 : 0.1}));
+  }
+  for (int index = 0; index < nonbonded.getNumExceptions(); ++index) {
+    std::array<int, 2> pair{};
+    std::array<double, 3> unused{};
+    nonbonded.getExceptionParameters(index, pair[0], pair[1], unused[0], unused[1], unused[2]);
+    soft.addExclusion(pair[0], pair[1]);
+  }
+  soft.addInteractionGroup({3, 4, 5}, others);
+}
+
 /// Moves the oxygens' Lennard-Jones into a table, and gives the hydrogens a little.
 void tabulate(WaterLattice& water) {
   OpenMM::NonbondedForce& nonbonded = water.nonbonded();
@@ -161,6 +186,7 @@ KnownSystem restrained_water() {
   constexpr int kSide = 6;
   WaterLattice water(kSide, 0.6, 1);
   add_restraints(water, kSide);
+  add_alchemy(water);
   water.add<OpenMM::MonteCarloBarostat>(1, kKnownKelvin, 4);
   water.add<OpenMM::CMMotionRemover>();
   return water.finish(OpenMM::LangevinMiddleIntegrator(kKnownKelvin, 1, 2 * kStepPs), true);
@@ -179,6 +205,8 @@ KnownSystem tabulated_water() {
   integrator.addConstrainPositions();
   integrator.addComputePerDof("v", "v + dt*f/m/2 + (x - free)/dt");
   integrator.addConstrainVelocities();
+  integrator.addGlobalVariable(kKnownEnergyVariable, 0);
+  integrator.addComputeGlobal(kKnownEnergyVariable, "energy");
   return water.finish(integrator);
 }
 

@@ -12,6 +12,8 @@ namespace pleat::core {
 inline constexpr double kKnownKelvin = 300;
 /// The length of a constrained bond between oxygen and hydrogen.
 inline constexpr double kKnownBondNm = 0.09572;
+/// A CustomIntegrator leaves the potential energy in this.
+inline constexpr const char* kKnownEnergyVariable = "last_energy";
 
 /// Molecule m has the atoms 3 m to 3 m + 2, and is rigid if m is even.
 struct KnownSystem {
@@ -27,7 +29,8 @@ KnownSystem plain_water();
 
 // Between them these two run every kind of kernel and of term that the fast path has.
 
-/// Every bonded and custom force, every virtual site and a barostat, in a triclinic box.
+/// Every bonded and custom force, every virtual site, offsets, an interaction group and a barostat, in a
+/// triclinic box.
 KnownSystem restrained_water();
 /// Switched Lennard-Jones from a table, with a CustomIntegrator.
 KnownSystem tabulated_water();

@@ -6,7 +6,15 @@ import numpy
 import openmm
 import pytest
 from support import fast_path
-from support.fast_path import Case, box, fast_platform, positions, reference_platform, velocities
+from support.fast_path import (
+    Case,
+    assert_same_motion,
+    box,
+    fast_platform,
+    positions,
+    reference_platform,
+    velocities,
+)
 from support.integrators import GAS_CONSTANT, langevin_middle, splitting
 
 
@@ -64,11 +72,6 @@ WITHOUT_NOISE = {
     "drift-first": ("water", drifts_before_forces),
     "steering": ("restraints", steering),
 }
-
-
-def assert_same_motion(state, expected):
-    assert positions(state) == pytest.approx(positions(expected), abs=2e-5)
-    assert velocities(state) == pytest.approx(velocities(expected), abs=3e-3)
 
 
 @pytest.mark.parametrize("kind", WITHOUT_NOISE)

@@ -9,17 +9,8 @@ import openmm
 import pytest
 from bench import inputs
 from support import fast_path
-from support.fast_path import HAS_CARD, Case, fast_platform, forces, positions, potential
+from support.fast_path import HAS_CARD, Case, assert_agrees, fast_platform, forces, positions
 from support.paths import SOURCE
-
-
-def assert_agrees(case, state):
-    """A pair that is missed at the cutoff changes two forces by about 0.3 kJ/mol/nm."""
-    reference = case.on_reference(state)
-    errors = case.force_errors(state, reference)
-    assert numpy.sqrt(numpy.mean(errors**2)) < 0.004 and errors.max() < 0.03
-    assert potential(state) == pytest.approx(potential(reference), abs=0.1)
-    assert fast_path.kinetic(state) == pytest.approx(fast_path.kinetic(reference), abs=0.01)
 
 
 @pytest.mark.parametrize("name", inputs.FEATURES)
@@ -147,7 +138,9 @@ def test_any_grid_gives_the_sum_that_reference_gets_on_it(grid):
 
 
 @pytest.mark.skipif(HAS_CARD, reason="the card's own compiler has been at work")
-@pytest.mark.parametrize(("architecture", "name"), [(75, "restraints"), (120, "villin-charmm")])
+@pytest.mark.parametrize(
+    ("architecture", "name"), [(75, "restraints"), (86, "alchemical"), (120, "villin-charmm")]
+)
 def test_nvrtc_compiles_the_kernels_for_the_oldest_card_and_the_newest(tmp_path, architecture, name):
     script = f"""
 import openmm

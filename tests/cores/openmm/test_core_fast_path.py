@@ -14,10 +14,10 @@ import numpy
 import openmm
 import pytest
 from bench import inputs
-from support import core, systems
+from support import alchemy, core, systems
 from support.core import Core, set_faults, stand_in_core, xtc_frames
 from support.drivers import Machine, nvidia
-from support.fast_path import EMULATED, Case
+from support.fast_path import EMULATED, Case, fast_platform, reference_platform
 from support.integrators import compound, splitting
 from support.paths import is_sanitized
 from support.projects import assert_whole
@@ -112,6 +112,27 @@ def test_a_unit_that_is_stopped_and_resumed_ends_as_an_unbroken_one_does(real, t
         assert resumed.result.files[name] == unbroken.result.files[name]
     sigma = [float(value.get("x")) for value in resumed.result.xml().find(".//sigma")]
     assert sigma == pytest.approx(numpy.sqrt(2.4943388 / Case("water").masses))
+
+
+def test_a_switch_that_is_stopped_and_resumed_reports_the_work_that_reference_finds(real):
+    case = Case("alchemical", alchemy.switching(0.002, period=100, friction=20))
+    case.integrator.setGlobalVariableByName("kT", 0)
+    options = {"precision": "mixed", "globalVarFreq": 10, "globalVarFilename": "globals.csv"}
+    systems.write_unit(real.inputs, case.system, case.integrator, case.state, 30, **options)
+    first = real.fold()
+    first.until(step=1)
+    first.stop().expect("interrupted", 102)
+
+    run = real.fold().finished()
+
+    case.nonbonded.setPMEParameters(
+        *case.nonbonded.getPMEParametersInContext(case.start(fast_platform()).context)
+    )
+    reference = case.start(reference_platform())
+    expected = [reference.step(steps).integrator.getGlobalVariableByName("work") for steps in (0, 10, 10, 10)]
+    rows = csv.DictReader(run.result.text("globals.csv").splitlines())
+    assert [float(row["work"]) for row in rows] == pytest.approx(expected, abs=0.005)
+    assert stretches(run) == [["0", "fast"]] and 0 < first.saved_step < 30
 
 
 def test_a_unit_moves_between_the_kernels_at_a_checkpoint(real):

@@ -92,6 +92,11 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
   return make_handle(context);
 }
 
+CUresult cuCtxGetDevice(CUdevice* device) {
+  *device = 0;
+  return immediate();
+}
+
 CUresult cuCtxPushCurrent(CUcontext /*context*/) {
   ++contexts;
   return CUDA_SUCCESS;

@@ -25,7 +25,8 @@ std::string entries(const NvrtcProgram& program) {
   std::string lines;
   for (const auto& [name, text] : program.headers) {
     for (std::size_t at = 0; program.source.find('"' + name + '"') != std::string::npos &&
-                             (at = text.find("(const Arrays arrays", at + 1)) != std::string::npos;) {
+                             (at = text.find("__global__", at + 1)) != std::string::npos;) {
+      at = text.find("(const ", at);
       const std::size_t begin = text.find_last_of(" \n", at) + 1;
       lines += fmt::format("EMULATED_KERNEL({})\n", text.substr(begin, at - begin));
     }

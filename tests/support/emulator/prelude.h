@@ -10,6 +10,7 @@
 
 #include "threads.h"
 
+#define __device__
 #define __global__
 #define __grid_constant__
 #define __forceinline__ inline

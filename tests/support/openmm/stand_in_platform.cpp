@@ -104,6 +104,16 @@ class ForcesKernel : public OpenMM::ReferenceCalcForcesAndEnergyKernel {
   ForcesKernel(const std::string& name, const OpenMM::Platform& platform, const ContextImpl& context)
       : ReferenceCalcForcesAndEnergyKernel(name, platform), faults_(platform.getName(), context) {}
 
+  /// Reference's PME would write outside its grid.
+  void beginComputation(ContextImpl& context, bool forces, bool energy, int groups) override {
+    for (const OpenMM::Vec3& position : *data_of(context).positions) {
+      if (std::isnan(position[0])) {
+        throw OpenMMException("Particle coordinate is NaN");
+      }
+    }
+    ReferenceCalcForcesAndEnergyKernel::beginComputation(context, forces, energy, groups);
+  }
+
   double finishComputation(ContextImpl& context, bool forces, bool energy, int groups, bool& valid) override {
     Data& data = data_of(context);
     // Only a step asks for forces without energy.
@@ -135,11 +145,6 @@ class ForcesKernel : public OpenMM::ReferenceCalcForcesAndEnergyKernel {
       std::this_thread::sleep_for(std::chrono::hours(1));
     }
     std::this_thread::sleep_for(faults_.step_time());
-    for (const OpenMM::Vec3& position : *data.positions) {
-      if (std::isnan(position[0])) {
-        throw OpenMMException("Particle coordinate is NaN");
-      }
-    }
     if (faults_.reached("nan_at", data.stepCount) ||
         (faults_.reached("nan_once_at", data.stepCount) && first_time())) {
       data.velocities->back()[0] = data.positions->back()[0] = NAN;

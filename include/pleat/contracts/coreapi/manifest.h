@@ -21,7 +21,8 @@ struct CudaSupport {
   std::string min_driver;
   /// The first NVIDIA driver release that offers it, such as "580".
   std::string min_driver_release;
-  /// Whether the archive carries NVRTC and cuFFT. If not, the host's CUDA Toolkit is used.
+  /// Whether the archive carries NVRTC and a library for cuFFT's calls. If not, the host's CUDA Toolkit is
+  /// used.
   bool bundled = false;
 };
 
