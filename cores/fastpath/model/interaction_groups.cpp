@@ -6,25 +6,62 @@
 #include <set>
 #include <span>
 
+#include <lepton/ExpressionProgram.h>
+#include <lepton/Operation.h>
+#include <lepton/Parser.h>
+
+#include "model/tail_quadrature.h"
+
 namespace pleat::fast {
 namespace {
 
 using OpenMM::CustomNonbondedForce;
 
-/// Gauss and Legendre's rule between 0 and 1, as places and weights.
-std::vector<std::pair<double, double>> gauss_points(unsigned count) {
-  std::vector<std::pair<double, double>> points;
-  for (unsigned index = 0; index < count; ++index) {
-    double x = std::cos(std::numbers::pi * (index + 0.75) / (count + 0.5));
-    double slope = 0;
-    for (int round = 0; round < 6; ++round) {
-      slope = count * (x * std::legendre(count, x) - std::legendre(count - 1, x)) / (x * x - 1);
-      x -= std::legendre(count, x) / slope;
-    }
-    points.emplace_back((1 + x) / 2, 1 / ((1 - x * x) * slope * slope));
-  }
-  return points;
+bool seeks(unsigned sets) {
+  return sets % (1U << kMostInteractionGroups) != 0;
 }
+
+/// A force's formula on the host, for the checks of what the kernels assume. It is in single precision, as
+/// the kernels and OpenMM's own correction are, so a high power that overflows cuts its tail off.
+class PairEnergy {
+ public:
+  PairEnergy(const CustomNonbondedForce& force, const std::vector<float>& table)
+      : force_(force),
+        table_(table),
+        program_(Lepton::Parser::parse(force.getEnergyFunction()).optimize().createProgram()) {}
+
+  /// From their defaults.
+  void shift_globals(double shift) {
+    for (int i = 0; i < force_.getNumGlobalParameters(); ++i) {
+      values_[force_.getGlobalParameterName(i)] = force_.getGlobalParameterDefaultValue(i) + shift;
+    }
+  }
+
+  /// The atoms are given by the places of their parameters.
+  double operator()(int first, int second, double r) {
+    for (int i = 0; i < force_.getNumPerParticleParameters(); ++i) {
+      values_[force_.getPerParticleParameterName(i) + "1"] = table_[first + i];
+      values_[force_.getPerParticleParameterName(i) + "2"] = table_[second + i];
+    }
+    values_["r"] = r;
+    // The operands of the next operation come first on this stack.
+    std::vector<double> stack(program_.getStackSize() + 1);
+    double* top = &stack.back();
+    for (int i = 0; i < program_.getNumOperations(); ++i) {
+      const Lepton::Operation& operation = program_.getOperation(i);
+      const auto value = static_cast<float>(operation.evaluate(top, values_));
+      top += operation.getNumArguments() - 1;
+      *top = value;
+    }
+    return *top;
+  }
+
+ private:
+  const CustomNonbondedForce& force_;
+  const std::vector<float>& table_;
+  Lepton::ExpressionProgram program_;
+  std::map<std::string, double> values_;
+};
 
 class GroupedForceReader {
  public:
@@ -44,10 +81,14 @@ class GroupedForceReader {
     add_kind(formulas);
     read_parameters();
     read_sets();
+    const std::size_t first_seeker = result_.seekers.size();
     add_seekers();
-    add_quadrature();
-    if (force_.getUseLongRangeCorrection()) {
+    check_symmetry(first_seeker);
+    std::ranges::copy(tail_quadrature(switch_distance_, cutoff_, kWarp),
+                      std::back_inserter(result_.quadrature));
+    if (const std::size_t first_class = result_.classes.size(); force_.getUseLongRangeCorrection()) {
       add_classes();
+      check_correction(first_class);
     }
   }
 
@@ -82,7 +123,7 @@ class GroupedForceReader {
     }
   }
 
-  /// OpenMM requires the energy to be the same whichever atom comes first, so the sets may change places.
+  /// The energy is symmetric, so the sets may change places.
   void read_sets() {
     for (int group = 0; group < force_.getNumInteractionGroups(); ++group) {
       std::array<std::set<int>, 2> sets;
@@ -99,7 +140,7 @@ class GroupedForceReader {
   void add_seekers() {
     std::map<int, std::vector<int>> exclusions;
     for (int index = 0; const GroupedAtom& each : atoms_) {
-      if (each.sets % (1U << kMostInteractionGroups) != 0) {
+      if (seeks(each.sets)) {
         exclusions.try_emplace(index);
       }
       ++index;
@@ -122,16 +163,45 @@ class GroupedForceReader {
     }
   }
 
-  /// For the integral of r^2 times all of the energy that the switch and the cutoff leave out. Beyond the
-  /// cutoff it runs over cutoff / r, in which Lennard-Jones is a polynomial.
-  void add_quadrature() {
-    const double width = cutoff_ - switch_distance_;
-    const auto add = [&](double r, double weight) {
-      result_.quadrature.push_back({static_cast<float>(r), static_cast<float>(r * r * weight)});
-    };
-    for (const auto& [t, weight] : gauss_points(kWarp / 2)) {
-      add(cutoff_ / t, weight * cutoff_ / (t * t));
-      add(switch_distance_ + t * width, weight * width * t * t * t * (10 + t * (6 * t - 15)));
+  /// OpenMM requires the energy to be the same whichever atom comes first. This tries some thousands of
+  /// pairs.
+  void check_symmetry(std::size_t first_seeker) {
+    const std::span seekers = std::span(result_.seekers).subspan(first_seeker);
+    PairEnergy energy(force_, result_.parameters);
+    for (std::size_t trial = 0; trial < 4096 && !seekers.empty(); ++trial) {
+      const int own = atoms_[seekers[trial % seekers.size()].atom].parameters;
+      const int other = atoms_[trial * 7919 % atoms_.size()].parameters;
+      // A parameter that starts at 0 could hide it.
+      energy.shift_globals(trial / seekers.size() % 2 == 0 ? 0.37 : 0);
+      const double forth = energy(own, other, cutoff_ / 2);
+      if (std::abs(forth - energy(other, own, cutoff_ / 2)) > 1e-3 * std::abs(forth) + 1e-5) {
+        lack("a CustomNonbondedForce whose energy depends on the order of two particles");
+      }
+    }
+  }
+
+  /// The kernel's few points must give what many do.
+  void check_correction(std::size_t first_class) {
+    const std::array rules{tail_quadrature(switch_distance_, cutoff_, kWarp),
+                           tail_quadrature(switch_distance_, cutoff_, 3 * kWarp)};
+    PairEnergy energy(force_, result_.parameters);
+    for (const double shift : {0.0, 0.37}) {
+      energy.shift_globals(shift);
+      double size = 0;
+      double error = 0;
+      for (const PairClass& pairs : std::span(result_.classes).subspan(first_class)) {
+        std::array<double, 2> integrals{};
+        for (std::size_t rule = 0; rule < rules.size(); ++rule) {
+          for (const QuadraturePoint& point : rules.at(rule)) {
+            integrals.at(rule) += point.weight * energy(pairs.parameters[0], pairs.parameters[1], point.r);
+          }
+        }
+        size += pairs.weight * std::abs(integrals[1]);
+        error += pairs.weight * std::abs(integrals[1] - integrals[0]);
+      }
+      if (error > 1e-4 * size) {
+        lack("the long-range correction of an energy that is not smooth beyond the cutoff");
+      }
     }
   }
 
@@ -143,6 +213,9 @@ class GroupedForceReader {
     }
     std::map<std::pair<int, int>, double> pairs;
     for (const auto& [own, own_count] : alike) {
+      if (!seeks(own.second)) {
+        continue;
+      }
       for (const auto& [other, other_count] : alike) {
         const unsigned sought = own.second & other.second >> kMostInteractionGroups;
         const unsigned seeking = other.second & own.second >> kMostInteractionGroups;

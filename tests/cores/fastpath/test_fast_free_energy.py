@@ -77,6 +77,33 @@ def test_a_pair_counts_once_for_each_group_that_has_it_with_the_forces_own_cutof
     assert_agrees(case, case.start(fast_platform()).state())
 
 
+def water_with_group(energy):
+    case = Case("water")
+    force = openmm.CustomNonbondedForce(energy)
+    force.addGlobalParameter("strength", 0)
+    force.addPerParticleParameter("size")
+    force.setNonbondedMethod(force.CutoffPeriodic)
+    force.setCutoffDistance(0.55)
+    force.setUseLongRangeCorrection(True)
+    atoms = {force.addParticle([0.1 + 0.02 * (atom % 3)]) for atom in range(case.system.getNumParticles())}
+    force.addInteractionGroup(atoms - set(range(30)), set(range(30)))
+    case.system.addForce(force)
+    return case
+
+
+@pytest.mark.parametrize(
+    ("energy", "words"),
+    [
+        ("step(0.8 - r)/r^2", "not smooth beyond the cutoff"),
+        ("-30/(1 + (r/(size1 + size2))^48)^(1/8)", "not smooth"),
+        ("strength*size1/r^6", "order of two particles"),
+    ],
+)
+def test_a_formula_that_the_kernel_would_get_wrong_is_refused(energy, words):
+    with pytest.raises(openmm.OpenMMException, match=f"it lacks .*{words}"):
+        water_with_group(energy).start(fast_platform())
+
+
 def test_a_molecule_inside_a_soft_core_has_references_forces():
     case = Case("alchemical")
     run = case.start(fast_platform())
