@@ -96,7 +96,7 @@ STAGES = {
     "The core is held": "ready",
     "The core is stepping": "stepping",
     "The core is finishing": "finishing",
-    "FahCore returned": "ended",
+    "FahCore returned: FINISHED": "ended",
 }
 
 
@@ -104,16 +104,19 @@ def follow(process, on_stepping):
     """Gives each unit's life when its core has ended."""
     lives = {}
     for line in process.stdout:
-        if re.search("WARNING|Not using the fast path|Stepped for", line) and " says: " not in line:
+        if (
+            re.search("WARNING|An exception|Not using the fast path|Stepped for", line)
+            and " says: " not in line
+        ):
             print(line, end="", flush=True)
         if not (found := re.search(r"(WU\d+):FS\d+:(.*)", line)):
             continue
         unit, text = found.groups()
         stage = next((stage for start, stage in STAGES.items() if text.startswith(start)), None)
         if text.startswith("Started FahCore"):
-            lives[unit] = Life(Reading.now())
-        elif "Kernels: Pleat's fast path" in text:
-            lives[unit].fast_path = True
+            lives.setdefault(unit, Life(Reading.now()))
+        elif "Kernels: " in text:
+            lives[unit].fast_path = "Pleat's fast path" in text
         elif stage and unit in lives and getattr(lives[unit], stage) is None:
             setattr(lives[unit], stage, Reading.now())
             if stage == "stepping":

@@ -11,6 +11,9 @@ namespace {
 constexpr int kRecordFormat = 1;
 /// One is more likely a kill or a power cut.
 constexpr int kMostLostLaunches = 2;
+/// That file is one line too: this, the count, and the step of the last blow-up.
+constexpr int kRetriesFormat = 1;
+constexpr int kMostRetries = 3;
 
 }  // namespace
 
@@ -65,6 +68,30 @@ void FastPathRecord::condemn(const std::string& reason) {
 void FastPathRecord::forget() const {
   std::error_code absent;
   fs::remove(file_, absent);
+}
+
+FastPathRetries::Contents FastPathRetries::read() const {
+  Contents contents;
+  int format = 0;
+  std::istringstream(fs::exists(file_) ? read_file(file_) : "") >> format >> contents.count >>
+      contents.bad_step;
+  return format == kRetriesFormat ? contents : Contents{};
+}
+
+bool FastPathRetries::grant(const BadState& failure) const {
+  const Contents before = read();
+  // Other random numbers mend neither a wrong answer nor a missing feature.
+  if (typeid(failure) != typeid(BadState) || before.count >= kMostRetries ||
+      failure.step() <= before.bad_step) {
+    return false;
+  }
+  replace_file(file_, fmt::format("{} {} {}\n", kRetriesFormat, before.count + 1, failure.step()));
+  return true;
+}
+
+int FastPathRetries::current(std::int64_t step) const {
+  const Contents contents = read();
+  return step < contents.bad_step ? contents.count : 0;
 }
 
 FastPathChoice choose_fast_path(const Session& session, FastPathRecord& record, std::int64_t step,

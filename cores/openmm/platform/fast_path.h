@@ -47,6 +47,28 @@ class FastPathRecord {
   bool entered_ = false;
 };
 
+/// A long step lets a sound simulation blow up now and then, on any kernels. So that one such event does not
+/// cost the rest of the unit its speed, the fast path gets a few more tries with other random numbers.
+class FastPathRetries {
+ public:
+  explicit FastPathRetries(const Session& session) : file_(session.work_folder() / "fastPathRetries") {}
+
+  /// Counts the failure and returns true, unless it is to be held against the fast path.
+  bool grant(const BadState& failure) const;
+  /// The number of the retry that a launch from that step is, or 0 once it has passed the last blow-up.
+  int current(std::int64_t step) const;
+
+ private:
+  struct Contents {
+    int count = 0;
+    std::int64_t bad_step = 0;
+  };
+
+  Contents read() const;
+
+  fs::path file_;
+};
+
 /// What a unit's launch knows before it tries the fast path.
 struct FastPathChoice {
   FastPathRecord& record;

@@ -93,8 +93,11 @@ class Fold {
   /// No two stretches of a unit share a random stream, and a retry never repeats the attempt that failed.
   void reseed(Start& start) {
     const int failures = store_.failures(start.step);
-    model_->set_seed(derive_seed(unit_, fmt::format("dynamics {} {}", start.step, failures)));
-    if (failures > 0 && start.checkpoint) {
+    const int fast_retry = FastPathRetries(session_).current(start.step);
+    const std::string attempt =
+        fast_retry > 0 ? fmt::format("{} fast {}", failures, fast_retry) : std::to_string(failures);
+    model_->set_seed(derive_seed(unit_, fmt::format("dynamics {} {}", start.step, attempt)));
+    if (failures + fast_retry > 0 && start.checkpoint) {
       const Snapshot& saved = *start.checkpoint->snapshot;
       start.checkpoint->snapshot = std::make_shared<const Snapshot>(
           Snapshot{saved.state, saved.integrator, saved.variables, saved.carryover, saved.pme});
@@ -142,6 +145,11 @@ class Fold {
     if (session_.launch.shared) {
       session_.log.say("The GPU was shared, so this spends no retry");
       return make_ending(Outcome::kRestart, reason);
+    }
+    if (on_fast_path && FastPathRetries(session_).grant(failure)) {
+      session_.log.say("Trying the fast path again from the last good checkpoint. This spends no retry");
+      return make_ending(Outcome::kRestart, reason,
+                         "Nothing needs doing: it goes on with other random numbers");
     }
     if (on_fast_path) {
       return give_up_fast_path(session_, fast_path_, failure);

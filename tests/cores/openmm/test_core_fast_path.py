@@ -249,6 +249,8 @@ def test_its_fault_spends_no_retry_and_the_unit_ends_on_openmms_kernels(rig, fau
     set_faults(rig.machine, FAST, step_ms=2, **fault)
 
     first = rig.fold().expect("restart", 98)
+    if fault == {"nan_at": 135}:
+        first = rig.fold().expect("restart", 98)
     second = rig.fold().finished()
 
     assert "This spends no retry" in first.log and not (first.work / "numRetries").exists()
@@ -259,12 +261,38 @@ def test_its_fault_spends_no_retry_and_the_unit_ends_on_openmms_kernels(rig, fau
     assert second.first_step == first.saved_step < 135
 
 
+def test_after_one_blow_up_it_goes_on_with_other_random_numbers(rig, tmp_path):
+    set_faults(rig.machine, FAST, nan_once_at=135)
+    first = rig.fold().expect("restart", 98)
+    retried = rig.fold().finished()
+    rig.out = tmp_path / "unbroken"
+
+    unbroken = rig.fold().finished()
+
+    assert stretches(retried) == [["0", "fast"]] and not (first.work / "numRetries").exists()
+    (frames, _, steps), (expected, _, _) = (
+        xtc_frames(run.work / "positions.xtc") for run in (retried, unbroken)
+    )
+    same = [step for step, one, other in zip(steps, frames, expected, strict=True) if (one == other).all()]
+    assert steps == list(range(20, 201, 20)) and same == list(range(20, retried.first_step + 1, 20))
+
+
+def test_its_fourth_blow_up_in_a_unit_is_held_against_it(rig):
+    rig.droplet(400)
+    for step in (50, 130, 210, 290):
+        set_faults(rig.machine, FAST, nan_at=step)
+        assert rig.fold().expect("restart", 98).opened["fast_path"]
+
+    assert rig.fold().finished().opened["fast_path"] is False
+
+
 def test_a_unit_that_fails_on_openmms_kernels_too_is_blamed_there(rig):
     rig.droplet(maxRetriesFromLastCheckpoint=0)
     for platform in (FAST, "CUDA"):
         set_faults(rig.machine, platform, nan_at=50)
 
-    rig.fold().expect("restart", 98)
+    for _ in range(2):
+        rig.fold().expect("restart", 98)
 
     assert rig.fold().expect("unstable", 114).opened["fast_path"] is False
 
