@@ -56,9 +56,8 @@ def show(kernels):
     print("|---" * (len(SHARES) + 3) + "|")
     for kernel, mean in sorted(kernels.items(), key=lambda item: -item[1][TIME]):
         shares = " | ".join(f"{mean[metric]:.0f}" for metric in SHARES.values())
-        print(
-            f"| {kernel} | {mean[TIME] / 1000:.1f} | {shares} | {100 * mean[DOUBLES] / mean[INSTRUCTIONS]:.1f} |"
-        )
+        doubles = 100 * mean[DOUBLES] / mean[INSTRUCTIONS]
+        print(f"| {kernel} | {mean[TIME] / 1000:.1f} | {shares} | {doubles:.1f} |")
 
 
 def main():

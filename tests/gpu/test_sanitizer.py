@@ -20,7 +20,8 @@ SCRIPT = """
 import sys
 import openmm
 from support.fast_path import Case, fast_platform
-cases = {name: Case(name) for name in ("restraints", "vapour", "water", "alchemical")} | {"strips": Case("water")}
+cases = {name: Case(name) for name in ("restraints", "vapour", "water", "alchemical")}
+cases["strips"] = Case("water")
 cases["strips"].nonbonded.setPMEParameters(2, 250, 250, 6)
 cases["alchemical"].system.getForces()[-2].setUseLongRangeCorrection(True)
 cases["water"].integrator = openmm.LangevinMiddleIntegrator(5000, 100, 0.002)

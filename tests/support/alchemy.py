@@ -41,8 +41,8 @@ def soft_core(nonbonded, soft, core):
 
 
 def hybridise(system, soft, core, resized=()):
-    """`soft` atoms lose their charges. Those of `core` and `resized` atoms get offsets, as do their exceptions
-    and the Lennard-Jones of `resized`. Returns the new CustomNonbondedForce."""
+    """`soft` atoms lose their charges. Those of `core` and `resized` atoms get offsets, as do their
+    exceptions and the Lennard-Jones of `resized`. Returns the new CustomNonbondedForce."""
     soft, core, resized = set(soft), set(core), set(resized)
     nonbonded = next(force for force in system.getForces() if isinstance(force, openmm.NonbondedForce))
     force = soft_core(nonbonded, soft, core)

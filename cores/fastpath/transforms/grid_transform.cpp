@@ -70,7 +70,7 @@ GridTransform::GridTransform(const GridShape& shape) : is_real_(shape.is_real) {
 
 void GridTransform::run(CUstream stream, void* from, void* to, bool is_inverse) const {
   const auto launch = [&](const Axis& axis, void* input, void* output) {
-    std::array<void*, 3> arguments{&input, &output, &is_inverse};
+    std::array<void*, 3> arguments{static_cast<void*>(&input), static_cast<void*>(&output), &is_inverse};
     require(cuLaunchKernel(axis.kernel, axis.blocks, 1, 1, axis.threads, 1, 1, 0, stream, arguments.data(),
                            nullptr),
             "launching a kernel");
