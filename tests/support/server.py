@@ -3,11 +3,13 @@
 import atexit
 import contextlib
 import functools
+import hashlib
 import io
 import json
 import select
 import shutil
 import sqlite3
+import ssl
 import subprocess
 import tarfile
 import tempfile
@@ -31,7 +33,7 @@ def run(*arguments, check=True):
 
 
 @functools.cache
-def _template(core):
+def _template(core, root):
     """Making keys and repacking a core take seconds, so each is done once and copied."""
     parent = Path(tempfile.mkdtemp(prefix="pleat-server-"))
     atexit.register(shutil.rmtree, parent, ignore_errors=True)
@@ -39,7 +41,7 @@ def _template(core):
     if core is None:
         run("init", folder, "--url", "http://127.0.0.1:1", "--key-bits", 2048)
     else:
-        shutil.copytree(_template(None), folder)
+        shutil.copytree(_template(None, root), folder)
         run("publish-core", folder, core)
     return folder
 
@@ -52,7 +54,7 @@ def as_options(options):
 
 
 class Server:
-    """Use it in a `with`, which stops it; call start() to serve. All Servers of a session share one root.
+    """Use it in a `with`, which stops it; call start() to serve. Servers of one `root` number are one lab.
 
     `core` is an archive to have published, which must not change during the session. `tls` is the paths of a
     certificate and its key. `peer_of` makes this a further, stateless server of another's fleet.
@@ -60,7 +62,15 @@ class Server:
     """
 
     def __init__(
-        self, folder, core=None, host="127.0.0.1", tls=None, backend="embedded", peer_of=None, template=None
+        self,
+        folder,
+        core=None,
+        host="127.0.0.1",
+        tls=None,
+        backend="embedded",
+        peer_of=None,
+        template=None,
+        root=0,
     ):
         self.folder = Path(folder)
         self.database = self.store = None
@@ -71,7 +81,7 @@ class Server:
                 shutil.copy(peer_of.folder / name, self.folder / name)
             self.serve_options = ["--database", peer_of.database, "--store", peer_of.store]
         else:
-            shutil.copytree(template or _template(core and Path(core)), self.folder, dirs_exist_ok=True)
+            shutil.copytree(template or _template(core and Path(core), root), self.folder, dirs_exist_ok=True)
         self.root = self.folder / "root.pem"
         self._holder = reserve_port(host)
         self.port = self._holder.getsockname()[1]
@@ -95,6 +105,14 @@ class Server:
 
     def run(self, command, *arguments, check=True):
         return run(command, self.folder, *arguments, check=check)
+
+    @property
+    def fingerprint(self):
+        return hashlib.sha256(ssl.PEM_cert_to_DER_cert(self.root.read_text())).hexdigest()
+
+    @property
+    def link(self):
+        return f"{self.url}/#fingerprint={self.fingerprint}"
 
     def advertise(self, url, collection_servers=()):
         """Sets the URLs that assignments name: a proxy's, say."""

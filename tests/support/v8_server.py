@@ -66,18 +66,20 @@ class MockServer:
     collector   whether units name a collection server
     tls         the paths of a certificate and key. Hosts are then named as in v8, but with a port; without it
                 the mock has to add ws_url and cs_urls
-    root        the root certificate's path
+    root        the root certificate's path; mocks of one `lab` share the root's key
     steps       every step asked for; `requests` and `uploads` hold what was sent
     """
 
-    def __init__(self, folder, core, payload=b"unit", units=1, tamper=(), collector=False, tls=None):
+    def __init__(
+        self, folder, core, payload=b"unit", units=1, tamper=(), collector=False, tls=None, lab="mock"
+    ):
         self.core, self.core_file, self.core_type = core, f"{CORE_NAME}.tar.bz2", "0x50"
         self.payload, self.units, self.tamper = payload, units, set(tamper)
         self.collector, self.tls = collector, tls
         self.errors, self.assignment, self.wu = {}, {}, {}
         self.steps, self.requests, self.uploads = [], [], []
         self._issued = {}
-        self._root = v8.issue("mock root", ca=True, days=(-60, 60))
+        self._root = v8.issue(f"{lab} root", ca=True, days=(-60, 60))
         self.root = Path(folder) / "mock-root.pem"
         self.root.parent.mkdir(parents=True, exist_ok=True)
         self.root.write_text(self._root.pem)

@@ -29,6 +29,25 @@ std::string ask(const Target& target, const std::string& request) {
   return control::ask(target.daemon(), request);
 }
 
+/// Whose option `get` and `set` mean.
+struct Holder {
+  std::optional<std::string> slot;
+  std::optional<std::string> lab;
+
+  explicit Holder(CommandLine& line) {
+    line.text("--slot", slot);
+    line.text("--lab", lab);
+  }
+
+  /// The one that was named, as the next word of a request.
+  std::string word() const {
+    if (slot && lab) {
+      throw UsageError("an option belongs to a slot or to a lab; give one of --slot and --lab");
+    }
+    return then(slot ? slot : lab);
+  }
+};
+
 int print(std::string_view output) {
   for (const std::string& line : safe_lines(output)) {
     fmt::print("{}\n", paint_status_line(line));
@@ -98,21 +117,20 @@ int shutdown_command(CommandLine& line, const Target& target) {
 }
 
 int get_command(CommandLine& line, const Target& target) {
-  std::optional<std::string> slot;
-  line.text("--slot", slot);
+  Holder holder(line);
   const std::string name = only_word(line, "NAME", Need::kOptional).value_or("*");
-  const std::string output = ask(target, "show-option" + then(name) + then(slot));
+  const std::string output =
+      ask(target, (holder.lab ? "show-lab-option" : "show-option") + then(name) + holder.word());
   const std::string text = control::read_pyon_text(output).value_or(control::PyonText{}).text;
   fmt::print("{}\n", join(safe_lines(text), "\n"));
   return 0;
 }
 
 int set_command(CommandLine& line, const Target& target) {
-  std::optional<std::string> slot;
+  Holder holder(line);
   bool reset = false;
   std::string first;
   std::optional<std::string> second;
-  line.text("--slot", slot);
   line.flag("--default", reset);
   line.word("NAME", first);
   line.word("VALUE", second, Need::kOptional);
@@ -129,7 +147,10 @@ int set_command(CommandLine& line, const Target& target) {
   if (option != nullptr && option->type == config::Type::kPath && !value.empty()) {
     value = fs::absolute(value).lexically_normal();
   }
-  ask(target, (slot ? "slot-options" + then(slot) : "options") + then(name + (reset ? "!" : "=" + value)));
+  ask(target, (holder.slot  ? "slot-options"
+               : holder.lab ? "lab-options"
+                            : "options") +
+                  holder.word() + then(name + (reset ? "!" : "=" + value)));
   if (option != nullptr && config::is_unused(*option)) {
     fmt::print("{} is saved, but Pleat does not use it\n", option->name);
   } else if (option != nullptr && option->applies == config::Applies::kAtStart) {

@@ -19,7 +19,9 @@ int set_command(CommandLine& line, const Target& target);
 int hand_back_command(CommandLine& line, const Target& target);
 int dump_command(CommandLine& line, const Target& target);
 int shutdown_command(CommandLine& line, const Target& target);
-/// This one works whether or not the daemon runs.
+/// These work whether or not the daemon runs.
 int join_command(CommandLine& line, const Target& target);
+int leave_command(CommandLine& line, const Target& target);
+int labs_command(CommandLine& line, const Target& target);
 
 }  // namespace pleat

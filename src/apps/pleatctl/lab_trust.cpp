@@ -1,36 +1,11 @@
 #include "lab_trust.h"
 
 #include "pleat/base/environment.h"
-#include "pleat/contracts/protocol/messages.h"
 #include "pleat/system/io/this_process.h"
 #include "pleat/system/net/http_client.h"
 
 namespace pleat {
 namespace {
-
-crypto::Certificate fetch_root(const std::string& url, const std::string& fingerprint,
-                               const config::Settings& settings) {
-  const net::ClientReply reply = net::perform({.url = url + std::string(protocol::kRootPath)},
-                                              {settings.proxy, settings.proxy_user, settings.proxy_password,
-                                               settings.tls_ca_file, settings.network_timeout},
-                                              {});
-  if (!reply.ok()) {
-    throw Error(
-        "{} has no root certificate to give (HTTP {}). Check the URL, or get root.pem from the lab "
-        "and set trust-root",
-        net::origin_of(url), reply.status);
-  }
-  crypto::Certificate root =
-      crypto::Certificate::from_pem(reply.body, "the answer of " + net::origin_of(url));
-  // The other fingerprint is not shown, since pasting it back would undo the check.
-  if (root.fingerprint() != fingerprint) {
-    throw Error(
-        "the root certificate of {} does not have that fingerprint, so nothing was changed. Check the URL "
-        "and the fingerprint with the lab",
-        net::origin_of(url));
-  }
-  return root;
-}
 
 /// Only the certificates, since the file may hold a key too.
 std::string certificates_in(const fs::path& file) {
@@ -47,14 +22,14 @@ std::string certificates_in(const fs::path& file) {
   return found;
 }
 
-Trust try_authorities(const std::string& url, const std::string& fingerprint, config::Settings settings,
+Trust try_authorities(const runner::Invitation& invitation, const config::Settings& settings,
                       std::optional<fs::path> authority) {
-  const fs::path present = settings.tls_ca_file;
+  const fs::path present = runner::authorities_for(settings, invitation);
   if (!authority) {
     const std::string inherited = variable("SSL_CERT_FILE");
     io::set_variable("SSL_CERT_FILE", "");
     try {
-      return {fetch_root(url, fingerprint, settings)};
+      return {runner::fetch_root(invitation, runner::http_options(settings, present), {})};
     } catch (const net::UntrustedServer&) {
       if (inherited.empty()) {
         throw;
@@ -62,20 +37,19 @@ Trust try_authorities(const std::string& url, const std::string& fingerprint, co
       authority = inherited;
     }
   }
-  settings.tls_ca_file = *authority;
-  // An earlier lab may still be owed a unit.
+  // A unit may still be owed to the lab's earlier address.
   const std::string known = fs::exists(present) ? certificates_in(present) : "";
   const std::string added = certificates_in(*authority);
-  return {fetch_root(url, fingerprint, settings),
+  return {runner::fetch_root(invitation, runner::http_options(settings, *authority), {}),
           known.find(added) == std::string::npos ? known + added : known};
 }
 
 }  // namespace
 
-Trust establish_trust(const std::string& url, const std::string& fingerprint,
-                      const config::Settings& settings, const std::optional<fs::path>& authority) {
+Trust establish_trust(const runner::Invitation& invitation, const config::Settings& settings,
+                      const std::optional<fs::path>& authority) {
   try {
-    return try_authorities(url, fingerprint, settings, authority);
+    return try_authorities(invitation, settings, authority);
   } catch (const net::UntrustedServer& error) {
     throw Error(
         "{}. If the lab has an authority of its own or a self-signed certificate, get that certificate "

@@ -6,7 +6,7 @@
 
 #include "pleat/base/crypto/certificate.h"
 #include "pleat/base/files.h"
-#include "pleat/client/config/settings.h"
+#include "pleat/client/runner/membership.h"
 
 namespace pleat {
 
@@ -18,7 +18,7 @@ struct Trust {
 
 /// Fetches the lab's root, and throws unless it has that fingerprint. The daemon does not share this
 /// command's variables, so SSL_CERT_FILE counts as `authority`, if it is needed.
-Trust establish_trust(const std::string& url, const std::string& fingerprint,
-                      const config::Settings& settings, const std::optional<fs::path>& authority);
+Trust establish_trust(const runner::Invitation& invitation, const config::Settings& settings,
+                      const std::optional<fs::path>& authority);
 
 }  // namespace pleat

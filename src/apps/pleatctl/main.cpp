@@ -32,17 +32,22 @@ With a running pleatd:
                       Stop folding, keeping the work; lasts across restarts
   unpause [SLOT]      Fold, and retry now whatever was waiting
   finish [SLOT]       Finish the current unit, then pause
-  get [NAME] [--slot SLOT]
+  get [NAME] [--slot SLOT | --lab LAB]
                       Print an option, or all of them
-  set NAME VALUE [--slot SLOT] [--default]
+  set NAME VALUE [--slot SLOT | --lab LAB] [--default]
                       Change an option and save it; --default takes the place of VALUE
   hand-back UNIT      Return a unit with its checkpoint, for another client to continue
   dump UNIT           Give a unit up, losing its progress
   shutdown            Checkpoint and exit
 
+With or without one:
+  join URL [--fingerprint SHA256] [--name LAB] [--share N] [--user NAME] [--team N] [--config FILE] [--tls-ca-file FILE]
+                      Add a lab, after checking its root certificate; a lab's link holds the fingerprint
+  labs [--json]       The labs, with the share and the trouble of each
+  leave LAB [--hand-back] [--config FILE]
+                      Finish a lab's units, or hand them back, and then remove its cores, key and options
+
 On their own:
-  join URL --fingerprint SHA256 [--config FILE] [--tls-ca-file FILE]
-                      Fetch a lab's root certificate, check it, and write config.xml
   doctor [--json]     The GPUs, the platform each would use, and how to mend any problem
   run INPUTS --out DIR [--platform CUDA|HIP|OpenCL|CPU|Reference] [--steps N] [--core DIR] [--no-fast-path]
       [--temperature KELVIN | --keep-velocities] [--saved-values keep|drop]
@@ -104,6 +109,8 @@ constexpr auto kCommands = std::to_array<Command>({{"status", status_command},
                                                    {"dump", dump_command},
                                                    {"shutdown", shutdown_command},
                                                    {"join", join_command},
+                                                   {"labs", labs_command},
+                                                   {"leave", leave_command},
                                                    {"doctor", doctor},
                                                    {"run", alone<run_command>},
                                                    {"demo", alone<demo_command>}});

@@ -60,7 +60,8 @@ void refuse_second_root(const XmlText& xml) {
 
 class EntryReader {
  public:
-  explicit EntryReader(const IncludeReader& read_included) : read_included_(read_included) {}
+  EntryReader(const IncludeReader& read_included, const std::vector<SectionKind>& sections)
+      : read_included_(read_included), sections_(sections) {}
 
   OptionFile read(const XmlText& xml) {
     skip_attributes(xml, xml.root(), {});
@@ -69,24 +70,34 @@ class EntryReader {
   }
 
  private:
+  /// The options of the slot or section that is being read, or null outside them.
+  using Inside = std::vector<OptionEntry>*;
+
+  const SectionKind* section_kind(const pugi::xml_node& node) const {
+    const auto found = std::ranges::find_if(
+        sections_, [&](const SectionKind& kind) { return is_named(node, kind.element); });
+    return found != sections_.end() ? &*found : nullptr;
+  }
+
   void skip_attributes(const XmlText& xml, const pugi::xml_node& node,
                        const std::vector<const char*>& known) {
     for (const pugi::xml_attribute& given : node.attributes()) {
       if (std::ranges::none_of(known, [&](const char* name) { return given == attribute(node, name); }) &&
           !std::string_view(given.name()).starts_with("xml")) {
-        file_.warnings.push_back(
-            fmt::format("{0}: skipping the attribute '{1}'; write <{1} v='...'/> {2}", xml.place_of(node),
-                        printable(given.name(), 80),
-                        is_named(node, "slot") ? "inside the slot" : "on a line of its own"));
+        file_.warnings.push_back(fmt::format("{0}: skipping the attribute '{1}'; write <{1} v='...'/> {2}",
+                                             xml.place_of(node), printable(given.name(), 80),
+                                             is_named(node, "slot") || section_kind(node) != nullptr
+                                                 ? "inside the " + to_lower(node.name())
+                                                 : "on a line of its own"));
       }
     }
   }
 
-  // NOLINTBEGIN(misc-no-recursion): slots do not nest, and includes are counted.
-  void read_children(const XmlText& xml, const pugi::xml_node& parent, SlotEntry* slot) {
+  // NOLINTBEGIN(misc-no-recursion): slots and sections do not nest, and includes are counted.
+  void read_children(const XmlText& xml, const pugi::xml_node& parent, Inside inside) {
     for (const pugi::xml_node& node : parent) {
       if (node.type() == pugi::node_element) {
-        read_element(xml, node, slot);
+        read_element(xml, node, inside);
       } else if (is_text(node) && !trim_pasted(node.value()).empty()) {
         file_.warnings.push_back(xml.place_of(node) +
                                  ": skipping text that is in no option; write <NAME v='VALUE'/>, or put it "
@@ -95,17 +106,30 @@ class EntryReader {
     }
   }
 
-  void read_element(const XmlText& xml, const pugi::xml_node& node, SlotEntry* slot) {
+  void read_element(const XmlText& xml, const pugi::xml_node& node, Inside inside) {
+    const SectionKind* kind = section_kind(node);
     if (is_named(node, "include")) {
-      include(xml, node, slot);
-    } else if (!is_named(node, "slot")) {
-      (slot != nullptr ? slot->options : file_.options).push_back(read_option(xml, node));
+      include(xml, node, inside);
+    } else if (!is_named(node, "slot") && kind == nullptr) {
+      (inside != nullptr ? *inside : file_.options).push_back(read_option(xml, node));
       skip_attributes(xml, node, {"v", "value", "default"});
-    } else if (slot != nullptr) {
-      throw Error("{}: this <slot> is inside another; end that one with </slot> first", xml.place_of(node));
+    } else if (inside != nullptr) {
+      throw Error("{}: this <{}> is inside another; end that one with </{}> first", xml.place_of(node),
+                  to_lower(node.name()), open_element_);
     } else {
-      read_slot(xml, node);
+      open_element_ = to_lower(node.name());
+      kind != nullptr ? read_section(xml, node, *kind) : read_slot(xml, node);
     }
+  }
+
+  void read_section(const XmlText& xml, const pugi::xml_node& node, const SectionKind& kind) {
+    SectionEntry section{.element = kind.element,
+                         .key = trim_pasted(attribute(node, kind.key).value()),
+                         .line = xml.line_of(node),
+                         .file = xml.file_name()};
+    skip_attributes(xml, node, {kind.key});
+    read_children(xml, node, &section.options);
+    file_.sections.push_back(std::move(section));
   }
 
   void read_slot(const XmlText& xml, const pugi::xml_node& node) {
@@ -114,11 +138,11 @@ class EntryReader {
                    .line = xml.line_of(node),
                    .file = xml.file_name()};
     skip_attributes(xml, node, {"id", "type"});
-    read_children(xml, node, &slot);
+    read_children(xml, node, &slot.options);
     file_.slots.push_back(std::move(slot));
   }
 
-  void include(const XmlText& xml, const pugi::xml_node& node, SlotEntry* slot) {
+  void include(const XmlText& xml, const pugi::xml_node& node, Inside inside) {
     const std::string name = trim_pasted(attribute(node, "file").value());
     const std::filesystem::path path = std::filesystem::path(xml.file_name()).parent_path() / name;
     std::string bytes;
@@ -144,15 +168,17 @@ class EntryReader {
     const XmlText included(bytes, path.lexically_normal().string());
     refuse_second_root(included);
     if (is_true(attribute(node, "children")) || is_named(included.root(), "config")) {
-      read_children(included, included.root(), slot);
+      read_children(included, included.root(), inside);
     } else {
-      read_element(included, included.root(), slot);
+      read_element(included, included.root(), inside);
     }
   }
   // NOLINTEND(misc-no-recursion)
 
   const IncludeReader& read_included_;
+  const std::vector<SectionKind>& sections_;
   OptionFile file_;
+  std::string open_element_;
   int includes_ = 0;
   std::size_t included_bytes_ = 0;
 };
@@ -160,14 +186,14 @@ class EntryReader {
 }  // namespace
 
 OptionFile parse_option_file(std::string_view bytes, std::string_view file_name,
-                             const IncludeReader& read_included) {
+                             const IncludeReader& read_included, const std::vector<SectionKind>& sections) {
   const XmlText xml(bytes, file_name);
   if (!is_named(xml.root(), "config")) {
     throw Error("{}: the outermost element is <{}>; it must be <config>", xml.place_of(xml.root()),
                 printable(xml.root().name(), 80));
   }
   refuse_second_root(xml);
-  return EntryReader(read_included).read(xml);
+  return EntryReader(read_included, sections).read(xml);
 }
 
 }  // namespace pleat::config

@@ -8,6 +8,7 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/option_xml/option_file.h"
 #include "pleat/base/text.h"
+#include "pleat/client/config/labs.h"
 #include "pleat/client/config/options.h"
 
 #include "options/overrides.h"
@@ -19,11 +20,14 @@ namespace {
 class FileReader {
  public:
   Config read(std::string_view text, const fs::path& file, const IncludeReader& read_included) {
-    const OptionFile parsed = parse_option_file(text, file.string(), read_included);
+    const OptionFile parsed = parse_option_file(text, file.string(), read_included, {{"lab", "name"}});
     config_ = {.file = file, .warnings = parsed.warnings, .text = std::string(text)};
-    read_values(parsed.options, Scope::kDaemon, config_.values, config_.spellings);
+    read_values(parsed.options, "", config_.values, config_.spellings);
     for (const SlotEntry& slot : parsed.slots) {
       read_slot(slot);
+    }
+    for (const SectionEntry& section : parsed.sections) {
+      read_lab(section);
     }
     if (!errors_.empty()) {
       throw Error("{}", join(errors_, "\n"));
@@ -36,7 +40,9 @@ class FileReader {
     return fmt::format("{}:{}: {}", entry.file, entry.line, text);
   }
 
-  void read_values(const std::vector<OptionEntry>& written, Scope scope, Values& values, Values& spellings) {
+  /// `element` is empty for the options outside every slot and lab.
+  void read_values(const std::vector<OptionEntry>& written, std::string_view element, Values& values,
+                   Values& spellings) {
     // Defaults go first, so that the others win.
     std::vector<OptionEntry> entries;
     std::ranges::copy_if(written, std::back_inserter(entries), &OptionEntry::is_default);
@@ -47,8 +53,10 @@ class FileReader {
         config_.warnings.push_back(at(entry, "skipping the " + describe_unknown_option(entry.name)));
         continue;
       }
-      if (scope == Scope::kSlot && option->scope != Scope::kSlot) {
-        config_.warnings.push_back(at(entry, entry.name + " has no effect inside a slot; move it outside"));
+      if ((element == "slot" && option->scope != Scope::kSlot) ||
+          (element == "lab" && !is_lab_option(*option))) {
+        config_.warnings.push_back(
+            at(entry, fmt::format("{} has no effect inside a {}; move it outside", entry.name, element)));
         continue;
       }
       if (is_unused(*option) && reported_.insert(option->name).second) {
@@ -82,8 +90,25 @@ class FileReader {
           at(entry, fmt::format("a slot's type must be GPU or CPU, not '{}'", printable(entry.type, 80))));
     } else {
       SlotConfig slot{*id, type == "gpu" ? SlotType::kGpu : SlotType::kCpu};
-      read_values(entry.options, Scope::kSlot, slot.values, slot.spellings);
+      read_values(entry.options, "slot", slot.values, slot.spellings);
       config_.slots.push_back(std::move(slot));
+    }
+  }
+
+  void read_lab(const SectionEntry& entry) {
+    try {
+      LabConfig lab{check_lab_name(entry.key)};
+      if (std::ranges::count(config_.labs, lab.name, &LabConfig::name) > 0) {
+        throw Error("there is already a lab {}; give each <lab> its own name", lab.name);
+      }
+      if (config_.labs.size() == kMaxLabs) {
+        throw Error("there may be {} <lab> elements; leave a lab first", kMaxLabs);
+      }
+      Values spellings;
+      read_values(entry.options, "lab", lab.values, spellings);
+      config_.labs.push_back(std::move(lab));
+    } catch (const Error& error) {
+      errors_.push_back(at(entry, error.what()));
     }
   }
 

@@ -4,6 +4,7 @@
 
 #include "pleat/base/enum_names.h"
 #include "pleat/base/text.h"
+#include "pleat/client/config/labs.h"
 #include "pleat/client/config/length.h"
 #include "pleat/client/config/lookup.h"
 
@@ -13,6 +14,36 @@ namespace {
 constexpr EnumNames<SandboxMode, 4> kSandboxModes{{"auto", "required", "off", "partial"}};
 constexpr EnumNames<CorePriority, 3> kPriorities{{"idle", "low", "normal"}};
 constexpr EnumNames<Power, 3> kPowers{{"light", "medium", "full"}};
+constexpr EnumNames<Leaving, 3> kLeavings{{"no", "finish", "hand-back"}};
+
+std::vector<int> excluded_projects(const Lookup& option) {
+  std::vector<int> projects;
+  for (const std::string& project : option.list("exclude-projects")) {
+    projects.push_back(parse_number<int>(project).value());
+  }
+  return projects;
+}
+
+bool names_volunteer(const Lookup& option) {
+  return to_lower(option.text("user")) != "anonymous" || option.integer("team") != 0 ||
+         !option.text("passkey").empty();
+}
+
+LabSettings to_lab_settings(const LabConfig& lab, const Config& config) {
+  const Lookup option(lab.values);
+  return {.user = option.text("user"),
+          .team = option.integer("team"),
+          .passkey = option.text("passkey"),
+          .lacks_identity = !Lookup(config.values).flag("fold-anon") && !names_volunteer(option),
+          .assignment_servers = option.list("assignment-servers"),
+          .trust_root = option.text("trust-root"),
+          .tls_ca_file = option.text("tls-ca-file"),
+          .name = lab.name,
+          .share = option.integer("share"),
+          .leaving = kLeavings.parse(option.text("leave")),
+          .project_key = parse_number<std::uint64_t>(option.text("project-key")).value(),
+          .exclude_projects = excluded_projects(option)};
+}
 
 Rules to_rules(const Lookup& option, SlotType type) {
   const bool gpu = type == SlotType::kGpu;
@@ -50,6 +81,7 @@ SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
                     .cause = to_lower(option.text("cause")),
                     .beta = option.text("client-type") == "beta" || option.flag("beta"),
                     .project_key = parse_number<std::uint64_t>(option.text("project-key")).value(),
+                    .exclude_projects = excluded_projects(option),
                     .checkpoint_minutes = option.integer("checkpoint"),
                     .core_priority = kPriorities.parse(option.text("core-priority")),
                     .extra_core_args = split(option.text("extra-core-args")),
@@ -69,9 +101,6 @@ SlotSettings to_slot_settings(const Values& own, const Values& daemon) {
                     .upload_rate = rate("max-upload-rate"),
                     .hook = parse_command(option.text("hook"))};
   std::ranges::replace(slot.cause, '_', '-');
-  for (const std::string& project : option.list("exclude-projects")) {
-    slot.exclude_projects.push_back(parse_number<int>(project).value());
-  }
   return slot;
 }
 
@@ -112,9 +141,7 @@ const SlotSettings& Settings::slot(int id) const {
 }
 
 bool has_identity(const Config& config) {
-  const Lookup option(config.values);
-  return to_lower(option.text("user")) != "anonymous" || option.integer("team") != 0 ||
-         !option.text("passkey").empty();
+  return names_volunteer(Lookup(config.values));
 }
 
 Settings to_settings(const Config& config) {
@@ -125,12 +152,7 @@ Settings to_settings(const Config& config) {
   // FAHControl writes ":8080" for no proxy.
   const bool proxied = option.flag("proxy-enable") && !option.text("proxy").starts_with(':');
   const auto addresses = [&](std::string_view name) { return parse_address_list(option.text(name)); };
-  Settings settings{.lab = {.user = option.text("user"),
-                            .team = option.integer("team"),
-                            .passkey = option.text("passkey"),
-                            .lacks_identity = !option.flag("fold-anon") && !has_identity(config),
-                            .assignment_servers = option.list("assignment-servers"),
-                            .trust_root = option.text("trust-root")},
+  Settings settings{.lab = to_lab_settings({"", config.values}, config),
                     .data_directory = data_directory,
                     .proxy = proxied ? option.text("proxy") : "",
                     .proxy_user = option.text("proxy-user"),
@@ -166,6 +188,12 @@ Settings to_settings(const Config& config) {
                     .automatic_slot = to_slot_settings(none, config.values)};
   if (!config.file.empty()) {
     settings.config_files.push_back(config.file);
+  }
+  for (const LabConfig& lab : all_labs(config)) {
+    settings.labs.push_back(to_lab_settings(lab, config));
+  }
+  if (main_lab_name(config.values)) {
+    settings.labs.front().is_main = true;
   }
   for (const SlotConfig& slot : config.slots) {
     settings.slots.push_back({slot.id, slot.type, to_slot_settings(slot.values, config.values)});

@@ -4,6 +4,7 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
+#include "pleat/client/config/labs.h"
 #include "pleat/client/config/lookup.h"
 
 namespace pleat::control {
@@ -58,7 +59,44 @@ bool changes_password(const config::Edit& edit) {
          config::find_option(set->name) == config::find_option("password");
 }
 
+/// Whether the password would show more than an operator sees.
+bool has_secrets(const config::Config& config) {
+  const auto any_in = [](const config::Values& values) {
+    return std::ranges::any_of(values, [](const auto& entry) {
+      return shown_value(config::option_named(entry.first), entry.second, Rights::kOperator) != entry.second;
+    });
+  };
+  return any_in(config.values) || std::ranges::any_of(config.labs, any_in, &config::LabConfig::values);
+}
+
+void require_owner(Rights rights) {
+  if (rights < Rights::kOwner) {
+    throw Error(
+        "a lab can be joined or left only on the machine itself, by an account in the daemon's group. Run "
+        "pleatctl there, with sudo if need be");
+  }
+}
+
 }  // namespace
+
+std::string join_lab(Backend& backend, Rights rights, const engine::LabId& root, config::Values given) {
+  require_owner(rights);
+  if (config::Lookup(given).text("assignment-servers").empty() || !given.contains("trust-root")) {
+    throw Error("a lab needs assignment-servers and trust-root; pleatctl join gives both");
+  }
+  const engine::Status status = backend.status();
+  const engine::LabStatus* known = status.lab(root);
+  const config::Joining joining =
+      config::plan_join(backend.options().config(), std::move(given),
+                        known != nullptr ? std::optional(known->spec.name) : std::nullopt);
+  edit_options(backend, joining.edits, rights);
+  return joining.name;
+}
+
+void leave_lab(Backend& backend, Rights rights, const std::string& name, bool hand_back) {
+  require_owner(rights);
+  edit_options(backend, {config::plan_leave(backend.options().config(), name, hand_back)}, rights);
+}
 
 void edit_options(Backend& backend, const std::vector<config::Edit>& edits, Rights rights) {
   if (edits.empty()) {
@@ -68,14 +106,11 @@ void edit_options(Backend& backend, const std::vector<config::Edit>& edits, Righ
   const config::Config& config = backend.options().config();
   // Whoever could replace the password could then give it, and read the secrets.
   const config::Lookup option(config.values);
-  const bool has_secrets =
-      !option.text("passkey").empty() || !option.text("proxy-pass").empty() ||
-      (option.text("proxy") + option.text("assignment-servers")).find('@') != std::string::npos;
   const bool unproven = std::ranges::any_of(edits, changes_password) && rights < Rights::kAuthenticated;
   const bool sets_password = std::ranges::any_of(edits, [](const config::Edit& edit) {
     return changes_password(edit) && !std::get<config::SetOption>(edit).value.value_or("").empty();
   });
-  if (unproven && sets_password && option.text("password").empty() && has_secrets) {
+  if (unproven && sets_password && option.text("password").empty() && has_secrets(config)) {
     throw Error(
         "the first password would show the passkey and any login, so set it with pleatctl or in "
         "config.xml");

@@ -8,6 +8,7 @@
 #include "pleat/client/engine/engine.h"
 #include "pleat/client/engine/names.h"
 #include "pleat/client/runner/launcher.h"
+#include "pleat/client/runner/membership.h"
 #include "pleat/client/runner/unit_files.h"
 #include "pleat/client/store/database.h"
 #include "pleat/host/machine/system.h"
@@ -49,8 +50,8 @@ io::FileLock lock(const runner::DataDirectory& data) {
 void settle_ownership(const runner::DataDirectory& data, const fs::path& log_file, const RunMode& mode) {
   std::error_code barred;
   io::become_owner_of(mode.folds() || fs::exists(data.database(), barred) ? data.database() : data.root);
-  std::vector<fs::path> files{data.lock(),  data.database(), data.work(),
-                              data.cores(), data.caches(),   data.scratch()};
+  std::vector<fs::path> files{data.lock(),   data.database(), data.work(), data.cores(),
+                              data.caches(), data.scratch(),  data.labs()};
   if (log_file.parent_path() == data.root) {
     files.push_back(log_file);
   }
@@ -68,9 +69,8 @@ void settle_ownership(const runner::DataDirectory& data, const fs::path& log_fil
 std::vector<engine::UnitRecord> stored_units(const runner::DataDirectory& data) {
   const store::Database database(data.database());
   make_directories(data.work());
-  return runner::recover_units(
-             data, database.restored().units,
-             [&](const engine::UnitId& id) { return database.is_closed(id); }, std::nullopt)
+  return runner::recover_units(data, database.restored().units,
+                               [&](const engine::UnitId& id) { return database.is_closed(id); }, {})
       .units;
 }
 
@@ -101,7 +101,7 @@ class Daemon : public control::Backend {
         services_{
             [this] { return options_.settings(); },
             data_,
-            [this] { return options_.lab(); },
+            [this] { return options_.labs(); },
             loop_,
             workers_,
             cores_,
@@ -121,7 +121,7 @@ class Daemon : public control::Backend {
     parts_.push_back(make_run_mode(services_, *this, mode));
     if (folds_) {
       // A job's time runs, and it may be stopped, before the devices are known.
-      state_.policy = engine::to_policy(*options_.settings());
+      state_.policy = options_.policy();
       for (const auto make : {make_saved_pause, make_command_sockets, make_desktop, make_web, make_service,
                               make_housekeeping}) {
         parts_.push_back(make(services_, *this));
@@ -191,7 +191,7 @@ class Daemon : public control::Backend {
 
   void restore() {
     engine::Restored restored = database_.restored();
-    runner::Recovered recovered = runner::recover_units(data_, restored.units, is_closed(), options_.lab());
+    runner::Recovered recovered = runner::recover_units(data_, restored.units, is_closed(), options_.labs());
     const std::vector<engine::UnitRecord> stored = std::exchange(restored.units, std::move(recovered.units));
     ticket_problems_ = std::move(recovered.problems);
     for (const engine::Reason& problem : ticket_problems_) {
@@ -225,7 +225,7 @@ class Daemon : public control::Backend {
   }
 
   void configure() {
-    if (!inventory_.gpus.empty() && !services_.settings()->lab.assignment_servers.empty() &&
+    if (!inventory_.gpus.empty() && !services_.settings()->labs.empty() &&
         !std::exchange(asked_for_gpu_list_, true)) {
       network_jobs_.refresh_gpu_list([this] { devices_.probe(); });
     }
@@ -238,7 +238,7 @@ class Daemon : public control::Backend {
   }
 
   void plan() {
-    engine::Configured configured{engine::to_policy(*services_.settings())};
+    engine::Configured configured{options_.policy()};
     slots_.clear();
     const host::System system = host::describe_system();
     for (engine::PlannedSlot& slot : engine::plan_slots(*services_.settings(), inventory_, system.usable_cpus,
@@ -283,6 +283,9 @@ class Daemon : public control::Backend {
               cores_.keep_only(prune.keep);
               remove_later([this] { cores_.prune(); });
             },
+            [this](const engine::RemoveLab& remove) {
+              loop_.post([this, remove] { remove_lab(remove.lab); });
+            },
             [this](const engine::ProbeDevices&) { devices_.probe(); },
             [](const engine::Log& line) { log::write(line.level, line.text); },
             [this](const engine::Exit& exit) {
@@ -299,6 +302,27 @@ class Daemon : public control::Backend {
     }
     runner::spend_ticket(data_, remove.unit);
     remove_later([this, unit = remove.unit] { runner::remove_unit(data_, unit); });
+  }
+
+  /// The options go last, so that the next start finishes what a kill has cut short.
+  void remove_lab(const engine::LabId& id) {
+    const runner::Labs labs = options_.labs();
+    const auto lab = std::ranges::find(labs, id, &runner::Lab::id);
+    // A unit whose ticket is damaged may be this lab's, and would need its key.
+    if (lab == labs.end() || lab->leaving == config::Leaving::kNo || !ticket_problems_.empty()) {
+      return;
+    }
+    const bool key_is_needed = std::ranges::any_of(
+        state_.units, [&](const auto& entry) { return !network_jobs_.has_own_key(entry.second.terms); });
+    try {
+      runner::remove_lab_data(data_, *lab, cores_, key_is_needed);
+      network_jobs_.forget_key(*lab);
+      options_.edit({config::DeleteLab{lab->name}}, config::Reach::kLocal);
+      runner::remove_certificates(*lab, *options_.settings());
+      log::info("Left {}, and removed its cores and its key", lab->name);
+    } catch (const std::runtime_error& error) {
+      log::warning("Cannot finish leaving {}: {}. Mend that, and restart pleatd", lab->name, error.what());
+    }
   }
 
   /// A large folder takes too long for the loop.
@@ -333,13 +357,13 @@ class Daemon : public control::Backend {
 }  // namespace
 
 void check(const config::Config& config) {
-  runner::load_lab(config::to_settings(config));
+  runner::load_labs(config::to_settings(config));
 }
 
 int run(const config::Config& config, const RunMode& mode) {
   const config::Settings settings = config::to_settings(config);
   const runner::DataDirectory data{settings.data_directory};
-  runner::load_lab(settings);
+  const runner::Labs labs = runner::load_labs(settings);
   settle_ownership(data, settings.log.file, mode);
   const io::FileLock held = lock(data);
   if (mode.kind == RunMode::Kind::kList) {
@@ -351,7 +375,8 @@ int run(const config::Config& config, const RunMode& mode) {
 
   log::open(settings.log);
   log_banner(config, settings);
-  if (const std::optional<engine::Reason> idle = engine::to_policy(settings).cannot_fetch) {
+  if (const std::optional<engine::Reason> idle =
+          engine::to_policy(settings, runner::ids_of(labs)).cannot_fetch) {
     log::warning("Not fetching work: {}. {}", idle->text, idle->remedy);
   }
   try {

@@ -3,6 +3,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
+#include "pleat/client/config/labs.h"
 #include "pleat/client/config/lookup.h"
 #include "pleat/client/config/saving.h"
 #include "pleat/client/config/shown.h"
@@ -17,10 +18,6 @@ std::string gist(const std::string& warning) {
   return colon == std::string::npos ? warning : warning.substr(colon + 2);
 }
 
-engine::LabId id_of(const std::optional<runner::Lab>& lab) {
-  return lab ? lab->id() : "";
-}
-
 void log_changes(const config::Config& before, const config::Config& after) {
   for (const config::Option& option : config::options()) {
     const std::string value = config::Lookup(after.values).text(option.name);
@@ -31,6 +28,9 @@ void log_changes(const config::Config& before, const config::Config& after) {
     if (before.overrides.contains(option.name) && !after.overrides.contains(option.name)) {
       log::info("A flag or variable also sets {}, and will win again at the next start", option.name);
     }
+  }
+  if (before.labs != after.labs) {
+    log::info("The labs' options have changed");
   }
   if (before.slots != after.slots) {
     log::info("The slots' options have changed");
@@ -57,9 +57,13 @@ std::shared_ptr<const config::Settings> LiveOptions::settings() const {
   return settings_;
 }
 
-std::optional<runner::Lab> LiveOptions::lab() const {
+runner::Labs LiveOptions::labs() const {
   const std::lock_guard lock(mutex_);
-  return lab_;
+  return labs_;
+}
+
+engine::Policy LiveOptions::policy() const {
+  return engine::to_policy(*settings(), runner::ids_of(labs()));
 }
 
 void LiveOptions::reload() {
@@ -69,7 +73,9 @@ void LiveOptions::reload() {
   std::vector<fs::path> sought;
   try {
     config::Config config = read(&sought);
-    sought.emplace_back(config::Lookup(config.values).text("trust-root"));
+    for (const config::LabConfig& lab : config::all_labs(config)) {
+      sought.emplace_back(config::Lookup(lab.values).text("trust-root"));
+    }
     next = check(std::move(config));
   } catch (const std::exception& error) {
     const engine::Reason problem{
@@ -159,17 +165,21 @@ LiveOptions::Checked LiveOptions::check(config::Config config) const {
     }
   }
   checked.settings = config::to_settings(config);
-  checked.lab = runner::load_lab(checked.settings);
+  checked.labs = runner::load_labs(checked.settings);
   return checked;
 }
 
 bool LiveOptions::adopt(Checked next) {
-  const bool new_root = id_of(next.lab) != id_of(lab_);
-  const bool changed = new_root || next.config.values != config_.values || next.config.slots != config_.slots;
+  const std::vector<engine::LabId> ids = runner::ids_of(next.labs);
+  const bool changed = ids != runner::ids_of(labs_) || next.config.values != config_.values ||
+                       next.config.slots != config_.slots || next.config.labs != config_.labs;
   log::open(next.settings.log);
   log_news(next, config::protect_secrets(next.config));
-  if (new_root && lab_) {
-    log::info("trust-root has changed. Any unit from the earlier lab is finished for that lab");
+  for (const runner::Lab& lab : labs_) {
+    if (lab.leaving == config::Leaving::kNo && std::ranges::count(ids, lab.id()) == 0) {
+      log::info("The options no longer name the root of {}. Any unit from that lab is still finished for it",
+                lab.name);
+    }
   }
   config_ = std::move(next.config);
   deferred_ = std::move(next.deferred);
@@ -177,7 +187,7 @@ bool LiveOptions::adopt(Checked next) {
   {
     const std::lock_guard lock(mutex_);
     settings_ = std::make_shared<config::Settings>(std::move(next.settings));
-    lab_ = std::move(next.lab);
+    labs_ = std::move(next.labs);
   }
   watch();
   return changed;
@@ -199,7 +209,10 @@ void LiveOptions::log_news(const Checked& next, const std::vector<std::string>& 
 
 void LiveOptions::watch(std::vector<fs::path> more) {
   more.insert(more.end(), config_.included.begin(), config_.included.end());
-  more.insert(more.end(), {config_.home, settings()->lab.trust_root});
+  more.push_back(config_.home);
+  for (const runner::Lab& lab : labs_) {
+    more.push_back(lab.trust_root);
+  }
   std::erase(more, fs::path());
   try {
     watch_.watch(more);

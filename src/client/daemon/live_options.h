@@ -23,7 +23,8 @@ class LiveOptions : public config::Editor {
 
   /// As Services describes them.
   std::shared_ptr<const config::Settings> settings() const;
-  std::optional<runner::Lab> lab() const;
+  runner::Labs labs() const;
+  engine::Policy policy() const;
 
   /// Reads the file again. If it is bad, the options stay as they are and annotate() says why.
   void reload();
@@ -38,7 +39,7 @@ class LiveOptions : public config::Editor {
   struct Checked {
     config::Config config;
     config::Settings settings;
-    std::optional<runner::Lab> lab;
+    runner::Labs labs;
     /// The options that differ from `settings` until the next start.
     std::vector<std::string> deferred;
   };
@@ -64,7 +65,7 @@ class LiveOptions : public config::Editor {
   /// Guards the members below it.
   mutable std::mutex mutex_;
   std::shared_ptr<const config::Settings> settings_;
-  std::optional<runner::Lab> lab_;
+  runner::Labs labs_;
 };
 
 }  // namespace pleat::daemon

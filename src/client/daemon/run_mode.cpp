@@ -63,7 +63,7 @@ class RunModePart : public Part {
       dump(to_lower(mode_.unit));
     }
     sending_ = true;
-    engine::Policy policy = engine::to_policy(*services_.settings());
+    engine::Policy policy = engine::to_policy(*services_.settings(), runner::ids_of(services_.labs()));
     policy.batch = {};
     backend_.submit(engine::Configured{policy});
   }

@@ -17,8 +17,8 @@ struct Services {
   /// The options in effect now, from any thread. Keep the pointer for as long as you refer to them.
   std::function<std::shared_ptr<const config::Settings>()> settings;
   runner::DataDirectory data;
-  /// The lab that is joined now, from any thread.
-  std::function<std::optional<runner::Lab>()> lab;
+  /// The labs that are joined now, from any thread.
+  std::function<runner::Labs()> labs;
   io::EventLoop& loop;
   io::Workers& workers;
   runner::CoreCache& cores;

@@ -1,1 +1,1 @@
-pleat_module(engine USES base config coreapi host protocol)
+pleat_module(engine USES base config coreapi host net protocol)

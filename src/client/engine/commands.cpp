@@ -3,6 +3,7 @@
 
 #include "pleat/client/engine/names.h"
 
+#include "labs/accounts.h"
 #include "scheduling/scheduler.h"
 #include "turn.h"
 
@@ -19,9 +20,11 @@ void adopt_rules(Slot& slot, const Rules& old) {
   rule_state.yielding = rule_state.yielding && rules.yield_percent;
   rule_state.scheduled_s = rule_state.open_s = 0;
   rule_state.counted.reset();
-  if (slot.refused) {
-    slot.fetch = {};
-    slot.declined_projects.clear();
+  for (auto& [lab, account] : slot.accounts) {
+    if (account.refused) {
+      account.fetch = {};
+      slot.declined_projects.clear();
+    }
   }
 }
 
@@ -79,7 +82,10 @@ void configure(Turn& turn, const SlotSpec& spec, const Wish& if_new) {
   if (!old || old->fingerprint != spec.fingerprint) {
     // What went wrong before says nothing about a new card or driver.
     turn.save(slot);
-    slot.fault = slot.fetch = {};
+    slot.fault = {};
+    for (auto& [lab, account] : slot.accounts) {
+      account.fetch = {};
+    }
     slot.quarantined = slot.halted = false;
     slot.opened.reset();
     slot.sharing = {};
@@ -99,7 +105,10 @@ void configure(Turn& turn, const SlotSpec& spec, const Wish& if_new) {
 void set_intent(Turn& turn, Slot& slot, Intent intent, std::optional<WallTime> until) {
   if (intent == Intent::kFold) {
     // Unpausing is also how a person says "try again now".
-    slot.fault.until = slot.fetch.until = {};
+    slot.fault.until = {};
+    for (auto& [lab, account] : slot.accounts) {
+      account.fetch.until = {};
+    }
     slot.halted = false;
     for (auto& [id, unit] : turn.state.units) {
       if (unit.slot == slot.id) {
@@ -138,6 +147,11 @@ void on_event(Turn& turn, const Restored& event) {
       state.slots[record.id].intent = Intent::kFold;
     }
   }
+  for (const LabAccountRecord& record : event.accounts) {
+    if (const auto slot = state.slots.find(record.slot); slot != state.slots.end()) {
+      slot->second.accounts[record.lab] = {record};
+    }
+  }
   for (const UnitRecord& record : event.units) {
     state.slots[record.slot].id = record.slot;
     turn.adopt(record);
@@ -151,7 +165,7 @@ void on_event(Turn& turn, const Restored& event) {
 }
 
 void on_event(Turn& turn, const Configured& event) {
-  turn.state.policy = event.policy;
+  adopt_labs(turn, std::exchange(turn.state.policy, event.policy).labs);
   turn.state.configured = true;
   std::map<SlotId, Wish> present;
   for (const SlotSpec& spec : event.slots) {

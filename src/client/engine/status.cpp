@@ -4,6 +4,7 @@
 
 #include "pleat/contracts/protocol/messages.h"
 
+#include "labs/choice.h"
 #include "rules/rule_verdict.h"
 #include "scheduling/scheduler.h"
 #include "turn.h"
@@ -126,12 +127,44 @@ SlotStatus describe(const State& state, const Slot& slot, Now now) {
     status.reason = unit->trouble.value_or(Reason{unit->activity});
     status.retry_in = unit->retry_in;
   } else {
-    status.reason = slot.fetch.failures > 0 ? slot.fetch.reason : Reason{"asking for work"};
+    status.reason = last_refusals(state, slot).value_or(Reason{"asking for work"});
+  }
+  return status;
+}
+
+/// A failure says more than a lack of work, and a transfer that fails says most.
+LabStatus describe(const State& state, const LabSpec& lab, const std::vector<UnitStatus>& units, Now now) {
+  LabStatus status{.spec = lab, .trouble = lab.cannot_fetch};
+  bool failed = false;
+  for (const auto& [id, slot] : state.slots) {
+    const LabAccount& account = account_of(slot, lab.id);
+    if (slot.spec && !account.fetch.reason.text.empty() &&
+        !std::exchange(failed, failed || !account.refused)) {
+      status.trouble = account.fetch.reason;
+      status.retry_in =
+          account.fetch.waiting(now) ? std::optional(account.fetch.until - now.mono) : std::nullopt;
+    }
+  }
+  for (const UnitStatus& unit : units) {
+    if (unit.record.terms.lab != lab.id) {
+      continue;
+    }
+    ++status.units;
+    status.folding = status.folding || unit.running;
+    if (unit.trouble && unit.record.phase() != Phase::kReady) {
+      status.trouble = unit.trouble;
+      status.retry_in = unit.retry_in;
+    }
   }
   return status;
 }
 
 }  // namespace
+
+const LabStatus* Status::lab(const LabId& id) const {
+  const auto found = std::ranges::find(labs, id, [](const LabStatus& lab) { return lab.spec.id; });
+  return found != labs.end() ? &*found : nullptr;
+}
 
 Status describe(const State& state, Now now) {
   Status status;
@@ -148,6 +181,9 @@ Status describe(const State& state, Now now) {
     if (state.configured && (holding.contains(id) || (slot.spec && !slot.spec->retiring))) {
       status.slots.push_back(describe(state, slot, now));
     }
+  }
+  for (const LabSpec& lab : state.policy.labs) {
+    status.labs.push_back(describe(state, lab, status.units, now));
   }
   if (!state.configured) {
     status.reason = {"looking for devices"};

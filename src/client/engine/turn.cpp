@@ -5,6 +5,8 @@
 #include "pleat/base/encoding.h"
 #include "pleat/client/engine/names.h"
 
+#include "labs/accounts.h"
+
 namespace pleat::engine {
 namespace {
 
@@ -26,12 +28,13 @@ Duration doubled(Duration first, int times, Duration cap) {
 }
 
 /// Generations follow one another, so a result often makes the work that a slot was just refused.
-void ask_again(State& state) {
+void ask_again(State& state, const LabId& lab) {
   for (auto& [id, slot] : state.slots) {
-    if (slot.refused) {
-      slot.fetch = {};
+    LabAccount& account = open_account(slot, lab);
+    if (account.refused) {
+      account.fetch = {};
     }
-    slot.ask_again = slot.requesting;
+    account.ask_again = account.asked_at.has_value();
   }
 }
 
@@ -42,12 +45,13 @@ void count_outcome(Slot& slot, const Unit& unit, Outcome outcome, Now now) {
   }
   const bool useful = outcome == Outcome::kCredited || outcome == Outcome::kDuplicate;
   slot.finished += useful && unit.delivery() == Delivery::kFinished ? 1 : 0;
-  slot.misses = useful ? 0 : slot.misses + 1;
-  if (slot.misses > 1) {
-    slot.refused = false;
-    slot.fetch = {
-        .until = now.mono + doubled(kFirstDelay, 2 * (slot.misses - 2), kMissCap),
-        .reason = {fmt::format("the last {} units did not finish here: {}", slot.misses, unit.failure),
+  LabAccount& account = open_account(slot, unit.terms.lab);
+  account.misses = useful ? 0 : account.misses + 1;
+  if (account.misses > 1) {
+    account.refused = false;
+    account.fetch = {
+        .until = now.mono + doubled(kFirstDelay, 2 * (account.misses - 2), kMissCap),
+        .reason = {fmt::format("the last {} units did not finish here: {}", account.misses, unit.failure),
                    "See the log, and run pleatctl doctor"}};
   }
 }
@@ -120,7 +124,7 @@ void Turn::close(Unit& unit, Outcome outcome, double credit) {
   act(RemoveUnitFiles{
       id, outcome == Outcome::kFailed || outcome == Outcome::kRejected || outcome == Outcome::kDumped});
   if (unit.phase() == Phase::kSending) {
-    ask_again(state);
+    ask_again(state, unit.terms.lab);
     count_outcome(state.slots.at(unit.slot), unit, outcome, now);
   }
   state.slots.at(unit.slot).units.erase(id);
@@ -132,6 +136,9 @@ void Turn::close(Unit& unit, Outcome outcome, double credit) {
   }
   for (const auto& [slot_id, slot] : state.slots) {
     prune.keep.insert(slot.last_core);
+    for (const auto& [lab, account] : slot.accounts) {
+      prune.keep.insert(account.last_core);
+    }
   }
   act(std::move(prune));
 }

@@ -17,6 +17,7 @@ struct Turn {
   void act(Action action) { effects.actions.push_back(std::move(action)); }
   void save(const UnitRecord& unit) { effects.changes.emplace_back(unit); }
   void save(const SlotRecord& slot) { effects.changes.emplace_back(slot); }
+  void save(const LabAccountRecord& account) { effects.changes.emplace_back(account); }
   void info(std::string text) { act(Log{log::Level::kInfo, std::move(text)}); }
   void warn(std::string text) { act(Log{log::Level::kWarning, std::move(text)}); }
 

@@ -96,6 +96,23 @@ void remove_core(const DataDirectory& data, const std::string& name) {
   }
 }
 
+/// Of the cores that Pleat put there, whole or in part. `is_wanted` is given the archive's hash and its
+/// proof.
+void remove_unwanted(const DataDirectory& home,
+                     const std::function<bool(const std::string&, const fs::path&)>& is_wanted) {
+  std::error_code absent;
+  for (const fs::directory_entry& entry : std::vector(fs::directory_iterator(home.cores(), absent), {})) {
+    const bool is_mark = entry.path().extension() == kMarkSuffix;
+    const std::string name = is_mark ? entry.path().stem() : entry.path().filename();
+    const fs::path proof = is_mark ? entry.path() : entry.path() / kReceiptFile;
+    const std::optional<std::string> hash = archive_vouched_for(proof, name);
+    if (hash && !is_wanted(*hash, proof) && !entry.is_symlink()) {
+      log::info("Removing {}, which is no longer used", (home.cores() / name).string());
+      remove_core(home, name);
+    }
+  }
+}
+
 std::optional<coreapi::Manifest> read_manifest(const fs::path& folder) {
   const fs::path file = folder / kContents / coreapi::kManifestFile;
   if (!fs::exists(file)) {
@@ -159,16 +176,17 @@ void unpack(const Link& link, const fs::path& part, const engine::CoreRef& core,
 }  // namespace
 
 InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) {
+  const fs::path folder = link.lab.home.cores() / folder_name(core);
   std::unique_lock members(in_use_mutex_);
   in_use_.insert(core.sha256);
-  std::mutex& installing = installing_[folder_name(core)];
+  std::mutex& installing = installing_[folder];
   members.unlock();
   const std::shared_lock no_pruning(folder_mutex_);
   const std::lock_guard lock(installing);
-  if (std::optional<InstalledCore> installed = find_verified(core, link.lab.root)) {
+  if (std::optional<InstalledCore> installed = find_verified(core, link.lab)) {
     return *std::move(installed);
   }
-  const fs::path folder = data_.cores() / folder_name(core);
+  make_directories(folder.parent_path());
   const fs::path part = fs::path(folder) += ".part";
   const fs::path draft = fs::path(folder) += ".tmp";
   const fs::path mark = fs::path(folder) += kMarkSuffix;
@@ -187,21 +205,20 @@ InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) 
   remove_tree(part);
   remove_tree(mark);
   log::info("{}Installed the core in {}", link.label, folder.string());
-  return find_verified(core, link.lab.root).value();
+  return find_verified(core, link.lab).value();
 }
 
-std::optional<InstalledCore> CoreCache::find_verified(const engine::CoreRef& core,
-                                                      const crypto::TrustRoot& root) const {
-  const fs::path folder = data_.cores() / folder_name(core);
+std::optional<InstalledCore> CoreCache::find_verified(const engine::CoreRef& core, const Lab& lab) const {
+  const fs::path folder = lab.home.cores() / folder_name(core);
   try {
-    if (read_file(folder / kReceiptFile) != receipt_for(folder, core, root)) {
+    if (read_file(folder / kReceiptFile) != receipt_for(folder, core, lab.root)) {
       return std::nullopt;
     }
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }
   return InstalledCore{folder / kContents / coreapi::executable_name(core.type),
-                       data_.caches() / folder_name(core), read_manifest(folder)};
+                       lab.home.caches() / folder_name(core), read_manifest(folder)};
 }
 
 void CoreCache::keep_only(std::set<std::string> hashes) {
@@ -219,25 +236,38 @@ void CoreCache::prune() {
   if (!lock) {
     return;
   }
-  for (const fs::directory_entry& entry : std::vector(fs::directory_iterator(data_.cores()), {})) {
-    const bool is_mark = entry.path().extension() == kMarkSuffix;
-    const std::string name = is_mark ? entry.path().stem() : entry.path().filename();
-    const std::optional<std::string> hash =
-        archive_vouched_for(is_mark ? entry.path() : entry.path() / kReceiptFile, name);
-    if (hash && !is_in_use(*hash) && !entry.is_symlink()) {
-      log::info("Removing {}, which is no longer used", (data_.cores() / name).string());
-      remove_core(data_, name);
-    }
+  const std::lock_guard removing(removal_mutex_);
+  for (const DataDirectory& home : homes()) {
+    remove_unwanted(home, [this](const std::string& hash, const fs::path&) { return is_in_use(hash); });
   }
+}
+
+void CoreCache::remove_cores_of(const Lab& lab) {
+  const std::lock_guard removing(removal_mutex_);
+  // The main lab's home may also hold the core of a lab that was there before it.
+  remove_unwanted(lab.home, [&](const std::string& hash, const fs::path& proof) {
+    return read_file(proof).find("\nroot " + lab.id()) == std::string::npos && is_in_use(hash);
+  });
+}
+
+std::vector<DataDirectory> CoreCache::homes() const {
+  std::vector<DataDirectory> all{data_};
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(data_.labs(), absent)) {
+    all.push_back({entry.path()});
+  }
+  return all;
 }
 
 std::optional<coreapi::Manifest> CoreCache::newest_manifest() const {
   std::optional<coreapi::Manifest> newest;
   std::error_code ignored;
-  for (const fs::directory_entry& entry : fs::directory_iterator(data_.cores(), ignored)) {
-    std::optional<coreapi::Manifest> manifest = entry.is_directory() ? read_manifest(entry) : std::nullopt;
-    if (manifest && (!newest || compare_versions(manifest->version, newest->version) > 0)) {
-      newest = std::move(manifest);
+  for (const DataDirectory& home : homes()) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(home.cores(), ignored)) {
+      std::optional<coreapi::Manifest> manifest = entry.is_directory() ? read_manifest(entry) : std::nullopt;
+      if (manifest && (!newest || compare_versions(manifest->version, newest->version) > 0)) {
+        newest = std::move(manifest);
+      }
     }
   }
   return newest;

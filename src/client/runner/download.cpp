@@ -71,6 +71,18 @@ protocol::Exchange get_offer(const Link& link, const std::string& server, protoc
   return ask(link, server, protocol::sign_request(request, key));
 }
 
+/// What a server said is more use than the silence of another, so it comes first and gives the fault. No
+/// server's trouble is left out.
+engine::Failure combine(std::vector<engine::Failure> failures) {
+  std::ranges::stable_partition(failures,
+                                [](const engine::Failure& each) { return each.fault != Fault::kNetwork; });
+  engine::Failure all = failures.at(0);
+  for (const engine::Failure& other : std::span(failures).subspan(1)) {
+    all.reason.text += "; " + other.reason.text;
+  }
+  return all;
+}
+
 /// Asks the work server for the unit. A plain v8 server sends the payload too, which goes to `part`.
 void claim(const Link& link, Ticket& ticket, const fs::path& part) {
   const std::string server = protocol::work_server_url(*ticket.offer.assignment());
@@ -129,7 +141,7 @@ engine::UnitTerms request_work(const Link& link, std::size_t& position, protocol
                                const crypto::PrivateKey& key, engine::SlotId slot) {
   require_space(link.data, 0, link.reserve_bytes);
   const std::vector<std::string>& servers = link.lab.assignment_servers;
-  std::optional<engine::Failure> failure;
+  std::vector<engine::Failure> failures;
   if (servers.empty()) {
     throw FailureError({Fault::kNoWork, {"assignment-servers has just been emptied"}});
   }
@@ -147,16 +159,17 @@ engine::UnitTerms request_work(const Link& link, std::size_t& position, protocol
       save_ticket(link.data, ticket);
       return ticket.terms();
     } catch (const Error& error) {
-      // What a server said is more use than the silence of another.
-      if (!failure || failure->fault == Fault::kNetwork) {
-        failure = to_failure(error);
+      failures.push_back(to_failure(error));
+      if (std::string& text = failures.back().reason.text;
+          servers.size() > 1 && text.find(net::origin_of(servers[position])) == std::string::npos) {
+        text = fmt::format("{}: {}", net::origin_of(servers[position]), text);
       }
       if (left > 1) {
         log::info("{}Trying the next server: {}", link.label, error.what());
       }
     }
   }
-  throw FailureError(failure.value());
+  throw FailureError(combine(std::move(failures)));
 }
 
 engine::UnitTerms download_unit(const Link& link, const engine::UnitId& id) {

@@ -1,5 +1,6 @@
 #include "pleat/client/runner/lab.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "pleat/base/error.h"
@@ -8,29 +9,58 @@
 
 namespace pleat::runner {
 
-std::optional<Lab> load_lab(const config::Settings& settings) {
-  const fs::path& file = settings.lab.trust_root;
+namespace {
+
+/// A lab that has a folder keeps it, wherever its options stand later.
+DataDirectory home_of(const DataDirectory& data, const engine::LabId& id, bool is_main) {
+  std::error_code barred;
+  return !is_main || fs::exists(data.lab_home(id).root, barred) ? data.lab_home(id) : data;
+}
+
+Lab load_lab(const DataDirectory& data, const config::LabSettings& lab) {
+  const fs::path& file = lab.trust_root;
+  if (!lab.is_main && (file.empty() || lab.assignment_servers.empty())) {
+    throw Error(
+        "the lab {} needs assignment-servers and trust-root. Set both inside its <lab>, or remove that",
+        lab.name);
+  }
   if (file.empty()) {
-    if (!settings.lab.assignment_servers.empty()) {
-      throw Error(
-          "assignment-servers is set but trust-root is not. Set it to the root.pem that the lab "
-          "publishes");
-    }
-    return std::nullopt;
+    throw Error(
+        "assignment-servers is set but trust-root is not. Set it to the root.pem that the lab "
+        "publishes");
   }
   try {
-    return Lab{settings.lab, crypto::TrustRoot(crypto::Certificate::from_pem(read_file(file), file.string())),
-               DataDirectory{settings.data_directory}.key()};
+    const crypto::TrustRoot root(crypto::Certificate::from_pem(read_file(file), file.string()));
+    return Lab{lab, root, home_of(data, root.certificate().fingerprint(), lab.is_main)};
   } catch (const Error& error) {
     throw Error("{}. Set trust-root to the root.pem that the lab publishes", error.what());
   }
 }
 
-Lab require_lab(const std::optional<Lab>& joined) {
-  if (!joined) {
-    throw FailureError({engine::Fault::kHost, {"trust-root is not set", "Set it to the lab's root.pem"}});
+}  // namespace
+
+Labs load_labs(const config::Settings& settings) {
+  Labs labs;
+  for (const config::LabSettings& each : settings.labs) {
+    Lab lab = load_lab({settings.data_directory}, each);
+    if (const auto twin = std::ranges::find(labs, lab.id(), &Lab::id); twin != labs.end()) {
+      throw Error(
+          "{} and {} have the same trust-root, so they are one lab. Remove one, and list its servers in the "
+          "other's assignment-servers",
+          twin->name, lab.name);
+    }
+    if (std::ranges::count(labs, lab.name, &Lab::name) > 0) {
+      throw Error("the main lab and a <lab> are both called {}. Rename the <lab>, or set lab-name", lab.name);
+    }
+    labs.push_back(std::move(lab));
   }
-  return *joined;
+  return labs;
+}
+
+std::vector<engine::LabId> ids_of(const Labs& labs) {
+  std::vector<engine::LabId> ids;
+  std::ranges::transform(labs, std::back_inserter(ids), &Lab::id);
+  return ids;
 }
 
 void keep_root(const DataDirectory& data, const Lab& lab) {
@@ -44,14 +74,19 @@ void keep_root(const DataDirectory& data, const Lab& lab) {
   }
 }
 
-Lab find_lab(const DataDirectory& data, const engine::LabId& id, const std::optional<Lab>& joined) {
-  if (id.empty() || (joined && joined->id() == id)) {
-    return require_lab(joined);
+Lab find_lab(const DataDirectory& data, const engine::LabId& id, const Labs& joined) {
+  if (const auto found = id.empty() ? joined.begin() : std::ranges::find(joined, id, &Lab::id);
+      found != joined.end()) {
+    return *found;
+  }
+  if (id.empty()) {
+    throw FailureError({engine::Fault::kHost, {"trust-root is not set", "Set it to the lab's root.pem"}});
   }
   const fs::path file = data.lab_root(id);
   try {
-    return Lab{
-        {}, crypto::TrustRoot(crypto::Certificate::from_pem(read_file(file), file.string())), data.key()};
+    return Lab{{},
+               crypto::TrustRoot(crypto::Certificate::from_pem(read_file(file), file.string())),
+               home_of(data, id, true)};
   } catch (const Error& error) {
     throw FailureError({engine::Fault::kHost,
                         {fmt::format("the unit is from a lab that was joined before: {}", error.what()),

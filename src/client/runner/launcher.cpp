@@ -16,7 +16,7 @@ using engine::Fault;
 constexpr const char* kSelfTestFolder = "self-test";
 
 InstalledCore verified_core(const LaunchContext& context, const engine::LaunchCore& launch) {
-  std::optional<InstalledCore> core = context.cores.find_verified(launch.core, context.root);
+  std::optional<InstalledCore> core = context.cores.find_verified(launch.core, context.lab);
   if (!core) {
     throw FailureError({Fault::kCoreDamaged,
                         {"the installed core is missing or has changed, so it will be fetched again",

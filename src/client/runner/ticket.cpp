@@ -7,6 +7,7 @@
 #include "pleat/base/files.h"
 #include "pleat/base/json.h"
 #include "pleat/base/log.h"
+#include "pleat/base/text.h"
 #include "pleat/client/engine/names.h"
 #include "pleat/client/runner/failure.h"
 
@@ -107,7 +108,9 @@ engine::UnitTerms Ticket::terms() const {
                           .shareable = assignment.share_gpu,
                           .estimate = assignment.estimate,
                           .lab = lab,
-                          .server_address = server_address};
+                          .server_address = server_address,
+                          .title = printable(join(split(assignment.title), " "), 200),
+                          .description = printable(join(split(assignment.description), " "))};
   if (work) {
     const protocol::Work& unit = work->work().value();
     terms.coordinates = {terms.coordinates.project, unit.run, unit.clone, unit.gen};

@@ -101,7 +101,7 @@ void copy_tail(const fs::path& from, const fs::path& to) {
 }  // namespace
 
 Recovered recover_units(const DataDirectory& data, const std::vector<UnitRecord>& stored,
-                        const IsClosed& is_closed, const std::optional<Lab>& joined) {
+                        const IsClosed& is_closed, const Labs& joined) {
   Recovered recovered;
   std::vector<Ticket> claimed;
   std::vector<UnitId> ended;
@@ -122,8 +122,10 @@ Recovered recover_units(const DataDirectory& data, const std::vector<UnitRecord>
     tidy([&] { remove_unit(data, id); });
   }
   for (Ticket& ticket : claimed) {
-    if (joined && ticket.lab.empty()) {
-      name_lab(data, ticket, *joined);
+    for (const Lab& lab : joined) {
+      if (ticket.lab.empty()) {
+        name_lab(data, ticket, lab);
+      }
     }
     recovered.units.push_back(recover(data, ticket, stored));
   }

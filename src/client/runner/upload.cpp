@@ -279,7 +279,7 @@ Sent send_unit(const Link& link, const engine::UnitId& id, Delivery delivery, co
   if (ticket.offer.request().client_id != key.public_key().id()) {
     throw FailureError({Fault::kHost,
                         {"the unit was fetched with another client key, so no server will take it",
-                         "Restore " + link.lab.client_key.string() + " and restart, or dump the unit"}});
+                         "Restore " + link.lab.home.key().string() + " and restart, or dump the unit"}});
   }
   Upload upload(link, ticket, key);
   try {

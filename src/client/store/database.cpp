@@ -17,7 +17,7 @@ namespace {
 
 using namespace engine;
 
-constexpr int kFormat = 4;
+constexpr int kFormat = 5;
 /// Format 2, which was the first to be released.
 constexpr const char* kTables = R"(
   CREATE TABLE units (
@@ -44,6 +44,13 @@ constexpr const char* kToFormat4 = R"(
   ALTER TABLE units ADD COLUMN run_time_ms INTEGER NOT NULL DEFAULT 0;
   ALTER TABLE history ADD COLUMN checkpoint_step INTEGER NOT NULL DEFAULT 0;
   ALTER TABLE history ADD COLUMN run_time_ms INTEGER NOT NULL DEFAULT 0;
+)";
+constexpr const char* kToFormat5 = R"(
+  CREATE TABLE lab_accounts (
+    slot INTEGER NOT NULL, lab TEXT NOT NULL, owed_s REAL NOT NULL, last_core TEXT NOT NULL, PRIMARY KEY (slot, lab));
+  ALTER TABLE history ADD COLUMN lab TEXT NOT NULL DEFAULT '';
+  ALTER TABLE history ADD COLUMN title TEXT NOT NULL DEFAULT '';
+  ALTER TABLE history ADD COLUMN simulated_ns REAL NOT NULL DEFAULT 0;
 )";
 constexpr const char* kDamagedSuffix = ".damaged";
 constexpr const char* kSlotsSuffix = ".slots";
@@ -89,11 +96,13 @@ void write(SQLite::Database& db, const ClosedUnit& closed) {
   const Coordinates& at = unit.terms.coordinates;
   execute(db, "DELETE FROM units WHERE id = ?", unit.terms.id);
   if (closed.outcome != Outcome::kWithdrawn) {
-    execute(db, "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    execute(db,
+            "REPLACE INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             unit.terms.id, format_iso(unit.terms.assigned), format_iso(closed.time),
             std::string(kOutcomeNames.of(closed.outcome)), closed.credit, at.project, at.run, at.clone,
             at.gen, unit.slot, unit.platform, unit.ns_per_day, unit.failure, unit.energy_wh, unit.total_steps,
-            unit.terms.server, unit.terms.core.type, unit.checkpoint_step, unit.run_time.count());
+            unit.terms.server, unit.terms.core.type, unit.checkpoint_step, unit.run_time.count(),
+            unit.terms.lab, unit.terms.title, unit.terms.simulated_ns);
   }
 }
 
@@ -108,12 +117,25 @@ void write(SQLite::Database& db, const TestResult& test) {
           test.key);
 }
 
+void write(SQLite::Database& db, const LabAccountRecord& account) {
+  execute(db, "REPLACE INTO lab_accounts VALUES (?, ?, ?, ?)", account.slot, account.lab, account.owed_s,
+          account.last_core);
+}
+
+void write(SQLite::Database& db, const AccountsClosed& closed) {
+  execute(db, "DELETE FROM lab_accounts WHERE lab = ?", closed.lab);
+}
+
 /// A later change with the same key makes an earlier one needless.
 std::string key_of(const Change& change) {
   return std::visit(Overloaded{[](const UnitRecord& unit) { return "unit " + unit.terms.id; },
                                [](const ClosedUnit& closed) { return "unit " + closed.record.terms.id; },
                                [](const SlotRecord& slot) { return fmt::format("slot {}", slot.id); },
-                               [](const TestResult& test) { return "test " + test.key; }},
+                               [](const TestResult& test) { return "test " + test.key; },
+                               [](const LabAccountRecord& account) {
+                                 return fmt::format("account {} {}", account.slot, account.lab);
+                               },
+                               [](const AccountsClosed& closed) { return "lab " + closed.lab; }},
                     change);
 }
 
@@ -148,6 +170,11 @@ Restored read_everything(const SQLite::Database& db) {
   for (SQLite::Statement row(db, "SELECT key FROM passed_tests"); row.executeStep();) {
     restored.passed_tests.insert(row.getColumn(0).getString());
   }
+  for (SQLite::Statement row(db, "SELECT slot, lab, owed_s, last_core FROM lab_accounts");
+       row.executeStep();) {
+    restored.accounts.push_back({row.getColumn(0).getInt(), row.getColumn(1).getString(),
+                                 row.getColumn(2).getDouble(), row.getColumn(3).getString()});
+  }
   return restored;
 }
 
@@ -161,7 +188,10 @@ ClosedUnit read_closed(const SQLite::Statement& row) {
                                .coordinates = {column("project").getInt(), column("run").getInt(),
                                                column("clone").getInt(), column("gen").getInt()},
                                .server = column("server").getString(),
-                               .assigned = time("assigned")},
+                               .assigned = time("assigned"),
+                               .lab = column("lab").getString(),
+                               .title = column("title").getString(),
+                               .simulated_ns = column("simulated_ns").getDouble()},
                      .slot = column("slot").getInt(),
                      .checkpoint_step = column("checkpoint_step").getInt64(),
                      .total_steps = column("total_steps").getInt64(),
@@ -230,7 +260,10 @@ void Database::open() {
     if (format < 3) {
       db_->exec(kToFormat3);
     }
-    db_->exec(kToFormat4);
+    if (format < 4) {
+      db_->exec(kToFormat4);
+    }
+    db_->exec(kToFormat5);
     db_->exec(fmt::format("PRAGMA user_version = {}", kFormat));
     transaction.commit();
   }

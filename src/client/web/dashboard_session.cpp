@@ -19,14 +19,6 @@ namespace {
 
 constexpr EnumNames<log::Level, 4> kLevels{{"debug", "info", "warning", "error"}};
 
-const config::Option& option_named(const std::string& name) {
-  const config::Option* option = config::find_option(name);
-  if (option == nullptr) {
-    throw Error("{}", config::describe_unknown_option(name));
-  }
-  return *option;
-}
-
 Json option_table() {
   Json table = Json::array();
   for (const config::Option& option : config::options()) {
@@ -149,7 +141,7 @@ class DashboardSession : public StreamSession {
 
   /// Returns a schedule's windows, in minutes since Monday, so that the page needs no parser of its own.
   static Json check(const std::string& name, const std::string& value) {
-    const std::string checked = config::check_value(option_named(name), trim(value));
+    const std::string checked = config::check_value(config::option_named(name), trim(value));
     Json windows = Json::array();
     if (name == "schedule") {
       for (const config::Schedule::Window& window : config::parse_schedule(checked).windows) {

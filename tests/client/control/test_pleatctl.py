@@ -247,13 +247,11 @@ def test_join_checks_the_fingerprint_and_writes_the_config(tmp_path, stack, make
 
 
 def fingerprint_of(server):
-    return "--fingerprint=" + hashlib.sha256(ssl.PEM_cert_to_DER_cert(server.root.read_text())).hexdigest()
+    return f"--fingerprint={server.fingerprint}"
 
 
 @pytest.mark.parametrize("running", [True, False])
-def test_after_joining_another_lab_the_unit_at_hand_goes_back_to_its_own(
-    tmp_path, stack, make_daemon, running
-):
+def test_after_changing_labs_the_unit_at_hand_goes_back_to_its_own(tmp_path, stack, make_daemon, running):
     body = f"trap 'exit 102' INT; until [ -e go ]; do sleep 0.05; done; {ECHO}"
     old = stack.enter_context(MockServer(tmp_path / "old", script_core(body), b"old", units=5))
     new = stack.enter_context(Server(tmp_path / "new")).start()
@@ -265,14 +263,15 @@ def test_after_joining_another_lab_the_unit_at_hand_goes_back_to_its_own(
     if not running:
         daemon.stop()
 
-    daemon.ctl("join", new.url, fingerprint_of(new))
-    old.root.unlink()
+    assert "pleatctl leave 127.0.0.1\n" in daemon.ctl("join", new.url, fingerprint_of(new)).stdout
+    daemon.ctl("leave", "127.0.0.1")
     if not running:
         daemon.start()
     (next(daemon.folder.glob("work/*/")) / "go").touch()
 
     wait_until(lambda: old.uploads, "the result")
     daemon.wait_for_reason(f"{new.url} says")
+    daemon.wait_for_log("Left 127.0.0.1,")
     assert [(upload.status, upload.payload) for upload in old.uploads] == [("ok", b"old")]
     assert old.steps.count("assign") == 1
 

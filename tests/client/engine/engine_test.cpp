@@ -502,7 +502,7 @@ TEST_F(NextUnit, IsGivenBackOnFinish) {
   EXPECT_EQ(std::tuple(sent.unit, sent.delivery), std::tuple("b", Delivery::kHandedBack));
   send(Sent{"b", Outcome::kHandedBack});
   EXPECT_EQ(slot().state, SlotState::kFinishing);
-  EXPECT_EQ(state.slots.at(0).misses, 0);
+  EXPECT_EQ(state.slots.at(0).accounts.at("").misses, 0);
 }
 
 TEST_F(NextUnit, IsGivenBackIfFinishComesDuringItsDownload) {
@@ -519,7 +519,7 @@ TEST_F(NextUnit, IsGivenBackIfFinishComesDuringItsDownload) {
   end(take<LaunchCore>().run, Ended::kFinished);
   EXPECT_EQ(take<Send>().delivery, Delivery::kHandedBack);
   send(Sent{"b", Outcome::kRejected, 0, "too late"});
-  EXPECT_EQ(state.slots.at(0).misses, 0);
+  EXPECT_EQ(state.slots.at(0).accounts.at("").misses, 0);
 }
 
 TEST_F(Engine, CountsAsRunTimeOnlyTheStepping) {

@@ -205,6 +205,7 @@ void World::commit(const Change& change) {
                             database_.history.insert(closed.record.terms.id);
                           }
                         },
+                        [](const LabAccountRecord&) {}, [](const AccountsClosed&) {},
                         [&](const TestResult& test) {
                           database_.passed_tests.erase(test.key);
                           if (test.passed) {

@@ -54,6 +54,18 @@ TEST_F(Store, GivesBackWhatWasCommitted) {
   EXPECT_THAT(restored.passed_tests, testing::ElementsAre("kept"));
 }
 
+TEST_F(Store, KeepsWhatEachSlotOwesEachLabUntilTheLabIsGone) {
+  Database(path_).commit(
+      {LabAccountRecord{0, "a", -12.5, "core"}, LabAccountRecord{0, "b", 12.5}, LabAccountRecord{1, "b", 3}});
+  Database(path_).commit({AccountsClosed{"b"}});
+
+  const std::vector<LabAccountRecord> accounts = Database(path_).restored().accounts;
+
+  ASSERT_EQ(accounts.size(), 1);
+  EXPECT_EQ(std::tuple(accounts[0].slot, accounts[0].lab, accounts[0].owed_s, accounts[0].last_core),
+            std::tuple(0, "a", -12.5, "core"));
+}
+
 TEST_F(Store, MovesAClosedUnitToTheHistory) {
   Database(path_).commit({unit_});
   Database(path_).commit({ClosedUnit{unit_}});
@@ -77,6 +89,8 @@ TEST_F(Store, FindsTheDeparturesInFormat3) {
                                      .stage = Ready{Departure::kNotNeeded},
                                      .failure = "fetched ahead, and not needed after all"}});
   SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec(R"(
+    DROP TABLE lab_accounts;
+    ALTER TABLE history DROP lab; ALTER TABLE history DROP title; ALTER TABLE history DROP simulated_ns;
     ALTER TABLE units DROP departure; ALTER TABLE units DROP run_time_ms;
     ALTER TABLE history DROP checkpoint_step; ALTER TABLE history DROP run_time_ms; PRAGMA user_version = 3)");
 
@@ -133,7 +147,7 @@ TEST_F(Store, CopiesTheSlotsOfADatabaseThatHasNoCopyAndSaysWhenBothAreLost) {
 
 TEST_F(Store, LeavesANewerFormatAlone) {
   Database(path_).commit({unit_});
-  SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec("PRAGMA user_version = 5");
+  SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec("PRAGMA user_version = 6");
 
   EXPECT_ERROR(Database{path_}, "was written by a newer Pleat");
   EXPECT_FALSE(fs::exists(folder_.path() / "pleat.db.damaged"));

@@ -30,10 +30,25 @@ struct SlotEntry {
   std::vector<OptionEntry> options;
 };
 
+/// An element that groups options under a key, as <lab name='...'> does.
+struct SectionKind {
+  const char* element;
+  const char* key;
+};
+
+struct SectionEntry {
+  std::string element;
+  std::string key;
+  int line = 0;
+  std::string file;
+  std::vector<OptionEntry> options;
+};
+
 struct OptionFile {
   std::vector<OptionEntry> options;
   std::vector<SlotEntry> slots;
-  /// What is neither, as "NAME:LINE: cause".
+  std::vector<SectionEntry> sections;
+  /// What is none of those, as "NAME:LINE: cause".
   std::vector<std::string> warnings;
 };
 
@@ -43,6 +58,7 @@ using IncludeReader = std::function<std::string(const std::filesystem::path&)>;
 /// Takes UTF-8, UTF-16 or a declared Latin-1. Throws an Error of the form "NAME:LINE: cause" if the XML is
 /// broken, or if it has an <include> and there is no reader.
 OptionFile parse_option_file(std::string_view bytes, std::string_view file_name,
-                             const IncludeReader& read_included = nullptr);
+                             const IncludeReader& read_included = nullptr,
+                             const std::vector<SectionKind>& sections = {});
 
 }  // namespace pleat::config

@@ -26,6 +26,14 @@ struct SlotConfig {
   bool operator==(const SlotConfig&) const = default;
 };
 
+/// A <lab> element.
+struct LabConfig {
+  std::string name;
+  Values values;
+
+  bool operator==(const LabConfig&) const = default;
+};
+
 struct Config {
   /// Empty if no file was read.
   std::filesystem::path file;
@@ -43,6 +51,8 @@ struct Config {
   /// The file's bytes.
   std::string text;
   std::vector<std::filesystem::path> included;
+  /// Besides the main lab, whose options are among `values`.
+  std::vector<LabConfig> labs;
 };
 
 /// Throws one Error that lists every bad value with its line. Relative paths start from the file's folder.

@@ -15,6 +15,8 @@ struct SetOption {
   std::string name;
   /// Absent for the default. A secret's mask changes nothing.
   std::optional<std::string> value;
+  /// The name of the lab whose option it is, in place of a slot.
+  std::optional<std::string> lab;
 };
 
 struct AddSlot {
@@ -32,7 +34,16 @@ struct DeleteSlot {
   int id = 0;
 };
 
-using Edit = std::variant<SetOption, AddSlot, ModifySlot, DeleteSlot>;
+/// An empty <lab>, which the edits after it fill.
+struct AddLab {
+  std::string name;
+};
+
+struct DeleteLab {
+  std::string name;
+};
+
+using Edit = std::variant<SetOption, AddSlot, ModifySlot, DeleteSlot, AddLab, DeleteLab>;
 
 inline constexpr std::string_view kMask = "*****";
 inline constexpr std::string_view kPasskeyMask = "00000000000000000000000000000000";

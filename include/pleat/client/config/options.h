@@ -43,6 +43,8 @@ std::span<const Option> unused_options();
 bool is_unused(const Option& option);
 /// Looks in both tables. Ignores letter case, takes "_" for "-", and knows version 8's names.
 const Option* find_option(std::string_view name);
+/// The same, but throws an Error that suggests a name.
+const Option& option_named(std::string_view name);
 /// "unknown option 'x'; did you mean 'y'?"
 std::string describe_unknown_option(std::string_view name);
 

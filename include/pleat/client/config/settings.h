@@ -76,6 +76,8 @@ struct DeclaredSlot {
   SlotSettings settings;
 };
 
+enum class Leaving { kNo, kFinish, kHandBack };
+
 /// A lab to fold for, and who the volunteer is there.
 struct LabSettings {
   std::string user;
@@ -86,6 +88,15 @@ struct LabSettings {
   /// URLs with a scheme and no final slash.
   std::vector<std::string> assignment_servers;
   std::filesystem::path trust_root;
+  std::filesystem::path tls_ca_file;
+  std::string name;
+  /// It has no <lab>. Its project key and excluded projects are each slot's, and not those below.
+  bool is_main = false;
+  /// 0 for a backup.
+  int share = 0;
+  Leaving leaving = Leaving::kNo;
+  std::uint64_t project_key = 0;
+  std::vector<int> exclude_projects;
 };
 
 /// How a job on a cluster ends.
@@ -121,7 +132,10 @@ struct WebSettings {
 };
 
 struct Settings {
+  /// From the options outside every element, whether or not they name a lab.
   LabSettings lab;
+  /// Those that are joined, the main one first.
+  std::vector<LabSettings> labs;
   std::filesystem::path data_directory;
 
   /// Empty unless proxy-enable is set.

@@ -20,6 +20,12 @@ class NoDaemon : public Error {
   using Error::Error;
 };
 
+/// The folder is there, but this user may not use its socket.
+class Barred : public NoDaemon {
+ public:
+  using NoDaemon::NoDaemon;
+};
+
 struct DaemonAddress {
   /// Reached through its control.sock, unless there is a `host`.
   fs::path data_directory;

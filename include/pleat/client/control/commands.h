@@ -26,4 +26,10 @@ void give_up(Backend& backend, Rights rights, const std::string& unit, engine::D
 /// and only a peer that knows the password may replace it.
 void edit_options(Backend& backend, const std::vector<config::Edit>& edits, Rights rights);
 
+/// Adds the lab that has this root, or changes it, and returns its name. `given` is as config::plan_join has
+/// it.
+std::string join_lab(Backend& backend, Rights rights, const engine::LabId& root, config::Values given);
+/// Returns at once; the lab is removed when its last unit has gone back.
+void leave_lab(Backend& backend, Rights rights, const std::string& name, bool hand_back);
+
 }  // namespace pleat::control

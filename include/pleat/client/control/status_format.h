@@ -11,6 +11,9 @@ namespace pleat::control {
 std::string status_text(const engine::Status& status);
 /// One line. docs/control.md describes the members.
 std::string status_json(const engine::Status& status);
+/// The labs alone, in the same two forms. The JSON is {"labs":[...]}.
+std::string labs_text(const engine::Status& status);
+std::string labs_json(const engine::Status& status);
 double points_per_day(const engine::Status& status);
 
 /// The most units that one request may ask for.

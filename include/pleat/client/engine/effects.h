@@ -14,8 +14,13 @@ struct TestResult {
   bool passed = false;
 };
 
+/// Removes the accounts of a lab that is no longer joined.
+struct AccountsClosed {
+  LabId lab;
+};
+
 /// What must be stored.
-using Change = std::variant<UnitRecord, ClosedUnit, SlotRecord, TestResult>;
+using Change = std::variant<UnitRecord, ClosedUnit, SlotRecord, TestResult, LabAccountRecord, AccountsClosed>;
 
 /// Answered by WorkOffered or RequestFailed.
 struct RequestWork {
@@ -27,6 +32,7 @@ struct RequestWork {
   /// What the slot's rules allow.
   int hours_per_week = 7 * 24;
   int usage_percent = 100;
+  LabId lab;
 };
 
 /// Answered by CoreInstalled or JobFailed.
@@ -103,6 +109,11 @@ struct PruneCores {
   std::set<std::string> keep;
 };
 
+/// Removes the files of a lab that is being left and is owed nothing, and then the lab from the options.
+struct RemoveLab {
+  LabId lab;
+};
+
 struct ProbeDevices {};
 
 struct Log {
@@ -116,7 +127,7 @@ struct Exit {
 
 using Action =
     std::variant<RequestWork, InstallCore, Download, Send, CheckExpiry, LaunchCore, ReleaseCore, ThrottleCore,
-                 StopCore, KillCore, RemoveUnitFiles, PruneCores, ProbeDevices, Log, Exit>;
+                 StopCore, KillCore, RemoveUnitFiles, PruneCores, RemoveLab, ProbeDevices, Log, Exit>;
 
 /// A slot's device or host has begun to fail.
 struct SlotFailure {

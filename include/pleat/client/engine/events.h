@@ -40,6 +40,7 @@ struct Restored {
   std::set<std::string> passed_tests;
   /// The slots' records are lost, so any of them may have been paused.
   bool pauses_lost = false;
+  std::vector<LabAccountRecord> accounts;
 };
 
 /// The options or the devices changed.
@@ -58,6 +59,7 @@ struct WorkOffered {
 struct RequestFailed {
   SlotId slot = 0;
   Failure failure;
+  LabId lab;
 };
 
 struct CoreInstalled {

@@ -25,6 +25,7 @@ std::vector<PlannedSlot> plan_slots(const config::Settings& settings, const host
                                     int usable_cpus, const std::map<SlotId, Slot>& known,
                                     std::uint64_t memory_bytes = 0);
 
-Policy to_policy(const config::Settings& settings);
+/// `lab_ids` are those of `settings.labs`, in order.
+Policy to_policy(const config::Settings& settings, const std::vector<LabId>& lab_ids);
 
 }  // namespace pleat::engine

@@ -80,6 +80,11 @@ struct UnitTerms {
   LabId lab;
   /// The IP address at which `server` answered the download. Empty before that, or through a proxy.
   std::string server_address;
+  /// The project's own words, made printable. They may be empty.
+  std::string title;
+  std::string description;
+  /// The time that the whole unit simulates; 0 if the server does not say.
+  double simulated_ns = 0;
 
   ProjectId project() const { return {lab, coordinates.project}; }
 };
@@ -144,6 +149,10 @@ struct Transfer {
   MonoTime started;
   std::uint64_t bytes_done = 0;
   std::uint64_t bytes_total = 0;
+  /// When bytes last moved, if any have.
+  std::optional<MonoTime> advanced;
+  /// Nothing has arrived for so long that the slot looks to another lab.
+  bool silent = false;
 };
 
 struct Unit : UnitRecord {
@@ -170,7 +179,7 @@ struct Unit : UnitRecord {
   std::optional<std::chrono::duration<double>> step_time;
   /// Where another maker's core last said that it was.
   std::optional<std::int64_t> reported_step;
-  /// By a batch job that is ending.
+  /// By a batch job that is ending, or on leaving its lab.
   int hand_back_tries = 0;
 
   bool is_transferring() const { return std::holds_alternative<Transfer>(job); }
@@ -237,6 +246,29 @@ struct ProjectWork {
   MonoTime measured;
 };
 
+/// The part of a slot's dealings with one lab that outlives the daemon.
+struct LabAccountRecord {
+  SlotId slot = 0;
+  LabId lab;
+  /// How far the slot's time for this lab is behind its share; negative if it is ahead.
+  double owed_s = 0;
+  /// The hash of the lab's core that the slot last used, which is kept in the cache.
+  std::string last_core;
+};
+
+struct LabAccount : LabAccountRecord {
+  /// Present while a request for work is under way.
+  std::optional<MonoTime> asked_at;
+  /// The last request met no trouble, only no work.
+  bool refused = false;
+  /// A result arrived during the request, so a refusal may already be out of date.
+  bool ask_again = false;
+  /// Spaces out the requests for work.
+  Backoff fetch;
+  /// Units in a row that ended without a finished result.
+  int misses = 0;
+};
+
 struct Slot : SlotRecord {
   std::optional<SlotSpec> spec;
   /// The units whose `slot` this is, so that tending one slot costs the same however many there are.
@@ -252,21 +284,19 @@ struct Slot : SlotRecord {
   bool appeared = false;
   /// Unlike a person's pause, this one is not stored.
   bool paused_on_start = false;
-  bool requesting = false;
-  /// The last request met no trouble, only no work.
-  bool refused = false;
-  /// A result arrived during the request, so a refusal may already be out of date.
-  bool ask_again = false;
-  /// Spaces out the requests for work.
-  Backoff fetch;
+  std::map<LabId, LabAccount> accounts;
+  /// The lab whose answer it waits for before it asks again.
+  std::optional<LabId> awaited;
+  /// The lab of each unit that has had the device since `charged_at`.
+  std::vector<LabId> folding_for;
+  MonoTime charged_at;
+  MonoTime accounts_saved_at;
   /// Spaces out the launches after a fault of the host or device.
   Backoff fault;
   /// Whether that fault lies with the device or its driver, so that its units are better off elsewhere.
   bool quarantined = false;
   /// Another maker's core has failed so often that only a person, or a new driver, has it tried again.
   bool halted = false;
-  /// Units in a row that ended without a finished result.
-  int misses = 0;
   int finished = 0;
   /// How long its last unit took to download, and its last core to get ready.
   Duration download_time{};
@@ -324,6 +354,21 @@ struct CoreRun {
   std::optional<Duration> time_left() const;
 };
 
+/// A lab that is joined.
+struct LabSpec {
+  LabId id;
+  std::string name;
+  /// 0 for a backup.
+  int share = 1;
+  config::Leaving leaving = config::Leaving::kNo;
+  /// Set when it cannot be asked for work.
+  std::optional<Reason> cannot_fetch;
+  /// For the status: its server without any login, and who the volunteer is there.
+  std::string url;
+  std::string user;
+  int team = 0;
+};
+
 struct Policy {
   /// Set when no work can be asked for at all.
   std::optional<Reason> cannot_fetch;
@@ -335,6 +380,7 @@ struct Policy {
   config::BatchSettings batch;
   /// For messages.
   std::string data_directory;
+  std::vector<LabSpec> labs = std::vector<LabSpec>(1);
 };
 
 /// What pleatd exits with. Schedulers' scripts depend on these numbers. 1 is any other failure, and 2 a bad
@@ -369,6 +415,8 @@ struct State {
   std::map<SlotId, Slot> slots;
   std::map<UnitId, Unit> units;
   std::map<RunId, CoreRun> runs;
+  /// The labs that are being left, and whose files the daemon has been told to remove.
+  std::set<LabId> labs_left;
   /// The self-tests that passed, each as core and slot fingerprint.
   std::set<std::string> passed_tests;
   /// What a person last asked of all slots, since this daemon started.

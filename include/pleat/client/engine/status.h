@@ -58,6 +58,16 @@ struct UnitStatus {
   std::optional<Duration> retry_in;
 };
 
+struct LabStatus {
+  LabSpec spec;
+  /// How many of its units are here, and whether any of them is folding.
+  int units = 0;
+  bool folding = false;
+  /// Why it last gave no work, or took no result.
+  std::optional<Reason> trouble;
+  std::optional<Duration> retry_in;
+};
+
 struct Status {
   /// Present when there are no slots to speak for themselves.
   std::optional<Reason> reason;
@@ -67,6 +77,10 @@ struct Status {
   std::optional<bool> idle;
   std::vector<SlotStatus> slots;
   std::vector<UnitStatus> units;
+  std::vector<LabStatus> labs;
+
+  /// Null if it is not joined.
+  const LabStatus* lab(const LabId& id) const;
 };
 
 Status describe(const State& state, Now now);

@@ -1,4 +1,5 @@
-// The installed cores, each in a folder named by its version and hash. Safe to use from several threads.
+// The installed cores, each in its lab's home, in a folder named by its version and hash. Safe to use from
+// several threads.
 #pragma once
 
 #include <map>
@@ -29,23 +30,27 @@ class CoreCache {
   /// Downloads, verifies and unpacks the core, unless a sound copy is there. It appears whole or not at all.
   InstalledCore install(const Link& link, const engine::CoreRef& core);
   /// Hashes every file; nothing if the core is absent, altered, or was verified against another root.
-  std::optional<InstalledCore> find_verified(const engine::CoreRef& core,
-                                             const crypto::TrustRoot& root) const;
+  std::optional<InstalledCore> find_verified(const engine::CoreRef& core, const Lab& lab) const;
   /// Says which cores are in use, by their hashes. So is any that install() is asked for afterwards.
   void keep_only(std::set<std::string> hashes);
   /// Removes every core, part of a download and kernel cache that is not in use. Leaves whatever Pleat did
   /// not make, and does nothing while a core is being installed.
   void prune();
+  /// Removes the cores of a lab that has no unit here, in use or not.
+  void remove_cores_of(const Lab& lab);
 
   /// The manifest of the newest installed core, unverified, for display.
   std::optional<coreapi::Manifest> newest_manifest() const;
 
  private:
   bool is_in_use(const std::string& hash);
+  std::vector<DataDirectory> homes() const;
 
   DataDirectory data_;
   /// Shared by the installations, and taken whole to prune.
   std::shared_mutex folder_mutex_;
+  /// Held while cores are removed.
+  std::mutex removal_mutex_;
   /// Guards the members below it.
   std::mutex in_use_mutex_;
   std::set<std::string> in_use_;

@@ -14,8 +14,11 @@ struct DataDirectory {
   std::filesystem::path database() const { return root / "pleat.db"; }
   std::filesystem::path key() const { return root / "client-key.pem"; }
   std::filesystem::path gpu_list() const { return root / "GPUs.txt"; }
+  std::filesystem::path labs() const { return root / "labs"; }
   /// The root certificate of each lab that has offered a unit.
-  std::filesystem::path lab_root(const std::string& id) const { return root / "labs" / (id + ".pem"); }
+  std::filesystem::path lab_root(const std::string& id) const { return labs() / (id + ".pem"); }
+  /// Where a lab other than the main one has its own key, cores and caches.
+  DataDirectory lab_home(const std::string& id) const { return {labs() / id}; }
   std::filesystem::path cores() const { return root / "cores"; }
   /// Compiled kernels, a folder for each core.
   std::filesystem::path caches() const { return root / "cache"; }

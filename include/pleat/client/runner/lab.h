@@ -10,20 +10,22 @@ namespace pleat::runner {
 
 struct Lab : config::LabSettings {
   crypto::TrustRoot root;
-  std::filesystem::path client_key;
+  /// Holds its client key, its cores and their caches.
+  DataDirectory home;
 
   engine::LabId id() const { return root.certificate().fingerprint(); }
 };
 
-/// Nothing if none has been joined. Throws if the options name servers but no root certificate, or one that
-/// cannot be read.
-std::optional<Lab> load_lab(const config::Settings& settings);
-/// Throws a FailureError if there is none.
-Lab require_lab(const std::optional<Lab>& joined);
+using Labs = std::vector<Lab>;
 
-/// So that the lab's units can be finished and returned after another lab has been joined.
+/// Those of `settings.labs`, in order. Throws if one has no root certificate that can be read, or if two have
+/// the same root or name.
+Labs load_labs(const config::Settings& settings);
+std::vector<engine::LabId> ids_of(const Labs& labs);
+
+/// So that the lab's units can be finished and returned even if it is taken out of the options.
 void keep_root(const DataDirectory& data, const Lab& lab);
-/// An empty `id` means the one that is joined. One that has been left has no servers to ask for more work.
-Lab find_lab(const DataDirectory& data, const engine::LabId& id, const std::optional<Lab>& joined);
+/// An empty `id` means the first that is joined. One that is not joined has no servers to ask for more work.
+Lab find_lab(const DataDirectory& data, const engine::LabId& id, const Labs& joined);
 
 }  // namespace pleat::runner

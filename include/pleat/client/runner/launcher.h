@@ -14,7 +14,7 @@ namespace pleat::runner {
 struct LaunchContext {
   DataDirectory data;
   const CoreCache& cores;
-  crypto::TrustRoot root;
+  Lab lab;
   config::SandboxMode sandbox = config::SandboxMode::kAuto;
   std::vector<std::string> sandbox_read_paths;
   /// Kept from the core even if they lie in a folder that cores may read.

@@ -24,9 +24,9 @@ struct Recovered {
 };
 
 /// Every unit that has a ticket, with what `stored` remembers of it. Finishes the removal of units that are
-/// closed or were only offered. A ticket that names no lab is given the `joined` one, if it is from there.
+/// closed or were only offered. A ticket that names no lab is given the one of `joined` that it is from.
 Recovered recover_units(const DataDirectory& data, const std::vector<engine::UnitRecord>& stored,
-                        const IsClosed& is_closed, const std::optional<Lab>& joined);
+                        const IsClosed& is_closed, const Labs& joined);
 
 /// Whether the downloaded payload is there and matches its signed hash.
 bool payload_is_intact(const DataDirectory& data, const Ticket& ticket);

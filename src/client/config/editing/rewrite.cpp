@@ -6,95 +6,18 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/option_xml/xml_text.h"
 #include "pleat/base/text.h"
+#include "pleat/client/config/labs.h"
+#include "pleat/client/config/lookup.h"
 #include "pleat/client/config/saving.h"
 #include "pleat/client/config/shown.h"
+
+#include "elements.h"
 
 namespace pleat::config {
 namespace {
 
 /// What fits in one line of the command socket, and leaves room in every message that carries it.
 constexpr std::size_t kLongestValue = 4096;
-
-bool is_blank(const pugi::xml_node& node) {
-  return node.type() == pugi::node_pcdata && trim(node.value()).empty();
-}
-
-/// The line break and blanks before a node that begins its line.
-std::string indent_of(const pugi::xml_node& node) {
-  const std::string before = is_blank(node.previous_sibling()) ? node.previous_sibling().value() : "";
-  return before.find('\n') == std::string::npos ? "" : before.substr(before.rfind('\n'));
-}
-
-/// On a line of its own, after `last` and any comment beside that, or else at the end.
-pugi::xml_node add_element(pugi::xml_node parent, const std::string& name, pugi::xml_node last = {}) {
-  const std::string outer = indent_of(parent).empty() ? "\n" : indent_of(parent);
-  const pugi::xml_node model = parent.find_child([](const auto& node) { return !indent_of(node).empty(); });
-  const std::string indent = model ? indent_of(model) : outer + (outer.size() > 1 ? outer.substr(1) : "  ");
-  if (!is_blank(parent.last_child())) {
-    parent.append_child(pugi::node_pcdata);
-  }
-  if (std::string_view(parent.last_child().value()).find('\n') == std::string_view::npos) {
-    parent.last_child().set_value(outer.c_str());
-  }
-  pugi::xml_node line_end = last ? last : parent.last_child();
-  while (!is_blank(line_end) || std::string_view(line_end.value()).find('\n') == std::string_view::npos) {
-    line_end = line_end.next_sibling();
-  }
-  parent.insert_child_before(pugi::node_pcdata, line_end).set_value(indent.c_str());
-  return parent.insert_child_before(name.c_str(), line_end);
-}
-
-/// With its line, if it has that to itself.
-void remove_element(const pugi::xml_node& node) {
-  const std::string indent = indent_of(node);
-  if (!indent.empty() && std::string_view(node.next_sibling().value()).starts_with('\n')) {
-    const std::string before = node.previous_sibling().value();
-    node.previous_sibling().set_value(before.substr(0, before.size() - indent.size()).c_str());
-    if (is_blank(node.next_sibling())) {
-      node.next_sibling().set_value(
-          (std::string(node.previous_sibling().value()) + node.next_sibling().value()).c_str());
-      node.parent().remove_child(node.previous_sibling());
-    }
-  }
-  node.parent().remove_child(node);
-}
-
-void write_value(pugi::xml_node node, const std::string& value) {
-  for (pugi::xml_node child = node.first_child(); child;) {
-    const pugi::xml_node next = child.next_sibling();
-    if (child.type() != pugi::node_comment) {
-      node.remove_child(child);
-    }
-    child = next;
-  }
-  pugi::xml_attribute holder = attribute(node, "v") ? attribute(node, "v") : attribute(node, "value");
-  (holder ? holder : node.append_attribute("v")) = value.c_str();
-}
-
-/// Goes where it wins: in the last element of that name, unless an <include> follows that.
-void write_option(const pugi::xml_node& parent, const Option& option,
-                  const std::optional<std::string>& value) {
-  std::vector<pugi::xml_node> same;
-  pugi::xml_node last;
-  pugi::xml_node winner;
-  for (const pugi::xml_node& node : parent) {
-    if (node.type() != pugi::node_element || is_named(node, "slot")) {
-      continue;
-    }
-    last = node;
-    if (is_named(node, "include")) {
-      winner = {};
-    } else if (find_option(node.name()) == &option &&
-               !parse_bool(attribute(node, "default").value()).value_or(false)) {
-      winner = same.emplace_back(node);
-    }
-  }
-  if (!value) {
-    std::ranges::for_each(same, remove_element);
-  } else {
-    write_value(winner ? winner : add_element(parent, std::string(option.name), last), *value);
-  }
-}
 
 /// Saved, the mask would replace the login that it stands for.
 void refuse_masked_login(const Option& option, const std::string& value) {
@@ -112,13 +35,14 @@ class Rewriter {
         from_(from),
         automatic_(config.slots.empty() ? automatic : std::vector<SlotConfig>()),
         xml_(config.text.empty() ? "<config>\n</config>\n" : config.text, config.home.string()),
-        unedited_(xml_.to_bytes()) {
+        unedited_(xml_.to_bytes()),
+        labs_(all_labs(config)) {
     for (const SlotConfig& slot : config.slots.empty() ? automatic : config.slots) {
       ids_.insert(slot.id);
     }
   }
 
-  void operator()(const SetOption& edit) { set(edit.slot, edit); }
+  void operator()(const SetOption& edit) { edit.lab ? set_in_lab(edit) : set(edit.slot, edit); }
 
   void operator()(const AddSlot& edit) {
     declare_automatic_slots();
@@ -148,6 +72,26 @@ class Rewriter {
     deleted_ = true;
   }
 
+  void operator()(const AddLab& edit) {
+    require_local("a lab");
+    if (std::ranges::count(labs_, edit.name, &LabConfig::name) > 0) {
+      throw Error("there is already a lab {}; choose another name", edit.name);
+    }
+    add_element(xml_.root(), "lab").append_attribute("name") = edit.name.c_str();
+    labs_.push_back({edit.name});
+  }
+
+  void operator()(const DeleteLab& edit) {
+    require_local("a lab");
+    const std::optional<std::string> main = main_lab_name(before_.values);
+    if (edit.name != main) {
+      remove_element(section_node("lab", "name", edit.name));
+    }
+    if (edit.name == main || !main) {
+      clear_main_lab();
+    }
+  }
+
   Config finish() {
     // With no slot declared, the automatic ones would take the place of the one that was just deleted.
     if (deleted_ && ids_.empty()) {
@@ -164,7 +108,9 @@ class Rewriter {
           "that would make {} larger than the {} that can be read; use shorter values, or fewer slots",
           before_.home.string(), format_size(limits::kMessageBytes));
     }
-    return with_text(after_, text == unedited_ && !before_.text.empty() ? before_.text : text);
+    Config edited = with_text(after_, text == unedited_ && !before_.text.empty() ? before_.text : text);
+    refuse_passkey_for_no_lab(edited);
+    return edited;
   }
 
  private:
@@ -204,6 +150,46 @@ class Rewriter {
     return found;
   }
 
+  pugi::xml_node section_node(const char* element, const char* key, const std::string& value) const {
+    const pugi::xml_node found = xml_.root().find_child([&](const pugi::xml_node& node) {
+      return is_named(node, element) && to_lower(trim_pasted(attribute(node, key).value())) == value;
+    });
+    if (!found) {
+      throw Error("the {} {} is in a file that config.xml includes; edit it there", element, value);
+    }
+    return found;
+  }
+
+  /// The next lab to be joined may become the main one, and must not get what was meant for this one.
+  void clear_main_lab() {
+    for (const char* name : {"assignment-servers", "trust-root", "lab-name", "share", "leave", "passkey",
+                             "project-key", "exclude-projects"}) {
+      set(std::nullopt, {.name = name});
+      for (const SlotConfig& slot : before_.slots) {
+        if (slot.values.contains(name)) {
+          set(slot.id, {.name = name});
+        }
+      }
+    }
+    // One that join did not make may be for a proxy.
+    if (std::filesystem::path(Lookup(before_.values).text("tls-ca-file"))
+            .filename()
+            .string()
+            .starts_with("tls-ca-")) {
+      set(std::nullopt, {.name = "tls-ca-file"});
+    }
+  }
+
+  void refuse_passkey_for_no_lab(const Config& edited) const {
+    const std::string passkey = Lookup(edited.values).text("passkey");
+    if (!edited.labs.empty() && !main_lab_name(edited.values) && !passkey.empty() &&
+        passkey != Lookup(before_.values).text("passkey")) {
+      throw Error(
+          "passkey belongs to one lab; set it on the Labs page, or with pleatctl set passkey KEY --lab {}",
+          edited.labs.front().name);
+    }
+  }
+
   void set_all(int slot, const std::vector<SetOption>& edits) {
     for (const SetOption& edit : edits) {
       set(slot, edit);
@@ -211,8 +197,8 @@ class Rewriter {
   }
 
   /// Whether the edit only writes back what a front end was shown.
-  bool is_echo(std::optional<int> slot, const Option& option, const std::optional<std::string>& value) const {
-    const ShownOption shown = show_option(before_, slot, option, Secrets::kShown);
+  bool is_echo(const ShownOption& shown, const Option& option,
+               const std::optional<std::string>& value) const {
     const std::string now = shown.value.value_or("");
     const auto is_mask = [&](Secrets secrets) {
       return *value != now && *value == masked(option, now, secrets);
@@ -239,42 +225,68 @@ class Rewriter {
     }
   }
 
-  void set(std::optional<int> slot, const SetOption& edit) {
-    const Option* option = find_option(edit.name);
-    if (option == nullptr) {
-      throw Error("{}", describe_unknown_option(edit.name));
-    }
-    if (slot) {
-      require_slot(*slot);
-    }
-    if (is_echo(slot, *option, edit.value)) {
-      return;
-    }
-    if (option->reach == Reach::kLocal && from_ == Reach::kNetwork) {
+  void require_local(std::string_view what) const {
+    if (from_ == Reach::kNetwork) {
       throw Error(
           "{} chooses code, trust, a path or the sandbox, so it cannot be set over the network. Edit "
           "config.xml, or run pleatctl set on that machine",
-          option->name);
+          what);
     }
-    if (slot && option->scope != Scope::kSlot) {
-      throw Error("{} applies to the whole client; set it without a slot", option->name);
+  }
+
+  /// As it is to be written.
+  std::optional<std::string> checked_value(const Option& option, const SetOption& edit) const {
+    if (option.reach == Reach::kLocal) {
+      require_local(option.name);
     }
-    const std::optional<std::string> value =
-        edit.value ? std::optional(trim_pasted(*edit.value)) : std::nullopt;
-    if (value && value->size() > kLongestValue) {
-      throw Error("{} is {} bytes long; give at most {}", option->name, value->size(), kLongestValue);
+    if (!edit.value) {
+      return std::nullopt;
     }
-    if (value) {
-      refuse_masked_login(*option, *value);
-      check_value(*option, *value);
-    } else if (slot && !automatic_.empty()) {
+    std::string value = trim_pasted(*edit.value);
+    if (value.size() > kLongestValue) {
+      throw Error("{} is {} bytes long; give at most {}", option.name, value.size(), kLongestValue);
+    }
+    refuse_masked_login(option, value);
+    check_value(option, value);
+    return value;
+  }
+
+  void set(std::optional<int> slot, const SetOption& edit) {
+    const Option& option = option_named(edit.name);
+    if (slot) {
+      require_slot(*slot);
+    }
+    if (is_echo(show_option(before_, slot, option, Secrets::kShown), option, edit.value)) {
       return;
-    } else if (!slot) {
-      refuse_if_included(*option);
     }
-    write_option(slot ? slot_node(*slot) : xml_.root(), *option, value);
+    if (slot && option.scope != Scope::kSlot) {
+      throw Error("{} applies to the whole client; set it without a slot", option.name);
+    }
+    const std::optional<std::string> value = checked_value(option, edit);
+    if (!value && slot && !automatic_.empty()) {
+      return;
+    }
+    if (!value && !slot) {
+      refuse_if_included(option);
+    }
+    write_option(slot ? slot_node(*slot) : xml_.root(), option, value);
     if (!slot) {
-      after_.overrides.erase(std::string(option->name));
+      after_.overrides.erase(std::string(option.name));
+    }
+  }
+
+  void set_in_lab(const SetOption& edit) {
+    const Option& option = option_named(edit.name);
+    const auto added = std::ranges::find(labs_, *edit.lab, &LabConfig::name);
+    const LabConfig lab = added != labs_.end() ? *added : lab_named(before_, *edit.lab);
+    if (!is_lab_option(option)) {
+      throw Error("{} is the same for every lab; set it without a lab", option.name);
+    }
+    if (lab.name == main_lab_name(before_.values)) {
+      set(std::nullopt, edit);
+    } else if (!is_echo(show_option({.values = lab.values}, std::nullopt, option, Secrets::kShown), option,
+                        edit.value)) {
+      write_option(section_node("lab", "name", lab.name), option, checked_value(option, edit));
     }
   }
 
@@ -285,6 +297,7 @@ class Rewriter {
   std::vector<SlotConfig> automatic_;
   XmlText xml_;
   std::string unedited_;
+  std::vector<LabConfig> labs_;
   std::set<int> ids_;
   bool deleted_ = false;
 };

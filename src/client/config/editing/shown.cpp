@@ -113,7 +113,8 @@ bool holds_secret(const Config& config) {
     return std::ranges::any_of(
         values, [](const auto& entry) { return is_hidden(*find_option(entry.first), entry.second); });
   };
-  return any_in(config.values) || std::ranges::any_of(config.slots, any_in, &SlotConfig::values);
+  return any_in(config.values) || std::ranges::any_of(config.slots, any_in, &SlotConfig::values) ||
+         std::ranges::any_of(config.labs, any_in, &LabConfig::values);
 }
 
 std::string to_xml(const Config& config, Listed listed) {
@@ -126,6 +127,13 @@ std::string to_xml(const Config& config, Listed listed) {
       } else if (listed == Listed::kAll && !is_unused(option)) {
         append_option(root, option, std::string(option.default_value));
       }
+    }
+  }
+  for (const LabConfig& lab : config.labs) {
+    pugi::xml_node node = root.append_child("lab");
+    node.append_attribute("name") = lab.name.c_str();
+    for (const auto& [name, value] : lab.values) {
+      append_option(node, *find_option(name), value);
     }
   }
   for (const SlotConfig& slot : config.slots) {

@@ -6,6 +6,7 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
+#include "pleat/client/config/labs.h"
 #include "pleat/client/config/shown.h"
 #include "pleat/system/net/url.h"
 
@@ -18,6 +19,11 @@ using enum Type;
 using enum Scope;
 
 std::string check_auto_or_integer(const Option& option, std::string_view text);
+std::string check_share(const Option& option, std::string_view text);
+
+std::string check_name_of_lab(const Option& /*option*/, std::string_view text) {
+  return check_lab_name(text);
+}
 
 /// Marks an option that chooses code, trust, paths or the sandbox.
 constexpr Option local(Option option) {
@@ -39,6 +45,9 @@ constexpr auto kOptions = std::to_array<Option>({
 
   local({"assignment-servers", kUrlList, kDaemon, "", "The lab's servers, tried in turn; a bare host means https"}),
   local({"trust-root", kPath, kDaemon, "", "The lab's root certificate"}),
+  {"lab-name", kText, kDaemon, "", "What commands call the main lab; unset, its server's host", "", 0, 0, Reach::kNetwork, Applies::kLive, check_name_of_lab},
+  {"share", kInteger, kDaemon, "100", "The lab's part of each slot's time, beside the other labs' shares; 0 makes it a backup", "", 0, 10000, Reach::kNetwork, Applies::kLive, check_share},
+  local({"leave", kChoice, kDaemon, "no", "Leave the lab, once its units are finished or handed back", "no finish hand-back"}),
   at_start(local({"data-directory", kPath, kDaemon, ".", "Holds the log, units, cores, database, key and control socket"})),
   {"config-rotate", kBool, kDaemon, "true", "Keep a copy of config.xml before saving over it"},
   local({"config-rotate-dir", kText, kDaemon, "configs", "Where the copies go, relative to the data directory"}),
@@ -141,6 +150,10 @@ std::string check_auto_or_integer(const Option& option, std::string_view text) {
   return "auto";
 }
 
+std::string check_share(const Option& option, std::string_view text) {
+  return check_integer(option, trim(text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0))));
+}
+
 std::string check_url(const Option& option, std::string_view text) {
   std::string url =
       text.find("://") == std::string_view::npos ? "https://" + std::string(text) : std::string(text);
@@ -186,6 +199,14 @@ const Option* find_option(std::string_view name) {
     }
   }
   return nullptr;
+}
+
+const Option& option_named(std::string_view name) {
+  const Option* option = find_option(name);
+  if (option == nullptr) {
+    throw Error("{}", describe_unknown_option(name));
+  }
+  return *option;
 }
 
 std::string describe_unknown_option(std::string_view name) {

@@ -84,7 +84,32 @@ Json to_json(const engine::UnitStatus& unit) {
   json["points_per_day"] = unit.points_per_day;
   json["attempts"] = unit.attempts;
   json["energy_wh"] = or_null(record.energy_wh);
+  json["lab"] = record.terms.lab;
   return json;
+}
+
+Json to_json(const engine::LabStatus& lab) {
+  const engine::LabSpec& spec = lab.spec;
+  Json json{{"id", spec.id},
+            {"name", spec.name},
+            {"url", spec.url},
+            {"share", spec.share},
+            {"user", spec.user},
+            {"team", spec.team},
+            {"leaving", spec.leaving != config::Leaving::kNo},
+            {"folding", lab.folding},
+            {"units", lab.units}};
+  add_reason(json, lab.trouble);
+  json["retry_in_s"] = seconds(lab.retry_in);
+  return json;
+}
+
+Json labs_of(const engine::Status& status) {
+  Json labs = Json::array();
+  for (const engine::LabStatus& lab : status.labs) {
+    labs.push_back(to_json(lab));
+  }
+  return labs;
 }
 
 Json to_json(const engine::ClosedUnit& unit) {
@@ -105,7 +130,8 @@ Json to_json(const engine::ClosedUnit& unit) {
           {"total_steps", record.total_steps},
           {"energy_wh", or_null(record.energy_wh)},
           {"server", record.terms.server},
-          {"reason", record.failure}};
+          {"reason", record.failure},
+          {"lab", record.terms.lab}};
 }
 
 }  // namespace
@@ -122,7 +148,12 @@ std::string status_json(const engine::Status& status) {
   for (const engine::UnitStatus& unit : status.units) {
     json["units"].push_back(to_json(unit));
   }
+  json["labs"] = labs_of(status);
   return dump_json(json) + "\n";
+}
+
+std::string labs_json(const engine::Status& status) {
+  return dump_json({{"labs", labs_of(status)}}) + "\n";
 }
 
 std::string history_json(const std::vector<engine::ClosedUnit>& units) {

@@ -120,7 +120,39 @@ void add_slot(Report& report, const engine::SlotStatus& slot) {
   }
 }
 
+std::string share_of(const engine::LabSpec& lab, const engine::Status& status) {
+  if (lab.leaving != config::Leaving::kNo) {
+    return "being left";
+  }
+  double shares = 0;
+  for (const engine::LabStatus& other : status.labs) {
+    shares += other.spec.leaving == config::Leaving::kNo ? other.spec.share : 0;
+  }
+  return lab.share == 0 ? "backup" : fmt::format("share {} ({:.0f}%)", lab.share, 100 * lab.share / shares);
+}
+
+void add_lab(Report& report, const engine::LabStatus& lab, const engine::Status& status) {
+  const engine::LabSpec& spec = lab.spec;
+  report.heading(fmt::format("Lab {}  {}  {}", spec.name, spec.url, share_of(spec, status)));
+  report.row("As", fmt::format("{}{}; {} unit{} here", spec.user,
+                               spec.team > 0 ? fmt::format(", team {}", spec.team) : "", lab.units,
+                               lab.units == 1 ? "" : "s"));
+  const auto is_shown = [&](const engine::SlotStatus& slot) { return slot.reason == lab.trouble; };
+  if (lab.trouble && std::ranges::none_of(status.slots, is_shown)) {
+    report.reason("Trouble", *lab.trouble, lab.retry_in);
+  }
+}
+
 }  // namespace
+
+std::string labs_text(const engine::Status& status) {
+  Report report;
+  for (const engine::LabStatus& lab : status.labs) {
+    add_lab(report, lab, {.labs = status.labs});
+    report.row("Root", lab.spec.id);
+  }
+  return status.labs.empty() ? "No lab has been joined; see pleatctl join --help\n" : report.text();
+}
 
 double points_per_day(const engine::Status& status) {
   double total = 0;
@@ -144,6 +176,11 @@ std::string status_text(const engine::Status& status) {
       if (unit.record.slot == slot.id) {
         add_unit(report, unit, slot);
       }
+    }
+  }
+  for (const engine::LabStatus& lab : status.labs) {
+    if (!lab.spec.url.empty()) {
+      add_lab(report, lab, status);
     }
   }
   if (std::ranges::count(status.units, true, &engine::UnitStatus::running) > 1 &&

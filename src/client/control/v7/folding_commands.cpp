@@ -169,6 +169,8 @@ std::string run_refused(Shell& /*shell*/, const Words& /*ignored*/) {
 constexpr auto kFoldingCommands = std::to_array<Command>({
   {"status", "", 0, 0, "What each slot is doing, or why it is not folding", run_status<status_text>},
   {"status-json", "", 0, 0, "The same as JSON", run_status<status_json>},
+  {"labs", "", 0, 0, "The labs that are joined, with the trouble of each", run_status<labs_text>},
+  {"labs-json", "", 0, 0, "The same as JSON", run_status<labs_json>},
   {"history", "[COUNT]", 0, 1, "Past units, the newest first", run_history<history_text, 20>},
   {"history-json", "[COUNT]", 0, 1, "The same as JSON", run_history<history_json, kMaxHistory>},
   {"history-csv", "[COUNT]", 0, 1, "The same as CSV", run_history<history_csv, kMaxHistory>},

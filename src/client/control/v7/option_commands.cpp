@@ -4,6 +4,7 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
+#include "pleat/client/config/labs.h"
 #include "pleat/client/config/lookup.h"
 #include "pleat/client/config/settings.h"
 #include "pleat/client/config/shown.h"
@@ -18,14 +19,6 @@ namespace {
 
 using config::Option;
 using config::SetOption;
-
-const Option& known_option(const std::string& name) {
-  const Option* option = config::find_option(name);
-  if (option == nullptr) {
-    throw Error("{}", config::describe_unknown_option(name));
-  }
-  return *option;
-}
 
 /// The effective value, with nothing filled in for FAHClient's sake.
 std::string plain_value(const Shell& shell, std::optional<int> slot, const Option& option) {
@@ -83,9 +76,9 @@ std::string list_options(Shell& shell, std::optional<int> slot, std::span<const 
   for (const std::string& item : items) {
     if (const std::optional<SetOption> change = parse_change(item, slot)) {
       edits.emplace_back(*change);
-      list(known_option(change->name));
+      list(config::option_named(change->name));
     } else if (item != "-a" && item != "-d" && item != "*") {
-      list(known_option(item));
+      list(config::option_named(item));
     }
   }
   edit(shell, edits);
@@ -94,9 +87,9 @@ std::string list_options(Shell& shell, std::optional<int> slot, std::span<const 
          config::show_options(shell.backend.options().config(), slot, secrets_for(shell.rights))) {
       // FAHClient always has it set, and monitors count on that.
       const bool wanted = (!slot && shown.name == "power") || has("-a") || (has("-d") && shown.value);
-      if (wanted ||
-          (shown.is_set && to_lower(*shown.value) != to_lower(known_option(shown.name).default_value))) {
-        list(known_option(shown.name));
+      if (wanted || (shown.is_set &&
+                     to_lower(*shown.value) != to_lower(config::option_named(shown.name).default_value))) {
+        list(config::option_named(shown.name));
       }
     }
   }
@@ -131,7 +124,7 @@ std::string run_option(Shell& shell, const Words& words) {
 std::string run_show_option(Shell& shell, const Words& words) {
   const std::optional<int> slot = words.size() > 1 ? std::optional(shell.slot(words[1])) : std::nullopt;
   if (words[0] != "*") {
-    return pyon_message("text", pyon_string(plain_value(shell, slot, known_option(words[0]))));
+    return pyon_message("text", pyon_string(plain_value(shell, slot, config::option_named(words[0]))));
   }
   Words lines;
   for (const Option& option : config::options()) {
@@ -197,6 +190,53 @@ std::string run_slot_delete(Shell& shell, const Words& words) {
   return "";
 }
 
+std::string run_lab_options(Shell& shell, const Words& words) {
+  std::vector<config::Edit> edits;
+  for (SetOption& change : changes_of(std::span(words).subspan(1), std::nullopt)) {
+    change.lab = words[0];
+    edits.emplace_back(change);
+  }
+  edit(shell, edits);
+  return "";
+}
+
+std::string run_show_lab_option(Shell& shell, const Words& words) {
+  const config::Values values = config::lab_named(shell.backend.options().config(), words[1]).values;
+  const auto value_of = [&](const Option& option) {
+    return shown_value(option, config::Lookup(values).text(option.name), shell.rights);
+  };
+  if (words[0] != "*") {
+    const Option& option = config::option_named(words[0]);
+    return pyon_message(
+        "text",
+        pyon_string(is_lab_option(option) ? value_of(option) : plain_value(shell, std::nullopt, option)));
+  }
+  Words lines;
+  for (const Option& option : config::options()) {
+    if (is_lab_option(option)) {
+      lines.push_back(fmt::format("{}={}", option.name, value_of(option)));
+    }
+  }
+  std::ranges::sort(lines);
+  return pyon_message("text", pyon_string(join(lines, "\n")));
+}
+
+std::string run_join(Shell& shell, const Words& words) {
+  config::Values given;
+  for (const SetOption& change : changes_of(std::span(words).subspan(1), std::nullopt)) {
+    given[change.name] = change.value.value_or("");
+  }
+  return join_lab(shell.backend, shell.rights, words[0], std::move(given));
+}
+
+std::string run_leave(Shell& shell, const Words& words) {
+  if (words.size() > 1 && words[1] != "hand-back") {
+    throw Error("leave takes a lab and perhaps hand-back, not '{}'", printable(words[1], 40));
+  }
+  leave_lab(shell.backend, shell.rights, words[0], words.size() > 1);
+  return "";
+}
+
 std::string run_save(Shell& shell, const Words& words) {
   require_rights(shell.rights, Rights::kOperator, "save the options");
   shell.backend.options().save(words.empty() ? std::nullopt : std::optional<fs::path>(words[0]),
@@ -216,6 +256,10 @@ constexpr auto kOptionCommands = std::to_array<Command>({
   {"slot-add", "cpu|gpu [NAME=VALUE]...", 1, kAnyCount, "Add a slot", run_slot_add},
   {"slot-modify", "SLOT cpu|gpu [NAME=VALUE|NAME!]...", 2, kAnyCount, "Change a slot", run_slot_modify},
   {"slot-delete", "SLOT", 1, 1, "Remove a slot; its units are kept", run_slot_delete},
+  {"lab-options", "LAB NAME=VALUE|NAME!...", 2, kAnyCount, "Set or reset a lab's options", run_lab_options},
+  {"show-lab-option", "NAME|* LAB", 2, 2, "A lab's options as text", run_show_lab_option},
+  {"join", "FINGERPRINT NAME=VALUE...", 3, kAnyCount, "Add or change the lab that has this root", run_join},
+  {"leave", "LAB [hand-back]", 1, 2, "Finish or hand back a lab's units, and remove it", run_leave},
   {"save", "[FILE]", 0, 1, "Write the options; every edit already does", run_save},
 });
 // clang-format on

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "pleat/client/runner/expiry.h"
+#include "pleat/client/runner/membership.h"
 #include "pleat/client/runner/transfers.h"
 #include "pleat/host/machine/system.h"
 
@@ -37,12 +38,12 @@ protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& 
       .memory_bytes = system.available_memory_bytes,
       .cause = slot.settings.cause,
       .beta = slot.settings.beta,
-      .project_key = slot.settings.project_key,
+      .project_key = lab.is_main ? slot.settings.project_key : lab.project_key,
       .cpu = {cpu.architecture, slot.cpus, cpu.vendor, cpu.signature, static_cast<int>(cpu.family),
               static_cast<int>(cpu.model), static_cast<int>(cpu.stepping), cpu.features,
               cpu.extended_features, cpu.features_80000001}};
-  request.excluded_projects.assign(slot.settings.exclude_projects.begin(),
-                                   slot.settings.exclude_projects.end());
+  const std::vector<int>& excluded = lab.is_main ? slot.settings.exclude_projects : lab.exclude_projects;
+  request.excluded_projects.assign(excluded.begin(), excluded.end());
   if (const std::optional<host::Gpu>& gpu = slot.gpu) {
     request.gpus.push_back({gpu->id, gpu->vendor, static_cast<int>(gpu->vendor_id),
                             static_cast<int>(gpu->device_id), to_api(gpu->cuda), to_api(gpu->hip),
@@ -58,13 +59,14 @@ protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& 
   return request;
 }
 
-runner::Link make_link(const Services& services, const engine::LabId& lab, const std::string& label,
+runner::Link make_link(const Services& services, const engine::LabId& id, const std::string& label,
                        const std::stop_token& stop) {
   const config::Settings settings = *services.settings();
+  const runner::Lab lab = runner::find_lab(services.data, id, services.labs());
+  const bool is_joined = !lab.name.empty();
   return {.data = services.data,
-          .http = {settings.proxy, settings.proxy_user, settings.proxy_password, settings.tls_ca_file,
-                   settings.network_timeout},
-          .lab = runner::find_lab(services.data, lab, services.lab()),
+          .http = runner::http_options(settings, is_joined ? lab.tls_ca_file : settings.tls_ca_file),
+          .lab = lab,
           .reserve_bytes = settings.min_free_bytes,
           .stop = stop,
           .label = label};
@@ -107,7 +109,7 @@ void NetworkJobs::fetch_for_unit(const auto& action, const Job& job) {
       return job(link);
     } catch (const Error&) {
       // The server that made the offer may be sound while the ones that it names are not.
-      ++first_server_;
+      ++first_server(link.lab.id());
       throw;
     }
   });
@@ -115,9 +117,9 @@ void NetworkJobs::fetch_for_unit(const auto& action, const Job& job) {
 
 void NetworkJobs::start(const engine::RequestWork& action, const engine::PlannedSlot& slot) {
   run(
-      {}, action.label,
+      action.lab, action.label,
       [this, action, slot, number = request_number_++](const runner::Link& link) {
-        std::size_t server = first_server_;
+        std::size_t server = first_server(action.lab);
         protocol::Request request = to_request(link.lab, slot, number);
         request.hours_per_week = std::min(action.hours_per_week, protocol::kHoursPerWeek);
         request.usage_percent = action.usage_percent;
@@ -126,12 +128,13 @@ void NetworkJobs::start(const engine::RequestWork& action, const engine::Planned
             request.excluded_projects.push_back(project.number);
           }
         }
-        engine::UnitTerms terms = runner::request_work(link, server, request, key(link.lab), slot.spec.id);
-        first_server_ = server;
+        engine::UnitTerms terms =
+            runner::request_work(link, server, request, key(link.lab.home.key()), slot.spec.id);
+        first_server(action.lab) = server;
         return engine::WorkOffered{slot.spec.id, std::move(terms)};
       },
-      [id = action.slot](engine::Failure failure) {
-        return engine::RequestFailed{id, std::move(failure)};
+      [action](engine::Failure failure) {
+        return engine::RequestFailed{action.slot, std::move(failure), action.lab};
       });
 }
 
@@ -150,7 +153,7 @@ void NetworkJobs::start(const engine::Download& action) {
 
 void NetworkJobs::start(const engine::Send& action) {
   run_for_unit(action, [this, action](const runner::Link& link) {
-    return runner::send_unit(link, action.unit, action.delivery, key(link.lab));
+    return runner::send_unit(link, action.unit, action.delivery, key_of_unit(link, action.unit));
   });
 }
 
@@ -170,7 +173,7 @@ void NetworkJobs::refresh_gpu_list(std::function<void()> then) {
   const fs::path file = services_.data.gpu_list();
   std::error_code absent;
   const fs::file_time_type written = fs::last_write_time(file, absent);
-  const std::vector<std::string> servers = services_.settings()->lab.assignment_servers;
+  const std::vector<std::string> servers = services_.settings()->labs.at(0).assignment_servers;
   if (servers.empty() || (!absent && fs::file_time_type::clock::now() - written < kGpuListLifetime)) {
     return;
   }
@@ -190,14 +193,36 @@ void NetworkJobs::refresh_gpu_list(std::function<void()> then) {
       [](const engine::Failure&) { return engine::Tick{}; });
 }
 
-crypto::PrivateKey NetworkJobs::key(const runner::Lab& lab) {
+std::atomic<std::size_t>& NetworkJobs::first_server(const engine::LabId& lab) {
+  const std::lock_guard lock(servers_mutex_);
+  return first_servers_[lab];
+}
+
+bool NetworkJobs::has_own_key(const engine::UnitTerms& unit) const {
+  return fs::exists(services_.data.lab_home(unit.lab).key());
+}
+
+void NetworkJobs::forget_key(const runner::Lab& lab) {
   const std::lock_guard lock(key_mutex_);
-  const fs::path& file = lab.client_key;
+  keys_.erase(lab.home.key());
+}
+
+crypto::PrivateKey NetworkJobs::key_of_unit(const runner::Link& link, const engine::UnitId& unit) {
+  const fs::path main = link.data.key();
+  const bool is_main =
+      fs::exists(main) && link.lab.home.key() != main &&
+      key(main).public_key().id() == runner::load_ticket(link.data, unit).offer.request().client_id;
+  return key(is_main ? main : link.lab.home.key());
+}
+
+crypto::PrivateKey NetworkJobs::key(const fs::path& file) {
+  const std::lock_guard lock(key_mutex_);
   if (const auto known = keys_.find(file); known != keys_.end()) {
     return known->second;
   }
   if (!fs::exists(file)) {
     log::info("Making this client's key");
+    make_directories(file.parent_path());
     write_file_atomically(file, crypto::PrivateKey::generate(kClientKeyBits).pem(), 0600);
   }
   const std::string pem = read_file(file);

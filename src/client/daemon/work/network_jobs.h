@@ -27,22 +27,31 @@ class NetworkJobs {
   /// one.
   void refresh_gpu_list(std::function<void()> then);
 
+  /// Whether the unit's lab has a key in a home of its own, and so does not need the data directory's.
+  bool has_own_key(const engine::UnitTerms& unit) const;
+  /// After its file has been removed.
+  void forget_key(const runner::Lab& lab);
+
  private:
   using Job = std::function<engine::Event(const runner::Link&)>;
 
-  /// An empty `lab` means the one that is joined.
+  /// An empty `lab` means the first that is joined.
   void run(const engine::LabId& lab, const std::string& label, Job job,
            std::function<engine::Event(engine::Failure)> on_failure);
   /// `action` names a unit, its lab, its slot and its label.
   void run_for_unit(const auto& action, const Job& job);
   void fetch_for_unit(const auto& action, const Job& job);
   /// Made on first use, which takes seconds.
-  crypto::PrivateKey key(const runner::Lab& lab);
+  crypto::PrivateKey key(const fs::path& file);
+  /// A lab that was the main one when it gave the unit had the data directory's key.
+  crypto::PrivateKey key_of_unit(const runner::Link& link, const engine::UnitId& unit);
+  /// Requests start with the lab's server that last made an offer, or the next one if that led to trouble.
+  std::atomic<std::size_t>& first_server(const engine::LabId& lab);
 
   const Services& services_;
   std::uint64_t request_number_;
-  /// Requests start with the server that last made an offer, or the next one if that led to trouble.
-  std::atomic<std::size_t> first_server_ = 0;
+  std::mutex servers_mutex_;
+  std::map<engine::LabId, std::atomic<std::size_t>> first_servers_;
   Bandwidth bandwidth_;
   std::mutex key_mutex_;
   std::map<fs::path, crypto::PrivateKey> keys_;

@@ -47,10 +47,9 @@ void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedS
       if (!slot.blocking_sync) {
         slot.blocking_sync = host::read_power_supply(settings->sysfs_root).has_battery;
       }
-      const crypto::TrustRoot root = runner::find_lab(services_.data, action.lab, services_.lab()).root;
       const runner::LaunchContext context{services_.data,
                                           services_.cores,
-                                          root,
+                                          runner::find_lab(services_.data, action.lab, services_.labs()),
                                           settings->sandbox,
                                           settings->sandbox_read_paths,
                                           settings->config_files,

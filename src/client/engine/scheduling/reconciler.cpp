@@ -4,6 +4,7 @@
 
 #include "batch.h"
 #include "deadlines.h"
+#include "labs/accounts.h"
 #include "rules/rule_verdict.h"
 #include "scheduler.h"
 #include "turn.h"
@@ -42,7 +43,7 @@ void rescue(Turn& turn, Unit& unit) {
   for (auto& [id, slot] : turn.state.slots) {
     // A quarantined device is retested only with a unit's core, so it is a better home than an absent one.
     const bool better = has_device(slot) && (!slot.quarantined || !has_device(home));
-    if (!better || slot.spec->type != unit.terms.type || slot.requesting || slot.intent != Intent::kFold ||
+    if (!better || slot.spec->type != unit.terms.type || slot.awaited || slot.intent != Intent::kFold ||
         slot.paused_on_start || slot.spec->rules.switched_off) {
       continue;
     }
@@ -142,7 +143,9 @@ void tend_units(Turn& turn) {
   for (auto next = turn.state.units.begin(); next != turn.state.units.end();) {
     Unit& unit = (next++)->second;
     watch_deadline(turn, unit);
+    watch_download(turn, unit);
     give_up_if_hopeless(turn, unit);
+    depart_if_lab_is_left(turn, unit);
     if (!is_idle(unit)) {
       continue;
     }
@@ -152,38 +155,47 @@ void tend_units(Turn& turn) {
     judge(turn, unit);
     if (leave_if_asked(turn, unit)) {
       advance(turn, unit);
+      watch_download(turn, unit);
     }
   }
 }
 
-/// One upload at a time, so that each gets the whole link; the nearest deadline goes first.
+/// One upload at a time to each lab, so that a server which stalls holds up no other's. The nearest deadline
+/// goes first.
 void send_next(Turn& turn) {
-  Unit* next = nullptr;
-  for (auto& [id, unit] : turn.state.units) {
-    if (unit.phase() != Phase::kSending) {
-      continue;
-    }
-    if (unit.is_transferring()) {
-      return;
-    }
-    if (turn.due(unit.backoff) && (next == nullptr || unit.terms.deadline < next->terms.deadline)) {
-      next = &unit;
+  std::set<LabId> busy;
+  for (const auto& [id, unit] : turn.state.units) {
+    if (unit.phase() == Phase::kSending && unit.is_transferring()) {
+      busy.insert(unit.terms.lab);
     }
   }
-  if (next != nullptr) {
+  std::map<LabId, Unit*> next_by_lab;
+  for (auto& [id, unit] : turn.state.units) {
+    if (unit.phase() == Phase::kSending && !busy.contains(unit.terms.lab) && turn.due(unit.backoff)) {
+      Unit*& next = next_by_lab[unit.terms.lab];
+      next = next == nullptr || unit.terms.deadline < next->terms.deadline ? &unit : next;
+    }
+  }
+  for (const auto& [lab, next] : next_by_lab) {
     next->job = Transfer{turn.now.mono};
-    turn.act(Send{next->terms.id, next->terms.lab, *next->delivery(), label(*next), next->slot});
+    turn.act(Send{next->terms.id, lab, *next->delivery(), label(*next), next->slot});
   }
 }
 
 void request_work(Turn& turn, Slot& slot, const Allocation& allocation) {
-  slot.requesting = true;
-  slot.ask_again = false;
+  LabAccount& account = open_account(slot, *allocation.lab_to_ask);
+  slot.awaited = account.lab;
+  account.asked_at = turn.now.mono;
+  account.ask_again = false;
   turn.state.batch.last_failure.reset();
   slot.sharing.asking_beside = allocation.concurrency.units > 1;
   // HFM.NET takes any line with a unit's label for a unit's run, and there may be no unit.
-  RequestWork request{slot.id, label(slot.id), slot.declined_projects,
-                      hours_per_week(turn.state, slot, turn.now), slot.spec->rules.usage_percent};
+  RequestWork request{slot.id,
+                      label(slot.id),
+                      slot.declined_projects,
+                      hours_per_week(turn.state, slot, turn.now),
+                      slot.spec->rules.usage_percent,
+                      account.lab};
   if (slot.sharing.asking_beside) {
     request.excluded_projects.insert(slot.sharing.unshared_projects.begin(),
                                      slot.sharing.unshared_projects.end());
@@ -196,7 +208,7 @@ bool is_done(const State& state) {
   bool any_finished = false;
   for (const auto& [id, slot] : state.slots) {
     if (has_device(slot) && !slot.spec->retiring) {
-      if (slot.requesting || !takes_no_more_work(state, slot)) {
+      if (slot.awaited || !takes_no_more_work(state, slot)) {
         return false;
       }
       any_finished = true;
@@ -209,16 +221,20 @@ bool is_done(const State& state) {
 
 void reconcile(Turn& turn, Slot& slot) {
   follow_rules(turn, slot);
+  charge_labs(turn, slot);
+  watch_answer(turn, slot);
   const Allocation allocation = allocate(turn.state, slot, turn.now);
   if (allocation.hindrance) {
     turn.wake_by(allocation.hindrance->until.value_or(MonoTime{}));
   } else {
-    if (allocation.wants_work && !slot.requesting) {
+    if (allocation.lab_to_ask && !slot.awaited) {
       request_work(turn, slot, allocation);
+      watch_answer(turn, slot);
     }
     start_cores(turn, slot, allocation);
   }
   stop_cores(turn, slot, allocation);
+  charge_labs(turn, slot);
   apply_usage_and_needs(turn, slot);
 }
 
@@ -228,6 +244,7 @@ void reconcile(Turn& turn) {
     if (!state.shutting_down) {
       if (state.configured) {
         tend_units(turn);
+        remove_left_labs(turn);
       }
       send_next(turn);
     }

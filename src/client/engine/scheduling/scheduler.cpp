@@ -5,6 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "pleat/base/overloaded.h"
+
+#include "labs/choice.h"
 #include "rules/rule_verdict.h"
 #include "turn.h"
 
@@ -13,20 +16,10 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-/// Units that wait for a server, for each that a slot folds at once, beyond which it takes no more.
-constexpr int kMaxBacklog = 3;
-/// Failed tries after which the download of a unit, or of its core, no longer keeps its slot from other work.
-constexpr int kStuckDownload = 6;
 constexpr Duration kLeadMargin = 10s;
 
 bool is_leaving(const Unit& unit) {
   return unit.delivery() || unit.expired;
-}
-
-bool is_stuck(const Unit& unit) {
-  const bool lacks_files =
-      unit.phase() == Phase::kDownloading || (unit.phase() == Phase::kReady && !unit.core);
-  return lacks_files && unit.backoff.failures >= kStuckDownload;
 }
 
 /// The units that need the slot's device, in order: the one that is running, then those that are furthest
@@ -35,7 +28,7 @@ std::vector<const Unit*> queue_of(const State& state, const Slot& slot) {
   std::vector<const Unit*> queue;
   for (const UnitId& id : slot.units) {
     const Unit& unit = state.units.at(id);
-    if (unit.terms.type == slot.spec->type && !is_leaving(unit) && !is_stuck(unit)) {
+    if (unit.terms.type == slot.spec->type && !is_leaving(unit) && !is_stuck(state, unit)) {
       const CoreRun* run = run_of(state, unit);
       if (run == nullptr || run->task == coreapi::Task::kSelfTest || run->uses_device()) {
         queue.push_back(&unit);
@@ -51,7 +44,8 @@ std::vector<const Unit*> queue_of(const State& state, const Slot& slot) {
 }
 
 /// A unit that is fetched too early only grows old, and holds up its trajectory. So the next one is fetched
-/// when the time left is twice what it last took to get one ready, and a little more.
+/// when the time left is twice what it last took to get one ready, and a little more. Each further lab may be
+/// slow to answer.
 bool is_nearly_done(const State& state, const Slot& slot, const Unit& unit) {
   const CoreRun* run = run_of(state, unit);
   if (run == nullptr || run->task != coreapi::Task::kFold ||
@@ -61,28 +55,18 @@ bool is_nearly_done(const State& state, const Slot& slot, const Unit& unit) {
   if (const std::optional<int> percentage = slot.spec->next_unit_percentage) {
     return run->progress.step * 100 >= run->progress.total_steps * *percentage;
   }
+  const Duration asking = kLabPatience * std::max<std::ptrdiff_t>(0, std::ssize(state.policy.labs) - 1);
   return run->time_left().value_or(Duration::max()) <=
-         kLeadMargin + 2 * (slot.download_time + slot.load_time);
+         kLeadMargin + asking + 2 * (slot.download_time + slot.load_time);
 }
 
 /// Units that are finished, or on their way to it.
 int units_taken(const State& state, const Slot& slot) {
-  int count = slot.finished + (slot.requesting ? 1 : 0);
+  int count = slot.finished + (slot.awaited ? 1 : 0);
   for (const UnitId& id : slot.units) {
     count += state.units.at(id).delivery().value_or(Delivery::kFinished) == Delivery::kFinished ? 1 : 0;
   }
   return count;
-}
-
-bool reached_max_units(const State& state, const Slot& slot) {
-  int total = 0;
-  if (state.policy.max_units > 0) {
-    for (const auto& [id, other] : state.slots) {
-      total += units_taken(state, other);
-    }
-  }
-  return (state.policy.max_units > 0 && total >= state.policy.max_units) ||
-         (slot.spec->max_units > 0 && units_taken(state, slot) >= slot.spec->max_units);
 }
 
 std::optional<Hindrance> hindrance_to_running(const State& state, const Slot& slot, Now now) {
@@ -123,35 +107,16 @@ std::optional<Hindrance> end_of_work(const State& state, const Slot& slot) {
   if (slot.spec->retiring) {
     return Hindrance{SlotState::kDisabled, {"this slot takes no more work"}};
   }
-  if (!slot.requesting && reached_max_units(state, slot)) {
+  if (!slot.awaited && is_at_max_units(state, slot)) {
     return Hindrance{SlotState::kPaused, {"max-units is reached", "Raise max-units, or restart pleatd"}};
   }
   return std::nullopt;
 }
 
-std::optional<Hindrance> hindrance_to_fetching(const State& state, const Slot& slot, int concurrency,
-                                               Now now) {
-  if (state.policy.cannot_fetch) {
-    return Hindrance{SlotState::kReady, *state.policy.cannot_fetch};
-  }
-  int backlog = 0;
-  for (const UnitId& id : slot.units) {
-    const Unit& unit = state.units.at(id);
-    backlog += is_leaving(unit) || is_stuck(unit) ? 1 : 0;
-  }
-  if (slot.misses > 0 && backlog > 0) {
-    return Hindrance{SlotState::kReady,
-                     {"the last unit did not finish, so the verdict on this one comes first"}};
-  }
-  if (backlog >= kMaxBacklog * concurrency) {
-    return Hindrance{SlotState::kReady,
-                     {fmt::format("{} units are waiting for their server, so no more are fetched", backlog),
-                      "Check the network; nothing is lost meanwhile"}};
-  }
-  if (slot.fetch.waiting(now)) {
-    return Hindrance{SlotState::kReady, slot.fetch.reason, slot.fetch.until};
-  }
-  return std::nullopt;
+/// Whether some lab's last answer was an offer.
+bool expects_work(const State& state, const Slot& slot) {
+  return std::ranges::any_of(
+      state.policy.labs, [&](const LabSpec& lab) { return account_of(slot, lab.id).fetch.failures == 0; });
 }
 
 /// A failure tells something about a unit or a device only if nothing else was running there.
@@ -196,7 +161,7 @@ void allocate_units(const State& state, const Slot& slot, std::vector<const Unit
   const bool may_fetch = has_room && !end_of_work(state, slot);
   if (allocation.concurrency.shared) {
     // A place that is empty only until the next download keeps its share, which spares the others a restart.
-    const bool will_fill = may_fetch && slot.fetch.failures == 0;
+    const bool will_fill = may_fetch && expects_work(state, slot);
     allocation.thread_percent = thread_percent(will_fill ? concurrency : active_units);
   }
   if (allocation.hindrance) {
@@ -207,7 +172,12 @@ void allocate_units(const State& state, const Slot& slot, std::vector<const Unit
       allocation.next.push_back(unit);
     }
   }
-  allocation.wants_work = may_fetch && !hindrance_to_fetching(state, slot, concurrency, now);
+  if (may_fetch) {
+    if (const auto choice = choose_lab(state, slot, concurrency, now);
+        std::holds_alternative<LabId>(choice)) {
+      allocation.lab_to_ask = std::get<LabId>(choice);
+    }
+  }
 }
 
 }  // namespace
@@ -230,10 +200,22 @@ Allocation allocate(const State& state, const Slot& slot, Now now) {
     }
   }
   if (!allocation.hindrance) {
-    allocation.hindrance = hindrance_to_fetching(state, slot, 1, now);
+    std::visit(Overloaded{[&](const LabId& lab) { allocation.lab_to_ask = lab; },
+                          [&](const Hindrance& hindrance) { allocation.hindrance = hindrance; }},
+               choose_lab(state, slot, 1, now));
   }
-  allocation.wants_work = !allocation.hindrance;
   return allocation;
+}
+
+bool is_at_max_units(const State& state, const Slot& slot) {
+  int total = 0;
+  if (state.policy.max_units > 0) {
+    for (const auto& [id, other] : state.slots) {
+      total += units_taken(state, other);
+    }
+  }
+  return (state.policy.max_units > 0 && total >= state.policy.max_units) ||
+         (slot.spec->max_units > 0 && units_taken(state, slot) >= slot.spec->max_units);
 }
 
 bool takes_no_more_work(const State& state, const Slot& slot) {

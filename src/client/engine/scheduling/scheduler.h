@@ -28,11 +28,14 @@ struct Allocation {
   /// For the cores of `active_units`, as in CoreRun.
   int thread_percent = 0;
   std::optional<Hindrance> hindrance;
-  bool wants_work = false;
+  /// The lab to ask, if the slot wants work.
+  std::optional<LabId> lab_to_ask;
 };
 
 Allocation allocate(const State& state, const Slot& slot, Now now);
 
+/// Counts the units at hand, and one that is awaited.
+bool is_at_max_units(const State& state, const Slot& slot);
 /// Whether it was told to finish, is retiring, or has reached max-units.
 bool takes_no_more_work(const State& state, const Slot& slot);
 bool has_device(const Slot& slot);

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "pleat/base/text.h"
+#include "pleat/system/net/url.h"
 
 namespace pleat::engine {
 namespace {
@@ -240,20 +241,36 @@ std::vector<PlannedSlot> plan_slots(const config::Settings& settings, const host
   return slots;
 }
 
-Policy to_policy(const config::Settings& settings) {
+Policy to_policy(const config::Settings& settings, const std::vector<LabId>& lab_ids) {
   Policy policy{.max_units = settings.max_units,
                 .exit_when_done = settings.exit_when_done,
                 .max_unit_errors = settings.max_unit_errors,
                 .max_shutdown_wait = settings.max_shutdown_wait,
                 .stall_timeout = settings.stall_timeout,
                 .batch = settings.batch,
-                .data_directory = settings.data_directory};
-  if (settings.lab.assignment_servers.empty()) {
-    policy.cannot_fetch = {"no lab is configured",
-                           "Run pleatctl join, or set assignment-servers and trust-root in config.xml"};
-  } else if (settings.lab.lacks_identity) {
-    policy.cannot_fetch = {"fold-anon is false, and no user, team or passkey is set",
+                .data_directory = settings.data_directory,
+                .labs = {}};
+  const Reason no_lab{"no lab is configured",
+                      "Run pleatctl join, or set assignment-servers and trust-root in config.xml"};
+  for (const config::LabSettings& lab : settings.labs) {
+    LabSpec& spec = policy.labs.emplace_back(LabSpec{.id = lab_ids.at(policy.labs.size()),
+                                                     .name = lab.name,
+                                                     .share = lab.share,
+                                                     .leaving = lab.leaving,
+                                                     .user = lab.user,
+                                                     .team = lab.team});
+    if (lab.assignment_servers.empty()) {
+      spec.cannot_fetch = no_lab;
+      continue;
+    }
+    spec.url = net::Url::parse(lab.assignment_servers.front()).value_or(net::Url{}).origin();
+    if (lab.lacks_identity) {
+      spec.cannot_fetch = {"fold-anon is false, and no user, team or passkey is set",
                            "Set one of them, or set fold-anon to true"};
+    }
+  }
+  if (std::ranges::all_of(policy.labs, [](const LabSpec& lab) { return lab.cannot_fetch.has_value(); })) {
+    policy.cannot_fetch = policy.labs.empty() ? no_lab : policy.labs.front().cannot_fetch;
   }
   return policy;
 }

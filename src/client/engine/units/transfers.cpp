@@ -6,6 +6,8 @@
 
 #include "batch.h"
 #include "gpu_sharing/concurrency.h"
+#include "labs/accounts.h"
+#include "labs/choice.h"
 #include "scheduling/deadlines.h"
 #include "scheduling/scheduler.h"
 #include "turn.h"
@@ -22,15 +24,32 @@ constexpr int kMaxInvalidDownloads = 3;
 /// A dump carries no work, and the server reissues the unit after its timeout anyway.
 constexpr int kMaxDumpAttempts = 6;
 
-void refuse(Turn& turn, Slot& slot, const Failure& failure, const std::string& label) {
-  slot.refused = failure.fault == Fault::kNoWork;
-  if (!(slot.refused && std::exchange(slot.ask_again, false))) {
-    turn.back_off(slot.fetch, failure, kFetchCap, label);
+void refuse(Turn& turn, Slot& slot, const LabId& lab, const Failure& failure, const std::string& label) {
+  LabAccount& account = open_account(slot, lab);
+  account.refused = failure.fault == Fault::kNoWork;
+  if (!(account.refused && std::exchange(account.ask_again, false))) {
+    turn.back_off(account.fetch, failure, kFetchCap, label + lab_prefix(turn.state, lab));
   }
 }
 
+/// Returns whether the slot was still waiting for it.
+bool take_answer(Slot& slot, const LabId& lab) {
+  open_account(slot, lab).asked_at.reset();
+  const bool awaited = slot.awaited == lab;
+  if (awaited) {
+    slot.awaited.reset();
+  }
+  return awaited;
+}
+
+/// Returns whether there were any.
+bool forget_declined_projects(Slot& slot, const LabId& lab) {
+  return std::erase_if(slot.declined_projects, [&](const ProjectId& project) { return project.lab == lab; }) >
+         0;
+}
+
 void withdraw(Turn& turn, Unit& unit, const Failure& failure) {
-  refuse(turn, turn.state.slots.at(unit.slot), failure, label(unit));
+  refuse(turn, turn.state.slots.at(unit.slot), unit.terms.lab, failure, label(unit));
   turn.close(unit, Outcome::kWithdrawn);
 }
 
@@ -39,7 +58,7 @@ void on_download_failure(Turn& turn, Unit& unit, const Failure& failure) {
     withdraw(turn, unit, failure);
   } else if (failure.fault == Fault::kInvalid && unit.untouched && ++unit.errors >= kMaxInvalidDownloads) {
     unit.failure = failure.reason.text;
-    refuse(turn, turn.state.slots.at(unit.slot), failure, label(unit));
+    refuse(turn, turn.state.slots.at(unit.slot), unit.terms.lab, failure, label(unit));
     turn.deliver(unit, Delivery::kDumped);
   } else {
     turn.back_off(unit.backoff, failure, kTransferCap, label(unit));
@@ -84,9 +103,12 @@ void give_back_units_fetched_ahead(Turn& turn, const Slot& slot) {
 
 void on_event(Turn& turn, const WorkOffered& event) {
   Slot& slot = turn.state.slots.at(event.slot);
-  slot.requesting = false;
-  slot.last_core = event.terms.core.sha256;
+  const bool is_late = !take_answer(slot, event.terms.lab);
+  const bool is_needless = is_late && slot.spec && is_at_max_units(turn.state, slot);
+  LabAccount& account = open_account(slot, event.terms.lab);
+  slot.last_core = account.last_core = event.terms.core.sha256;
   turn.save(slot);
+  turn.save(account);
   if (!turn.adopt({.terms = event.terms,
                    .queue_id = free_queue_id(turn.state),
                    .slot = slot.id,
@@ -94,6 +116,10 @@ void on_event(Turn& turn, const WorkOffered& event) {
     return;
   }
   Unit& unit = turn.state.units.at(event.terms.id);
+  if (is_needless) {
+    turn.close(unit, Outcome::kWithdrawn);
+    return;
+  }
   if (slot.sharing.asking_beside && !unit.terms.shareable) {
     const int project = unit.terms.coordinates.project;
     slot.sharing.unshared_projects.insert(unit.terms.project());
@@ -107,22 +133,22 @@ void on_event(Turn& turn, const WorkOffered& event) {
     withdraw(turn, unit, {Fault::kNoWork, *reason});
     return;
   }
-  slot.declined_projects.clear();
+  forget_declined_projects(slot, unit.terms.lab);
   turn.save(unit);
   turn.info(label(unit) + "Assigned to work server " + event.terms.server);
 }
 
 void on_event(Turn& turn, const RequestFailed& event) {
   Slot& slot = turn.state.slots.at(event.slot);
-  slot.requesting = false;
+  take_answer(slot, event.lab);
+  const Backoff& fetch = account_of(slot, event.lab).fetch;
   Failure failure = event.failure;
   note_failure(turn.state.batch, failure.fault);
-  if (!std::exchange(slot.declined_projects, {}).empty() && failure.fault == Fault::kNoWork &&
-      slot.fetch.failures > 0) {
+  if (forget_declined_projects(slot, event.lab) && failure.fault == Fault::kNoWork && fetch.failures > 0) {
     // The server has nothing else, and the decline says more than its refusal does.
-    failure.reason = slot.fetch.reason;
+    failure.reason = fetch.reason;
   }
-  refuse(turn, slot, failure, label(slot.id));
+  refuse(turn, slot, event.lab, failure, label(slot.id));
 }
 
 void on_event(Turn& turn, const CoreInstalled& event) {
@@ -141,8 +167,9 @@ void on_event(Turn& turn, const Downloaded& event) {
   turn.save(unit);
   turn.info(label(unit) + "Received Unit: " + summary(unit));
   Slot& slot = turn.state.slots.at(unit.slot);
-  slot.fetch = {};
-  slot.refused = false;
+  LabAccount& account = open_account(slot, unit.terms.lab);
+  account.fetch = {};
+  account.refused = false;
   lift_old_limits(slot, turn.now.mono);
   slot.download_time = turn.now.mono - started;
   if (slot.intent == Intent::kFinish) {
@@ -186,7 +213,9 @@ void on_event(Turn& turn, const JobFailed& event) {
 
 void on_event(Turn& turn, const Transferred& event) {
   auto& transfer = std::get<Transfer>(turn.state.units.at(event.unit).job);
-  transfer.bytes_done = event.done;
+  if (std::exchange(transfer.bytes_done, event.done) != event.done) {
+    transfer.advanced = turn.now.mono;
+  }
   transfer.bytes_total = event.total;
 }
 
