@@ -24,12 +24,15 @@ const page = await browser.newPage({
   reducedMotion: "reduce",
   locale: "en-GB",
 });
-page.setDefaultTimeout(120_000);
+page.setDefaultTimeout(Number(process.env.PLEAT_BROWSER_PATIENCE_S ?? 120) * 1000);
 
 /** Whatever the page does that it never should. */
 const faults = [];
 page.on("pageerror", (error) => faults.push(error.stack));
-page.on("dialog", (dialog) => faults.push(`a script opened a dialog: ${dialog.message()}`));
+page.on("dialog", (dialog) => {
+  if (dialog.type() !== "beforeunload") faults.push(`a script opened a dialog: ${dialog.message()}`);
+  else if (page.listenerCount("dialog") === 1) void dialog.accept();
+});
 page.on("console", (message) => {
   if (message.type() === "error" && !message.text().startsWith("WebSocket connection"))
     faults.push(message.text());

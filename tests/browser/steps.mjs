@@ -8,10 +8,15 @@ export async function open(page, url) {
   await page.goto(url);
 }
 
+export const leave = (page) => page.goto("about:blank").then(() => null);
 export const go = (page, view) => page.getByRole("link", { name: view }).click();
 export const click = (page, name, selector) =>
   within(page, selector).getByRole("button", { name, exact: true }).click();
-export const fill = (page, label, text) => field(page, label).fill(text);
+export const fill = (page, label, text, selector) => field(within(page, selector), label).fill(text);
+export const type = (page, label, text) => field(page, label).pressSequentially(text);
+export const unfold = (page, selector) => page.locator(`${selector} summary`).click();
+export const isOn = (page, label) => field(page, label).isChecked();
+export const attribute = (page, selector, name) => page.locator(selector).first().getAttribute(name);
 export const select = (page, label, choice) => field(page, label).selectOption({ label: choice });
 export const toggle = (page, label) => field(page, label).click();
 export const value = (page, label) => field(page, label).inputValue();
@@ -24,13 +29,55 @@ export async function press(page, ...keys) {
   for (const key of keys) await page.keyboard.press(key);
 }
 
-export async function drag(page, from, to) {
+/** With one step, the pointer is seen only where it ends. */
+export async function drag(page, from, to, steps = 24) {
   await page.getByRole("button", { name: from }).hover();
   const { x, y } = await page.getByRole("button", { name: to }).boundingBox();
   await page.mouse.down();
-  await page.mouse.move(x + 5, y + 5, { steps: 24 });
+  await page.mouse.move(x + 5, y + 5, { steps });
   await page.mouse.up();
 }
+
+/** Presses the buttons so quickly that no answer of the daemon's can come between. */
+export const clickAtOnce = (page, ...names) =>
+  page.evaluate((wanted) => {
+    const buttons = [...document.querySelectorAll("button")];
+    for (const name of wanted)
+      buttons.find((button) => (button.ariaLabel ?? button.textContent) === name).click();
+  }, names);
+
+/** Tries to reload, stays if the browser asks, and returns whether it asked. */
+export async function asksBeforeReload(page) {
+  let stay;
+  const asked = new Promise((resolve) => (stay = (dialog) => dialog.dismiss().then(() => resolve(true))));
+  page.once("dialog", stay);
+  const loaded = page.waitForEvent("load").then(
+    () => false,
+    () => false,
+  );
+  await page.evaluate(() => void setTimeout(() => location.reload()));
+  const answer = await Promise.race([asked, loaded]);
+  page.off("dialog", stay);
+  return answer;
+}
+
+/** How far the top of one element is below the window's, once another has been scrolled to. */
+export async function topWhileShowing(page, selector, other) {
+  await page.locator(other).evaluate((element) => element.scrollIntoView());
+  return (await page.locator(selector).boundingBox()).y;
+}
+
+/** The most lines that the text of any of these elements takes. */
+export const lines = (page, selector) =>
+  page.locator(selector).evaluateAll((elements) =>
+    Math.max(
+      ...elements.map((element) => {
+        const range = document.createRange();
+        range.selectNodeContents(element);
+        return range.getClientRects().length;
+      }),
+    ),
+  );
 
 /** Waits until an element is shown with text that matches, and returns its text. */
 export async function see(page, selector, pattern = "") {

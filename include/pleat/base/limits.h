@@ -27,4 +27,7 @@ inline constexpr std::uint64_t kArchiveEntries = 10'000;
 /// All that one archive or compressed file expands to.
 inline constexpr std::uint64_t kUnpackedBytes = 8 * kGiB;
 
+/// A server keeps no more of a volunteer's name.
+inline constexpr std::size_t kUserBytes = 100;
+
 }  // namespace pleat::limits

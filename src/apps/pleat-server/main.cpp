@@ -238,6 +238,8 @@ constexpr std::array<Command, 11> kServerCommands{{
   --trust-proxy           Take the address from X-Forwarded-For, as is always done for a proxy on loopback
   --units-per-host N      The units that one host may have at once; 0 for no limit (256)
   --max-connections N     Connections served at once; more wait their turn (256)
+  --title TEXT            The lab's name, which its page and the volunteers' dashboards show
+  --announce-client VERSION  Alert the volunteers whose Pleat is older than this
   --no-status-page        Do not serve the status page
   --database, --store     As for init. DIR then needs only root.pem and keys/servers.pem
 )",

@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "pleat/base/log.h"
+#include "pleat/contracts/protocol/lab_news.h"
 #include "pleat/server/api/address.h"
 #include "pleat/server/api/service.h"
 #include "pleat/system/io/event_loop.h"
@@ -32,6 +33,18 @@ void serve(CommandLine& line) {
   line.number("--max-connections", options.max_connections, 1, 100'000);
   line.number("--units-per-host", policy.units_per_host, 0, kMostInt);
   line.number("--rate-limit", policy.requests_per_second, 0, kMostInt);
+  line.option("--title", [&](const std::string& text) {
+    if (printable(text, 100) != text) {
+      throw Error("--title takes one line of up to 100 bytes of UTF-8");
+    }
+    policy.lab_title = text;
+  });
+  line.option("--announce-client", [&](const std::string& text) {
+    if (!protocol::is_version(text)) {
+      throw Error("--announce-client takes a version such as 0.3.1, not '{}'", printable(text, 40));
+    }
+    policy.client_version = text;
+  });
   line.flag("--trust-proxy", policy.trust_proxy);
   line.flag("--no-status-page", [&] { policy.status_page = false; });
   Place place(line);

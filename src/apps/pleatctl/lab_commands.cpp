@@ -76,7 +76,7 @@ int join_command(CommandLine& line, const Target& target) {
   for (const auto& [flag, name] :
        {std::pair("--name", "lab-name"), {"--share", "share"}, {"--user", "user"}, {"--team", "team"}}) {
     line.option(flag, [&given, option = &config::option_named(name)](const std::string& text) {
-      given[std::string(option->name)] = config::check_value(*option, text);
+      given[std::string(option->name)] = config::check_new_value(*option, text);
     });
   }
   line.text("--config", file);

@@ -40,6 +40,14 @@ class FileReader {
     return fmt::format("{}:{}: {}", entry.file, entry.line, text);
   }
 
+  void warn_if_cut(const Option& option, const OptionEntry& entry, const std::string& value) {
+    try {
+      check_new_value(option, option.type == Type::kText ? value : "");
+    } catch (const Error& error) {
+      config_.warnings.push_back(at(entry, error.what()));
+    }
+  }
+
   /// `element` is empty for the options outside every slot and lab.
   void read_values(const std::vector<OptionEntry>& written, std::string_view element, Values& values,
                    Values& spellings) {
@@ -67,6 +75,7 @@ class FileReader {
       const std::string name(option->name);
       try {
         values[name] = resolve_value(*option, empty ? "" : entry.value, fs::path(entry.file).parent_path());
+        warn_if_cut(*option, entry, values[name]);
         if (option->type == Type::kChoice) {
           spellings[name] = entry.value;
         }

@@ -6,6 +6,7 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/options.h"
+#include "pleat/system/net/url.h"
 
 namespace pleat::runner {
 namespace {
@@ -85,6 +86,20 @@ crypto::Certificate fetch_root(const Invitation& invitation, const net::ClientOp
         origin);
   }
   return root;
+}
+
+std::optional<protocol::LabNews> fetch_news(const std::string& server, const std::string& user, int team,
+                                            const net::ClientOptions& http, const std::stop_token& stop) {
+  const std::string query =
+      user.empty() ? "" : fmt::format("?user={}&team={}", net::percent_encoded(user), team);
+  const net::ClientReply reply = net::perform({.url = server + protocol::kLabPath + query}, http, stop);
+  if (reply.status == 404) {
+    return std::nullopt;
+  }
+  if (!is_answer(reply)) {
+    throw FailureError(refusal(reply, server, engine::Fault::kNetwork));
+  }
+  return protocol::read_lab_news(reply.body);
 }
 
 fs::path save_beside(const config::Config& config, std::string_view kind, const std::string& hash,

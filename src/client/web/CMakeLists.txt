@@ -7,5 +7,5 @@ add_custom_command(
   COMMENT "Embedding the dashboard"
   VERBATIM)
 
-pleat_module(web USES archive base config control coreapi crypto doctor engine host io net)
+pleat_module(web USES archive base config control coreapi crypto doctor engine host io net protocol runner)
 target_sources(pleat_web PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/assets.cpp)

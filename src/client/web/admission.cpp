@@ -6,6 +6,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/address_list.h"
+#include "pleat/system/net/url.h"
 
 namespace pleat::web {
 namespace {
@@ -27,6 +28,11 @@ bool is_our_host(std::string_view host, const Sites& sites) {
   }
   host.remove_suffix(host.ends_with('.') ? 1 : 0);
   return host == "localhost" || config::parse_ipv4(host) || std::ranges::count(sites.hosts, host) > 0;
+}
+
+bool is_proxied(const net::RequestHead& request) {
+  return request.headers.contains("forwarded") || request.headers.contains("x-forwarded-for") ||
+         request.headers.contains("x-real-ip");
 }
 
 bool origin_matches(const std::string& pattern, const std::string& origin) {
@@ -62,13 +68,35 @@ std::optional<Refusal> check_site(const net::RequestHead& request, const Sites& 
 
 Rights rights_of(control::Gate& gate, const control::Peer& peer, const net::RequestHead& request) {
   const Rights rights = gate.rights_of(peer);
-  const bool is_proxied = request.headers.contains("forwarded") ||
-                          request.headers.contains("x-forwarded-for") ||
-                          request.headers.contains("x-real-ip");
-  if (control::is_loopback(peer.address) && !is_proxied) {
+  if (control::is_loopback(peer.address) && !is_proxied(request)) {
     return rights;
   }
   return std::min(rights, gate.has_password() ? Rights::kStranger : Rights::kNone);
+}
+
+bool is_from_owner(const control::Peer& peer, const net::RequestHead& request) {
+  const std::string own_site = "http://" + to_lower(request.header("host"));
+  const std::optional<net::Url> url = net::Url::parse(own_site);
+  return control::is_loopback(peer.address) && peer.is_own && !is_proxied(request) && url &&
+         url->is_loopback() && to_lower(request.header("origin")) == own_site;
+}
+
+std::optional<std::string> why_shut_out(control::Gate& gate, bool enabled, const control::Peer& peer,
+                                        const net::RequestHead& request) {
+  if (!enabled) {
+    return "The dashboard is turned off. To turn it on, run pleatctl set web-enable true on that machine";
+  }
+  if (gate.rights_of(peer) == Rights::kNone) {
+    return fmt::format(
+        "The option allow leaves out {0}, which is this browser's address. To let it in, add {0} with "
+        "pleatctl set allow on that machine",
+        peer.address);
+  }
+  if (rights_of(gate, peer, request) == Rights::kNone) {
+    return "Without a password, no other machine may use the dashboard. To set one, run pleatctl set "
+           "password on that machine";
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> password_in(const net::RequestHead& request) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "pleat/base/archive/compression.h"
+#include "pleat/base/json.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/log.h"
 #include "pleat/base/stream.h"
@@ -127,6 +128,43 @@ control::PasswordVerdict Connection::try_password(std::string_view password) {
   return verdict;
 }
 
+void Connection::require_password(std::string_view password) {
+  const control::PasswordVerdict verdict = service_.gate.try_password(peer_.address, password, mono_now());
+  if (!verdict.accepted) {
+    throw Error("{}", verdict.retry_at ? "it is too soon after a wrong password; try again in a few seconds"
+                                       : "that is not the present password, so nothing was changed");
+  }
+}
+
+void Connection::say_if_shut_out() {
+  if (const std::optional<std::string> why = why_shut_out(service_.gate, service_.enabled, peer_, *request_);
+      why && is_dashboard_socket(request_->path) && !is_ending_) {
+    websocket_->send(dump_json(Json::array({"shut-out", *why})));
+  }
+}
+
+std::optional<std::string> Connection::lockout_under(const config::Settings& settings) const {
+  control::Gate gate;
+  gate.configure(settings.access);
+  if (std::optional<std::string> why = why_shut_out(gate, settings.web.enabled, peer_, *request_)) {
+    return why;
+  }
+  const control::Peer local{.address = "127.0.0.1", .is_own = true};
+  if (gate.rights_of(local) == Rights::kNone && service_.gate.rights_of(local) != Rights::kNone) {
+    return "The option allow leaves out 127.0.0.1, so the machine's own browser and monitors are turned away";
+  }
+  const config::Settings present = config::to_settings(service_.sources.backend.options().config());
+  for (const config::ListenAddress& address : present.web.addresses) {
+    if (std::ranges::count(settings.web.addresses, address) == 0) {
+      return fmt::format(
+          "The dashboard is no longer at {}. To bring it back, run pleatctl set http-addresses on that "
+          "machine",
+          to_string(address));
+    }
+  }
+  return std::nullopt;
+}
+
 bool Connection::is_still_allowed() {
   const Rights now = rights_of(service_.gate, peer_, *request_);
   return service_.enabled && !check_site(*request_, service_.sites) &&
@@ -136,7 +174,11 @@ bool Connection::is_still_allowed() {
 }
 
 bool Connection::has_lapsed(MonoTime now) {
-  return ((!session_ || is_ending_) && now >= deadline_) || (websocket_ && !is_still_allowed());
+  if (websocket_ && !is_still_allowed()) {
+    say_if_shut_out();
+    return true;
+  }
+  return (!session_ || is_ending_) && now >= deadline_;
 }
 
 void Connection::reply(int status, net::Headers headers, std::string_view body) {
@@ -198,10 +240,14 @@ void Connection::upgrade() {
 }
 
 void Connection::start_session() {
-  Client client{rights_, fmt::format("http://{}/", request_->header("host")),
+  Client client{rights_,
+                fmt::format("http://{}/", request_->header("host")),
                 [this](std::string_view message) { websocket_->send(message); },
                 [this] { return stream_.unsent() > kBehindBytes; },
-                [this](const std::string& text) { service_.warnings.warn(text); }};
+                [this](const std::string& text) { service_.warnings.warn(text); },
+                is_from_owner(peer_, *request_),
+                [this](std::string_view password) { require_password(password); },
+                [this](const config::Settings& settings) { return lockout_under(settings); }};
   session_ = is_dashboard_socket(request_->path) ? make_dashboard_session(service_.sources, std::move(client))
                                                  : make_v8_session(service_.sources, std::move(client));
   session_->update(service_.sources.backend.status(), mono_now());
@@ -209,6 +255,7 @@ void Connection::start_session() {
 
 void Connection::take(const std::string& message) {
   if (!is_still_allowed()) {
+    say_if_shut_out();
     websocket_->close(kPolicyViolation);
     end();
   } else if (session_) {

@@ -18,7 +18,7 @@ class Connection {
 
   bool has_session() const { return session_ != nullptr; }
   bool may_command() const { return has_session() && rights_ >= control::Rights::kOperator; }
-  /// Whether it has taken too long, or the options no longer allow it.
+  /// Whether it has taken too long, or the options no longer allow it, which a dashboard is then told.
   bool has_lapsed(MonoTime now);
   /// Returns whether more is waiting to be sent.
   bool update(const engine::Status& status, MonoTime now);
@@ -29,7 +29,10 @@ class Connection {
   /// Sets `rights_`, trying the password in the request if there is one.
   std::optional<Refusal> admit();
   control::PasswordVerdict try_password(std::string_view password);
+  void require_password(std::string_view password);
   bool is_still_allowed();
+  void say_if_shut_out();
+  std::optional<std::string> lockout_under(const config::Settings& settings) const;
 
   void reply(int status, net::Headers headers, std::string_view body);
   void reply_text(int status, const std::string& text, net::Headers headers = {});

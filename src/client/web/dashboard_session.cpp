@@ -2,41 +2,23 @@
 // page/types.d.ts describes it.
 #include <cmath>
 
-#include "pleat/base/json_integer.h"
 #include "pleat/base/log_line.h"
 #include "pleat/base/text.h"
-#include "pleat/client/config/desktop.h"
 #include "pleat/client/config/length.h"
 #include "pleat/client/config/lookup.h"
 #include "pleat/client/control/commands.h"
 #include "pleat/client/control/status_format.h"
 #include "pleat/client/engine/names.h"
+#include "pleat/host/desktop/time_zone.h"
 
+#include "dashboard_options.h"
+#include "lab_preview.h"
 #include "stream_session.h"
 
 namespace pleat::web {
 namespace {
 
 constexpr EnumNames<log::Level, 4> kLevels{{"debug", "info", "warning", "error"}};
-
-Json option_table() {
-  Json table = Json::array();
-  for (const config::Option& option : config::options()) {
-    table.push_back({{"name", option.name},
-                     {"kind", option.type == config::Type::kBool      ? "switch"
-                              : option.type == config::Type::kChoice  ? "choice"
-                              : option.type == config::Type::kInteger ? "number"
-                              : control::is_secret(option)            ? "secret"
-                                                                      : "text"},
-                     {"default", option.default_value},
-                     {"help", option.help},
-                     {"choices", split(option.choices)},
-                     {"per_slot", option.scope == config::Scope::kSlot},
-                     {"local", option.reach == config::Reach::kLocal},
-                     {"at_start", option.applies == config::Applies::kAtStart}});
-  }
-  return table;
-}
 
 double rounded(float value) {
   return std::round(value * 100.0) / 100;
@@ -62,14 +44,12 @@ class DashboardSession : public StreamSession {
     const config::Config& config = backend().options().config();
     Json json{{"host", sources().host_name},
               {"status", Json::parse(control::status_json(status))},
-              {"values", shown(config.values)},
-              {"overrides", shown(config.overrides)},
-              {"slot_values", Json::object()},
               {"limit", limit_},
-              {"has_password", !config::Lookup(config.values).text("password").empty()}};
-    for (const config::SlotConfig& slot : config.slots) {
-      json["slot_values"][std::to_string(slot.id)] = shown(slot.values);
-    }
+              {"has_password", !config::Lookup(config.values).text("password").empty()},
+              {"signed_in", client().rights == control::Rights::kAuthenticated},
+              {"may_choose_labs", client().may_choose_labs},
+              {"time_zone", host::name_time_zone(wall_now())}};
+    json.update(option_values(config, client().rights));
     return json;
   }
 
@@ -80,19 +60,55 @@ class DashboardSession : public StreamSession {
                : Json();
   }
 
-  Json shown(const config::Values& values) const {
-    Json json = Json::object();
-    for (const auto& [name, value] : values) {
-      if (const config::Option* option = config::find_option(name);
-          option != nullptr && !is_unused(*option)) {
-        json[name] = control::shown_value(*option, value, client().rights);
-      }
+  void run(const std::string& name, const Json& command) override {
+    if (name == "preview") {
+      start_preview(command);
+    } else {
+      reply(command, {{"result", answer(name, command)}});
     }
-    return json;
   }
 
-  void run(const std::string& name, const Json& command) override {
-    reply(command, {{"result", answer(name, command)}});
+  void require_owner() const {
+    if (!client().may_choose_labs) {
+      throw Error(
+          "labs are joined and left only on the machine itself, at http://127.0.0.1, by an account in the "
+          "daemon's group");
+    }
+  }
+
+  void start_preview(const Json& command) {
+    require_owner();
+    sources().start_job(
+        [this, alive = std::weak_ptr(alive_), command, link = command.at("link").get<std::string>(),
+         settings = config::to_settings(backend().options().config())](const std::stop_token& stop) {
+          std::function<void()> finish;
+          try {
+            finish = [this, command, lab = preview_lab(link, settings, stop)] { show_preview(command, lab); };
+          } catch (const std::exception& error) {
+            finish = [this, command, reason = printable(error.what())] { refuse(command, reason); };
+          }
+          return [alive, finish] {
+            if (!alive.expired()) {
+              finish();
+            }
+          };
+        });
+  }
+
+  void show_preview(const Json& command, const LabPreview& lab) {
+    previewed_ = lab;
+    reply(command, {{"result",
+                     {{"title", lab.title},
+                      {"url", net::origin_of(lab.invitation.url)},
+                      {"fingerprint", lab.invitation.fingerprint}}}});
+  }
+
+  void join(const std::string& fingerprint) {
+    require_owner();
+    if (!previewed_ || previewed_->invitation.fingerprint != fingerprint) {
+      throw Error("the page has lost track of that lab; give its link again");
+    }
+    join_previewed(backend(), *previewed_);
   }
 
   void refuse(const Json& command, const std::string& reason) override {
@@ -114,9 +130,14 @@ class DashboardSession : public StreamSession {
     } else if (name == "dump") {
       control::give_up(backend(), client().rights, command.at("unit"), engine::Delivery::kDumped);
     } else if (name == "set") {
-      set(command);
+      return set_options(backend(), client(), command);
+    } else if (name == "join") {
+      join(command.at("fingerprint"));
+    } else if (name == "leave") {
+      require_owner();
+      control::leave_lab(backend(), control::Rights::kOwner, command.at("lab"), command.at("hand_back"));
     } else if (name == "check") {
-      return check(command.at("name"), command.at("value"));
+      return check_option(command.at("name"), command.at("value"));
     } else if (name == "options") {
       return option_table();
     } else if (name == "doctor") {
@@ -125,30 +146,6 @@ class DashboardSession : public StreamSession {
       throw Error("there is no command '{}'", printable(name, 40));
     }
     return nullptr;
-  }
-
-  void set(const Json& command) {
-    const std::optional<int> slot = command.contains("slot")
-                                        ? std::optional(integer_at<int>(command, "slot", "the command"))
-                                        : std::nullopt;
-    const Json& values = command.at("values");
-    std::vector<config::Edit> edits;
-    for (const auto& member : values.items()) {
-      edits.emplace_back(config::SetOption{slot, member.key(), text_in(values, member.key().c_str())});
-    }
-    control::edit_options(backend(), edits, client().rights);
-  }
-
-  /// Returns a schedule's windows, in minutes since Monday, so that the page needs no parser of its own.
-  static Json check(const std::string& name, const std::string& value) {
-    const std::string checked = config::check_value(config::option_named(name), trim(value));
-    Json windows = Json::array();
-    if (name == "schedule") {
-      for (const config::Schedule::Window& window : config::parse_schedule(checked).windows) {
-        windows.push_back(Json::array({window.begin.count(), window.end.count()}));
-      }
-    }
-    return windows;
   }
 
   Json log_line(const std::string& text) const override {
@@ -180,6 +177,9 @@ class DashboardSession : public StreamSession {
 
   Json limit_ = limit();
   WallTime last_sample_;
+  std::optional<LabPreview> previewed_;
+  /// Tells a job that ends whether the session is still there.
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <ctime>
 
+#include <fmt/core.h>
+
 namespace pleat::host {
 namespace {
 
@@ -17,6 +19,17 @@ seconds offset_at(std::time_t time) {
 }
 
 }  // namespace
+
+std::string name_time_zone(WallTime time) {
+  const std::time_t moment = std::chrono::floor<seconds>(time).time_since_epoch().count();
+  std::tm local{};
+  if (localtime_r(&moment, &local) == nullptr || std::string_view(local.tm_zone) == "UTC") {
+    return "UTC";
+  }
+  const auto minutes = std::abs(local.tm_gmtoff) / 60;
+  return fmt::format("{}, UTC{}{:02}:{:02}", local.tm_zone, local.tm_gmtoff < 0 ? '-' : '+', minutes / 60,
+                     minutes % 60);
+}
 
 TimeZone read_time_zone(WallTime from) {
   tzset();

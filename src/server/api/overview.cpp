@@ -5,7 +5,6 @@
 namespace pleat::server {
 namespace {
 
-constexpr int kLeaders = 25;
 /// Counting gets at most one part in this many of a thread's time.
 constexpr int kReuseFactor = 50;
 constexpr std::chrono::seconds kLeastReuse{1};
@@ -29,8 +28,8 @@ std::shared_ptr<const Overview> OverviewCache::get() {
                     .fingerprint = keyring_.root().certificate().fingerprint(),
                     .certificates_end = keyring_.server_keys()->not_after,
                     .hosts = database_->credits.count_hosts_since(now - std::chrono::days(1)),
-                    .users = database_->credits.top_users(kLeaders),
-                    .teams = database_->credits.top_teams(kLeaders)};
+                    .users = rank_users(*database_),
+                    .teams = rank_teams(*database_)};
   for (const Project& project : catalog->projects) {
     overview.projects.push_back(
         {project, database_->units.count(project.id, now),

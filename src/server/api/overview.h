@@ -10,6 +10,8 @@
 #include "pleat/server/database/database.h"
 #include "pleat/server/storage/keyring.h"
 
+#include "leaderboard.h"
+
 namespace pleat::server {
 
 struct ProjectProgress {
@@ -27,8 +29,8 @@ struct Overview {
   std::vector<ProjectProgress> projects;
   /// Those that finished a unit in the last day.
   std::int64_t hosts = 0;
-  std::vector<Standing> users;
-  std::vector<Standing> teams;
+  Leaderboard users;
+  Leaderboard teams;
 };
 
 /// Counts on a connection of its own and reuses the answer for a while, so that visitors cannot slow the

@@ -228,9 +228,9 @@ std::optional<ServerReply> get_file(Site& site, const ServerRequest& request) {
   return std::nullopt;
 }
 
-enum class Route { kAssign, kResults, kUnit, kUpload, kDownload, kPage, kMetrics, kFile };
-constexpr EnumNames<Route, 8> kRouteNames{
-    {"assign", "results", "unit", "upload", "download", "page", "metrics", "file"}};
+enum class Route { kAssign, kResults, kUnit, kUpload, kDownload, kPage, kMetrics, kFile, kLab };
+constexpr EnumNames<Route, 9> kRouteNames{
+    {"assign", "results", "unit", "upload", "download", "page", "metrics", "file", "lab"}};
 
 Route route_of(const ServerRequest& request) {
   const std::string& path = request.path;
@@ -245,6 +245,7 @@ Route route_of(const ServerRequest& request) {
   if (request.method == "GET") {
     return about_unit && parts[3] == "data" ? Route::kDownload
            : path == "/"                    ? Route::kPage
+           : path == protocol::kLabPath     ? Route::kLab
            : path == "/metrics"             ? Route::kMetrics
                                             : Route::kFile;
   }
@@ -258,8 +259,21 @@ std::string sender_of(const ServerRequest& request, bool trust_proxy) {
   return !forwarded.empty() && (trust_proxy || local) ? forwarded.back() : request.peer;
 }
 
-ServerReply page_reply(const Overview& overview) {
-  ServerReply reply(200, "text/html; charset=utf-8", status_page(overview));
+/// A lab that shows no page gives no ranks either.
+ServerReply lab_reply(OverviewCache& cache, const ServiceOptions& options, const ServerRequest& request) {
+  protocol::LabNews news{options.lab_title, options.client_version};
+  if (options.status_page && !request.query.empty()) {
+    const std::shared_ptr<const Overview> overview = cache.get();
+    news.user = overview->users.rank_of(name_in_query(request.query, "user"));
+    news.team = overview->teams.rank_of(name_in_query(request.query, "team"));
+  }
+  return {200, kJson, protocol::lab_news_reply(news)};
+}
+
+ServerReply page_reply(const Overview& overview, const ServiceOptions& options,
+                       const ServerRequest& request) {
+  ServerReply reply(200, "text/html; charset=utf-8",
+                    status_page(overview, options.lab_title, name_in_query(request.query, "find")));
   reply.headers["Content-Security-Policy"] = "default-src 'none'; style-src 'unsafe-inline'";
   reply.headers["X-Content-Type-Options"] = "nosniff";
   return reply;
@@ -309,9 +323,11 @@ struct Service::State {
         return get_unit_data(packer, request, known(site.database.attempts.find(unit_id_in(request))));
       case Route::kMetrics:
         return {200, "text/plain; version=0.0.4", project_metrics(*overview.get()) + metrics.text()};
+      case Route::kLab:
+        return lab_reply(overview, options, request);
       case Route::kPage:
         if (options.status_page) {
-          return page_reply(*overview.get());
+          return page_reply(*overview.get(), options, request);
         }
         break;
       case Route::kFile:

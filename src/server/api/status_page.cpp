@@ -1,5 +1,7 @@
 #include "status_page.h"
 
+#include "pleat/system/net/url.h"
+
 namespace pleat::server {
 namespace {
 
@@ -15,21 +17,28 @@ table { border-collapse: collapse; width: 100%; margin-bottom: 1.5rem; }
 caption { font-weight: bold; text-align: left; }
 th, td { border-bottom: 1px solid #8884; padding: .2rem .5rem; text-align: right; }
 th:nth-child(2), td:nth-child(2) { text-align: left; width: 60%; }
-p, h3, td, pre { overflow-wrap: anywhere; }
+p, h1, h3, td:nth-child(2), pre { overflow-wrap: anywhere; }
+form { display: flex; gap: .5rem; margin-bottom: 1rem; }
+input, button { font: inherit; padding: .4rem .75rem; }
+input { flex: 1; min-width: 0; }
 pre { background: #8882; padding: .75rem; white-space: pre-wrap; }
 small { opacity: .8; font-weight: normal; }
 </style>
-<main><h1>Pleat lab status</h1>
 )";
 
-/// <bdi> keeps right-to-left text from reordering what is around it.
-std::string as_text(std::string_view text) {
-  std::string html = "<bdi>";
+/// For an element's text or an attribute's value.
+std::string html_escaped(std::string_view text) {
+  std::string html;
   for (const char letter : text) {
     const bool special = std::string_view("&<>\"'").find(letter) != std::string_view::npos;
     html += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
   }
-  return html + "</bdi>";
+  return html;
+}
+
+/// <bdi> keeps right-to-left text from reordering what is around it.
+std::string as_text(std::string_view text) {
+  return "<bdi>" + html_escaped(text) + "</bdi>";
 }
 
 std::string project_html(const ProjectProgress& progress) {
@@ -39,8 +48,9 @@ std::string project_html(const ProjectProgress& progress) {
   std::string notes = counts.done == total ? "finished" : std::string(kProjectStateNames.of(project.state));
   notes += project.beta ? ", beta" : "";
   notes += !open ? ", by invitation" : project.cause.empty() ? "" : ", " + as_text(project.cause);
-  std::string html = fmt::format("<h3>Project {}{} <small>({})</small></h3>\n", project.id,
-                                 open && !project.title.empty() ? ": " + as_text(project.title) : "", notes);
+  std::string html =
+      fmt::format("<h3 id=\"project-{0}\">Project {0}{1} <small>({2})</small></h3>\n", project.id,
+                  open && !project.title.empty() ? ": " + as_text(project.title) : "", notes);
   if (open && !project.description.empty()) {
     html += fmt::format("<p>{}</p>\n", as_text(project.description));
   }
@@ -52,20 +62,44 @@ std::string project_html(const ProjectProgress& progress) {
                     last_day);
 }
 
-std::string leaders_html(const char* kind, const std::vector<Standing>& standings) {
+std::string leaders_html(const char* kind, const std::vector<Ranked>& found) {
   std::string html = fmt::format(
       "<table><caption>{0}s</caption><tr><th>Rank</th><th>{0}</th><th>Units</th><th>Points</th></tr>\n",
       kind);
-  for (std::size_t i = 0; i < standings.size(); ++i) {
-    html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n", i + 1,
-                        as_text(standings[i].name), standings[i].units, standings[i].credit);
+  for (const auto& [name, rank] : found) {
+    html += fmt::format("<tr><td>{}</td><td>{}</td><td>{}</td><td>{}</td></tr>\n", rank.place, as_text(name),
+                        rank.units, rank.points);
   }
-  return html + "</table>\n";
+  return html + (found.empty() ? "<tr><td></td><td>None</td><td></td><td></td></tr>\n" : "") + "</table>\n";
+}
+
+std::string leaderboard_html(const Overview& overview, const std::string& sought) {
+  return fmt::format(R"(<section id="leaderboard"><h2>Leaderboard</h2>
+<form action="#leaderboard" role="search"><input type="search" name="find" value="{}"
+aria-label="Volunteer or team" placeholder="A name or a team's number"><button>Find</button></form>
+{}{}</section>)",
+                     html_escaped(sought), leaders_html("User", overview.users.find(sought)),
+                     leaders_html("Team", overview.teams.find(sought)));
+}
+
+std::string join_html(const Overview& overview) {
+  const std::string link = fmt::format("{}/#fingerprint={}", overview.url, overview.fingerprint);
+  return fmt::format(R"(<section><h2>Join</h2>
+<p>Install Pleat, and then <a href="http://127.0.0.1:7396/#join={0}">join from its dashboard</a> on this machine,
+or paste this link into the dashboard:</p>
+<pre id="link">{1}</pre>
+<p>In a terminal, run:</p>
+<pre>pleatctl join {2} --fingerprint {3}</pre>
+<p>The fingerprint is the SHA-256 of the lab's <a href="/root.pem">root certificate</a>. Whoever holds its key can
+run programs on your machine, so check it with the lab by another route.</p></section>
+)",
+                     net::percent_encoded(link), html_escaped(link), html_escaped(overview.url),
+                     overview.fingerprint);
 }
 
 }  // namespace
 
-std::string status_page(const Overview& overview) {
+std::string status_page(const Overview& overview, const std::string& title, const std::string& sought) {
   std::int64_t last_hour = 0;
   std::int64_t last_day = 0;
   std::string projects;
@@ -74,20 +108,17 @@ std::string status_page(const Overview& overview) {
     last_day += progress.last_day;
     projects += project_html(progress);
   }
-  return fmt::format(
-      "{0}<p>Units finished: {1} in the last hour, {2} in the last day. Machines that finished one in the "
-      "last "
-      "day: {3}. <small>As of {4}.</small></p>\n"
-      "<section><h2>Join</h2><p>Install Pleat, then run:</p>\n<pre>pleatctl join {5} --fingerprint "
-      "{6}</pre>\n"
-      "<p>The fingerprint is the SHA-256 of the lab's <a href=\"/root.pem\">root certificate</a>. "
-      "Whoever holds "
-      "its key can run programs on your machine, so check it with the lab by another route.</p></section>\n"
-      "<section><h2>Projects</h2>\n{7}</section>\n<section><h2>Leaderboard</h2>\n{8}{9}</section></main></"
-      "html>\n",
-      kPageHead, last_hour, last_day, overview.hosts, format_iso(overview.time), overview.url,
-      overview.fingerprint, projects.empty() ? "<p>There is none yet.</p>" : projects,
-      leaders_html("User", overview.users), leaders_html("Team", overview.teams));
+  return fmt::format(R"({}<main><h1>{}</h1>
+<p>Units finished: {} in the last hour, {} in the last day. Machines that finished one in the last day: {}.
+<small>As of {}.</small></p>
+{}<section><h2>Projects</h2>
+{}</section>
+{}</main></html>
+)",
+                     kPageHead, title.empty() ? "Pleat lab status" : as_text(title), last_hour, last_day,
+                     overview.hosts, format_iso(overview.time), join_html(overview),
+                     projects.empty() ? "<p>There is none yet.</p>" : projects,
+                     leaderboard_html(overview, sought));
 }
 
 }  // namespace pleat::server

@@ -1,5 +1,6 @@
 #include "pleat/system/net/url.h"
 
+#include <algorithm>
 #include <memory>
 
 #include <curl/curl.h>
@@ -50,6 +51,21 @@ int Url::port() const {
 std::string Url::origin() const {
   return fmt::format("{}://{}{}", scheme, host.find(':') != std::string::npos ? "[" + host + "]" : host,
                      port() == own_port(scheme) ? "" : fmt::format(":{}", port()));
+}
+
+std::string percent_encoded(std::string_view text) {
+  const std::string whole(text);
+  const std::unique_ptr<char, void (*)(void*)> encoded(
+      curl_easy_escape(nullptr, whole.c_str(), static_cast<int>(whole.size())), curl_free);
+  return encoded.get();
+}
+
+std::string percent_decoded(std::string text) {
+  std::ranges::replace(text, '+', ' ');
+  int size = 0;
+  const std::unique_ptr<char, void (*)(void*)> decoded(
+      curl_easy_unescape(nullptr, text.c_str(), static_cast<int>(text.size()), &size), curl_free);
+  return {decoded.get(), static_cast<std::size_t>(size)};
 }
 
 }  // namespace pleat::net

@@ -108,7 +108,7 @@ def test_a_changed_setting_is_found_in_config_xml(browser, daemon):
     browser.see(".field .error", "from 30 to 110")
     browser.fill("Temperature limit", "75")
     browser.toggle("Give way on the GPU")
-    assert browser.value("Passkey") == "*****"
+    assert browser.value("Passkey") == ""
     save(browser)
 
     assert (saved(daemon, "max-temperature"), saved(daemon, "yield-gpu")) == ("75", "true")
@@ -172,7 +172,7 @@ def test_the_doctors_report_names_the_core(browser):
 
 def test_every_view_fits_a_phone(browser):
     browser.resize(360, 740, "dark")
-    for view in ("Doctor", "History", "Log", "Settings", "Overview"):
+    for view in ("Doctor", "History", "Log", "Labs", "Settings", "Overview"):
         browser.go(view)
         browser.see(f"#view-{view.lower()} .card")
         assert browser.overflow() <= 0, view

@@ -51,4 +51,12 @@ std::string describe_unknown_option(std::string_view name);
 /// The value in its standard spelling. Throws an Error that names the option and says what it takes.
 std::string check_value(const Option& option, std::string_view value);
 
+/// The same for a value that is being set now. It also refuses one that would not take effect in full, which
+/// in a file only gets a warning.
+std::string check_new_value(const Option& option, std::string_view value);
+
+/// Whether it can have any effect in a slot of that kind.
+bool suits_cpu(const Option& option);
+bool suits_gpu(const Option& option);
+
 }  // namespace pleat::config

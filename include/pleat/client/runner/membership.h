@@ -4,6 +4,7 @@
 #include <stop_token>
 
 #include "pleat/client/runner/core_cache.h"
+#include "pleat/contracts/protocol/lab_news.h"
 #include "pleat/system/net/http_client.h"
 
 namespace pleat::runner {
@@ -30,6 +31,10 @@ std::optional<std::string> lab_with_root(const config::Settings& settings, const
 /// Blocks. Throws unless the lab's root has the fingerprint.
 crypto::Certificate fetch_root(const Invitation& invitation, const net::ClientOptions& http,
                                const std::stop_token& stop);
+/// Blocks. With a `user`, it asks for the ranks too. Nothing from a server that tells no news; throws if the
+/// server cannot be asked now.
+std::optional<protocol::LabNews> fetch_news(const std::string& server, const std::string& user, int team,
+                                            const net::ClientOptions& http, const std::stop_token& stop);
 /// Saves a certificate beside config.xml, as KIND-HASH.pem. Each content has a name of its own, so that a
 /// failure later leaves the present labs whole.
 fs::path save_beside(const config::Config& config, std::string_view kind, const std::string& hash,

@@ -31,6 +31,14 @@ std::optional<Refusal> check_site(const net::RequestHead& request, const Sites& 
 /// password, and so has none while there is no password.
 control::Rights rights_of(control::Gate& gate, const control::Peer& peer, const net::RequestHead& request);
 
+/// Whether the request is from this machine, by root, the daemon's user or its group, through no proxy and
+/// for no other site's page.
+bool is_from_owner(const control::Peer& peer, const net::RequestHead& request);
+
+/// Why these settings turn the request away, with the remedy. `gate` must be configured with them.
+std::optional<std::string> why_shut_out(control::Gate& gate, bool enabled, const control::Peer& peer,
+                                        const net::RequestHead& request);
+
 /// From an Authorization header: Bearer, or Basic with any user name.
 std::optional<std::string> password_in(const net::RequestHead& request);
 

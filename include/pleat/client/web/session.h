@@ -5,6 +5,8 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 
@@ -22,6 +24,8 @@ struct Sources {
   std::function<doctor::Report()> report;
   std::string host_name;
   std::filesystem::path data_directory;
+  /// Runs a job that blocks on a thread of its own, and then what it returns on the loop's.
+  std::function<void(std::function<std::function<void()>(std::stop_token)>)> start_job;
 };
 
 struct Client {
@@ -33,6 +37,12 @@ struct Client {
   std::function<bool()> is_behind;
   /// Takes a warning that the client could cause again and again.
   std::function<void(const std::string&)> warn;
+  /// It is the dashboard itself, in an account that could use control.sock, so it may join and leave labs.
+  bool may_choose_labs = false;
+  /// Throws unless it is the daemon's password.
+  std::function<void(std::string_view password)> require_password;
+  /// What these settings would keep from it or from this machine, if anything.
+  std::function<std::optional<std::string>(const config::Settings&)> lockout_under;
 };
 
 class Session {

@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <map>
+#include <string>
 
 #include "pleat/base/clock.h"
 
@@ -17,5 +18,8 @@ struct TimeZone {
 
 /// What TZ or /etc/localtime says now about the year that follows `from`.
 TimeZone read_time_zone(WallTime from);
+
+/// The zone that is in force at that time, as "CET, UTC+01:00".
+std::string name_time_zone(WallTime time);
 
 }  // namespace pleat::host

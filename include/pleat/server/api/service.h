@@ -16,6 +16,9 @@ struct ServiceOptions {
   /// Believe X-Forwarded-For from any peer, and not only from loopback.
   bool trust_proxy = false;
   bool status_page = true;
+  /// As in protocol::LabNews.
+  std::string lab_title;
+  std::string client_version;
 };
 
 /// Keeps only caches and counters between calls, so any thread of any process may answer any request.

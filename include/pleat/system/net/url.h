@@ -28,4 +28,9 @@ struct Url {
   bool has_login_or_fragment = false;
 };
 
+/// For a part of a path, or a name or a value in a query.
+std::string percent_encoded(std::string_view text);
+/// Of a name or a value in a query, where "+" stands for a space.
+std::string percent_decoded(std::string text);
+
 }  // namespace pleat::net

@@ -247,7 +247,7 @@ class Rewriter {
       throw Error("{} is {} bytes long; give at most {}", option.name, value.size(), kLongestValue);
     }
     refuse_masked_login(option, value);
-    check_value(option, value);
+    check_new_value(option, value);
     return value;
   }
 

@@ -5,6 +5,7 @@
 
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
+#include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/labs.h"
 #include "pleat/client/config/shown.h"
@@ -116,6 +117,10 @@ constexpr auto kOptions = std::to_array<Option>({
 });
 // clang-format on
 
+constexpr auto kGpuOnlyOptions = std::to_array<std::string_view>(
+    {"gpu-id", "gpu-index", "cuda-index", "opencl-index", "pci-bus", "pci-slot", "cuda", "units-per-gpu",
+     "gpu-usage", "max-temperature", "blocking-sync", "fast-path", "yield-gpu", "yield-gpu-percent"});
+
 /// For an error, which goes to the log. A mistyped key is still most of the key.
 std::string quoted_value(const Option& option, std::string_view text) {
   return printable(masked(option, std::string(text), Secrets::kPublic), 80);
@@ -219,6 +224,23 @@ std::string describe_unknown_option(std::string_view name) {
   const std::optional<std::string> meant = closest_match(name, names);
   return fmt::format("unknown option '{}'; {}", printable(name, 80),
                      meant ? "did you mean '" + *meant + "'?" : "pleatd --help lists the options");
+}
+
+bool suits_cpu(const Option& option) {
+  return std::ranges::count(kGpuOnlyOptions, option.name) == 0;
+}
+
+bool suits_gpu(const Option& option) {
+  return option.name != "cpus" && option.name != "cpu-usage";
+}
+
+std::string check_new_value(const Option& option, std::string_view value) {
+  std::string checked = check_value(option, value);
+  if (option.name == "user" && checked.size() > limits::kUserBytes) {
+    throw Error("user is {} bytes long, and a lab keeps only {}; shorten it", checked.size(),
+                limits::kUserBytes);
+  }
+  return checked;
 }
 
 std::string check_value(const Option& option, std::string_view value) {

@@ -12,7 +12,8 @@ class Web : public Part {
       : services_(services),
         backend_(backend),
         server_(services.loop, services.workers,
-                {backend, recorder_, [this] { return report(); }, io::host_name(), services.data.root},
+                {backend, recorder_, [this] { return report(); }, io::host_name(), services.data.root,
+                 [this](auto job) { start_job(std::move(job)); }},
                 recorder_) {
     // The page is there while the devices are still being probed.
     configure();
@@ -39,6 +40,12 @@ class Web : public Part {
     const std::shared_ptr<const config::Settings> settings = services_.settings();
     enabled_ = settings->web.enabled;
     server_.configure(*settings);
+  }
+
+  void start_job(std::function<std::function<void()>(std::stop_token)> job) {
+    services_.workers.start([&loop = services_.loop, job = std::move(job)](const std::stop_token& stop) {
+      loop.post(job(stop));
+    });
   }
 
   /// What the daemon itself found, which can differ from what a user's own shell would.

@@ -1,6 +1,6 @@
 // The connection to the daemon: keeps a copy of its state, and reconnects by itself.
 
-/** @typedef {"online" | "offline" | "locked" | "wrong" | "too-soon"} Link */
+/** @typedef {"online" | "offline" | "shut-out" | "locked" | "wrong" | "changed" | "too-soon"} Link */
 
 /** The daemon says something at least every 15 s. */
 const SILENCE_MS = 35_000;
@@ -14,6 +14,10 @@ let state;
 const awaited = new Map();
 let nextId = 1;
 let wantsPassword = false;
+/** Whether the password under trial was typed just now, or is remembered from an earlier connection. */
+let isPasswordFresh = false;
+/** Why the daemon's options turn this page away. It holds until the page is let in again. */
+export let shutOutReason = "";
 
 /**
  * Applies `[key or index, ..., value]`. Null removes; the last index -2 appends every item.
@@ -30,6 +34,28 @@ function apply(target, update) {
   else if (value !== null) target[key] = value;
   else if (Array.isArray(target)) target.splice(key, 1);
   else delete target[key];
+}
+
+/**
+ * Answers a demand for the password, and returns what the page should show meanwhile, if anything.
+ * @param {"locked" | "wrong" | "too-soon"} demand
+ * @param {WebSocket} own
+ * @returns {Link | undefined}
+ */
+function unlock(demand, own) {
+  const known = sessionStorage.getItem("password");
+  if (known === null) return "locked";
+  if (demand === "wrong") {
+    sessionStorage.removeItem("password");
+    return isPasswordFresh ? "wrong" : "changed";
+  }
+  // The daemon makes an address wait after a wrong password, and has not looked at this one.
+  setTimeout(
+    () =>
+      own.readyState === WebSocket.OPEN && !state && own.send(sessionStorage.getItem("password") ?? known),
+    demand === "too-soon" ? 1000 : 0,
+  );
+  return demand === "too-soon" ? demand : undefined;
 }
 
 /**
@@ -52,7 +78,7 @@ export function connect(onLink, onState, retryMs = 250) {
     for (const { reject } of awaited.values()) reject(new Error("Pleat is not answering"));
     awaited.clear();
     // The daemon does not wait for ever for a password, which is no reason to take the form away.
-    if (!isLocked) onLink("offline");
+    if (!isLocked) onLink(shutOutReason ? "shut-out" : "offline");
     setTimeout(() => connect(onLink, onState, Math.min(2 * retryMs, LONGEST_RETRY_MS)), retryMs);
   }
 
@@ -65,12 +91,15 @@ export function connect(onLink, onState, retryMs = 250) {
     if (message === "ping") return;
     if (typeof message === "string") {
       isLocked = true;
-      const known = sessionStorage.getItem("password");
-      if (message === "wrong") sessionStorage.removeItem("password");
-      if (message === "locked" && known !== null) own.send(known);
-      else onLink(/** @type {Link} */ (message));
-    } else if (!state) {
+      shutOutReason = "";
+      const link = unlock(/** @type {"locked" | "wrong" | "too-soon"} */ (message), own);
+      if (link) onLink(link);
+    } else if (message[0] === "shut-out") {
+      shutOutReason = message[1];
       isLocked = false;
+    } else if (!state) {
+      isLocked = isPasswordFresh = false;
+      shutOutReason = "";
       onState((state = message));
       onLink("online");
     } else if (message[0] === "reply") {
@@ -94,7 +123,23 @@ export function askForPassword() {
 /** @param {string} password */
 export function signIn(password) {
   sessionStorage.setItem("password", password);
+  isPasswordFresh = true;
   if (socket?.readyState === WebSocket.OPEN) socket.send(password);
+}
+
+/**
+ * Keeps a page that has changed the password signed in.
+ * @param {string} password Empty if there is none any more.
+ */
+export function followPassword(password) {
+  if (password) sessionStorage.setItem("password", password);
+  else sessionStorage.removeItem("password");
+}
+
+/** A reload leaves nothing on the page that the password has shown. */
+export function signOut() {
+  sessionStorage.removeItem("password");
+  location.reload();
 }
 
 /**
@@ -107,6 +152,12 @@ export function tell(cmd, members = {}) {
   socket.send(JSON.stringify({ cmd, ...members }));
   return true;
 }
+
+/** @type {DaemonOption[] | undefined} */
+let options;
+
+/** @returns {Promise<DaemonOption[]>} */
+export const optionTable = async () => (options ??= /** @type {DaemonOption[]} */ (await ask("options")));
 
 /**
  * Resolves once the state shows the command's effect.

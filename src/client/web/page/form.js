@@ -1,140 +1,40 @@
-// Fields for the daemon's options. The daemon judges every value, so the page holds no rules of its own.
+// A set of fields that are saved together.
 
-import { ask } from "./daemon.js";
-import { make, setText, toast } from "./dom.js";
-import { sentence } from "./format.js";
-import { WeekGrid } from "./schedule.js";
+import { ask, followPassword } from "./daemon.js";
+import { choose, find, make, setText, toast } from "./dom.js";
+import { Field } from "./field.js";
 
-const TYPING_MS = 400;
+/** Of the options outside every element, a lab takes only these. */
+const INHERITED_BY_LABS = ["user", "team"];
 
-/** @param {DaemonOption} option */
-function makeInput({ kind, choices }) {
-  if (kind === "choice")
-    return make("select", {}, ...choices.map((value) => make("option", { value }, sentence(value))));
-  if (kind === "switch") return make("input", { type: "checkbox", role: "switch" });
-  return make("input", {
-    type: kind === "secret" ? "password" : "text",
-    autocomplete: kind === "secret" ? "new-password" : "off",
-    spellcheck: "false",
-  });
-}
+/** @type {Set<Form>} */
+const forms = new Set();
 
-class Field {
-  /** What the daemon has, as the input would hold it. */
-  saved = "";
-  /** What applies while the input is empty. */
-  inherited = "";
-  #typing = 0;
+addEventListener("beforeunload", (event) => {
+  if ([...forms].some((form) => form.changed().some((field) => field.element.isConnected)))
+    event.preventDefault();
+});
 
-  /**
-   * @param {DaemonOption} option
-   * @param {string} id
-   * @param {string} label
-   */
-  constructor(option, id, label) {
-    this.option = option;
-    this.input = makeInput(option);
-    this.input.id = id;
-    this.input.disabled = option.local;
-    this.input.setAttribute("aria-describedby", `${id}-help ${id}-error`);
-    this.help = make("p", { class: "help", id: `${id}-help` });
-    this.error = make("p", { class: "error", id: `${id}-error`, "aria-live": "polite" });
-    this.grid = option.name === "schedule" ? new WeekGrid((text) => this.#paint(text)) : undefined;
-    this.element = make(
-      "div",
-      { class: "field", "data-kind": option.kind },
-      make("label", { for: id }, label),
-      this.help,
-      this.input,
-      this.error,
-      this.grid?.element ?? "",
-    );
-    this.saved = this.value;
-    this.input.addEventListener("input", () => {
-      clearTimeout(this.#typing);
-      this.#typing = setTimeout(() => this.check(), TYPING_MS);
-    });
-  }
-
-  get value() {
-    return "checked" in this.input && this.option.kind === "switch"
-      ? String(this.input.checked)
-      : this.input.value.trim();
-  }
-
-  set value(value) {
-    if ("checked" in this.input && this.option.kind === "switch") this.input.checked = value === "true";
-    else this.input.value = value;
-  }
-
-  get isChanged() {
-    return this.value !== this.saved;
-  }
-
-  /** @param {string} schedule */
-  #paint(schedule) {
-    // An empty value would bring back the schedule that this one is to replace.
-    this.value = schedule || (this.inherited ? "Mon-Sun" : "");
-    this.input.dispatchEvent(new Event("input", { bubbles: true }));
-  }
-
-  /**
-   * Follows the daemon, unless the user has changed the field.
-   * @param {string | undefined} given
-   * @param {string} inherited
-   * @param {boolean} isOverridden
-   */
-  show(given, inherited, isOverridden) {
-    const { kind, help, local, at_start } = this.option;
-    const saved = given ?? (kind === "switch" || kind === "choice" ? inherited : "");
-    setText(
-      this.help,
-      [
-        sentence(help),
-        local ? "Only config.xml or pleatctl can change it" : at_start && "Applies at the next start",
-        isOverridden && "A flag or variable sets it again at each start",
-      ]
-        .filter(Boolean)
-        .join(". "),
-    );
-    if (saved === this.saved && inherited === this.inherited && this.input.hasAttribute("placeholder"))
-      return;
-    this.input.setAttribute("placeholder", inherited);
-    const wasChanged = this.isChanged;
-    [this.saved, this.inherited] = [saved, inherited];
-    if (!wasChanged) this.discard();
-  }
-
-  discard() {
-    this.value = this.saved;
-    void this.check();
-  }
-
-  /** Shows what the daemon thinks of the value, and returns whether it would take it. */
-  async check() {
-    const value = this.value;
-    let complaint = "";
-    try {
-      if (this.grid || (this.isChanged && value !== "")) {
-        const windows = await ask("check", { name: this.option.name, value: value || this.inherited });
-        if (value === this.value) this.grid?.show(windows);
-      }
-    } catch (error) {
-      complaint = sentence(/** @type {Error} */ (error).message);
-    }
-    if (value === this.value) {
-      setText(this.error, complaint);
-      this.input.ariaInvalid = String(complaint !== "");
-    }
-    return complaint === "";
-  }
+/** @param {string} id */
+function makePresentPassword(id) {
+  const input = make("input", { id, type: "password", autocomplete: "current-password" });
+  const help = make("p", { class: "help" }, "Needed to change or remove the password");
+  const label = make("label", { for: id }, "Present password");
+  return {
+    input,
+    element: make("div", { class: "field", "data-kind": "secret", hidden: "" }, label, help, input),
+  };
 }
 
 export class Form {
   /** @type {Map<string, Field>} */
   fields = new Map();
-  /** @type {number | undefined} Absent for the values outside every slot. */
+  /** @type {number | undefined} The slot whose values these are, if any. */
   slot;
+  /** @type {string | undefined} Likewise the lab. */
+  lab;
+  #isSignedIn = false;
+  #present;
 
   /**
    * @param {string} name
@@ -143,29 +43,88 @@ export class Form {
   constructor(name, labels) {
     this.name = name;
     this.labels = labels;
+    this.#present = makePresentPassword(`${name}-present-password`);
+    forms.add(this);
   }
 
-  /** @param {DaemonOption} option */
+  /**
+   * Returns the elements to show.
+   * @param {DaemonOption} option
+   */
   add(option) {
     const field = new Field(option, `${this.name}-${option.name}`, this.labels[option.name] ?? option.name);
     this.fields.set(option.name, field);
-    return field.element;
+    return option.name === "password" ? [field.element, this.#present.element] : [field.element];
+  }
+
+  /**
+   * @param {State} state
+   * @param {DaemonOption} option
+   * @returns {import("./field.js").Standing}
+   */
+  #standing({ values, slot_values, lab_values, overrides }, { name, default: usual }) {
+    if (this.slot !== undefined)
+      return {
+        given: slot_values[this.slot]?.[name],
+        inherited: values[name] ?? usual,
+        owner: "slot",
+        remarks: [],
+      };
+    if (this.lab !== undefined && Object.hasOwn(lab_values, this.lab)) {
+      const isInherited = INHERITED_BY_LABS.includes(name);
+      const inherited = (isInherited && values[name]) || usual;
+      return { given: lab_values[this.lab]?.[name], inherited, owner: isInherited ? "lab" : "", remarks: [] };
+    }
+    const remarks = Object.entries(slot_values).flatMap(([id, own]) =>
+      own?.[name] === undefined ? [] : [`Slot ${id} has a value of its own`],
+    );
+    if (name in overrides) remarks.push("A flag or variable sets it again at each start");
+    if (name === "passkey" && this.lab === undefined && Object.keys(lab_values).length > 0)
+      remarks.push("It goes to the main lab alone; see Labs for the others");
+    return { given: values[name], inherited: usual, owner: "", remarks };
   }
 
   /** @param {State} state */
-  show({ values, slot_values, overrides }) {
-    for (const [name, field] of this.fields) {
-      if (this.slot === undefined) field.show(values[name], field.option.default, name in overrides);
-      else field.show(slot_values[this.slot]?.[name], values[name] ?? field.option.default, false);
+  show(state) {
+    for (const field of this.fields.values()) {
+      field.show(this.#standing(state, field.option));
+      field.grid?.showZone(state.time_zone);
     }
+    this.#isSignedIn = state.signed_in;
+    this.#present.element.hidden = !state.has_password || state.signed_in;
   }
 
   changed() {
     return [...this.fields.values()].filter((field) => field.isChanged);
   }
 
+  /**
+   * Returns whether they were saved, which the user may think better of.
+   * @param {Field[]} changed
+   */
+  async #send(changed) {
+    const values = Object.fromEntries(changed.map((field) => [field.option.name, field.value || null]));
+    const needsProof = "password" in values && !this.#present.element.hidden;
+    if (needsProof && !this.#present.input.value) {
+      this.#present.input.focus();
+      throw new Error("give the present password too");
+    }
+    const password = needsProof ? this.#present.input.value : undefined;
+    const command = { slot: this.slot, lab: this.lab, values, password };
+    const lockout = await ask("set", command);
+    if (lockout) {
+      setText(find("#lockout-text"), `${lockout}.`);
+      if (!(await choose("lockout"))) return false;
+      await ask("set", { ...command, confirmed: true });
+    }
+    if ("password" in values && this.#isSignedIn) followPassword(values.password ?? "");
+    this.#present.input.value = "";
+    return true;
+  }
+
   /** Saves all of the changes, or none. An empty field goes back to its default. */
   async save() {
+    await Promise.all([...this.fields.values()].map((field) => field.grid?.settled()));
     const changed = this.changed();
     const verdicts = await Promise.all(changed.map((field) => field.check()));
     const bad = changed[verdicts.indexOf(false)];
@@ -174,10 +133,15 @@ export class Form {
       bad.input.focus();
       return;
     }
-    await ask("set", {
-      slot: this.slot,
-      values: Object.fromEntries(changed.map((field) => [field.option.name, field.value || null])),
-    });
+    try {
+      if (!(await this.#send(changed))) return;
+    } catch (error) {
+      const { message } = /** @type {Error} */ (error);
+      throw new Error(
+        changed.reduce((text, field) => field.relabel(text), message),
+        { cause: error },
+      );
+    }
     // The daemon may spell a value otherwise, or mask it.
     await new Promise(requestAnimationFrame);
     for (const field of changed) field.discard();

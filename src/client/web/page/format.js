@@ -52,6 +52,12 @@ export function deviceName({ description }) {
   return description === "gpu:absent" ? "Missing GPU" : description.replace(/^gpu:\S+ /, "");
 }
 
+/**
+ * In groups of eight, so that it can be compared by eye.
+ * @param {string} digits
+ */
+export const fingerprint = (digits) => digits.replace(/.{8}(?!$)/g, "$& ");
+
 /** @param {Place} unit */
 export const place = (unit) => `run ${unit.run}, clone ${unit.clone}, gen ${unit.gen}`;
 

@@ -1,17 +1,23 @@
 // Shows one view at a time, and whether the daemon is there.
 
-import { askForPassword, connect, signIn } from "./daemon.js";
+import { askForPassword, connect, shutOutReason, signIn, signOut } from "./daemon.js";
 import { doctor } from "./doctor.js";
 import { find, setText } from "./dom.js";
 import { history } from "./history.js";
+import { takeInvitation } from "./join.js";
+import { labs } from "./labs.js";
 import { log } from "./log.js";
 import { overview } from "./overview.js";
 import { settings } from "./settings.js";
 
 /** @type {Record<string, View>} */
-const VIEWS = { overview, history, log, doctor, settings };
+const VIEWS = { overview, labs, history, log, doctor, settings };
 /** @type {Partial<Record<import("./daemon.js").Link, string>>} */
-const REFUSALS = { wrong: "That is not the password", "too-soon": "Wait a few seconds, then try again" };
+const REFUSALS = {
+  wrong: "That is not the password",
+  changed: "The password has been changed. Give the new one",
+  "too-soon": "Checking; this takes a few seconds after a wrong password",
+};
 
 /** @type {State | undefined} */
 let state;
@@ -28,11 +34,13 @@ function render() {
   find("#limit").hidden = !state.limit || !isOnline;
   setText(find("#limit-text"), `${state.limit?.replace(/^t/, "T")}.`);
   find("#ask-password").hidden = !state.has_password;
+  find("#sign-out").hidden = !state.signed_in || !isOnline;
   shown?.render(state);
 }
 
 /** A tab in the background asks the daemon for no log and no frames. */
 function route() {
+  takeInvitation();
   const name = Object.hasOwn(VIEWS, location.hash.slice(1)) ? location.hash.slice(1) : "overview";
   for (const other of Object.keys(VIEWS)) {
     find(`#view-${other}`).hidden = other !== name;
@@ -47,7 +55,9 @@ function route() {
 /** @param {import("./daemon.js").Link} link */
 function showLink(link) {
   isOnline = link === "online";
-  const isLocked = !isOnline && link !== "offline";
+  const isLocked = !isOnline && link !== "offline" && link !== "shut-out";
+  find("#shut-out").hidden = link !== "shut-out";
+  setText(find("#shut-out-text"), `${shutOutReason}.`);
   find("#offline").hidden = link !== "offline";
   find("#login").hidden = !isLocked;
   setText(find("#login-error"), REFUSALS[link] ?? "");
@@ -60,8 +70,11 @@ function showLink(link) {
 
 find("#login").addEventListener("submit", (event) => {
   event.preventDefault();
-  signIn(/** @type {HTMLInputElement} */ (find("#password")).value);
+  const input = /** @type {HTMLInputElement} */ (find("#password"));
+  signIn(input.value);
+  input.value = "";
 });
+find("#sign-out").addEventListener("click", signOut);
 find("#ask-password").addEventListener("click", askForPassword);
 addEventListener("hashchange", route);
 document.addEventListener("visibilitychange", route);

@@ -1,10 +1,11 @@
 // The first view: what the machine is doing, at a glance.
 
 import { showCharts } from "./charts.js";
-import { ask } from "./daemon.js";
+import { optionTable } from "./daemon.js";
 import { find, setText, showNotes, toast } from "./dom.js";
 import { Form } from "./form.js";
 import { count, dotted, sentence } from "./format.js";
+import { showJoin } from "./join.js";
 import { molecule } from "./molecule.js";
 import { isFolding, makeControls, showControls, showSlots } from "./slots.js";
 
@@ -24,7 +25,8 @@ function headline({ slots, reason }) {
 
 /** @param {State} state */
 function showWelcome(state) {
-  const isNew = ["user", "team", "passkey"].every((name) => !(name in state.values));
+  const isNew =
+    state.status.labs.length > 0 && ["user", "team", "passkey"].every((name) => !(name in state.values));
   find("#welcome").hidden = !isNew || welcome.fields.size === 0 || localStorage.getItem("anonymous") !== null;
   welcome.show(state);
 }
@@ -48,9 +50,9 @@ let latest;
 export const overview = {
   open() {
     if (welcome.fields.size > 0) return;
-    ask("options").then((/** @type {DaemonOption[]} */ options) => {
+    optionTable().then((options) => {
       find("#welcome-fields").replaceChildren(
-        ...options.filter(({ name }) => name in welcome.labels).map((option) => welcome.add(option)),
+        ...options.filter(({ name }) => name in welcome.labels).flatMap((option) => welcome.add(option)),
       );
       if (latest) showWelcome(latest);
     }, toast);
@@ -75,6 +77,8 @@ export const overview = {
       find("#problems"),
       status.problems.map((problem) => ({ ...problem, tone: "warning" })),
     );
+    find("#first-lab").hidden = status.labs.length > 0;
+    if (status.labs.length === 0) showJoin(find("#first-lab"), state);
     showWelcome(state);
     showSlots(find("#slots"), status);
     molecule.render(state);

@@ -1,6 +1,6 @@
 // The week as a grid of hours that can be painted with the mouse, tapped, or walked with the arrow keys.
 
-import { make, toast } from "./dom.js";
+import { make, setText, toast } from "./dom.js";
 
 const DAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"];
 const DAY_MINUTES = 24 * 60;
@@ -53,12 +53,21 @@ export class WeekGrid {
   #minutes = new Uint8Array(DAYS.length * DAY_MINUTES).fill(1);
   /** @type {HTMLButtonElement[]} */
   #cells = [];
-  /** @type {number | undefined} What a drag is painting. */
-  #brush;
+  /** What the user does waits here until the grid shows the field's text, which only the daemon can read. */
+  #queue = Promise.resolve();
+  /** @type {{from: number, brush: number, before: Uint8Array<ArrayBuffer>} | undefined} */
+  #stroke;
+  /** Whether the last press was a mouse's, which has painted by the time that its click comes. */
+  #isByMouse = false;
+  #zone = make("span", { class: "quiet" });
 
-  /** @param {(schedule: string) => void} onChange */
-  constructor(onChange) {
+  /**
+   * @param {(schedule: string, isDrawn: boolean) => void} onChange
+   * @param {() => Promise<void>} catchUp Resolves once show() has been called for the field's present text.
+   */
+  constructor(onChange, catchUp) {
     this.onChange = onChange;
+    this.catchUp = catchUp;
     this.week = make(
       "div",
       { class: "week", role: "group", "aria-label": "Hours of the week in which to fold" },
@@ -67,20 +76,23 @@ export class WeekGrid {
     for (let hour = 0; hour < 24; ++hour)
       this.week.append(make("span", { "aria-hidden": "true" }, hour % 3 === 0 ? twoDigits(hour) : ""));
     for (const day of DAYS) {
-      this.week.append(make("span", { "aria-hidden": "true" }, day));
+      this.week.append(make("span", { class: "day", "aria-hidden": "true" }, day));
       for (let hour = 0; hour < 24; ++hour) this.week.append(this.#makeCell(`${day} ${clock(hour * 60)}`));
     }
     const presets = Object.entries(PRESETS).map(([label, schedule]) =>
-      Object.assign(make("button", { type: "button" }, label), { onclick: () => onChange(schedule) }),
+      Object.assign(make("button", { type: "button" }, label), {
+        onclick: () => this.#inTurn(() => onChange(schedule, false)),
+      }),
     );
     this.element = make(
       "div",
       { class: "schedule" },
+      make("div", { class: "buttons" }, ...presets, this.#zone),
       make(
         "div",
-        { class: "buttons" },
-        ...presets,
-        make("span", { class: "quiet" }, "Pleat folds in the coloured hours."),
+        { class: "days", "aria-hidden": "true" },
+        make("span"),
+        ...DAYS.map((day) => make("span", {}, day)),
       ),
       this.week,
     );
@@ -96,18 +108,20 @@ export class WeekGrid {
       title: label,
       tabindex: index === 0 ? "0" : "-1",
     });
-    const opposite = () => Number(cell.ariaPressed !== "true");
     cell.onpointerdown = (event) => {
       // A finger must be able to scroll, so only a mouse paints by dragging.
-      this.#brush = event.pointerType === "mouse" && event.button === 0 ? opposite() : undefined;
-      if (this.#brush !== undefined) this.#paint(index, this.#brush);
+      this.#isByMouse = event.pointerType === "mouse" && event.button === 0;
+      if (!this.#isByMouse) return;
+      cell.setPointerCapture(event.pointerId);
+      this.#inTurn(() => this.#begin(index));
     };
-    cell.onpointerenter = (event) => {
-      if (event.buttons !== 1) this.#brush = undefined;
-      if (this.#brush !== undefined) this.#paint(index, this.#brush);
+    cell.onpointermove = (event) => {
+      if (!this.#isByMouse || !cell.hasPointerCapture(event.pointerId)) return;
+      const nearest = this.#nearest(event);
+      this.#inTurn(() => this.#paintTo(nearest));
     };
     cell.onclick = (event) => {
-      if (this.#brush === undefined || event.detail === 0) this.#paint(index, opposite());
+      if (!this.#isByMouse || event.detail === 0) this.#inTurn(() => this.#begin(index));
     };
     cell.onfocus = () => this.#cells.forEach((other) => (other.tabIndex = other === cell ? 0 : -1));
     cell.onkeydown = (event) => {
@@ -121,16 +135,60 @@ export class WeekGrid {
     return cell;
   }
 
+  /** @param {() => void} action */
+  #inTurn(action) {
+    this.#queue = this.#queue.then(this.catchUp).then(action);
+  }
+
+  /** Resolves once all that the user has done is in the field. */
+  settled() {
+    return this.#queue;
+  }
+
   /**
-   * @param {number} hour
-   * @param {number} value
+   * The hour under the pointer, or the closest one if it has left the grid.
+   * @param {PointerEvent} event
    */
-  #paint(hour, value) {
-    const minutes = this.#minutes.slice().fill(value, hour * 60, (hour + 1) * 60);
+  #nearest({ clientX, clientY }) {
+    const distances = this.#cells.map((cell) => {
+      const { x, y, width, height } = cell.getBoundingClientRect();
+      return Math.hypot(x + width / 2 - clientX, y + height / 2 - clientY);
+    });
+    return distances.indexOf(Math.min(...distances));
+  }
+
+  /** @param {number} from */
+  #begin(from) {
+    this.#stroke = {
+      from,
+      brush: Number(this.#cells[from].ariaPressed !== "true"),
+      before: this.#minutes.slice(),
+    };
+    this.#paintTo(from);
+  }
+
+  /**
+   * Paints the rectangle between the stroke's first hour and this one, whatever way the pointer took.
+   * @param {number} to
+   */
+  #paintTo(to) {
+    if (!this.#stroke) return;
+    const { from, brush, before } = this.#stroke;
+    const [firstDay, lastDay] = [from, to].map((hour) => Math.floor(hour / 24)).sort((a, b) => a - b);
+    const [firstHour, lastHour] = [from, to].map((hour) => hour % 24).sort((a, b) => a - b);
+    const minutes = before.slice();
+    for (let day = firstDay; day <= lastDay; ++day)
+      minutes.fill(brush, day * DAY_MINUTES + firstHour * 60, day * DAY_MINUTES + (lastHour + 1) * 60);
+    if (minutes.every((value, minute) => value === this.#minutes[minute])) return;
     if (!minutes.includes(1)) return toast("A schedule needs at least one hour. To stop folding, pause");
     this.#minutes = minutes;
     this.#draw();
-    this.onChange(toText(minutes));
+    this.onChange(toText(minutes), true);
+  }
+
+  /** @param {string} zone */
+  showZone(zone) {
+    setText(this.#zone, `Pleat folds in the coloured hours, by the machine’s clock (${zone}).`);
   }
 
   #draw() {

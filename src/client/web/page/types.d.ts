@@ -52,6 +52,25 @@ interface EndedUnit extends Place {
   reason: string;
 }
 
+interface Lab extends Reason {
+  id: string;
+  name: string;
+  url: string;
+  share: number;
+  user: string;
+  team: number;
+  leaving: boolean;
+  folding: boolean;
+  units: number;
+  retry_in_s?: number;
+}
+
+interface LabPreview {
+  title: string;
+  url: string;
+  fingerprint: string;
+}
+
 interface Sample {
   time_ms: number;
   readings: { slot: number; speed: number; temperature: number | null }[];
@@ -82,13 +101,19 @@ interface State {
     points_per_day: number;
     slots: Slot[];
     units: Unit[];
+    labs: Lab[];
   };
   values: Values;
   overrides: Values;
   slot_values: Partial<Record<string, Values>>;
+  /** The main lab is not among them: its values are `values`. */
+  lab_values: Partial<Record<string, Values>>;
   /** Why this client may not change anything, and what to do about that. */
   limit?: string;
   has_password: boolean;
+  signed_in: boolean;
+  may_choose_labs: boolean;
+  time_zone: string;
   samples?: Sample[];
   log?: LogLine[];
   wus?: EndedUnit[];
@@ -103,6 +128,9 @@ interface DaemonOption {
   help: string;
   choices: string[];
   per_slot: boolean;
+  /** Whether it has any effect in a slot of that type. */
+  cpu: boolean;
+  gpu: boolean;
   local: boolean;
   at_start: boolean;
 }

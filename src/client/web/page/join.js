@@ -1,0 +1,54 @@
+// Joining a lab: its link, a look at its name and fingerprint, and a confirmation.
+
+import { ask } from "./daemon.js";
+import { choose, find, setText, toast } from "./dom.js";
+import { fingerprint, sentence } from "./format.js";
+
+const form = find("#join");
+const link = /** @type {HTMLInputElement} */ (find("#join-link"));
+const button = /** @type {HTMLButtonElement} */ (find("button", form));
+
+/** A lab's page links to #join=LINK. Any page could, so that only fills the field in. */
+export function takeInvitation() {
+  const invitation = new URLSearchParams(location.hash.slice(1)).get("join");
+  if (invitation === null) return;
+  link.value = invitation;
+  history.replaceState(null, "", "#labs");
+}
+
+async function join() {
+  /** @type {LabPreview} */
+  const lab = await ask("preview", { link: link.value });
+  setText(find("#join-title"), `Join ${lab.title || new URL(lab.url).host}?`);
+  setText(find("#join-url"), lab.url);
+  setText(find("#join-fingerprint"), fingerprint(lab.fingerprint));
+  if (!(await choose("join"))) return;
+  await ask("join", { fingerprint: lab.fingerprint });
+  link.value = "";
+  toast("Joined");
+}
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  setText(find("#join-error"), "");
+  button.disabled = true;
+  join()
+    .catch((error) => setText(find("#join-error"), sentence(error.message)))
+    .finally(() => (button.disabled = false));
+});
+
+/**
+ * @param {HTMLElement} parent
+ * @param {State} state
+ */
+export function showJoin(parent, { may_choose_labs }) {
+  if (form.parentElement !== parent) parent.append(form);
+  find("#join-entry").hidden = !may_choose_labs;
+  setText(
+    find("#join-help"),
+    may_choose_labs
+      ? "Paste the link from the lab’s page. You will see the lab’s name before anything changes."
+      : "A lab runs programs here, so it can be joined only on the machine itself: open this page there at " +
+          "127.0.0.1, in an account of the daemon’s group, or run sudo pleatctl join with the lab’s link.",
+  );
+}
