@@ -21,6 +21,11 @@ class EngineDriver {
     Step next = step(std::move(state), event, now);
     state = std::move(next.state);
     wake_at = next.effects.wake_at;
+    for (const Change& change : next.effects.changes) {
+      if (const auto* alert = std::get_if<AlertChange>(&change)) {
+        alerts.push_back(*alert);
+      }
+    }
     actions_.insert(actions_.end(), next.effects.actions.begin(), next.effects.actions.end());
   }
 
@@ -81,6 +86,7 @@ class EngineDriver {
   SlotStatus slot(std::size_t index = 0) const { return describe(state, now).slots.at(index); }
 
   State state;
+  std::vector<AlertChange> alerts;
   Now now{MonoTime(1h), WallTime(1000h)};
   std::optional<MonoTime> wake_at;
 

@@ -23,5 +23,6 @@ int shutdown_command(CommandLine& line, const Target& target);
 int join_command(CommandLine& line, const Target& target);
 int leave_command(CommandLine& line, const Target& target);
 int labs_command(CommandLine& line, const Target& target);
+int machines_command(CommandLine& line, const Target& target);
 
 }  // namespace pleat

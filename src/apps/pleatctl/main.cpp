@@ -46,6 +46,8 @@ With or without one:
   labs [--json]       The labs, with the share and the trouble of each
   leave LAB [--hand-back] [--config FILE]
                       Finish a lab's units, or hand them back, and then remove its cores, key and options
+  machines [add | remove | pause | unpause | finish] [ADDRESS] [--json] [--config FILE]
+                      List the other daemons with their state, change the list, or steer one or all of them
 
 On their own:
   doctor [--json]     The GPUs, the platform each would use, and how to mend any problem
@@ -55,7 +57,7 @@ On their own:
   demo [--units N] [--out DIR]
                       Fold a small protein against a private server on this machine
 
-Over TCP, PLEAT_PASSWORD gives the daemon's password. NO_COLOR turns colour off.
+Over TCP, and for machines add, PLEAT_PASSWORD gives the daemon's password. NO_COLOR turns colour off.
 Exit codes: 0 success, 1 failure, 2 bad command line, 130 a run that was stopped.
 )";
 
@@ -111,6 +113,7 @@ constexpr auto kCommands = std::to_array<Command>({{"status", status_command},
                                                    {"join", join_command},
                                                    {"labs", labs_command},
                                                    {"leave", leave_command},
+                                                   {"machines", machines_command},
                                                    {"doctor", doctor},
                                                    {"run", alone<run_command>},
                                                    {"demo", alone<demo_command>}});

@@ -48,7 +48,7 @@ std::string paint_status_line(const std::string& line) {
              line.substr(end);
     }
   }
-  if (line.starts_with("Problem:") || line.starts_with("Not folding:")) {
+  if (line.starts_with("Alert:") || line.starts_with("Problem:") || line.starts_with("Not folding:")) {
     return paint(line, Color::kYellow);
   }
   return line.starts_with("  Fix ") ? paint(line, Color::kBold) : line;

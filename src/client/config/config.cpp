@@ -20,14 +20,19 @@ namespace {
 class FileReader {
  public:
   Config read(std::string_view text, const fs::path& file, const IncludeReader& read_included) {
-    const OptionFile parsed = parse_option_file(text, file.string(), read_included, {{"lab", "name"}});
+    const OptionFile parsed =
+        parse_option_file(text, file.string(), read_included, {{"lab", "name"}, {"machine", "address"}});
     config_ = {.file = file, .warnings = parsed.warnings, .text = std::string(text)};
     read_values(parsed.options, "", config_.values, config_.spellings);
     for (const SlotEntry& slot : parsed.slots) {
       read_slot(slot);
     }
     for (const SectionEntry& section : parsed.sections) {
-      read_lab(section);
+      try {
+        section.element == "lab" ? read_lab(section) : read_machine(section);
+      } catch (const Error& error) {
+        errors_.push_back(at(section, error.what()));
+      }
     }
     if (!errors_.empty()) {
       throw Error("{}", join(errors_, "\n"));
@@ -48,7 +53,7 @@ class FileReader {
     }
   }
 
-  /// `element` is empty for the options outside every slot and lab.
+  /// `element` is empty for the options outside every other element.
   void read_values(const std::vector<OptionEntry>& written, std::string_view element, Values& values,
                    Values& spellings) {
     // Defaults go first, so that the others win.
@@ -62,7 +67,8 @@ class FileReader {
         continue;
       }
       if ((element == "slot" && option->scope != Scope::kSlot) ||
-          (element == "lab" && !is_lab_option(*option))) {
+          (element == "lab" && !is_lab_option(*option)) ||
+          (element == "machine" && option->name != "password")) {
         config_.warnings.push_back(
             at(entry, fmt::format("{} has no effect inside a {}; move it outside", entry.name, element)));
         continue;
@@ -105,20 +111,30 @@ class FileReader {
   }
 
   void read_lab(const SectionEntry& entry) {
-    try {
-      LabConfig lab{check_lab_name(entry.key)};
-      if (std::ranges::count(config_.labs, lab.name, &LabConfig::name) > 0) {
-        throw Error("there is already a lab {}; give each <lab> its own name", lab.name);
-      }
-      if (config_.labs.size() == kMaxLabs) {
-        throw Error("there may be {} <lab> elements; leave a lab first", kMaxLabs);
-      }
-      Values spellings;
-      read_values(entry.options, "lab", lab.values, spellings);
-      config_.labs.push_back(std::move(lab));
-    } catch (const Error& error) {
-      errors_.push_back(at(entry, error.what()));
+    LabConfig lab{check_lab_name(entry.key)};
+    if (std::ranges::count(config_.labs, lab.name, &LabConfig::name) > 0) {
+      throw Error("there is already a lab {}; give each <lab> its own name", lab.name);
     }
+    if (config_.labs.size() == kMaxLabs) {
+      throw Error("there may be {} <lab> elements; leave a lab first", kMaxLabs);
+    }
+    Values spellings;
+    read_values(entry.options, "lab", lab.values, spellings);
+    config_.labs.push_back(std::move(lab));
+  }
+
+  void read_machine(const SectionEntry& entry) {
+    const std::string address = check_machine_address(entry.key);
+    if (std::ranges::count(config_.machines, address, &MachineConfig::address) > 0) {
+      throw Error("the machine {} is listed twice; remove one", address);
+    }
+    if (config_.machines.size() == kMaxMachines) {
+      throw Error("there may be {} machines; remove one first", kMaxMachines);
+    }
+    Values values;
+    Values spellings;
+    read_values(entry.options, "machine", values, spellings);
+    config_.machines.push_back({address, values["password"]});
   }
 
   Config config_;

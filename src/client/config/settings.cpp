@@ -14,6 +14,7 @@ namespace {
 constexpr EnumNames<SandboxMode, 4> kSandboxModes{{"auto", "required", "off", "partial"}};
 constexpr EnumNames<CorePriority, 3> kPriorities{{"idle", "low", "normal"}};
 constexpr EnumNames<Power, 3> kPowers{{"light", "medium", "full"}};
+constexpr EnumNames<WebhookFormat, 4> kWebhookFormats{{"auto", "ntfy", "slack", "discord"}};
 constexpr EnumNames<Leaving, 3> kLeavings{{"no", "finish", "hand-back"}};
 
 std::vector<int> excluded_projects(const Lookup& option) {
@@ -166,6 +167,10 @@ Settings to_settings(const Config& config) {
                     .stall_timeout = option.seconds("stall-timeout"),
                     .min_free_bytes = static_cast<std::uint64_t>(option.integer("min-free-disk")) << 20,
                     .batch = to_batch_settings(option),
+                    .alerts = {option.text("alert-after") == "never"
+                                   ? std::nullopt
+                                   : std::optional(parse_length(option.text("alert-after"))),
+                               option.text("webhook"), kWebhookFormats.parse(option.text("webhook-format"))},
                     .access = {addresses("allow"), addresses("deny"), addresses("command-allow-no-pass"),
                                addresses("command-deny-no-pass"), option.text("password")},
                     .command_port = {option.flag("command-enable"), option.text("command-address"),

@@ -66,7 +66,8 @@ bool has_secrets(const config::Config& config) {
       return shown_value(config::option_named(entry.first), entry.second, Rights::kOperator) != entry.second;
     });
   };
-  return any_in(config.values) || std::ranges::any_of(config.labs, any_in, &config::LabConfig::values);
+  return any_in(config.values) || std::ranges::any_of(config.labs, any_in, &config::LabConfig::values) ||
+         config::holds_machine_password(config);
 }
 
 void require_owner(Rights rights) {

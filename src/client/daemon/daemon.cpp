@@ -123,7 +123,7 @@ class Daemon : public control::Backend {
       // A job's time runs, and it may be stopped, before the devices are known.
       state_.policy = options_.policy();
       for (const auto make : {make_saved_pause, make_command_sockets, make_desktop, make_web, make_service,
-                              make_housekeeping}) {
+                              make_housekeeping, make_lab_news, make_webhook}) {
         parts_.push_back(make(services_, *this));
       }
     }
@@ -152,6 +152,12 @@ class Daemon : public control::Backend {
     status.problems = ticket_problems_;
     if (database_.restored().pauses_lost && !unpaused_) {
       status.problems.push_back(lost_pauses());
+    }
+    for (const auto& [id, totals] : database_.totals()) {
+      status.totals += totals;
+      for (engine::LabStatus& lab : status.labs) {
+        lab.totals = lab.spec.id == id ? totals : lab.totals;
+      }
     }
     options_.annotate(status);
     for (const std::unique_ptr<Part>& part : parts_) {

@@ -23,6 +23,8 @@ class Part {
   virtual void annotate(engine::Status& /*status*/) const {}
 };
 
+std::unique_ptr<Part> make_webhook(const Services& services, control::Backend& backend);
+std::unique_ptr<Part> make_lab_news(const Services& services, control::Backend& backend);
 std::unique_ptr<Part> make_command_sockets(const Services& services, control::Backend& backend);
 std::unique_ptr<Part> make_desktop(const Services& services, control::Backend& backend);
 std::unique_ptr<Part> make_housekeeping(const Services& services, control::Backend& backend);

@@ -65,6 +65,7 @@ class RunModePart : public Part {
     sending_ = true;
     engine::Policy policy = engine::to_policy(*services_.settings(), runner::ids_of(services_.labs()));
     policy.batch = {};
+    policy.tends_alerts = false;
     backend_.submit(engine::Configured{policy});
   }
 

@@ -136,6 +136,9 @@ void on_event(Turn& turn, const Restored& event) {
   State& state = turn.state;
   state.batch.started = state.batch.last_content = turn.now.mono;
   state.passed_tests = event.passed_tests;
+  for (const Alert& alert : event.alerts) {
+    state.alerts[alert] = alert;
+  }
   if (event.pauses_lost) {
     state.intent_for_new_slots = Intent::kPause;
   }

@@ -102,6 +102,9 @@ SlotStatus describe(const State& state, const Slot& slot, Now now) {
   const std::optional<UnitStatus> unit =
       allocation.unit != nullptr ? std::optional(describe(state, *allocation.unit, now)) : std::nullopt;
   status.intent = slot.paused_on_start ? Intent::kPause : slot.intent;
+  status.stalled = state.alerts.contains({AlertKind::kNotFolding, slot.id}) &&
+                   !std::ranges::all_of(state.policy.labs,
+                                        [&](const LabSpec& lab) { return account_of(slot, lab.id).refused; });
   status.concurrency = allocation.concurrency.units;
   if (std::optional<Reason> note = why_fewer_units(slot)) {
     status.notes.push_back(*std::move(note));
@@ -135,6 +138,9 @@ SlotStatus describe(const State& state, const Slot& slot, Now now) {
 /// A failure says more than a lack of work, and a transfer that fails says most.
 LabStatus describe(const State& state, const LabSpec& lab, const std::vector<UnitStatus>& units, Now now) {
   LabStatus status{.spec = lab, .trouble = lab.cannot_fetch};
+  if (const auto news = state.news.find(lab.id); news != state.news.end()) {
+    status.news = news->second;
+  }
   bool failed = false;
   for (const auto& [id, slot] : state.slots) {
     const LabAccount& account = account_of(slot, lab.id);
@@ -184,6 +190,9 @@ Status describe(const State& state, Now now) {
   }
   for (const LabSpec& lab : state.policy.labs) {
     status.labs.push_back(describe(state, lab, status.units, now));
+  }
+  for (const auto& [key, alert] : state.alerts) {
+    status.alerts.push_back(alert);
   }
   if (!state.configured) {
     status.reason = {"looking for devices"};

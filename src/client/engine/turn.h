@@ -80,6 +80,7 @@ void on_event(Turn& turn, const LaunchFailed& event);
 void on_event(Turn& turn, const Sensed& event);
 void on_event(Turn& turn, const SensorsRead& event);
 void on_event(Turn& turn, const ScreensaverShown& event);
+void on_event(Turn& turn, const NewsHeard& event);
 inline void on_event(Turn& /*turn*/, const Tick& /*event*/) {}
 
 /// Starts and stops whatever makes the world match the scheduler's wishes.

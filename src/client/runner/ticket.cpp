@@ -114,6 +114,7 @@ engine::UnitTerms Ticket::terms() const {
   if (work) {
     const protocol::Work& unit = work->work().value();
     terms.coordinates = {terms.coordinates.project, unit.run, unit.clone, unit.gen};
+    terms.simulated_ns = static_cast<double>(unit.simulated_fs) / 1e6;
   }
   return terms;
 }

@@ -48,6 +48,9 @@ constexpr const char* kToFormat4 = R"(
 constexpr const char* kToFormat5 = R"(
   CREATE TABLE lab_accounts (
     slot INTEGER NOT NULL, lab TEXT NOT NULL, owed_s REAL NOT NULL, last_core TEXT NOT NULL, PRIMARY KEY (slot, lab));
+  CREATE TABLE alerts (
+    key TEXT PRIMARY KEY, kind TEXT NOT NULL, slot INTEGER, lab TEXT NOT NULL, reason TEXT NOT NULL, remedy TEXT NOT NULL,
+    since_ms INTEGER NOT NULL);
   ALTER TABLE history ADD COLUMN lab TEXT NOT NULL DEFAULT '';
   ALTER TABLE history ADD COLUMN title TEXT NOT NULL DEFAULT '';
   ALTER TABLE history ADD COLUMN simulated_ns REAL NOT NULL DEFAULT 0;
@@ -126,6 +129,22 @@ void write(SQLite::Database& db, const AccountsClosed& closed) {
   execute(db, "DELETE FROM lab_accounts WHERE lab = ?", closed.lab);
 }
 
+std::string key_of(const AlertKey& alert) {
+  return fmt::format("{} {}", kAlertKindNames.of(alert.kind),
+                     alert.slot ? std::to_string(*alert.slot) : alert.lab);
+}
+
+void write(SQLite::Database& db, const AlertChange& change) {
+  const Alert& alert = change.alert;
+  if (change.ended) {
+    execute(db, "DELETE FROM alerts WHERE key = ?", key_of(alert));
+  } else {
+    execute(db, "REPLACE INTO alerts VALUES (?, ?, ?, ?, ?, ?, ?)", key_of(alert),
+            std::string(kAlertKindNames.of(alert.kind)), alert.slot, alert.lab, alert.reason.text,
+            alert.reason.remedy, alert.since.time_since_epoch().count());
+  }
+}
+
 /// A later change with the same key makes an earlier one needless.
 std::string key_of(const Change& change) {
   return std::visit(Overloaded{[](const UnitRecord& unit) { return "unit " + unit.terms.id; },
@@ -135,7 +154,8 @@ std::string key_of(const Change& change) {
                                [](const LabAccountRecord& account) {
                                  return fmt::format("account {} {}", account.slot, account.lab);
                                },
-                               [](const AccountsClosed& closed) { return "lab " + closed.lab; }},
+                               [](const AccountsClosed& closed) { return "lab " + closed.lab; },
+                               [](const AlertChange& changed) { return "alert " + key_of(changed.alert); }},
                     change);
 }
 
@@ -175,7 +195,27 @@ Restored read_everything(const SQLite::Database& db) {
     restored.accounts.push_back({row.getColumn(0).getInt(), row.getColumn(1).getString(),
                                  row.getColumn(2).getDouble(), row.getColumn(3).getString()});
   }
+  for (SQLite::Statement row(db, "SELECT kind, slot, lab, reason, remedy, since_ms FROM alerts");
+       row.executeStep();) {
+    restored.alerts.push_back({{kAlertKindNames.parse(row.getColumn(0).getString()),
+                                row.isColumnNull(1) ? std::nullopt : std::optional(row.getColumn(1).getInt()),
+                                row.getColumn(2).getString()},
+                               {row.getColumn(3).getString(), row.getColumn(4).getString()},
+                               WallTime(Duration(row.getColumn(5).getInt64()))});
+  }
   return restored;
+}
+
+std::map<LabId, Totals> read_totals(const SQLite::Database& db) {
+  std::map<LabId, Totals> totals;
+  for (SQLite::Statement row(db,
+                             "SELECT lab, total(credit), count(*), total(simulated_ns) FROM history WHERE "
+                             "outcome = 'credited' GROUP BY lab");
+       row.executeStep();) {
+    totals[row.getColumn(0).getString()] = {row.getColumn(1).getDouble(), row.getColumn(2).getInt64(),
+                                            row.getColumn(3).getDouble()};
+  }
+  return totals;
 }
 
 ClosedUnit read_closed(const SQLite::Statement& row) {
@@ -268,7 +308,7 @@ void Database::open() {
     transaction.commit();
   }
   restored_ = read_everything(*db_);
-  closed_count();
+  totals_ = read_totals(*db_);
 }
 
 /// Either may have missed the last change, and a slot that is paused by mistake at least says so.
@@ -341,6 +381,10 @@ void Database::commit(const std::vector<Change>& changes) {
   for (const Change& change : changes) {
     std::erase_if(pending_, [key = key_of(change)](const Change& older) { return key_of(older) == key; });
     pending_.push_back(change);
+    if (const auto* closed = std::get_if<ClosedUnit>(&change);
+        closed != nullptr && closed->outcome == Outcome::kCredited) {
+      totals_[closed->record.terms.lab] += {closed->credit, 1, closed->record.terms.simulated_ns};
+    }
   }
   if (pending_.empty()) {
     return;

@@ -13,6 +13,7 @@
 
 #include "dashboard_options.h"
 #include "lab_preview.h"
+#include "machine_watch.h"
 #include "stream_session.h"
 
 namespace pleat::web {
@@ -50,6 +51,9 @@ class DashboardSession : public StreamSession {
               {"may_choose_labs", client().may_choose_labs},
               {"time_zone", host::name_time_zone(wall_now())}};
     json.update(option_values(config, client().rights));
+    if (shows_machines_) {
+      json["others"] = Json::parse(control::machines_json(machines_.reports(status, mono_now())));
+    }
     return json;
   }
 
@@ -63,9 +67,27 @@ class DashboardSession : public StreamSession {
   void run(const std::string& name, const Json& command) override {
     if (name == "preview") {
       start_preview(command);
+    } else if (name == "order") {
+      start_order(command);
     } else {
       reply(command, {{"result", answer(name, command)}});
     }
+  }
+
+  /// The list's passwords are at the service of whoever may use it.
+  void require_operator() const {
+    control::require_rights(client().rights, control::Rights::kOperator, "use the other machines");
+  }
+
+  void start_order(const Json& command) {
+    require_operator();
+    machines_.order(text_in(command, "machine"),
+                    engine::kIntentNames.parse(text_in(command, "state").value_or("")),
+                    [this, alive = std::weak_ptr(alive_), command](const std::vector<std::string>& missed) {
+                      if (!alive.expired()) {
+                        reply(command, {{"result", missed}});
+                      }
+                    });
   }
 
   void require_owner() const {
@@ -136,6 +158,14 @@ class DashboardSession : public StreamSession {
     } else if (name == "leave") {
       require_owner();
       control::leave_lab(backend(), control::Rights::kOwner, command.at("lab"), command.at("hand_back"));
+    } else if (name == "machines") {
+      require_operator();
+      shows_machines_ = command.at("enable");
+    } else if (name == "add-machine") {
+      control::edit_options(backend(), {config::SetMachine{{command.at("address"), command.at("password")}}},
+                            client().rights);
+    } else if (name == "remove-machine") {
+      control::edit_options(backend(), {config::DeleteMachine{command.at("address")}}, client().rights);
     } else if (name == "check") {
       return check_option(command.at("name"), command.at("value"));
     } else if (name == "options") {
@@ -178,6 +208,8 @@ class DashboardSession : public StreamSession {
   Json limit_ = limit();
   WallTime last_sample_;
   std::optional<LabPreview> previewed_;
+  MachineWatch machines_{sources()};
+  bool shows_machines_ = false;
   /// Tells a job that ends whether the session is still there.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
 };

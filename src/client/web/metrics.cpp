@@ -96,6 +96,12 @@ std::string metrics_text(const engine::Status& status, const Counters& counters,
   out.add({label("version", version())}, 1);
   out.begin("problems", "Things that are wrong with the daemon as a whole.");
   out.add({}, static_cast<double>(status.problems.size()));
+  out.begin("alerts", "Alerts that have started and not ended.");
+  for (const std::string_view kind : engine::kAlertKindNames.names) {
+    out.add({label("kind", kind)},
+            static_cast<double>(std::ranges::count(status.alerts, engine::kAlertKindNames.parse(kind),
+                                                   &engine::Alert::kind)));
+  }
   add_slots(out, status, counters);
   add_units(out, status);
 
@@ -117,7 +123,8 @@ std::string metrics_text(const engine::Status& status, const Counters& counters,
 
 bool is_healthy(const engine::Status& status) {
   return status.slots.empty() || !std::ranges::all_of(status.slots, [](const SlotStatus& slot) {
-           return slot.state == engine::SlotState::kFailed || slot.state == engine::SlotState::kDisabled;
+           return slot.stalled || slot.state == engine::SlotState::kFailed ||
+                  slot.state == engine::SlotState::kDisabled;
          });
 }
 

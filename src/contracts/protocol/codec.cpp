@@ -338,6 +338,9 @@ Json encode(const Work& work) {
   }
   add_list(data, "cs_urls", work.cs_urls);
   data["receipts"] = work.receipts;
+  if (work.simulated_fs > 0) {
+    data["simulated_fs"] = work.simulated_fs;
+  }
   return data;
 }
 
@@ -352,7 +355,8 @@ Work decode_work(const Json& data) {
           .size = has(data, "size") ? std::optional(size_member(data, "size")) : std::nullopt,
           .estimate = has(data, "estimate") ? std::optional(seconds(data, "estimate")) : std::nullopt,
           // Pleat 0.1.0 gives receipts without saying so, and is known by the size.
-          .receipts = has(data, "receipts") ? data.at("receipts") == true : has(data, "size")};
+          .receipts = has(data, "receipts") ? data.at("receipts") == true : has(data, "size"),
+          .simulated_fs = bits_or_zero(data, "simulated_fs")};
 }
 
 Results decode_results(const Json& results) {

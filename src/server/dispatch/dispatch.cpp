@@ -280,6 +280,7 @@ Issued Dispatcher::issue(const Exchange& exchange, const ServerKeys& keys, WallT
                       .sha256 = attempt.sha256,
                       .size = attempt.size,
                       .estimate = assignment.estimate};
+  work.simulated_fs = runs_.facts(unit.project, unit.run)->simulated_fs();
   for (const std::string& url : work.cs_urls) {
     work.cs.push_back(parse_url(url).host);
   }

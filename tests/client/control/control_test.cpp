@@ -95,13 +95,16 @@ TEST(StatusText, ShowsProblemsSensorsNotesAndPoints) {
 }
 
 TEST(History, CsvKeepsTextAsText) {
-  const ClosedUnit unit{
-      {.terms = {.id = "-abc"}, .platform = "@CUDA", .energy_wh = 1.5, .failure = " =1+\"2\",\n3"}};
+  const ClosedUnit unit{{.terms = {.id = "-abc", .title = "=title"},
+                         .platform = "@CUDA",
+                         .energy_wh = 1.5,
+                         .failure = " =1+\"2\",\n3"}};
 
   EXPECT_THAT(
       history_csv({unit}),
-      testing::EndsWith(R"(,"'-abc",0,0,0,0,0,credited,0.00,"'@CUDA",0.000,0,1.500,"","' =1+""2"",\x0a3")"
-                        "\n"));
+      testing::EndsWith(
+          R"(,"'-abc",0,0,0,0,0,credited,0.00,"'@CUDA",0.000,0,1.500,"","' =1+""2"",\x0a3","","'=title",0)"
+          "\n"));
 }
 
 TEST_F(Control, PauseStopsTheCoreAndTheStatusSaysHowToGoOn) {

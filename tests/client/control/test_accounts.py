@@ -85,7 +85,7 @@ def open_socket(daemon, stack):
         # The first connection imports a codec, which only root may be able to read.
         web.get(port, "/healthz")
         with acting_as(account):
-            return stack.enter_context(web.WebSocket(port, path))
+            return stack.enter_context(web.WebSocket(port, path, Origin=f"http://127.0.0.1:{port}"))
 
     return make
 
@@ -173,16 +173,24 @@ def test_the_websockets_follow_the_same_rules_and_cannot_fill_the_log(daemon, op
         "set": {"values": {"proxy": "127.0.0.1:9"}},
         "dump": {"unit": unit},
         "state": {"state": "pause"},
+        "machines": {"enable": True},
+        "order": {"state": "pause"},
     }.items():
         page.send(command, **members)
         while (reply := page.receive())[0] != "reply":
             pass
         assert REMEDY in reply[2]["error"]
+    for command in ("preview", "join", "leave"):
+        page.send(command, link="", fingerprint="", lab="127.0.0.1", hand_back=True)
+        while (reply := page.receive())[0] != "reply":
+            pass
+        assert "only on the machine itself" in reply[2]["error"]
     v8.send("wus", enable=True)
     v8.follow(lambda state: "wus" in state)
 
     assert is_untouched(daemon) and daemon.log().count(REMEDY) == 3
     assert not any(secret in str([v8.state, page.state]) for secret in (PASSKEY, "987654321", "token-12345"))
+    assert open_socket(MEMBER, "/api/dashboard").state["may_choose_labs"]
     open_socket(MEMBER).send("pause")
     wait_until(lambda: daemon.status()["slots"][0]["intent"] == "pause", "the pause")
 

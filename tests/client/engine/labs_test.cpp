@@ -11,7 +11,7 @@ namespace {
 
 using config::Leaving;
 
-enum class Server { kUp, kNoWork, kRefusing, kSilent, kSilentAfterOffer, kRejecting };
+enum class Server { kUp, kNoWork, kRefusing, kSilent, kSilentAfterOffer, kRejecting, kBadCore };
 
 struct SimulatedLab {
   int share = 0;
@@ -83,6 +83,7 @@ class SeveralLabs : public testing::Test {
   std::vector<LabId> removed_;
   std::set<std::string> kept_cores_;
   int max_units_ = 0;
+  int alerts_ = 0;
 
  private:
   struct Core {
@@ -97,6 +98,7 @@ class SeveralLabs : public testing::Test {
       if (const auto* account = std::get_if<LabAccountRecord>(&change)) {
         stored_[account->lab] = *account;
       }
+      alerts_ += std::holds_alternative<AlertChange>(change) ? 1 : 0;
     }
     for (const Action& action : next.effects.actions) {
       perform(action);
@@ -172,6 +174,11 @@ class SeveralLabs : public testing::Test {
     SimulatedLab& lab = labs_.at(core.launch.lab);
     const std::int64_t total = lab.unit_length / 1s;
     std::int64_t& done = steps_[core.launch.unit];
+    if (core.launch.task == coreapi::Task::kSelfTest && lab.server == Server::kBadCore) {
+      deliver(CoreExited{.run = run,
+                         .verdict = coreapi::Verdict{coreapi::Outcome::kDeviceFault, "wrong forces"}});
+      return;
+    }
     if (core.stopping || core.launch.task != coreapi::Task::kFold || done == total) {
       const coreapi::Verdict verdict{core.stopping ? coreapi::Outcome::kInterrupted
                                                    : coreapi::Outcome::kFinished};
@@ -277,6 +284,16 @@ TEST_F(SeveralLabs, OneThatRejectsEveryResultDoesNotSlowTheOther) {
 
   EXPECT_GT(percent("a") + percent("b"), 99.5);
   EXPECT_GT(percent("b"), 75);
+}
+
+TEST_F(SeveralLabs, OneWhoseCoreFailsItsTestNeitherTakesTheCardNorGetsItBlamed) {
+  start({{"a", {70, 20min, Server::kBadCore}}, {"b", {30, 20min}}});
+
+  run_for(12h);
+
+  EXPECT_GT(percent("b"), 99);
+  EXPECT_EQ(status().lab("a")->trouble->text, "its core failed the self-test");
+  EXPECT_EQ(alerts_, 0);
 }
 
 TEST_F(SeveralLabs, AWaitingSlotGivesEachOnesReason) {

@@ -197,22 +197,23 @@ void World::deliver(const Event& event) {
 }
 
 void World::commit(const Change& change) {
-  std::visit(Overloaded{[&](const UnitRecord& unit) { database_.units[unit.terms.id] = unit; },
-                        [&](const SlotRecord& slot) { database_.slots[slot.id] = slot; },
-                        [&](const ClosedUnit& closed) {
-                          database_.units.erase(closed.record.terms.id);
-                          if (closed.outcome != Outcome::kWithdrawn) {
-                            database_.history.insert(closed.record.terms.id);
-                          }
-                        },
-                        [](const LabAccountRecord&) {}, [](const AccountsClosed&) {},
-                        [&](const TestResult& test) {
-                          database_.passed_tests.erase(test.key);
-                          if (test.passed) {
-                            database_.passed_tests.insert(test.key);
-                          }
-                        }},
-             change);
+  std::visit(
+      Overloaded{[&](const UnitRecord& unit) { database_.units[unit.terms.id] = unit; },
+                 [&](const SlotRecord& slot) { database_.slots[slot.id] = slot; },
+                 [&](const ClosedUnit& closed) {
+                   database_.units.erase(closed.record.terms.id);
+                   if (closed.outcome != Outcome::kWithdrawn) {
+                     database_.history.insert(closed.record.terms.id);
+                   }
+                 },
+                 [](const LabAccountRecord&) {}, [](const AccountsClosed&) {}, [](const AlertChange&) {},
+                 [&](const TestResult& test) {
+                   database_.passed_tests.erase(test.key);
+                   if (test.passed) {
+                     database_.passed_tests.insert(test.key);
+                   }
+                 }},
+      change);
 }
 
 void World::check_status() const {

@@ -89,7 +89,7 @@ TEST_F(Store, FindsTheDeparturesInFormat3) {
                                      .stage = Ready{Departure::kNotNeeded},
                                      .failure = "fetched ahead, and not needed after all"}});
   SQLite::Database(path_.string(), SQLite::OPEN_READWRITE).exec(R"(
-    DROP TABLE lab_accounts;
+    DROP TABLE lab_accounts; DROP TABLE alerts;
     ALTER TABLE history DROP lab; ALTER TABLE history DROP title; ALTER TABLE history DROP simulated_ns;
     ALTER TABLE units DROP departure; ALTER TABLE units DROP run_time_ms;
     ALTER TABLE history DROP checkpoint_step; ALTER TABLE history DROP run_time_ms; PRAGMA user_version = 3)");

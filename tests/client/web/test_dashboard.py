@@ -172,7 +172,7 @@ def test_the_doctors_report_names_the_core(browser):
 
 def test_every_view_fits_a_phone(browser):
     browser.resize(360, 740, "dark")
-    for view in ("Doctor", "History", "Log", "Labs", "Settings", "Overview"):
+    for view in ("Doctor", "History", "Log", "Labs", "Machines", "Settings", "Overview"):
         browser.go(view)
         browser.see(f"#view-{view.lower()} .card")
         assert browser.overflow() <= 0, view

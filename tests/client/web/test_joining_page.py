@@ -49,6 +49,11 @@ def test_the_first_screen_joins_a_lab_by_its_link_and_the_labs_view_leaves_it(pa
     daemon.wait_for_step()
     page.see(".lab [data-part=state]", "Folding")
 
+    page.fill("The lab’s link", link.replace("127.0.0.1", "localhost"))
+    page.click("Continue")
+    page.see("#join-change", f"You have joined this lab at {named_lab.url}")
+    page.click("Cancel")
+
     page.unfold(".lab")
     page.fill("Share", "0")
     page.click("Save", ".lab")

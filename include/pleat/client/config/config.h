@@ -34,6 +34,18 @@ struct LabConfig {
   bool operator==(const LabConfig&) const = default;
 };
 
+/// A <machine> element: another daemon to watch and steer.
+struct MachineConfig {
+  /// HOST:PORT of its command socket.
+  std::string address;
+  std::string password;
+};
+
+inline constexpr std::size_t kMaxMachines = 200;
+
+/// With the port, in lower case. Throws an Error with an example.
+std::string check_machine_address(std::string_view text);
+
 struct Config {
   /// Empty if no file was read.
   std::filesystem::path file;
@@ -53,6 +65,7 @@ struct Config {
   std::vector<std::filesystem::path> included;
   /// Besides the main lab, whose options are among `values`.
   std::vector<LabConfig> labs;
+  std::vector<MachineConfig> machines;
 };
 
 /// Throws one Error that lists every bad value with its line. Relative paths start from the file's folder.

@@ -43,7 +43,17 @@ struct DeleteLab {
   std::string name;
 };
 
-using Edit = std::variant<SetOption, AddSlot, ModifySlot, DeleteSlot, AddLab, DeleteLab>;
+/// Adds it, or replaces its password.
+struct SetMachine {
+  MachineConfig machine;
+};
+
+struct DeleteMachine {
+  std::string address;
+};
+
+using Edit =
+    std::variant<SetOption, AddSlot, ModifySlot, DeleteSlot, AddLab, DeleteLab, SetMachine, DeleteMachine>;
 
 inline constexpr std::string_view kMask = "*****";
 inline constexpr std::string_view kPasskeyMask = "00000000000000000000000000000000";

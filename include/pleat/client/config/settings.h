@@ -108,6 +108,16 @@ struct BatchSettings {
   std::optional<Duration> hand_back_timeout;
 };
 
+enum class WebhookFormat { kAuto, kNtfy, kSlack, kDiscord };
+
+struct AlertSettings {
+  /// How long a slot may fail to fold; absent for never.
+  std::optional<Duration> after;
+  /// Empty for none.
+  std::string webhook;
+  WebhookFormat format = WebhookFormat::kAuto;
+};
+
 /// Who may reach the command port and the dashboard.
 struct AccessSettings {
   AddressList allow;
@@ -152,6 +162,7 @@ struct Settings {
   Duration stall_timeout{};
   std::uint64_t min_free_bytes = 0;
   BatchSettings batch;
+  AlertSettings alerts;
 
   AccessSettings access;
   CommandPortSettings command_port;

@@ -36,6 +36,7 @@ std::string masked(const Option& option, const std::string& value, Secrets secre
 /// Whether the log would hide any of the value, or of any of its values.
 bool is_hidden(const Option& option, const std::string& value);
 bool holds_secret(const Config& config);
+bool holds_machine_password(const Config& config);
 /// For Folding@home's front ends, which erase or refuse a passkey that is not hexadecimal.
 std::string with_passkey_mask(const Option& option, std::string shown);
 

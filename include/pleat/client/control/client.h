@@ -26,6 +26,12 @@ class Barred : public NoDaemon {
   using NoDaemon::NoDaemon;
 };
 
+/// A daemon answered, and turned this program, its password or its command away.
+class Refusal : public Error {
+ public:
+  using Error::Error;
+};
+
 struct DaemonAddress {
   /// Reached through its control.sock, unless there is a `host`.
   fs::path data_directory;
@@ -51,7 +57,7 @@ class Connection {
   const OsHandle& socket() const { return socket_; }
 
   /// Runs one line and ends the conversation. Returns the output as it is, errors included.
-  std::string last_request(std::string_view line);
+  std::string last_request(std::string_view line, std::size_t most_bytes = 256 << 20);
 
  private:
   std::string read_reply();

@@ -15,6 +15,8 @@ std::string status_json(const engine::Status& status);
 std::string labs_text(const engine::Status& status);
 std::string labs_json(const engine::Status& status);
 double points_per_day(const engine::Status& status);
+/// "1,250,375"
+std::string grouped(double number);
 
 /// The most units that one request may ask for.
 inline constexpr int kMaxHistory = 10'000;

@@ -19,8 +19,15 @@ struct AccountsClosed {
   LabId lab;
 };
 
+/// An alert has started or ended. At its end, the reason says why it is over.
+struct AlertChange {
+  Alert alert;
+  bool ended = false;
+};
+
 /// What must be stored.
-using Change = std::variant<UnitRecord, ClosedUnit, SlotRecord, TestResult, LabAccountRecord, AccountsClosed>;
+using Change = std::variant<UnitRecord, ClosedUnit, SlotRecord, TestResult, LabAccountRecord, AccountsClosed,
+                            AlertChange>;
 
 /// Answered by WorkOffered or RequestFailed.
 struct RequestWork {

@@ -41,6 +41,7 @@ struct Restored {
   /// The slots' records are lost, so any of them may have been paused.
   bool pauses_lost = false;
   std::vector<LabAccountRecord> accounts;
+  std::vector<Alert> alerts;
 };
 
 /// The options or the devices changed.
@@ -156,11 +157,16 @@ struct ScreensaverShown {
   bool shown = false;
 };
 
+struct NewsHeard {
+  LabId lab;
+  protocol::LabNews news;
+};
+
 struct Shutdown {};
 
 using Event =
     std::variant<Restored, Configured, Tick, WorkOffered, RequestFailed, CoreInstalled, Downloaded, Sent,
                  JobFailed, Transferred, ExpiryChecked, CoreProgressed, CoreOpened, CoreExited, LaunchFailed,
-                 SetIntent, GiveUp, Sensed, SensorsRead, ScreensaverShown, Shutdown>;
+                 SetIntent, GiveUp, Sensed, SensorsRead, ScreensaverShown, NewsHeard, Shutdown>;
 
 }  // namespace pleat::engine

@@ -17,6 +17,7 @@
 #include "pleat/client/engine/stage.h"
 #include "pleat/contracts/coreapi/channel.h"
 #include "pleat/contracts/coreapi/launch.h"
+#include "pleat/contracts/protocol/lab_news.h"
 
 namespace pleat::engine {
 
@@ -298,6 +299,8 @@ struct Slot : SlotRecord {
   /// Another maker's core has failed so often that only a person, or a new driver, has it tried again.
   bool halted = false;
   int finished = 0;
+  /// Since when it ought to have folded, and has not.
+  std::optional<MonoTime> idle_since;
   /// How long its last unit took to download, and its last core to get ready.
   Duration download_time{};
   Duration load_time{};
@@ -369,6 +372,23 @@ struct LabSpec {
   int team = 0;
 };
 
+enum class AlertKind { kNotFolding, kQuarantined, kNewerClient };
+
+/// What an alert is about: a slot, or else a lab.
+struct AlertKey {
+  AlertKind kind = AlertKind::kNotFolding;
+  std::optional<SlotId> slot;
+  LabId lab;
+
+  auto operator<=>(const AlertKey&) const = default;
+};
+
+/// Trouble that a person is told of, once when it starts and once when it ends. It outlives the daemon.
+struct Alert : AlertKey {
+  Reason reason;
+  WallTime since;
+};
+
 struct Policy {
   /// Set when no work can be asked for at all.
   std::optional<Reason> cannot_fetch;
@@ -381,6 +401,10 @@ struct Policy {
   /// For messages.
   std::string data_directory;
   std::vector<LabSpec> labs = std::vector<LabSpec>(1);
+  /// How long a slot may fail to fold before that is an alert; absent for never.
+  std::optional<Duration> alert_after;
+  /// False for a run that folds nothing, and so can neither start nor end an alert.
+  bool tends_alerts = true;
 };
 
 /// What pleatd exits with. Schedulers' scripts depend on these numbers. 1 is any other failure, and 2 a bad
@@ -415,6 +439,8 @@ struct State {
   std::map<SlotId, Slot> slots;
   std::map<UnitId, Unit> units;
   std::map<RunId, CoreRun> runs;
+  std::map<LabId, protocol::LabNews> news;
+  std::map<AlertKey, Alert> alerts;
   /// The labs that are being left, and whose files the daemon has been told to remove.
   std::set<LabId> labs_left;
   /// The self-tests that passed, each as core and slot fingerprint.

@@ -32,6 +32,8 @@ struct SlotStatus {
   std::vector<Reason> notes;
   /// What a person asked of it; kPause also for pause-on-start.
   Intent intent = Intent::kFold;
+  /// It has an alert for not folding, and not only because its labs have no work.
+  bool stalled = false;
 };
 
 struct UnitStatus {
@@ -58,6 +60,18 @@ struct UnitStatus {
   std::optional<Duration> retry_in;
 };
 
+/// Of the units that were credited.
+struct Totals {
+  double points = 0;
+  std::int64_t units = 0;
+  double simulated_ns = 0;
+
+  Totals& operator+=(const Totals& more) {
+    *this = {points + more.points, units + more.units, simulated_ns + more.simulated_ns};
+    return *this;
+  }
+};
+
 struct LabStatus {
   LabSpec spec;
   /// How many of its units are here, and whether any of them is folding.
@@ -66,6 +80,12 @@ struct LabStatus {
   /// Why it last gave no work, or took no result.
   std::optional<Reason> trouble;
   std::optional<Duration> retry_in;
+  protocol::LabNews news;
+  /// This machine's.
+  Totals totals;
+
+  /// Its own name for itself, if it gives one.
+  const std::string& title() const { return news.title.empty() ? spec.name : news.title; }
 };
 
 struct Status {
@@ -78,6 +98,9 @@ struct Status {
   std::vector<SlotStatus> slots;
   std::vector<UnitStatus> units;
   std::vector<LabStatus> labs;
+  std::vector<Alert> alerts;
+  /// For every lab, past or present.
+  Totals totals;
 
   /// Null if it is not joined.
   const LabStatus* lab(const LabId& id) const;

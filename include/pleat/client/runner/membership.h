@@ -3,6 +3,7 @@
 
 #include <stop_token>
 
+#include "pleat/base/files.h"
 #include "pleat/client/runner/core_cache.h"
 #include "pleat/contracts/protocol/lab_news.h"
 #include "pleat/system/net/http_client.h"

@@ -8,6 +8,7 @@
 
 #include "pleat/client/engine/effects.h"
 #include "pleat/client/engine/events.h"
+#include "pleat/client/engine/status.h"
 
 namespace SQLite {
 class Database;
@@ -25,6 +26,8 @@ class Database {
   const engine::Restored& restored() const { return restored_; }
   bool is_closed(const engine::UnitId& unit) const;
   std::uint64_t closed_count() const;
+  /// By lab. The units of earlier versions are under no lab.
+  const std::map<engine::LabId, engine::Totals>& totals() const { return totals_; }
   /// The newest first.
   std::vector<engine::ClosedUnit> history(std::size_t limit) const;
 
@@ -40,6 +43,7 @@ class Database {
   std::filesystem::path path_;
   std::unique_ptr<SQLite::Database> db_;
   engine::Restored restored_;
+  std::map<engine::LabId, engine::Totals> totals_;
   std::vector<engine::Change> pending_;
   std::vector<engine::SlotRecord> slots_;
   bool copy_is_behind_ = false;

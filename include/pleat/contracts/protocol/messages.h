@@ -140,6 +140,8 @@ struct Work {
   std::optional<std::chrono::seconds> estimate;
   /// The server signs its verdicts, so no unsigned answer is one. Every Pleat server promises this.
   bool receipts = true;
+  /// The time that the whole unit simulates; 0 if the server does not say.
+  std::uint64_t simulated_fs = 0;
 };
 
 /// kReturned, a unit handed back with its checkpoint, is an extension.

@@ -1,6 +1,7 @@
 // What the server has read from the runs' inputs. Safe from any thread.
 #pragma once
 
+#include <cmath>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -23,6 +24,10 @@ struct RunFacts {
   /// 0 if the integrator does not say.
   double step_ps = 0;
 
+  /// The time that a unit simulates; 0 if the integrator does not say.
+  std::uint64_t simulated_fs() const {
+    return std::llround(std::abs(step_ps) * 1000 * static_cast<double>(settings.steps));
+  }
   /// The cost of a unit, in atoms times steps.
   double work() const { return static_cast<double>(run.atoms) * static_cast<double>(settings.steps); }
 };

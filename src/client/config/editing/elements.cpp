@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
 namespace pleat::config {
@@ -69,7 +70,8 @@ void write_option(const pugi::xml_node& parent, const Option& option,
   pugi::xml_node last;
   pugi::xml_node winner;
   for (const pugi::xml_node& node : parent) {
-    if (node.type() != pugi::node_element || is_named(node, "slot") || is_named(node, "lab")) {
+    if (node.type() != pugi::node_element || is_named(node, "slot") || is_named(node, "lab") ||
+        is_named(node, "machine")) {
       continue;
     }
     last = node;
@@ -85,6 +87,17 @@ void write_option(const pugi::xml_node& parent, const Option& option,
   } else {
     write_value(winner ? winner : add_element(parent, std::string(option.name), last), *value);
   }
+}
+
+pugi::xml_node find_section(const pugi::xml_node& root, const SectionKind& kind,
+                            std::string (*standard)(std::string_view), const std::string& key) {
+  const pugi::xml_node found = root.find_child([&](const pugi::xml_node& node) {
+    return is_named(node, kind.element) && standard(trim_pasted(attribute(node, kind.key).value())) == key;
+  });
+  if (!found) {
+    throw Error("the {} {} is in a file that config.xml includes; edit it there", kind.element, key);
+  }
+  return found;
 }
 
 }  // namespace pleat::config

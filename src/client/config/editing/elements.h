@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "pleat/base/option_xml/option_file.h"
 #include "pleat/base/option_xml/xml_text.h"
 #include "pleat/client/config/options.h"
 
@@ -16,5 +17,10 @@ void remove_element(const pugi::xml_node& node);
 /// Goes where it wins: in the last element of that name, unless an <include> follows that.
 void write_option(const pugi::xml_node& parent, const Option& option,
                   const std::optional<std::string>& value);
+
+/// The element of that kind whose key, in its `standard` spelling, is this one. Throws if it is in another
+/// file.
+pugi::xml_node find_section(const pugi::xml_node& root, const SectionKind& kind,
+                            std::string (*standard)(std::string_view), const std::string& key);
 
 }  // namespace pleat::config

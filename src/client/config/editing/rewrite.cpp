@@ -85,11 +85,30 @@ class Rewriter {
     require_local("a lab");
     const std::optional<std::string> main = main_lab_name(before_.values);
     if (edit.name != main) {
-      remove_element(section_node("lab", "name", edit.name));
+      remove_element(lab_node(edit.name));
     }
     if (edit.name == main || !main) {
       clear_main_lab();
     }
+  }
+
+  void operator()(const SetMachine& edit) {
+    const std::string address = check_machine_address(edit.machine.address);
+    if (!has_machine(address)) {
+      add_element(xml_.root(), "machine").append_attribute("address") = address.c_str();
+    }
+    const Option& password = option_named("password");
+    const std::string& given = edit.machine.password;
+    write_option(machine_node(address), password,
+                 checked_value(password, {.value = given.empty() ? std::nullopt : std::optional(given)}));
+  }
+
+  void operator()(const DeleteMachine& edit) {
+    const std::string address = check_machine_address(edit.address);
+    if (!has_machine(address)) {
+      throw Error("there is no machine {}; pleatctl machines lists them", address);
+    }
+    remove_element(machine_node(address));
   }
 
   Config finish() {
@@ -150,14 +169,16 @@ class Rewriter {
     return found;
   }
 
-  pugi::xml_node section_node(const char* element, const char* key, const std::string& value) const {
-    const pugi::xml_node found = xml_.root().find_child([&](const pugi::xml_node& node) {
-      return is_named(node, element) && to_lower(trim_pasted(attribute(node, key).value())) == value;
-    });
-    if (!found) {
-      throw Error("the {} {} is in a file that config.xml includes; edit it there", element, value);
-    }
-    return found;
+  pugi::xml_node lab_node(const std::string& name) const {
+    return find_section(xml_.root(), {"lab", "name"}, check_lab_name, name);
+  }
+
+  pugi::xml_node machine_node(const std::string& address) const {
+    return find_section(xml_.root(), {"machine", "address"}, check_machine_address, address);
+  }
+
+  bool has_machine(const std::string& address) const {
+    return std::ranges::count(before_.machines, address, &MachineConfig::address) > 0;
   }
 
   /// The next lab to be joined may become the main one, and must not get what was meant for this one.
@@ -286,7 +307,7 @@ class Rewriter {
       set(std::nullopt, edit);
     } else if (!is_echo(show_option({.values = lab.values}, std::nullopt, option, Secrets::kShown), option,
                         edit.value)) {
-      write_option(section_node("lab", "name", lab.name), option, checked_value(option, edit));
+      write_option(lab_node(lab.name), option, checked_value(option, edit));
     }
   }
 

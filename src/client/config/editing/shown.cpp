@@ -108,13 +108,18 @@ bool is_hidden(const Option& option, const std::string& value) {
   return masked(option, value, Secrets::kPublic).find(kMask) != std::string::npos;
 }
 
+bool holds_machine_password(const Config& config) {
+  return std::ranges::any_of(config.machines,
+                             [](const MachineConfig& machine) { return !machine.password.empty(); });
+}
+
 bool holds_secret(const Config& config) {
   const auto any_in = [&](const Values& values) {
     return std::ranges::any_of(
         values, [](const auto& entry) { return is_hidden(*find_option(entry.first), entry.second); });
   };
   return any_in(config.values) || std::ranges::any_of(config.slots, any_in, &SlotConfig::values) ||
-         std::ranges::any_of(config.labs, any_in, &LabConfig::values);
+         std::ranges::any_of(config.labs, any_in, &LabConfig::values) || holds_machine_password(config);
 }
 
 std::string to_xml(const Config& config, Listed listed) {
@@ -135,6 +140,11 @@ std::string to_xml(const Config& config, Listed listed) {
     for (const auto& [name, value] : lab.values) {
       append_option(node, *find_option(name), value);
     }
+  }
+  for (const MachineConfig& machine : config.machines) {
+    pugi::xml_node node = root.append_child("machine");
+    node.append_attribute("address") = machine.address.c_str();
+    append_option(node, option_named("password"), machine.password);
   }
   for (const SlotConfig& slot : config.slots) {
     pugi::xml_node node = root.append_child("slot");

@@ -5,6 +5,8 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/address_list.h"
+#include "pleat/client/config/lookup.h"
+#include "pleat/system/net/url.h"
 
 #include "option_tables.h"
 
@@ -101,6 +103,20 @@ std::string check_address_list(const Option& option, std::string_view text) {
   }
   const std::vector<std::string> items = split(text, kAddressSeparators);
   return items.empty() ? std::string(option.default_value) : printable(join(items, " "), 4 * text.size());
+}
+
+std::string check_machine_address(std::string_view text) {
+  const std::string lower = to_lower(trim(text));
+  const std::optional<net::Url> url = net::Url::parse("tcp://" + lower);
+  if (!url || lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-_:[]") != std::string::npos ||
+      url->host.empty() || url->stated_port == 0) {
+    throw Error(
+        "a machine's address is its host, and its command port if that is not the usual one, such as "
+        "rig.local or 192.168.1.5:36330, not '{}'",
+        printable(text, 80));
+  }
+  return fmt::format("{}:{}", lower.starts_with('[') ? "[" + url->host + "]" : url->host,
+                     url->stated_port.value_or(Lookup(Values()).integer("command-port")));
 }
 
 std::vector<Option> control_options() {

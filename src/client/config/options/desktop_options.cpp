@@ -146,7 +146,7 @@ std::vector<Option> desktop_options() {
     {"disable-sleep-when-active", kBool, kSlot, "false", "Keep the machine awake while folding on mains power"},
     checked({"max-download-rate", kText, kSlot, "0", "Bytes a second, such as 500K or 2M; 0 for no limit"}, check_rate),
     checked({"max-upload-rate", kText, kSlot, "0", "Bytes a second, such as 500K or 2M; 0 for no limit"}, check_rate),
-    checked({"hook", kText, kSlot, "", "A program to run when a unit ends or a slot fails"}, check_command, Reach::kLocal),
+    checked({"hook", kText, kSlot, "", "A program to run when a unit ends, a slot fails, or an alert starts or ends"}, check_command, Reach::kLocal),
   };
   // clang-format on
 }

@@ -1,7 +1,9 @@
-// The options for running as a batch job, and the grammar of their lengths of time.
+// The options for running unattended, as a batch job or with alerts, and the grammar of their lengths of
+// time.
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/length.h"
+#include "pleat/system/net/url.h"
 
 #include "option_tables.h"
 
@@ -15,6 +17,19 @@ std::string check_length(const Option& option, std::string_view text) {
     throw Error("{}: {}", option.name, error.what());
   }
   return join(split(to_lower(text)), "");
+}
+
+std::string check_length_or_never(const Option& option, std::string_view text) {
+  return to_lower(text) == "never" || text == "0" ? "never" : check_length(option, text);
+}
+
+/// The URL is a secret, so the error does not repeat it.
+std::string check_webhook(const Option& option, std::string_view text) {
+  if (const std::optional<net::Url> url = net::Url::parse(text);
+      !url || !url->is_http() || split(text).size() != 1) {
+    throw Error("{} must be a whole URL that begins with https:// or http://; copy it again", option.name);
+  }
+  return std::string(text);
 }
 
 Option length(std::string_view name, std::string_view default_value, std::string_view help) {
@@ -57,6 +72,13 @@ std::vector<Option> service_options() {
        "Before exiting, return the units with their checkpoints for another machine to continue"},
       length("hand-back-timeout", "1m",
              "How long that may take; what is left is kept, and the exit code is 7"),
+      checked({"alert-after", kText, kDaemon, "30m",
+               "How long a slot that ought to fold may fail to before that is an alert, or never"},
+              check_length_or_never),
+      checked({"webhook", kSecret, kDaemon, "", "A URL of ntfy, Slack or Discord that is sent each alert"},
+              check_webhook, Reach::kLocal),
+      {"webhook-format", kChoice, kDaemon, "auto",
+       "auto goes by the URL's host, and takes any unknown one for ntfy", "auto ntfy slack discord"},
   };
 }
 

@@ -14,8 +14,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kMaxReplyBytes = 256 << 20;
-
 }  // namespace
 
 std::string name_of(const DaemonAddress& address) {
@@ -48,8 +46,8 @@ Connection::Connection(const DaemonAddress& address, Duration patience)
     : socket_(connect_to(address, patience)) {
   const std::string greeting = read_reply();
   if (greeting.empty()) {
-    throw Error("pleatd at {} turned this program away. {}", name_of(address),
-                address.host.empty() ? "Read its log" : "Add this machine's address to its allow option");
+    throw Refusal("pleatd at {} turned this program away. {}", name_of(address),
+                  address.host.empty() ? "Read its log" : "Add this machine's address to its allow option");
   }
   if (greeting.find("command server") == std::string::npos) {
     throw Error("what answers at {} is not a command server. Check the port", name_of(address));
@@ -57,7 +55,7 @@ Connection::Connection(const DaemonAddress& address, Duration patience)
   if (!address.host.empty() && !address.password.empty()) {
     send("auth " + quote_word(address.password));
     if (trim(read_reply()).substr(0, 2) != "OK") {
-      throw Error("pleatd at {} refused the password. Give the one in its config.xml", name_of(address));
+      throw Refusal("pleatd at {} refused the password. Give the one in its config.xml", name_of(address));
     }
   }
 }
@@ -89,10 +87,10 @@ std::string Connection::read_reply() {
   return reply;
 }
 
-std::string Connection::last_request(std::string_view line) {
+std::string Connection::last_request(std::string_view line, std::size_t most_bytes) {
   send(std::string(line) + "\nexit");
   std::string reply;
-  for (std::string more = " "; !more.empty() && reply.size() < kMaxReplyBytes; reply += more) {
+  for (std::string more = " "; !more.empty() && reply.size() < most_bytes; reply += more) {
     more = read_some();
   }
   // After shutdown, the daemon may be gone before it gets to the exit.
@@ -105,7 +103,7 @@ std::string Connection::last_request(std::string_view line) {
 
 void check_output(const DaemonAddress& address, std::string_view output) {
   if (output.starts_with("PyON 1 error\n")) {
-    throw Error("{}", printable(read_pyon_text(output).value_or(PyonText{}).text));
+    throw Refusal("{}", printable(read_pyon_text(output).value_or(PyonText{}).text));
   }
   if (!output.starts_with("ERROR: ")) {
     return;

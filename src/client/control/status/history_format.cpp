@@ -46,16 +46,17 @@ std::string history_text(const std::vector<engine::ClosedUnit>& units) {
 std::string history_csv(const std::vector<engine::ClosedUnit>& units) {
   std::string text =
       "ended,assigned,id,slot,project,run,clone,gen,outcome,credit,platform,ns_per_day,total_steps,energy_wh,"
-      "server,reason,lab\n";
+      "server,reason,lab,title,simulated_ns\n";
   for (const auto& [record, outcome, credit, time] : units) {
     const engine::Coordinates& at = record.terms.coordinates;
     text +=
-        fmt::format("{},{},{},{},{},{},{},{},{},{:.2f},{},{:.3f},{},{},{},{},{}\n", format_iso(time),
+        fmt::format("{},{},{},{},{},{},{},{},{},{:.2f},{},{:.3f},{},{},{},{},{},{},{}\n", format_iso(time),
                     format_iso(record.terms.assigned), text_cell(record.terms.id), record.slot, at.project,
                     at.run, at.clone, at.gen, engine::kOutcomeNames.of(outcome), credit,
                     text_cell(record.platform), record.ns_per_day, record.total_steps,
                     record.energy_wh ? fmt::format("{:.3f}", *record.energy_wh) : "",
-                    text_cell(record.terms.server), text_cell(record.failure), text_cell(record.terms.lab));
+                    text_cell(record.terms.server), text_cell(record.failure), text_cell(record.terms.lab),
+                    text_cell(record.terms.title), record.terms.simulated_ns);
   }
   return text;
 }

@@ -53,7 +53,7 @@ Json to_json(const engine::SlotStatus& slot) {
   return json;
 }
 
-Json to_json(const engine::UnitStatus& unit) {
+Json to_json(const engine::UnitStatus& unit, const engine::LabStatus* lab) {
   const engine::UnitRecord& record = unit.record;
   const engine::Coordinates& at = record.terms.coordinates;
   Json json{{"id", record.terms.id},
@@ -85,6 +85,28 @@ Json to_json(const engine::UnitStatus& unit) {
   json["attempts"] = unit.attempts;
   json["energy_wh"] = or_null(record.energy_wh);
   json["lab"] = record.terms.lab;
+  json["title"] = record.terms.title;
+  json["description"] = record.terms.description;
+  json["link"] = lab != nullptr && record.terms.extended ? project_link(lab->spec, at.project) : "";
+  return json;
+}
+
+Json to_json(const engine::Totals& totals) {
+  return {{"points", totals.points}, {"units", totals.units}, {"simulated_ns", totals.simulated_ns}};
+}
+
+Json to_json(const std::optional<protocol::Rank>& rank) {
+  return rank
+             ? Json{{"rank", rank->place}, {"of", rank->of}, {"units", rank->units}, {"points", rank->points}}
+             : Json();
+}
+
+Json to_json(const engine::Alert& alert) {
+  Json json{{"kind", engine::kAlertKindNames.of(alert.kind)},
+            {"slot", or_null(alert.slot)},
+            {"lab", alert.lab},
+            {"since", format_iso(alert.since)}};
+  add_reason(json, alert.reason);
   return json;
 }
 
@@ -101,6 +123,10 @@ Json to_json(const engine::LabStatus& lab) {
             {"units", lab.units}};
   add_reason(json, lab.trouble);
   json["retry_in_s"] = seconds(lab.retry_in);
+  json["title"] = lab.title();
+  json["totals"] = to_json(lab.totals);
+  json["user_rank"] = to_json(lab.news.user);
+  json["team_rank"] = to_json(lab.news.team);
   return json;
 }
 
@@ -131,7 +157,9 @@ Json to_json(const engine::ClosedUnit& unit) {
           {"energy_wh", or_null(record.energy_wh)},
           {"server", record.terms.server},
           {"reason", record.failure},
-          {"lab", record.terms.lab}};
+          {"lab", record.terms.lab},
+          {"title", record.terms.title},
+          {"simulated_ns", record.terms.simulated_ns}};
 }
 
 }  // namespace
@@ -146,9 +174,14 @@ std::string status_json(const engine::Status& status) {
     json["slots"].push_back(to_json(slot));
   }
   for (const engine::UnitStatus& unit : status.units) {
-    json["units"].push_back(to_json(unit));
+    json["units"].push_back(to_json(unit, status.lab(unit.record.terms.lab)));
   }
   json["labs"] = labs_of(status);
+  json["totals"] = to_json(status.totals);
+  json["alerts"] = Json::array();
+  for (const engine::Alert& alert : status.alerts) {
+    json["alerts"].push_back(to_json(alert));
+  }
   return dump_json(json) + "\n";
 }
 

@@ -36,13 +36,16 @@ std::string bar(double done, double total) {
                      share * 100);
 }
 
-/// "1,250,375"
-std::string grouped(double number) {
-  std::string digits = fmt::format("{:.0f}", number);
-  for (std::size_t end = digits.size(); end > 3; end -= 3) {
-    digits.insert(digits.begin() + static_cast<std::ptrdiff_t>(end - 3), ',');
-  }
-  return digits;
+std::string totals_text(const engine::Totals& totals) {
+  return fmt::format(
+      "{} points for {} unit{}{}", grouped(totals.points), grouped(static_cast<double>(totals.units)),
+      totals.units == 1 ? "" : "s",
+      totals.simulated_ns > 0 ? fmt::format(", {:.6g} ns simulated", totals.simulated_ns) : "");
+}
+
+std::string rank_text(const protocol::Rank& rank) {
+  return fmt::format("rank {} of {}, with {} points", rank.place, rank.of,
+                     grouped(static_cast<double>(rank.points)));
 }
 
 std::string progress_of(const engine::UnitStatus& unit) {
@@ -69,7 +72,8 @@ std::string progress_of(const engine::UnitStatus& unit) {
   return join(parts, ", ");
 }
 
-void add_unit(Report& report, const engine::UnitStatus& unit, const engine::SlotStatus& slot) {
+void add_unit(Report& report, const engine::UnitStatus& unit, const engine::SlotStatus& slot,
+              const engine::LabStatus* lab) {
   const engine::Coordinates& at = unit.record.terms.coordinates;
   const bool known =
       unit.record.phase() == engine::Phase::kReady || unit.record.phase() == engine::Phase::kSending;
@@ -77,6 +81,16 @@ void add_unit(Report& report, const engine::UnitStatus& unit, const engine::Slot
              fmt::format("project {}", at.project) +
                  (known ? fmt::format(" (run {}, clone {}, gen {})", at.run, at.clone, at.gen) : ""));
   report.row("", progress_of(unit));
+  const engine::UnitTerms& terms = unit.record.terms;
+  if (!terms.title.empty()) {
+    report.row("Project", terms.title);
+  }
+  if (!terms.description.empty()) {
+    report.row("About", printable(terms.description, 300));
+  }
+  if (lab != nullptr && !lab->spec.url.empty()) {
+    report.row("For", lab->title() + (terms.extended ? ", at " + project_link(lab->spec, at.project) : ""));
+  }
   if (unit.trouble && slot.reason != unit.trouble) {
     report.reason("Trouble", *unit.trouble, unit.retry_in);
   }
@@ -134,9 +148,21 @@ std::string share_of(const engine::LabSpec& lab, const engine::Status& status) {
 void add_lab(Report& report, const engine::LabStatus& lab, const engine::Status& status) {
   const engine::LabSpec& spec = lab.spec;
   report.heading(fmt::format("Lab {}  {}  {}", spec.name, spec.url, share_of(spec, status)));
+  if (!lab.news.title.empty()) {
+    report.row("Title", lab.news.title);
+  }
   report.row("As", fmt::format("{}{}; {} unit{} here", spec.user,
                                spec.team > 0 ? fmt::format(", team {}", spec.team) : "", lab.units,
                                lab.units == 1 ? "" : "s"));
+  if (lab.totals.units > 0) {
+    report.row("Done", totals_text(lab.totals));
+  }
+  if (lab.news.user) {
+    report.row("You", rank_text(*lab.news.user));
+  }
+  if (lab.news.team) {
+    report.row("Team", rank_text(*lab.news.team));
+  }
   const auto is_shown = [&](const engine::SlotStatus& slot) { return slot.reason == lab.trouble; };
   if (lab.trouble && std::ranges::none_of(status.slots, is_shown)) {
     report.reason("Trouble", *lab.trouble, lab.retry_in);
@@ -144,6 +170,14 @@ void add_lab(Report& report, const engine::LabStatus& lab, const engine::Status&
 }
 
 }  // namespace
+
+std::string grouped(double number) {
+  std::string digits = fmt::format("{:.0f}", number);
+  for (std::size_t end = digits.size(); end > 3; end -= 3) {
+    digits.insert(digits.begin() + static_cast<std::ptrdiff_t>(end - 3), ',');
+  }
+  return digits;
+}
 
 std::string labs_text(const engine::Status& status) {
   Report report;
@@ -167,6 +201,9 @@ std::string status_text(const engine::Status& status) {
   if (status.reason) {
     report.heading("Not folding: " + to_string(*status.reason));
   }
+  for (const engine::Alert& alert : status.alerts) {
+    report.heading("Alert: " + to_string(alert.reason));
+  }
   for (const engine::Reason& problem : status.problems) {
     report.heading("Problem: " + to_string(problem));
   }
@@ -174,7 +211,7 @@ std::string status_text(const engine::Status& status) {
     add_slot(report, slot);
     for (const engine::UnitStatus& unit : status.units) {
       if (unit.record.slot == slot.id) {
-        add_unit(report, unit, slot);
+        add_unit(report, unit, slot, status.lab(unit.record.terms.lab));
       }
     }
   }
@@ -186,6 +223,9 @@ std::string status_text(const engine::Status& status) {
   if (std::ranges::count(status.units, true, &engine::UnitStatus::running) > 1 &&
       points_per_day(status) > 0) {
     report.heading(fmt::format("In all: {} points/day", grouped(points_per_day(status))));
+  }
+  if (status.totals.units > 0) {
+    report.heading("So far: " + totals_text(status.totals));
   }
   if (status.idle) {
     report.heading(*status.idle ? "Machine: idle" : "Machine: in use");

@@ -4,7 +4,6 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
-#include "pleat/client/config/labs.h"
 #include "pleat/client/config/lookup.h"
 #include "pleat/client/config/settings.h"
 #include "pleat/client/config/shown.h"
@@ -54,14 +53,6 @@ void edit(Shell& shell, const std::vector<config::Edit>& edits) {
     edit_options(shell.backend, edits, shell.rights);
     shell.surroundings.gate.configure(config::to_settings(shell.backend.options().config()).access);
   }
-}
-
-/// "name=value" or "name!"
-std::optional<SetOption> parse_change(const std::string& item, std::optional<int> slot) {
-  if (const std::size_t equals = item.find('='); equals != std::string::npos) {
-    return SetOption{slot, item.substr(0, equals), item.substr(equals + 1)};
-  }
-  return item.ends_with('!') ? std::optional(SetOption{slot, item.substr(0, item.size() - 1)}) : std::nullopt;
 }
 
 std::string list_options(Shell& shell, std::optional<int> slot, std::span<const std::string> items) {
@@ -162,18 +153,6 @@ config::SlotType slot_type(const std::string& word) {
   return type == "gpu" ? config::SlotType::kGpu : config::SlotType::kCpu;
 }
 
-std::vector<SetOption> changes_of(std::span<const std::string> items, std::optional<int> slot) {
-  std::vector<SetOption> changes;
-  for (const std::string& item : items) {
-    const std::optional<SetOption> change = parse_change(item, slot);
-    if (!change) {
-      throw Error("'{}' must be written NAME=VALUE, or NAME! for the default", printable(item, 80));
-    }
-    changes.push_back(*change);
-  }
-  return changes;
-}
-
 std::string run_slot_add(Shell& shell, const Words& words) {
   edit(shell, {config::AddSlot{slot_type(words[0]), changes_of(std::span(words).subspan(1), std::nullopt)}});
   return "";
@@ -187,53 +166,6 @@ std::string run_slot_modify(Shell& shell, const Words& words) {
 
 std::string run_slot_delete(Shell& shell, const Words& words) {
   edit(shell, {config::DeleteSlot{shell.slot(words[0])}});
-  return "";
-}
-
-std::string run_lab_options(Shell& shell, const Words& words) {
-  std::vector<config::Edit> edits;
-  for (SetOption& change : changes_of(std::span(words).subspan(1), std::nullopt)) {
-    change.lab = words[0];
-    edits.emplace_back(change);
-  }
-  edit(shell, edits);
-  return "";
-}
-
-std::string run_show_lab_option(Shell& shell, const Words& words) {
-  const config::Values values = config::lab_named(shell.backend.options().config(), words[1]).values;
-  const auto value_of = [&](const Option& option) {
-    return shown_value(option, config::Lookup(values).text(option.name), shell.rights);
-  };
-  if (words[0] != "*") {
-    const Option& option = config::option_named(words[0]);
-    return pyon_message(
-        "text",
-        pyon_string(is_lab_option(option) ? value_of(option) : plain_value(shell, std::nullopt, option)));
-  }
-  Words lines;
-  for (const Option& option : config::options()) {
-    if (is_lab_option(option)) {
-      lines.push_back(fmt::format("{}={}", option.name, value_of(option)));
-    }
-  }
-  std::ranges::sort(lines);
-  return pyon_message("text", pyon_string(join(lines, "\n")));
-}
-
-std::string run_join(Shell& shell, const Words& words) {
-  config::Values given;
-  for (const SetOption& change : changes_of(std::span(words).subspan(1), std::nullopt)) {
-    given[change.name] = change.value.value_or("");
-  }
-  return join_lab(shell.backend, shell.rights, words[0], std::move(given));
-}
-
-std::string run_leave(Shell& shell, const Words& words) {
-  if (words.size() > 1 && words[1] != "hand-back") {
-    throw Error("leave takes a lab and perhaps hand-back, not '{}'", printable(words[1], 40));
-  }
-  leave_lab(shell.backend, shell.rights, words[0], words.size() > 1);
   return "";
 }
 
@@ -256,15 +188,30 @@ constexpr auto kOptionCommands = std::to_array<Command>({
   {"slot-add", "cpu|gpu [NAME=VALUE]...", 1, kAnyCount, "Add a slot", run_slot_add},
   {"slot-modify", "SLOT cpu|gpu [NAME=VALUE|NAME!]...", 2, kAnyCount, "Change a slot", run_slot_modify},
   {"slot-delete", "SLOT", 1, 1, "Remove a slot; its units are kept", run_slot_delete},
-  {"lab-options", "LAB NAME=VALUE|NAME!...", 2, kAnyCount, "Set or reset a lab's options", run_lab_options},
-  {"show-lab-option", "NAME|* LAB", 2, 2, "A lab's options as text", run_show_lab_option},
-  {"join", "FINGERPRINT NAME=VALUE...", 3, kAnyCount, "Add or change the lab that has this root", run_join},
-  {"leave", "LAB [hand-back]", 1, 2, "Finish or hand back a lab's units, and remove it", run_leave},
   {"save", "[FILE]", 0, 1, "Write the options; every edit already does", run_save},
 });
 // clang-format on
 
 }  // namespace
+
+std::optional<SetOption> parse_change(const std::string& item, std::optional<int> slot) {
+  if (const std::size_t equals = item.find('='); equals != std::string::npos) {
+    return SetOption{slot, item.substr(0, equals), item.substr(equals + 1)};
+  }
+  return item.ends_with('!') ? std::optional(SetOption{slot, item.substr(0, item.size() - 1)}) : std::nullopt;
+}
+
+std::vector<SetOption> changes_of(std::span<const std::string> items, std::optional<int> slot) {
+  std::vector<SetOption> changes;
+  for (const std::string& item : items) {
+    const std::optional<SetOption> change = parse_change(item, slot);
+    if (!change) {
+      throw Error("'{}' must be written NAME=VALUE, or NAME! for the default", printable(item, 80));
+    }
+    changes.push_back(*change);
+  }
+  return changes;
+}
 
 std::span<const Command> option_commands() {
   return kOptionCommands;

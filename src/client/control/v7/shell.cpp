@@ -38,7 +38,8 @@ std::string error_message(std::string_view text) {
 
 std::vector<const Command*> Shell::commands() const {
   std::vector<const Command*> allowed;
-  for (const std::span<const Command> table : {folding_commands(), option_commands(), session_commands()}) {
+  for (const std::span<const Command> table :
+       {folding_commands(), option_commands(), lab_commands(), session_commands()}) {
     for (const Command& command : table) {
       if (rights >= Rights::kWatcher || command.manner == Command::kOpen) {
         allowed.push_back(&command);

@@ -39,6 +39,7 @@ struct Command {
 };
 
 std::span<const Command> folding_commands();
+std::span<const Command> lab_commands();
 std::span<const Command> option_commands();
 std::span<const Command> session_commands();
 
@@ -91,6 +92,10 @@ class Shell {
   int calls_ = 0;
   std::size_t expanded_bytes_ = 0;
 };
+
+/// Reads "name=value" or "name!". The first gives nothing for any other item, and the second throws.
+std::optional<config::SetOption> parse_change(const std::string& item, std::optional<int> slot);
+std::vector<config::SetOption> changes_of(std::span<const std::string> items, std::optional<int> slot);
 
 std::string error_message(std::string_view text);
 

@@ -73,13 +73,22 @@ void Hooks::run(const std::vector<std::string>& command, const engine::SlotFailu
          {"PLEAT_REMEDY", printable(failure.reason.remedy)}});
 }
 
-void Hooks::start(const std::vector<std::string>& command, engine::SlotId slot,
+void Hooks::run(const std::vector<std::string>& command, const engine::AlertChange& change) {
+  const engine::Alert& alert = change.alert;
+  start(command, alert.slot,
+        {{"PLEAT_EVENT", change.ended ? "alert-ended" : "alert"},
+         {"PLEAT_ALERT", std::string(engine::kAlertKindNames.of(alert.kind))},
+         {"PLEAT_REASON", printable(alert.reason.text)},
+         {"PLEAT_REMEDY", printable(alert.reason.remedy)}});
+}
+
+void Hooks::start(const std::vector<std::string>& command, std::optional<engine::SlotId> slot,
                   const io::Environment& facts) {
   if (command.empty()) {
     return;
   }
   io::ProcessSpec spec{.program = command.front(), .arguments = {command.begin() + 1, command.end()}};
-  spec.environment["PLEAT_SLOT"] = std::to_string(slot);
+  spec.environment["PLEAT_SLOT"] = slot ? std::to_string(*slot) : "";
   for (const auto& [name, value] : facts) {
     spec.environment[name] = value;
   }

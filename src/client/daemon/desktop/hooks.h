@@ -1,4 +1,4 @@
-// Runs the user's program when a unit ends or a slot fails.
+// Runs the user's program when a unit ends, a slot fails, or an alert starts or ends.
 #pragma once
 
 #include <string>
@@ -16,9 +16,11 @@ class Hooks {
   /// Nothing happens if `command` is empty.
   void run(const std::vector<std::string>& command, const engine::ClosedUnit& unit);
   void run(const std::vector<std::string>& command, const engine::SlotFailure& failure);
+  void run(const std::vector<std::string>& command, const engine::AlertChange& change);
 
  private:
-  void start(const std::vector<std::string>& command, engine::SlotId slot, const io::Environment& facts);
+  void start(const std::vector<std::string>& command, std::optional<engine::SlotId> slot,
+             const io::Environment& facts);
 
   io::Workers workers_;
 };

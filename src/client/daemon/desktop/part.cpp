@@ -80,6 +80,8 @@ class Desktop : public Part {
     for (const engine::Change& change : effects.changes) {
       if (const auto* unit = std::get_if<engine::ClosedUnit>(&change)) {
         hooks_.run(services_.settings()->slot(unit->record.slot).hook, *unit);
+      } else if (const auto* alert = std::get_if<engine::AlertChange>(&change)) {
+        hooks_.run(services_.settings()->slot(alert->alert.slot.value_or(-1)).hook, *alert);
       }
     }
     for (const engine::SlotFailure& failure : effects.failures) {

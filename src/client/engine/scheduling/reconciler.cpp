@@ -2,6 +2,7 @@
 // state, so start-up, a retry and the ordinary next step are all the same case.
 #include <algorithm>
 
+#include "alerts.h"
 #include "batch.h"
 #include "deadlines.h"
 #include "labs/accounts.h"
@@ -236,6 +237,7 @@ void reconcile(Turn& turn, Slot& slot) {
   stop_cores(turn, slot, allocation);
   charge_labs(turn, slot);
   apply_usage_and_needs(turn, slot);
+  tend_slot_alerts(turn, slot, allocation);
 }
 
 void reconcile(Turn& turn) {
@@ -252,6 +254,7 @@ void reconcile(Turn& turn) {
       reconcile(turn, slot);
     }
   } while (tend_batch(turn));
+  tend_lab_alerts(turn);
   const bool cores_gone =
       std::ranges::all_of(state.runs, [](const auto& entry) { return entry.second.unkillable; });
   if (cores_gone && (state.shutting_down || (state.policy.exit_when_done && is_done(state)))) {

@@ -249,7 +249,8 @@ Policy to_policy(const config::Settings& settings, const std::vector<LabId>& lab
                 .stall_timeout = settings.stall_timeout,
                 .batch = settings.batch,
                 .data_directory = settings.data_directory,
-                .labs = {}};
+                .labs = {},
+                .alert_after = settings.alerts.after};
   const Reason no_lab{"no lab is configured",
                       "Run pleatctl join, or set assignment-servers and trust-root in config.xml"};
   for (const config::LabSettings& lab : settings.labs) {

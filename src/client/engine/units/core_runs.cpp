@@ -8,6 +8,8 @@
 #include "pleat/client/engine/names.h"
 #include "pleat/contracts/coreapi/exit_code.h"
 
+#include "labs/accounts.h"
+#include "labs/choice.h"
 #include "scheduling/deadlines.h"
 #include "scheduling/scheduler.h"
 #include "turn.h"
@@ -144,6 +146,23 @@ void suspend_slot(Turn& turn, const CoreRun& run, const Failure& failure) {
   slot.quarantined = failure.fault == Fault::kDevice;
 }
 
+/// The fault may lie with the device or with one lab's core. So the other labs' cores must pass again, and
+/// get the next turn to try.
+void try_other_labs(Turn& turn, const CoreRun& run, const LabId& lab, const Reason& reason) {
+  if (!has_other_lab(turn.state, lab)) {
+    return;
+  }
+  Slot& slot = turn.state.slots.at(run.slot);
+  for (const auto& [id, account] : slot.accounts) {
+    record_test(turn, {.fingerprint = run.fingerprint, .core = account.last_core}, false);
+  }
+  LabAccount& account = open_account(slot, lab);
+  account.refused = false;
+  turn.back_off(account.fetch,
+                {Fault::kDevice, {"its core failed the self-test", reason.remedy}, kRelaunchCap}, 1h,
+                label(slot.id) + lab_prefix(turn.state, lab));
+}
+
 void after_self_test(Turn& turn, const CoreRun& run, Unit& unit, Ending ending, const Reason& reason) {
   if (ending == Ending::kFinished) {
     turn.info(label(run.slot) + "The device passed its self-test");
@@ -156,6 +175,7 @@ void after_self_test(Turn& turn, const CoreRun& run, Unit& unit, Ending ending, 
     suspend_slot(turn, run, {Fault::kDiskFull, reason});
   } else if (ending != Ending::kInterrupted) {
     suspend_slot(turn, run, {Fault::kDevice, {"the self-test failed: " + reason.text, reason.remedy}});
+    try_other_labs(turn, run, unit.terms.lab, reason);
     turn.acquit_units_of(run.slot);
   } else if (!run.stopped_at) {
     turn.back_off(unit.backoff, {Fault::kHost, reason}, kRelaunchCap, label(unit));

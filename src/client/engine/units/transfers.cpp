@@ -2,6 +2,7 @@
 //
 // Until its download starts a unit is only an offer, so any trouble just drops it and the slot asks again.
 // From then on it is ours: trouble means waiting, and only a server's word ends it.
+#include "pleat/base/log_line.h"
 #include "pleat/client/engine/names.h"
 
 #include "batch.h"
@@ -77,6 +78,23 @@ void on_send_failure(Turn& turn, Unit& unit, const Failure& failure) {
     turn.close(unit, Outcome::kDumped);
   } else {
     turn.back_off(unit.backoff, failure, kTransferCap, label(unit));
+  }
+}
+
+void log_science(Turn& turn, const Unit& unit) {
+  const UnitTerms& terms = unit.terms;
+  const LabSpec* lab = find_lab(turn.state, terms.lab);
+  if (lab == nullptr || lab->url.empty()) {
+    return;
+  }
+  // The lab's words follow a label, where they must not pass for the daemon's own.
+  const auto defused = [](const std::string& text) { return log::defuse(":" + text).substr(1); };
+  const int project = terms.coordinates.project;
+  turn.info(fmt::format("{}For {}, project {}{}{}{}", label(unit), lab->name, project,
+                        terms.title.empty() ? "" : ", ", defused(terms.title),
+                        terms.extended ? ", at " + project_link(*lab, project) : ""));
+  if (!terms.description.empty()) {
+    turn.info(label(unit) + "About it, the lab says " + defused(terms.description));
   }
 }
 
@@ -166,6 +184,7 @@ void on_event(Turn& turn, const Downloaded& event) {
   unit.backoff = {};
   turn.save(unit);
   turn.info(label(unit) + "Received Unit: " + summary(unit));
+  log_science(turn, unit);
   Slot& slot = turn.state.slots.at(unit.slot);
   LabAccount& account = open_account(slot, unit.terms.lab);
   account.fetch = {};

@@ -19,6 +19,16 @@ export const shortNumber = (value) =>
  */
 export const count = (amount, noun) => `${number(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 
+/** @param {number} ns */
+export function simulated(ns) {
+  const [amount, unit] = ns < 1 ? [ns * 1000, "ps"] : ns < 1000 ? [ns, "ns"] : [ns / 1000, "µs"];
+  return `${number(amount)} ${unit}`;
+}
+
+/** @param {Place} unit */
+export const projectName = ({ project, title }) =>
+  title ? `Project ${project}: ${title}` : `Project ${project}`;
+
 /** @param {number} bytes */
 export const gibibytes = (bytes) => `${number(bytes / 2 ** 30)} GiB`;
 

@@ -2,7 +2,7 @@
 
 import { tell } from "./daemon.js";
 import { find, make, setText, showList } from "./dom.js";
-import { count, dotted, moment, number, place, sentence, sum } from "./format.js";
+import { count, dotted, moment, number, place, projectName, sentence, sum } from "./format.js";
 
 const MOST_SENT = 500;
 /** @type {Partial<Record<string, string>>} */
@@ -17,7 +17,7 @@ function makeRow(unit) {
     make(
       "td",
       {},
-      make("strong", {}, `Project ${unit.project}`),
+      make("strong", {}, projectName(unit)),
       make("p", { class: "quiet" }, dotted(place(unit), unit.reason)),
     ),
     make(

@@ -8,6 +8,21 @@ const form = find("#join");
 const link = /** @type {HTMLInputElement} */ (find("#join-link"));
 const button = /** @type {HTMLButtonElement} */ (find("button", form));
 
+/** @type {Lab[]} */
+let joined = [];
+
+/**
+ * Anyone can serve a lab's root certificate, so a true fingerprint does not vouch for a new address.
+ * @param {LabPreview} lab
+ */
+function changeBy({ url, fingerprint: id }) {
+  const known = joined.find((lab) => (lab.id === id) !== (lab.url === url));
+  if (!known) return "";
+  return known.id === id
+    ? `You have joined this lab at ${known.url}. Its requests, with your passkey, would go to the new address instead.`
+    : "You have joined the lab at this address with another fingerprint, which this one would replace.";
+}
+
 /** A lab's page links to #join=LINK. Any page could, so that only fills the field in. */
 export function takeInvitation() {
   const invitation = new URLSearchParams(location.hash.slice(1)).get("join");
@@ -22,6 +37,7 @@ async function join() {
   setText(find("#join-title"), `Join ${lab.title || new URL(lab.url).host}?`);
   setText(find("#join-url"), lab.url);
   setText(find("#join-fingerprint"), fingerprint(lab.fingerprint));
+  setText(find("#join-change"), changeBy(lab));
   if (!(await choose("join"))) return;
   await ask("join", { fingerprint: lab.fingerprint });
   link.value = "";
@@ -41,7 +57,8 @@ form.addEventListener("submit", (event) => {
  * @param {HTMLElement} parent
  * @param {State} state
  */
-export function showJoin(parent, { may_choose_labs }) {
+export function showJoin(parent, { may_choose_labs, status }) {
+  joined = status.labs;
   if (form.parentElement !== parent) parent.append(form);
   find("#join-entry").hidden = !may_choose_labs;
   setText(

@@ -5,6 +5,7 @@ import { choose, find, fromTemplate, part, setText, showList, showNotes, toast }
 import { Form } from "./form.js";
 import { count, dotted, duration, fingerprint, sum } from "./format.js";
 import { showJoin } from "./join.js";
+import { showScore } from "./score.js";
 
 const LABELS = { share: "Share", user: "Name", team: "Team number", passkey: "Passkey" };
 
@@ -48,11 +49,12 @@ function makeCard(lab) {
 function showCard(card, lab, state) {
   const shares = sum(state.status.labs.map((other) => (other.leaving ? 0 : other.share)));
   const share = lab.share === 0 ? "Backup" : `${Math.round((100 * lab.share) / shares)}% of the time`;
-  setText(part(card, "name"), lab.name);
+  setText(part(card, "name"), lab.title);
   part(card, "name").setAttribute("href", lab.url);
   setText(
     part(card, "about"),
     dotted(
+      lab.title !== lab.name && lab.name,
       !lab.leaving && share,
       `as ${lab.user}`,
       lab.team > 0 && `team ${lab.team}`,
@@ -66,6 +68,7 @@ function showCard(card, lab, state) {
     part(card, "notes"),
     lab.reason ? [{ reason: lab.reason, remedy: dotted(lab.remedy, wait), tone: "warning" }] : [],
   );
+  showScore(part(card, "score"), lab.totals, [lab]);
   part(card, "leave").hidden = !state.may_choose_labs;
   forms.get(card)?.show(state);
 }

@@ -2,16 +2,17 @@
 
 import { askForPassword, connect, shutOutReason, signIn, signOut } from "./daemon.js";
 import { doctor } from "./doctor.js";
-import { find, setText } from "./dom.js";
+import { find, setText, showNotes } from "./dom.js";
 import { history } from "./history.js";
 import { takeInvitation } from "./join.js";
 import { labs } from "./labs.js";
 import { log } from "./log.js";
+import { machines } from "./machines.js";
 import { overview } from "./overview.js";
 import { settings } from "./settings.js";
 
 /** @type {Record<string, View>} */
-const VIEWS = { overview, labs, history, log, doctor, settings };
+const VIEWS = { overview, labs, machines, history, log, doctor, settings };
 /** @type {Partial<Record<import("./daemon.js").Link, string>>} */
 const REFUSALS = {
   wrong: "That is not the password",
@@ -35,6 +36,14 @@ function render() {
   setText(find("#limit-text"), `${state.limit?.replace(/^t/, "T")}.`);
   find("#ask-password").hidden = !state.has_password;
   find("#sign-out").hidden = !state.signed_in || !isOnline;
+  showNotes(
+    find("#alerts"),
+    state.status.alerts.map(({ kind, reason, remedy }) => ({
+      reason,
+      remedy,
+      tone: kind === "newer-client" ? "warning" : "bad",
+    })),
+  );
   shown?.render(state);
 }
 

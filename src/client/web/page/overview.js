@@ -7,6 +7,7 @@ import { Form } from "./form.js";
 import { count, dotted, sentence } from "./format.js";
 import { showJoin } from "./join.js";
 import { molecule } from "./molecule.js";
+import { showScore } from "./score.js";
 import { isFolding, makeControls, showControls, showSlots } from "./slots.js";
 
 const welcome = new Form("welcome", { user: "Name", team: "Team number", passkey: "Passkey" });
@@ -81,6 +82,9 @@ export const overview = {
     if (status.labs.length === 0) showJoin(find("#first-lab"), state);
     showWelcome(state);
     showSlots(find("#slots"), status);
+    find("#score").hidden =
+      status.totals.units === 0 && status.labs.every((lab) => !lab.user_rank && !lab.team_rank);
+    showScore(find("#score-figures"), status.totals, status.labs);
     molecule.render(state);
     showCharts(state);
   },

@@ -25,6 +25,7 @@ const GROUPS = {
     cpus: "Processor threads",
   },
   Network: { "max-download-rate": "Download limit", "max-upload-rate": "Upload limit" },
+  Alerts: { "alert-after": "Alert after" },
   "Other machines": {
     password: "Password",
     allow: "Allowed addresses",

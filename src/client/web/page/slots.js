@@ -2,7 +2,17 @@
 
 import { ask } from "./daemon.js";
 import { choose, find, fromTemplate, part, setText, showList, showNotes, toast } from "./dom.js";
-import { deviceName, dotted, duration, number, place, sentence, shortNumber, sum } from "./format.js";
+import {
+  deviceName,
+  dotted,
+  duration,
+  number,
+  place,
+  projectName,
+  sentence,
+  shortNumber,
+  sum,
+} from "./format.js";
 
 /** @type {Record<Slot["status"], [label: string, tone: string]>} */
 const STATES = {
@@ -67,13 +77,14 @@ function makeUnit(unit) {
 /**
  * @param {HTMLElement} element
  * @param {Unit} unit
+ * @param {Lab | undefined} lab
  */
-function showUnit(element, unit) {
+function showUnit(element, unit, lab) {
   const isMoving = unit.bytes_total > 0;
   const share = isMoving ? unit.bytes_done / unit.bytes_total : unit.step / Math.max(1, unit.total_steps);
   const left = unit.time_left_s !== undefined && `${duration(unit.time_left_s)} left`;
   element.dataset.running = String(unit.running || isMoving);
-  setText(part(element, "project"), `Project ${unit.project}`);
+  setText(part(element, "project"), projectName(unit));
   setText(part(element, "place"), unit.phase === "ready" || unit.phase === "sending" ? place(unit) : "");
   setText(part(element, "percent"), `${number(Math.floor(share * 1000) / 10)}%`);
   part(element, "bar").setAttribute("value", String(share));
@@ -86,6 +97,10 @@ function showUnit(element, unit) {
       unit.reason,
     ),
   );
+  setText(part(element, "description"), unit.description);
+  setText(part(element, "lab"), lab?.title ?? "");
+  part(element, "lab").setAttribute("href", unit.link || (lab?.url ?? ""));
+  part(element, "lab").hidden = !lab;
   part(element, "dump").hidden = unit.phase === "sending" && !unit.reason;
 }
 
@@ -122,8 +137,9 @@ function makeSlot(slot) {
  * @param {HTMLElement} card
  * @param {Slot} slot
  * @param {Unit[]} units
+ * @param {Lab[]} labs
  */
-function showSlot(card, slot, units) {
+function showSlot(card, slot, units, labs) {
   const running = units.filter((unit) => unit.running);
   const speed = sum(running.map((unit) => unit.ns_per_day));
   const points = sum(running.map((unit) => unit.points_per_day));
@@ -140,7 +156,18 @@ function showSlot(card, slot, units) {
   setText(part(card, "state"), label);
   part(card, "state").dataset.tone = tone;
   showNotes(part(card, "notes"), notesOf(slot));
-  showList(part(card, "units"), units, (unit) => unit.id, makeUnit, showUnit);
+  showList(
+    part(card, "units"),
+    units,
+    (unit) => unit.id,
+    makeUnit,
+    (element, unit) =>
+      showUnit(
+        element,
+        unit,
+        labs.find((lab) => lab.id === unit.lab),
+      ),
+  );
   setText(part(card, "speed"), speed > 0 ? number(speed) : UNKNOWN);
   setText(part(card, "points"), points > 0 ? shortNumber(points) : UNKNOWN);
   setText(
@@ -156,7 +183,7 @@ function showSlot(card, slot, units) {
  * @param {HTMLElement} parent
  * @param {State["status"]} status
  */
-export function showSlots(parent, { slots, units }) {
+export function showSlots(parent, { slots, units, labs }) {
   showList(
     parent,
     slots,
@@ -167,6 +194,7 @@ export function showSlots(parent, { slots, units }) {
         card,
         slot,
         units.filter((unit) => unit.slot === slot.id),
+        labs,
       ),
   );
 }

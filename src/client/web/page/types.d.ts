@@ -24,6 +24,8 @@ interface Place {
   id: string;
   slot: number;
   project: number;
+  title: string;
+  lab: string;
   run: number;
   clone: number;
   gen: number;
@@ -32,6 +34,8 @@ interface Place {
 
 interface Unit extends Place, Reason {
   queue_id: number;
+  description: string;
+  link: string;
   phase: "offered" | "downloading" | "ready" | "sending";
   activity: string;
   running: boolean;
@@ -52,7 +56,36 @@ interface EndedUnit extends Place {
   reason: string;
 }
 
+interface Totals {
+  points: number;
+  units: number;
+  simulated_ns: number;
+}
+
+interface Rank {
+  rank: number;
+  of: number;
+}
+
+interface MachineFigures {
+  slots: number;
+  slots_folding: number;
+  ns_per_day: number;
+  points_per_day: number;
+  temperature_c?: number;
+}
+
+interface Machine extends MachineFigures, Reason {
+  /** Its address, or "this". */
+  id: string;
+  state: "asking" | "away" | "refused" | "folding" | "finishing" | "paused" | "waiting" | "failed";
+}
+
 interface Lab extends Reason {
+  title: string;
+  totals: Totals;
+  user_rank?: Rank;
+  team_rank?: Rank;
   id: string;
   name: string;
   url: string;
@@ -102,6 +135,8 @@ interface State {
     slots: Slot[];
     units: Unit[];
     labs: Lab[];
+    totals: Totals;
+    alerts: (Reason & { kind: "not-folding" | "quarantined" | "newer-client" })[];
   };
   values: Values;
   overrides: Values;
@@ -114,6 +149,7 @@ interface State {
   signed_in: boolean;
   may_choose_labs: boolean;
   time_zone: string;
+  others?: { machines: Machine[]; totals: MachineFigures & { machines: number; answering: number } };
   samples?: Sample[];
   log?: LogLine[];
   wus?: EndedUnit[];
