@@ -6,7 +6,7 @@ set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 set(harness
   base_targets.cpp control_targets.cpp file_targets.cpp local_targets.cpp main.cpp mutator.cpp protocol_targets.cpp)
 include_directories(${root} ${root}/include ${root}/src/client/config ${root}/src/client/control ${root}/src/host
-                    ${root}/src/server)
+                    ${root}/src/client/engine ${root}/src/server)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   # Never built. It tells linters and editors how to read the harness.
@@ -28,7 +28,7 @@ endif()
 set(json
   base/json client/control/status/status_json contracts/coreapi/channel contracts/coreapi/manifest
   contracts/coreapi/viewer contracts/protocol/codec contracts/protocol/envelopes contracts/protocol/steps
-  contracts/unitfile/codec)
+  contracts/protocol/lab_news contracts/unitfile/codec)
 set(formats
   base/archive/* base/crypto/* contracts/protocol/* contracts/unitfile/*
   server/formats/pdb server/formats/xtc server/results/run_physics server/results/state_survey)
@@ -38,9 +38,10 @@ set(local
   system/net/url
   host/gpus/hardware host/gpus/probe_child host/machine/* host/sensors/power_supply)
 set(commands
-  base/option_xml/* client/config/* client/config/options/* client/config/editing/rewrite client/config/editing/shown
+  base/option_xml/* client/config/* client/config/options/* client/config/editing/elements
+  client/config/editing/rewrite client/config/editing/shown
   client/control/commands client/control/access/access client/control/status/* client/control/v7/*
-  client/engine/units/stage)
+  client/engine/status client/engine/units/stage)
 
 add_executable(pleat_fuzz)
 foreach(group formats local commands json harness)

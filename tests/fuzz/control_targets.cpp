@@ -65,6 +65,7 @@ Seeds command_seeds() {
       "auth \"x\"\nupdates add 2 1 $(options user passkey)\nqueue-info\nslot-info\nlog-updates start\n",
       "options user='O\\'x \\xc3\\xa9' team! sandbox=auto\noption allow 10.0.0.0/8,127.0.0.1\n",
       "slot-add gpu cpus=\"2\"\nslot-modify 0 cpu idle!\nslot-delete 1\nsimulation-info 0\ntrajectory 0\n",
+      "labs\nmachine-add rig:1 secret\nmachine-list\nmachine-delete rig:1\nlab-options a share=3\nleave a\n",
       "set a $(add 1 2)\neval \"$(if $(less $a 4) $uptime)\\n\" $(date %F)\nsleep 2\nexit\n"};
 }
 

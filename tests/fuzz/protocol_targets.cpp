@@ -3,6 +3,7 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/protocol/client.h"
+#include "pleat/contracts/protocol/lab_news.h"
 #include "pleat/contracts/protocol/payload.h"
 #include "pleat/contracts/protocol/server.h"
 
@@ -152,6 +153,10 @@ void fuzz_replies(std::string_view input) {
   } else if (input.starts_with('e')) {
     require(!attempt([&] { return read_unit_reply(unit.issued, reply, root, kNow); }),
             "an upload's receipt never says whether a unit is wanted");
+  } else if (input.starts_with('n')) {
+    if (const auto news = attempt([&] { return protocol::read_lab_news(reply); })) {
+      require_printable(news->title + news->client_version);
+    }
   } else if (const std::optional<protocol::Refusal> refusal = protocol::read_refusal(reply)) {
     require_printable(refusal->reason + refusal->remedy);
   } else if (const auto status = attempt([&] { return protocol::read_plain_upload_reply(reply); })) {
@@ -165,6 +170,7 @@ Seeds reply_seeds() {
       {unit.issued.unit_id(), unit.hash, kNow, protocol::Verdict::kAccepted, 5, ""}, unit.signer);
   return {"a" + unit.assigned.message(),
           "w" + unit.issued.message(),
+          "n" + protocol::lab_news_reply({"A lab", "0.3.0", protocol::Rank{1, 2, 3, 4}}),
           "u" + receipt,
           "e" + receipt,
           "u" + protocol::offset_reply(7),

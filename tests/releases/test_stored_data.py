@@ -69,3 +69,20 @@ def test_a_released_clients_unit_goes_back_to_its_lab_after_another_is_joined(tm
     ada.wait_for_log("Final credit estimate")
 
     assert lab.server.status()["done"] == 4
+
+
+def test_a_released_clients_folder_becomes_the_main_lab_of_two_and_can_leave_it(tmp_path, stack):
+    fixtures.unpack("client", tmp_path)
+    template = fixtures.unpack("server", tmp_path / "stored")
+    lab = fixtures.Lab(stack, tmp_path, today(), today().core, template, later_s=3600)
+    ada = lab.daemon("client", own_key=True)
+    ada.ctl("join", stack.enter_context(Server(tmp_path / "other")).start().link, "--name", "other")
+    main, other = ada.start().status()["labs"]
+    assert (main["units"], main["user"], other["units"]) == (1, "Ada", 0)
+
+    ada.ctl("leave", main["name"])
+    ada.ctl("unpause")
+    ada.wait_for_log(f"Left {main['name']}")
+
+    assert lab.server.status()["done"] == 4
+    assert [left["name"] for left in ada.status()["labs"]] == ["other"]

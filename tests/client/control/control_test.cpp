@@ -1,4 +1,5 @@
 #include "pleat/base/files.h"
+#include "pleat/client/control/machines.h"
 #include "pleat/client/control/pyon.h"
 #include "pleat/client/control/session.h"
 #include "pleat/client/control/status_format.h"
@@ -92,6 +93,24 @@ TEST(StatusText, ShowsProblemsSensorsNotesAndPoints) {
             "            stepping, 625 points/day\n"
             "In all: 1,251,000 points/day\n"
             "Machine: in use\n");
+}
+
+TEST(Machines, AreSummedUpByTheirSpeedTheirHottestDeviceAndTheirGravestTrouble) {
+  const Status rig{
+      .slots = {{.state = SlotState::kRunning, .temperature_c = 71},
+                {.id = 1, .state = SlotState::kReady, .reason = Reason{"no work"}, .temperature_c = 40},
+                {.id = 2, .state = SlotState::kFailed, .reason = Reason{"wrong\nforces", "Cool it"}}},
+      .units = {{.record = {.ns_per_day = 120.5}, .running = true, .points_per_day = 2000},
+                {.record = {.ns_per_day = 99}}}};
+  const MachineReport report = summarize_machine("rig:1", status_json(rig));
+
+  EXPECT_EQ(
+      machines_text({report, report, {"off:1", MachineState::kAway}}),
+      "Machine  State      Folding     ns/day     Points/day   Heat  Trouble\n"
+      "rig:1    folding        1/3      120.5          2,000   71 C  slot 2: wrong\\x0aforces. Cool it\n"
+      "rig:1    folding        1/3      120.5          2,000   71 C  slot 2: wrong\\x0aforces. Cool it\n"
+      "off:1    away             -          -              -      -\n"
+      "In all   2 of 3         2/6      241.0          4,000   71 C\n");
 }
 
 TEST(History, CsvKeepsTextAsText) {

@@ -1,7 +1,11 @@
 // Numbers, times and names as people read them.
 
-/** @param {string} text */
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/**
+ * A URL keeps its spelling.
+ * @param {string} text
+ */
+export const sentence = (text) =>
+  /^https?:/.test(text) ? text : text.charAt(0).toUpperCase() + text.slice(1);
 
 /** @param {number} value */
 export const number = (value) =>

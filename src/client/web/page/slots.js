@@ -112,8 +112,8 @@ function notesOf(slot) {
   const isBroken = slot.status === "FAILED" || slot.status === "DISABLED";
   const isByChoice = slot.status !== "READY" && !isBroken;
   const wait = slot.retry_in_s && `${isByChoice ? "Goes on" : "Tries again"} in ${duration(slot.retry_in_s)}`;
-  // Here the Fold button does what that advice says.
-  const remedy = slot.remedy.includes("pleatctl unpause") ? "" : slot.remedy;
+  // Here the Fold button, or the form above, does what that advice says.
+  const remedy = /pleatctl (unpause|join)/.test(slot.remedy) ? "" : slot.remedy;
   /** @type {import("./dom.js").Note[]} */
   const notes = slot.fallbacks.map((fallback) => ({
     reason: `${fallback.platform} was passed over: ${fallback.reason}`,
