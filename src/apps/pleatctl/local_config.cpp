@@ -14,7 +14,7 @@ constexpr const char* kServiceDirectory = "/var/lib/pleat";
 
 /// A daemon that was found at its port is asked for its folder.
 control::DaemonAddress control_socket_of(const Target& target) {
-  const control::DaemonAddress found = target.daemon();
+  control::DaemonAddress found = target.daemon();
   if (found.host.empty()) {
     control::ask(found, "rights");
     return found;

@@ -73,12 +73,13 @@ protocol::Exchange get_offer(const Link& link, const std::string& server, protoc
 
 /// What a server said is more use than the silence of another, so it comes first and gives the fault. No
 /// server's trouble is left out.
-engine::Failure combine(std::vector<engine::Failure> failures) {
-  std::ranges::stable_partition(failures,
-                                [](const engine::Failure& each) { return each.fault != Fault::kNetwork; });
-  engine::Failure all = failures.at(0);
-  for (const engine::Failure& other : std::span(failures).subspan(1)) {
-    all.reason.text += "; " + other.reason.text;
+engine::Failure combine(const std::vector<engine::Failure>& failures) {
+  const auto said = std::ranges::find_if(
+      failures, [](const engine::Failure& each) { return each.fault != Fault::kNetwork; });
+  const engine::Failure& first = said != failures.end() ? *said : failures.at(0);
+  engine::Failure all = first;
+  for (const engine::Failure& other : failures) {
+    all.reason.text += &other == &first ? "" : "; " + other.reason.text;
   }
   return all;
 }
@@ -169,7 +170,7 @@ engine::UnitTerms request_work(const Link& link, std::size_t& position, protocol
       }
     }
   }
-  throw FailureError(combine(std::move(failures)));
+  throw FailureError(combine(failures));
 }
 
 engine::UnitTerms download_unit(const Link& link, const engine::UnitId& id) {

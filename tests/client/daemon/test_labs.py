@@ -1,7 +1,10 @@
 """One daemon that folds for several labs."""
 
+import hashlib
 import json
 import os
+import shutil
+import ssl
 import subprocess
 
 import pytest
@@ -34,6 +37,15 @@ def naming(mock, servers=None):
 
 def configure(daemon, *elements):
     (daemon.folder / "config.xml").write_text("<config>\n" + "\n".join(elements) + "\n</config>\n")
+    return daemon
+
+
+def with_keys(daemon, *mocks):
+    """For a test that is not about the keys, which take seconds to make."""
+    for mock in mocks:
+        fingerprint = hashlib.sha256(ssl.PEM_cert_to_DER_cert(mock.root.read_text())).hexdigest()
+        (home := daemon.folder / "labs" / fingerprint).mkdir(parents=True)
+        shutil.copy(daemon.folder / "client-key.pem", home)
     return daemon
 
 
@@ -133,7 +145,7 @@ def test_each_lab_is_sent_only_its_own_passkey_name_key_and_projects(make_mock, 
 def test_one_labs_signature_is_worth_nothing_for_another_and_each_trouble_is_shown(make_mock, make_daemon):
     empty, signer, other = make_mock("empty", units=0), make_mock("signer", units=9), make_mock("other")
     daemon = configure(
-        make_daemon(),
+        with_keys(make_daemon(), empty, signer, other),
         f"<lab name='two-servers'>{naming(empty, f'{empty.url} {signer.url}')}</lab>",
         f"<lab name='misled'>{naming(other, signer.url)}</lab>",
         f"<lab name='signer'>{naming(signer, empty.url)}</lab>",
@@ -152,7 +164,7 @@ def test_one_labs_signature_is_worth_nothing_for_another_and_each_trouble_is_sho
 
 def test_a_labs_options_are_set_and_read_by_its_name(stack, make_mock, make_daemon):
     one, two = make_mock("one", units=0), make_mock("two", units=0)
-    daemon = make_daemon(**with_port(stack))
+    daemon = with_keys(make_daemon(**with_port(stack)), one, two)
     configure(
         daemon, f"<lab name='one'>{naming(one)}</lab><lab name='two'>{naming(two)}</lab>"
     ).start().status()

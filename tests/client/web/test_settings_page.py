@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from support import web
 from support.server import reserve_port
+from support.waiting import wait_until
 
 PASSKEY = "0123456789abcdef" * 2
 MUST_SIGN_IN = "<command-allow-no-pass v='127.0.0.2'/>"
@@ -175,8 +176,10 @@ def test_after_a_change_of_password_the_page_blames_nobody(page, settings):
     daemon = settings(f"<password v='older'/>{MUST_SIGN_IN}", "older")
     page.fill("Password", "newer")
     page.click("Save", "#save-bar")
-    page.see("#offline")
-    page.gone("#offline")
+    wait_until(lambda: saved(daemon, "password") == "newer", "the new password")
+    # Only a connection that has signed in again can learn of this.
+    daemon.ctl("set", "team", "7")
+    wait_until(lambda: page.value("Team number") == "7", "the page to sign in")
     page.fill("Name", "Ada")
     save(page)
     assert (saved(daemon, "password"), saved(daemon, "user")) == ("newer", "Ada")
