@@ -328,7 +328,8 @@ def test_the_status_page_and_metrics_show_progress_and_keep_names_as_text(server
     page = Page(reply.body.decode())
 
     assert "default-src 'none'" in reply.headers["Content-Security-Policy"]
-    assert not page.tags & {"script", "i", "form"}
+    assert not page.tags & {"script", "i"}
+    assert "script" not in Page(client.fetch("GET", "/?find=%22%3E%3Cscript%3E").body.decode()).tags
     fingerprint = re.search(r"Fingerprint: +(\w+)", server.run("status").stdout)[1]
     for words in [
         f"pleatctl join {server.url} --fingerprint {fingerprint}",

@@ -53,7 +53,7 @@ def test_an_edit_that_could_not_be_read_back_is_refused(daemon):
         v8.send("config", config={"user": "&" * 60_000})
         daemon.wait_for_log("user is 60000 bytes long; give at most 4096")
 
-    assert "larger than the 1.00MiB" in daemon.ctl("set", "user", "&" * 1000, check=False).stderr
+    assert "larger than the 1.00MiB" in daemon.ctl("set", "cause", "&" * 1000, check=False).stderr
     assert config.read_text() == text
 
 
