@@ -7,11 +7,13 @@ import argparse
 import bz2
 import contextlib
 import dataclasses
+import gzip
 import itertools
 import json
 import math
 import os
 import re
+import struct
 import subprocess
 import tempfile
 from collections import Counter
@@ -36,6 +38,7 @@ class Plan:
     clients: int = 1000
     units: tuple = (1000, 1_000_000)
     backends: tuple = tuple(BACKENDS)
+    states: tuple = ("binary",)
     rounds: int = 3
     cycles: int = 2
     servers: int = 1
@@ -113,6 +116,29 @@ def large_state(atoms, step, gen=0):
     )
 
 
+def binary_state(atoms, gen):
+    """As a core writes it for a system of this size."""
+    vectors = numpy.concatenate(random_vectors(atoms, made_up.STEPS, gen)).astype("<f8").tobytes()
+    rest = gzip.compress(made_up.state_xml(0, made_up.STEPS, gen=gen).encode())
+    return struct.pack("<8sQQ", b"PLEATSTA", 1, atoms) + vectors + rest
+
+
+def write_core(path, state):
+    """It is never run. Its manifest tells the server which form of state to send."""
+    manifest = {"format": 1, "type": 0x50, "version": "1", "variant": "slim", "openmm": "8", "min_glibc": "2"}
+    manifest |= {"platforms": ["CPU", "CUDA", "OpenCL"], "features": ["binary-state"] * (state == "binary")}
+    manifest["cuda"] = {
+        "min_compute": "7.5",
+        "max_compute": "12.1",
+        "min_driver": "13.0",
+        "min_driver_release": "580",
+        "bundled": True,
+    }
+    files = {"FahCore_50": b"#!/bin/sh\n", "core.json": json.dumps(manifest).encode()}
+    path.write_bytes(core_archive(files, compression=""))
+    return path
+
+
 def large_xtc(atoms, gen):
     """Fifty frames, which the server decodes as it does a real result's."""
     steps = numpy.arange(FRAME_STEPS, made_up.STEPS + 1, FRAME_STEPS)
@@ -138,23 +164,26 @@ def write_inputs(folder, atoms):
     )
 
 
-def result_of(unit, atoms, gen):
+def result_of(unit, atoms, gen, state):
     if atoms == made_up.ATOMS:
         return made_up.result(unit, gen=gen)
-    files = {
-        made_up.STATE: bz2.compress(large_state(atoms, made_up.STEPS, gen).encode()),
-        "positions.xtc": large_xtc(atoms, gen),
-    }
+    files = {made_up.STATE: None, "positions.xtc": large_xtc(atoms, gen)}
+    if state == "binary":
+        files["checkpointState.bin"] = binary_state(atoms, gen)
+    else:
+        files[made_up.STATE] = bz2.compress(large_state(atoms, made_up.STEPS, gen).encode())
     return made_up.result(unit, files=files, atoms=range(atoms), gen=gen)
 
 
 class Lab:
     """A project whose database holds `units` units, and its servers."""
 
-    def __init__(self, stack, top, plan, backend, units, postgres):
-        folder = top / f"{backend}-{units}"
+    def __init__(self, stack, top, plan, backend, units, state, postgres):
+        folder = top / f"{backend}-{units}-{state}"
+        self.state = state
         self.backend, self.units, self.totals, self.p99_s = backend, units, Counter(), 0
         self.server = server = stack.enter_context(Server(folder / "site", template=top / "template"))
+        server.publish(write_core(folder / "core.tar", state))
         self.servers = [server]
         self._pids = {}
         if backend == "fleet":
@@ -175,7 +204,7 @@ class Lab:
         self._results = folder / "results"
         self._results.mkdir()
         for gen in range(1 + 20 * (plan.clients * plan.rounds * (plan.cycles + 1) // LIVE)):
-            (self._results / str(gen)).write_bytes(result_of(unit, plan.atoms, gen))
+            (self._results / str(gen)).write_bytes(result_of(unit, plan.atoms, gen, state))
         client.upload(message, (self._results / "0").read_bytes())
 
     def measure(self, keys, plan):
@@ -211,6 +240,7 @@ class Lab:
         return {
             "backend": self.backend,
             "units": self.units,
+            "state": self.state,
             "result_bytes": (self._results / "0").stat().st_size,
             "cycles_per_s": rate,
             "p99_ms": 1000 * self.p99_s,
@@ -231,10 +261,9 @@ def measure(plan, postgres=None):
         if "fleet" in plan.backends and not postgres:
             postgres = services.Postgres(durable=True)
         run("init", top / "template", "--url", "http://127.0.0.1:1", "--key-bits", plan.key_bits)
-        (top / "core.tar").write_bytes(core_archive({"FahCore_50": b"#!/bin/sh\n"}, compression=""))
-        run("publish-core", top / "template", top / "core.tar")
         labs = [
-            Lab(stack, top, plan, *pair, postgres) for pair in itertools.product(plan.backends, plan.units)
+            Lab(stack, top, plan, *kind, postgres)
+            for kind in itertools.product(plan.backends, plan.units, plan.states)
         ]
         os.sync()
         for _, lab in itertools.product(range(plan.rounds), labs):
@@ -253,6 +282,7 @@ def main():
     parser.add_argument("--cycles", type=int, help="of each client in a round, after one to warm up")
     parser.add_argument("--servers", type=int, help="on PostgreSQL and S3")
     parser.add_argument("--atoms", type=int, help="makes units and results as large as a real system's")
+    parser.add_argument("--states", nargs="+", choices=["binary", "xml"], help="their form, with --atoms")
     parser.add_argument("--key-bits", type=int, help="of the server's keys")
     plan = Plan(**vars(parser.parse_args()))
     rows = measure(plan)
@@ -263,11 +293,11 @@ def main():
             for kind in ("cpu_ms", "signing_ms")
         )
         print(
-            f"{row['backend']}, {row['units']:,} units: {row['cycles_per_s']:.1f} cycles/s,"
-            f" 99th percentile of a request {row['p99_ms']:.0f} ms\n"
+            f"{row['backend']}, {row['units']:,} units, {row['state']} states:"
+            f" {row['cycles_per_s']:.1f} cycles/s, 99th percentile of a request {row['p99_ms']:.0f} ms\n"
             f"  Signatures alone allow {row['signatures_alone_per_s']:.1f} cycles/s."
             f" Reached {row['share_by_wall']:.0%} by wall time, {row['share_by_cpu']:.0%} by CPU time\n"
-            f"  Against {first['units']:,} units:"
+            f"  Against {first['units']:,} units and {first['state']} states:"
             f" {row['cycles_per_s'] / first['cycles_per_s']:.0%} by wall time,"
             f" {row['share_by_cpu'] / first['share_by_cpu']:.0%} by CPU time\n"
             f"  CPU ms a cycle: {parts}; of which signatures: {signing}\n"

@@ -207,6 +207,8 @@ TEST(Credit, HasABonusOnlyBeforeTheTimeout) {
   EXPECT_EQ(estimate_credit(assignment, 100s), 3000);
   EXPECT_EQ(estimate_credit(assignment, 400s), 1000);
   EXPECT_EQ(estimate_credit(assignment, -5s), 1000);
+  EXPECT_EQ(estimate_credit({.deadline = 1200s, .timeout = 400s, .credit = 1000, .max_bonus = 2}, 100s),
+            2000);
 }
 
 /// The payload and the rest.

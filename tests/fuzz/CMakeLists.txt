@@ -31,7 +31,7 @@ set(json
   contracts/protocol/lab_news contracts/unitfile/codec)
 set(formats
   base/archive/* base/crypto/* contracts/protocol/* contracts/unitfile/*
-  server/formats/pdb server/formats/xtc server/results/run_physics server/results/state_survey)
+  server/formats/cif server/formats/pdb server/formats/xtc server/results/run_physics server/results/state_survey)
 set(local
   base/clock base/content base/encoding base/error base/format_library base/lines base/stream base/text
   base/version contracts/coreapi/launch system/files/files system/gpuapi/identity system/io/tcp system/io/this_process

@@ -9,7 +9,9 @@
 #include "pleat/base/archive/tar.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/unitfile/dynamics.h"
+#include "pleat/contracts/unitfile/state.h"
 
+#include "formats/cif.h"
 #include "fuzz.h"
 #include "identity.h"
 #include "src/contracts/unitfile/codec.h"
@@ -234,6 +236,40 @@ void fuzz_pdb(std::string_view input) {
           "a selection holds the chosen atoms");
 }
 
+void fuzz_cif(std::string_view input) {
+  std::vector<std::int64_t> chosen;
+  for (std::int64_t atom = 0; atom < server::count_cif_atoms(input); atom += atom % 3 + 1) {
+    chosen.push_back(atom);
+  }
+  require(server::select_cif_atoms(input, chosen).size() <= input.size() + chosen.size(),
+          "a selection adds no atom");
+}
+
+Seeds cif_seeds() {
+  return {
+      "data_x\n# loop_\nloop_\n_atom_site.id\n_atom_site.label_atom_id\n_atom_site.pdbx_PDB_model_num\n"
+      "1 \"O5' x\" 1\n2\n;N\n; 1\n3 C 2\n_cell.length_a 1\n"};
+}
+
+void fuzz_binary_state(std::string_view input) {
+  const server::Mechanics pair{.masses = {12, 1}, .constraints = {{0, 1, 0.1F}}};
+  const archive::Member state{"state.bin", Content(std::string(input))};
+  const auto survey =
+      attempt([&] { return server::survey_state(state, pair, unitfile::Values::kWholeAndFinite); });
+  require(!survey || std::isfinite(survey->top_speed), "a velocity is a number");
+}
+
+Seeds binary_state_seeds() {
+  const std::array<double, 6> vectors{0, 1, 2, 0.1, 1, 2};
+  return {written_by([&](Sink& sink) {
+    unitfile::write_binary_state(
+        sink,
+        R"(<State time="1" type="State"><PeriodicBoxVectors><A x="2" y="0" z="0"/><B x="0" y="2" z="0"/>)"
+        R"(<C x="0" y="0" z="2"/></PeriodicBoxVectors><Positions/><Velocities/></State>)",
+        vectors, vectors);
+  })};
+}
+
 Seeds pdb_seeds() {
   return {"CRYST1 1\nATOM      1  N\nATOM      2  C\nTER\nHETATM    3  O\nENDMDL\nCONECT    1    2    3\n"};
 }
@@ -250,6 +286,8 @@ std::vector<Target> file_targets() {
       {"openmm-xml", fuzz_openmm_xml, openmm_xml_seeds},
       {"xtc", fuzz_xtc, xtc_seeds},
       {"pdb", fuzz_pdb, pdb_seeds},
+      {"cif", fuzz_cif, cif_seeds},
+      {"binary-state", fuzz_binary_state, binary_state_seeds},
   };
 }
 

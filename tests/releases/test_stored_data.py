@@ -6,7 +6,7 @@ import shutil
 import pytest
 from support.server import Server
 
-from releases import fixtures, springs
+from releases import fixtures, springs, versions
 from releases.versions import released, today
 
 
@@ -86,3 +86,20 @@ def test_a_released_clients_folder_becomes_the_main_lab_of_two_and_can_leave_it(
 
     assert lab.server.status()["done"] == 4
     assert [left["name"] for left in ada.status()["labs"]] == ["other"]
+
+
+def test_the_hosts_of_stored_results_are_known_and_can_be_invalidated(tmp_path, stack):
+    export = fixtures.unpack("export", tmp_path)
+    server = stack.enter_context(
+        versions.Server(today(), tmp_path / "lab", fixtures.unpack("server", tmp_path))
+    )
+    ada, bob = (server.hosts()[name] for name in ("Ada", "Bob"))
+    assert (ada["results"], bob["results"]) == (3, 0)
+
+    assert "Clones that go back: 1." in server.run("invalidate", bob["id"]).stdout
+    assert f"3 results with {ada['credit']} points" in server.run("invalidate", ada["id"]).stdout
+
+    assert server.status() == {"waiting": 3, "running": 0, "done": 0, "failed": 0}
+    assert server.hosts()["Ada"]["credit"] == 0
+    assert server.export(export).stdout.count("cut off generations 0 to 0") == 3
+    assert not list(export.rglob("*.xtc"))

@@ -121,7 +121,11 @@ TEST(Database, AFailedTransactionLeavesNothingAndTimedOutUnitsGoFirst) {
   const TemporaryDirectory folder;
   Database::create(folder.path() / "db", {});
   Database database(folder.path() / "db");
-  const auto add = [&] { database.catalog.add_project({.id = 1, .clones = 2}, {{.project = 1}}); };
+  const auto add = [&] {
+    database.catalog.add_project({.id = 1, .clones = 2});
+    database.runs.add({.project = 1, .clones = 2});
+    database.runs.queue(1, {});
+  };
   EXPECT_ERROR(database.transaction([&] {
     add();
     throw Error("midway");

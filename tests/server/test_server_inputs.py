@@ -58,7 +58,7 @@ def test_a_folder_from_another_system_gives_the_same_unit(server, tmp_path, line
 def test_a_cif_file_is_not_passed_over_in_silence(server, inputs):
     (inputs / "top.cif").touch()
 
-    assert "top.cif is left out" in server.add_project(inputs).stdout
+    assert "top.cif does not have the system's 4 atoms" in server.add_project(inputs).stdout
 
 
 def test_each_trajectory_gets_the_topology_of_its_own_atoms(server, tmp_path):

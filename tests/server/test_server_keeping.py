@@ -52,7 +52,7 @@ def test_an_export_replaces_nothing_but_its_own(server, inputs, tmp_path):
     assert "holds the export of project 1" in refused_export(server, out, 2)
 
     label = (out / "export.conf").read_text()
-    (out / "export.conf").write_text(label.replace("format = 1", "format = 2"))
+    (out / "export.conf").write_text(label.replace("format = 2", "format = 3"))
     assert "Upgrade Pleat" in refused_export(server, out)
     (out / "export.conf").write_text(label.replace("identity = ", "identity = 0"))
     assert "export of another project 1" in refused_export(server, out)

@@ -99,24 +99,57 @@ def test_a_database_that_is_too_new_or_too_old_is_refused(tmp_path, core, stack,
     assert remedy in server.run("status", check=False).stderr
 
 
+NEW_IN_FORMAT_5 = {
+    "projects": "features planned_units spot_check_percent",
+    "runs": "name metadata parent_project parent_run parent_clone parent_gen parent_frame parent_key"
+    " clones gens priority stopped withdrawn",
+    "units": "client_id slot priority stopped",
+    "legs": "client_id slot unit",
+    "attempts": "features is_check",
+    "hosts": "dumps dump_streak dumped_at checks_passed banned",
+}
+INDEXES_OF_FORMAT_5 = "units_waiting units_by_host attempts_by_unit legs_by_unit runs_by_name runs_by_parent"
+
+
+def go_back_to_format(server, number):
+    server.sql(
+        *(f"DROP INDEX {name}" for name in INDEXES_OF_FORMAT_5.split()),
+        *(f"DROP TABLE {name}" for name in ("clones", "checks", "invalidations", "tokens", "pieces")),
+        *(
+            f"ALTER TABLE {table} DROP COLUMN {name}"
+            for table, names in NEW_IN_FORMAT_5.items()
+            for name in names.split()
+        ),
+        "DELETE FROM hosts WHERE streak = 0",
+        "CREATE INDEX units_waiting ON units (project, gen, id) WHERE state = 'waiting'",
+    )
+    if number == 3:
+        server.sql(
+            "INSERT INTO receipts SELECT id, 'ok', upload_sha256, 1, 'expired', 0, ''"
+            " FROM attempts WHERE closed = 0",
+            *(
+                f"ALTER TABLE attempts DROP COLUMN {name}"
+                for name in ("resume_step", "platforms", "least_precision")
+            ),
+        )
+    set_format(server, number)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_folder_of_format_3_is_migrated_whole(tmp_path, core, inputs, stack, backend):
+@pytest.mark.parametrize("number", [3, 4])
+def test_a_folder_of_an_older_format_is_migrated_whole(tmp_path, core, inputs, stack, backend, number):
     server = stack.enter_context(Server(tmp_path / "site", core))
     midway = Midway(server, inputs)
     server.stop()
     server.forget_hashes()
     if backend == "fleet":
         server.move()
-    server.sql(
-        "INSERT INTO receipts SELECT id, 'ok', upload_sha256, 1, 'expired', 0, ''"
-        " FROM attempts WHERE closed = 0",
-        *(
-            f"ALTER TABLE attempts DROP COLUMN {name}"
-            for name in ("resume_step", "platforms", "least_precision")
-        ),
-    )
-    set_format(server, 3)
+    go_back_to_format(server, number)
 
+    # One result, and a checkpoint in another clone.
+    said = server.run("invalidate", server.hosts()["client"]["id"], "--dry-run").stdout
+    assert f"1 results with {midway.receipt['credit']} points" in said and "go back: 2." in said
+    assert [(clone["done"], clone["gens"]) for clone in server.runs()[0]["clones"]] == [(1, 2)] + [(0, 2)] * 3
     midway.carry_on(server.start(), held=1000)
 
 

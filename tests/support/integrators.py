@@ -56,3 +56,16 @@ def compound(*members, current=0):
         integrator.addIntegrator(member)
     integrator.setCurrentIntegrator(current)
     return integrator
+
+
+def switching(steps):
+    """Velocity Verlet that raises lambda by 1 in that many steps, and sums the work in `work`."""
+    integrator = openmm.CustomIntegrator(0.002)
+    integrator.addGlobalVariable("work", 0)
+    integrator.addComputeGlobal("work", "work - energy")
+    integrator.addComputeGlobal("lambda", f"lambda + 1 / {steps}")
+    integrator.addComputeGlobal("work", "work + energy")
+    integrator.addComputePerDof("v", "v + dt * f / m / 2")
+    integrator.addComputePerDof("x", "x + dt * v")
+    integrator.addComputePerDof("v", "v + dt * f / m / 2")
+    return integrator

@@ -2,6 +2,7 @@
 
 import bz2
 import contextlib
+import gzip
 import io
 import json
 import math
@@ -112,6 +113,11 @@ def unit_description(payload):
     return json.loads(unit_files(payload)["unit.json"])
 
 
+def plain(content):
+    """The text of a stored input, which gzip may have packed."""
+    return (gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content).decode()
+
+
 def packed_state(**options):
     return bz2.compress(state_xml(**options).encode())
 
@@ -136,16 +142,17 @@ def _outputs(unit, step, gen, atoms, last):
     return outputs
 
 
-def result(unit, status="finished", step=STEPS, files=None, atoms=range(ATOMS), **claims):
+def result(unit, status="finished", step=STEPS, files=None, atoms=range(ATOMS), age=0, **claims):
     """A result for `unit`. `files` replaces members (None drops one), and `claims` parts of result.json.
 
-    The last frames are of the final state, even if `files` gives that.
+    The last frames are of the final state, even if `files` gives that. `age` is how many generations of
+    another run came before this one's first.
     """
     where = {name: unit_description(unit)[name] for name in ("project", "run", "clone", "gen")}
     summary = {"format": 1, **where, "status": status, "step": step, "total_steps": STEPS, "atoms": ATOMS}
     summary |= {"time_ps": 0, "core_version": "1", "platform": "CPU", "device": "", "precision": "mixed"}
     summary |= {"ns_per_day": 1, "reason": "", **claims}
-    gen = summary["gen"]
+    gen = summary["gen"] + age
     outputs = _outputs(unit, step, gen, atoms, _places_in((files or {}).get(STATE)))
     members = {"result.json": json.dumps(summary).encode(), "logfile_01.txt": b"the core's log\n"}
     if status == "finished":

@@ -24,9 +24,9 @@ PATIENCE_S = 300
 BACKENDS = ["embedded", "fleet"]
 
 
-def run(*arguments, check=True):
+def run(*arguments, check=True, **options):
     done = subprocess.run(
-        [PLEAT_SERVER, *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE_S
+        [PLEAT_SERVER, *map(str, arguments)], capture_output=True, text=True, timeout=PATIENCE_S, **options
     )
     assert not check or done.returncode == 0, done.stderr
     return done
@@ -131,7 +131,7 @@ class Server:
         files = {}
         if self.store:
             for key, content in services.s3().objects(self.store).items():
-                if key.startswith(("cores/", "uploads/")):
+                if key.startswith(("cores/", "uploads/", "pieces/")):
                     files[key] = content
                     continue
                 with tarfile.open(fileobj=io.BytesIO(content)) as tar:
@@ -185,11 +185,28 @@ class Server:
     def status(self, project=1):
         """{"waiting": ..., "running": ..., "done": ..., "failed": ...}"""
         projects = json.loads(self.run("status", "--json").stdout)["projects"]
-        return {entry.pop("id"): entry for entry in projects}[project]
+        (entry,) = (entry for entry in projects if entry["id"] == project)
+        return {state: entry[state] for state in ("waiting", "running", "done", "failed")}
 
-    def export(self, out, project=1):
+    def runs(self, project=1):
+        return json.loads(self.run("status", "--project", project, "--json").stdout)["runs"]
+
+    def hosts(self):
+        """By their users' names."""
+        return {host["user"]: host for host in json.loads(self.run("hosts", "--json").stdout)["hosts"]}
+
+    def add_token(self, name="tests", *options):
+        return self.run("add-token", name, *options).stdout.strip()
+
+    def refusal(self, command, *arguments):
+        """The words of a command that must fail."""
+        done = self.run(command, *arguments, check=False)
+        assert done.returncode in (1, 2), done.stdout
+        return done.stderr
+
+    def export(self, out, project=1, *options):
         """Writes OUT/run0/clone0.xtc and so on."""
-        return self.run("export", "--project", project, "--out", out)
+        return self.run("export", "--project", project, "--out", out, *options)
 
     def start(self, **popen_options):
         assert self.process is None

@@ -87,6 +87,18 @@ def beads(*forces, saved_under=None):
     return make(forces), context.getState(positions=True, velocities=True, **extras)
 
 
+def springs(value=0.5, count=10):
+    """Beads whose energy is (1000 + 3000 lambda) r² / 2, as a System, an integrator and a warm State."""
+    system = openmm.System()
+    force = openmm.CustomCompoundBondForce(1, "(1000 + 3000 * lambda) * (x1^2 + y1^2 + z1^2) / 2")
+    force.addGlobalParameter("lambda", value)
+    force.addEnergyParameterDerivative("lambda")
+    for _ in range(count):
+        force.addBond([system.addParticle(BEAD_MASS)])
+    system.addForce(force)
+    return system, langevin(), warm_state(system, numpy.random.default_rng(1).normal(0, 0.04, (count, 3)))
+
+
 def langevin(seed=0, step_ps=STEP_PS):
     integrator = openmm.LangevinMiddleIntegrator(KELVIN, 1, step_ps)
     integrator.setRandomNumberSeed(seed)

@@ -4,6 +4,7 @@
 #include <openmm/CustomIntegrator.h>
 
 #include "pleat/base/text.h"
+#include "pleat/contracts/unitfile/state.h"
 
 namespace pleat::core {
 namespace {
@@ -57,6 +58,22 @@ Node unused_variables(const OpenMM::Integrator& integrator, std::size_t atoms) {
   return node;
 }
 
+std::span<const double> components_of(const std::vector<OpenMM::Vec3>& vectors) {
+  return {reinterpret_cast<const double*>(vectors.data()), 3 * vectors.size()};
+}
+
+void write_binary(const fs::path& file, Node& root, const OpenMM::State& state) {
+  root.getChildNode("Positions").getChildren().clear();
+  root.getChildNode("Velocities").getChildren().clear();
+  std::string xml;
+  FunctionSink text([&](std::string_view bytes) { xml += bytes; });
+  write_nodes(text, root);
+  AtomicFile output(file);
+  unitfile::write_binary_state(output, xml, components_of(state.getPositions()),
+                               components_of(state.getVelocities()));
+  output.commit();
+}
+
 }  // namespace
 
 Snapshot read_state(const fs::path& file, int atoms) {
@@ -95,7 +112,8 @@ void write_state(const fs::path& file, const Snapshot& snapshot, const Unit& uni
   if (snapshot.carryover.hasProperty("stepSize") || !snapshot.carryover.getChildren().empty()) {
     root.getChildren().push_back(snapshot.carryover);
   }
-  write_nodes(file, root);
+  unitfile::is_binary_state(file.native()) ? write_binary(file, root, snapshot.state)
+                                           : write_nodes(file, root);
 }
 
 void write_integrator(const fs::path& file, const Snapshot& snapshot, const Unit& unit) {

@@ -12,7 +12,7 @@ namespace pleat::core {
 /// Has only what the file has, which must include a position for each atom. Errors name the file.
 Snapshot read_state(const fs::path& file, int atoms);
 
-// These two write bzip2, atomically.
+// These two write atomically: bzip2, or a binary state if the name says so.
 void write_state(const fs::path& file, const Snapshot& snapshot, const Unit& unit);
 /// The unit's integrator, with the global variables and the step size that the snapshot has.
 void write_integrator(const fs::path& file, const Snapshot& snapshot, const Unit& unit);

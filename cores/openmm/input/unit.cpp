@@ -5,6 +5,8 @@
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/contracts/coreapi/exit_code.h"
+#include "pleat/contracts/unitfile/energies.h"
+#include "pleat/contracts/unitfile/state.h"
 
 namespace pleat::core {
 namespace {
@@ -35,6 +37,10 @@ Unit unpack(const Session& session) {
   Unit unit;
   blaming_unit([&] {
     unit.description = unitfile::unpack_unit(file, root, folder);
+    if (const fs::path binary = folder / unitfile::kBinaryStateFile; fs::exists(binary)) {
+      OutputFile xml(folder / "state.xml");
+      unitfile::write_state_xml(archive::Member::of_file(unitfile::kBinaryStateFile, binary), {}, xml);
+    }
     unit.inputs = unitfile::find_inputs(folder);
   });
   if (fs::exists(folder / unitfile::kResumeStateFile)) {
@@ -74,6 +80,19 @@ void log_settings(const Session& session, const unitfile::Settings& settings) {
   log_interval(log, "XTC frame", settings.xtc_interval, settings.steps);
   log_interval(log, "TRR frame", settings.trr_interval, settings.steps);
   log_interval(log, "Global context and integrator variables", settings.globals_interval, settings.steps);
+  if (settings.energies.interval > 0) {
+    log_interval(log, "Energy", settings.energies.interval, settings.steps);
+  }
+}
+
+void plan_energies(Unit& unit) {
+  if (unit.settings.energies.interval == 0) {
+    return;
+  }
+  const unitfile::Review review = unitfile::review_inputs(unit.inputs, unitfile::SavedValues::kKeep);
+  for (std::string& warning : unitfile::complete_energies(unit.settings.energies, review, unit.inputs.core)) {
+    unit.settings.warnings.push_back(std::move(warning));
+  }
 }
 
 }  // namespace
@@ -99,6 +118,7 @@ Unit open_unit(const Session& session) {
   unit.settings =
       blaming_unit([&] { return unitfile::read_settings(unit.inputs, local ? launch.steps : std::nullopt); });
   unit.dynamics = blaming_unit([&] { return unitfile::read_dynamics(unit.inputs); });
+  blaming_unit([&] { plan_energies(unit); });
   unit.fingerprint = fingerprint(unit, launch);
   log_settings(session, unit.settings);
   return unit;

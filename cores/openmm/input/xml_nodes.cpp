@@ -34,12 +34,16 @@ Node read_nodes(const fs::path& file, std::string_view kind) {
   return std::move(top.getChildren().front());
 }
 
+void write_nodes(Sink& output, const Node& root) {
+  unitfile::XmlWriter writer(output);
+  write_node(writer, root, 0);
+  writer.finish();
+}
+
 void write_nodes(const fs::path& file, const Node& root) {
   AtomicFile output(file);
   archive::Compressor compressor(output, archive::Compression::kBzip2);
-  unitfile::XmlWriter writer(compressor);
-  write_node(writer, root, 0);
-  writer.finish();
+  write_nodes(compressor, root);
   compressor.finish();
   output.commit();
 }

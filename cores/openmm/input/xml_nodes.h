@@ -15,6 +15,7 @@ using Node = OpenMM::SerializationNode;
 
 /// `kind` is what the root's type must end in. Throws an Error that names the file and the line.
 Node read_nodes(const fs::path& file, std::string_view kind);
+void write_nodes(Sink& output, const Node& root);
 /// Writes bzip2, atomically.
 void write_nodes(const fs::path& file, const Node& root);
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "pleat/base/archive/compression.h"
+#include "pleat/contracts/unitfile/energies.h"
 #include "pleat/contracts/unitfile/result.h"
 
 #include "frame_formats.h"
@@ -38,7 +39,12 @@ std::int64_t next_due(std::int64_t step, std::int64_t interval) {
 }
 
 std::vector<std::string> output_names(const unitfile::Settings& settings) {
-  return {unitfile::kXtcFile, unitfile::kTrrFile, settings.globals_file, unitfile::kStretchesFile};
+  std::vector<std::string> names{unitfile::kXtcFile, unitfile::kTrrFile, settings.globals_file,
+                                 unitfile::kStretchesFile};
+  if (settings.energies.interval > 0) {
+    names.emplace_back(unitfile::kEnergiesFile);
+  }
+  return names;
 }
 
 Outputs::Outputs(const Session& session, const unitfile::Settings& settings, const OpenMM::System& system,
@@ -48,6 +54,7 @@ Outputs::Outputs(const Session& session, const unitfile::Settings& settings, con
 Outputs::Outputs(const Session& session, const unitfile::Settings& settings, const OpenMM::System& system,
                  const Topology& topology, std::int64_t start_step)
     : settings_(settings),
+      energy_table_(settings.energies, system),
       stretches_path_(session.work_folder() / unitfile::kStretchesFile),
       stretches_(stretches_path_),
       viewer_(session.folder(), topology, system.usesPeriodicBoundaryConditions(), settings, start_step) {
@@ -67,11 +74,15 @@ Outputs::Outputs(const Session& session, const unitfile::Settings& settings, con
     std::getline(table, globals_header_);
     globals_header_ += '\n';
   }
+  if (settings.energies.interval > 0) {
+    energies_.emplace(folder / unitfile::kEnergiesFile);
+  }
 }
 
 std::int64_t Outputs::next_step(std::int64_t step) const {
   return std::min({next_due(step, settings_.xtc_interval), next_due(step, settings_.trr_interval),
-                   next_due(step, settings_.globals_interval), next_due(step, viewer_.interval())});
+                   next_due(step, settings_.globals_interval), next_due(step, settings_.energies.interval),
+                   next_due(step, viewer_.interval())});
 }
 
 int Outputs::needs(std::int64_t step) const {
@@ -82,7 +93,7 @@ int Outputs::needs(std::int64_t step) const {
   if (is_due(step, settings_.trr_interval)) {
     types |= State::Positions | State::Velocities | (settings_.trr_forces ? State::Forces : 0);
   }
-  if (is_due(step, settings_.globals_interval)) {
+  if (is_due(step, settings_.globals_interval) || is_due(step, settings_.energies.interval)) {
     types |= State::Parameters;
   }
   return types;
@@ -114,6 +125,11 @@ void Outputs::write(const Frame& frame) {
     const std::string header = globals_->empty() ? globals_header(state, variables) : "";
     globals_->write(header + globals_row(state, variables));
   }
+  if (frame.energies) {
+    using Header = EnergyTable::Header;
+    energies_->write(energy_table_.row(*frame.energies, frame.integrator_globals,
+                                       energies_->empty() ? Header::kWith : Header::kWithout));
+  }
   if (is_due(step, viewer_.interval())) {
     viewer_.add_frame(state);
   }
@@ -121,7 +137,7 @@ void Outputs::write(const Frame& frame) {
 
 std::vector<OutputMark> Outputs::mark() {
   std::vector<OutputMark> marks;
-  for (std::optional<TrackedFile>* file : {&xtc_, &trr_, &globals_, &stretches_}) {
+  for (std::optional<TrackedFile>* file : {&xtc_, &trr_, &globals_, &energies_, &stretches_}) {
     if (*file) {
       marks.push_back((*file)->mark());
     }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "energy_table.h"
 #include "process/session.h"
 #include "tracked_file.h"
 #include "viewer.h"
@@ -17,6 +18,7 @@ namespace pleat::core {
 struct Frame {
   OpenMM::State state;
   std::map<std::string, double> integrator_globals;
+  std::optional<Energies> energies;
 };
 
 /// The files in the work folder that grow with the steps.
@@ -52,6 +54,8 @@ class Outputs {
   std::optional<TrackedFile> globals_;
   /// As the file had it when this launch began.
   std::string globals_header_;
+  EnergyTable energy_table_;
+  std::optional<TrackedFile> energies_;
   fs::path stretches_path_;
   std::optional<TrackedFile> stretches_;
   Viewer viewer_;

@@ -1,6 +1,7 @@
 #include "results.h"
 
 #include "pleat/contracts/unitfile/result.h"
+#include "pleat/contracts/unitfile/state.h"
 
 #include "input/state_file.h"
 #include "outputs.h"
@@ -58,12 +59,13 @@ void pack(const Session& session, ResultSummary summary, std::vector<PackedFile>
 void pack_finished(const Session& session, const Unit& unit, const Checkpoint& last) {
   const Snapshot& snapshot = *last.snapshot;
   session.log.say("Average performance: {:.6g} ns/day", last.provenance.ns_per_day);
-  write_state(session.work_folder() / unitfile::kFinalStateFile, snapshot, unit);
+  const char* state_file =
+      unit.description.binary_state ? unitfile::kBinaryFinalStateFile : unitfile::kFinalStateFile;
+  write_state(session.work_folder() / state_file, snapshot, unit);
   session.client.count_activity();
   write_integrator(session.work_folder() / unitfile::kFinalIntegratorFile, snapshot, unit);
   std::vector<std::string> names = output_names(unit.settings);
-  names.insert(names.end(),
-               {unitfile::kXtcAtomsFile, unitfile::kFinalIntegratorFile, unitfile::kFinalStateFile});
+  names.insert(names.end(), {unitfile::kXtcAtomsFile, unitfile::kFinalIntegratorFile, state_file});
   pack(session, summarize(unit, CoreStatus::kFinished, snapshot.state, last.provenance),
        gather(session, names));
 }

@@ -113,6 +113,7 @@ def stage(options: argparse.Namespace) -> None:
         "platforms": [*GPU_PLATFORMS, "CPU", "Reference"],
         "cuda": {**CUDA_SUPPORT[cuda], "min_driver": cuda, "bundled": bundled},
         "hip": {"major": hip_major(folder)},
+        "features": ["energies", "binary-state"],
     }
     (folder / "core.json").write_text(json.dumps(manifest, indent=2) + "\n")
     packages = ["openmm", "xdrfile", "libnsl", "libstdcxx", "libgcc"]

@@ -226,6 +226,24 @@ State Simulation::state(int types) {
   return guarded([&] { return context_->getState(types); });
 }
 
+Energies Simulation::energies(const unitfile::EnergySettings& settings) {
+  return guarded([&] {
+    const int groups = integrator_->getIntegrationForceGroups();
+    const int derivatives = settings.has_derivatives ? State::ParameterDerivatives : 0;
+    Energies energies{context_->getState(State::Energy | State::Parameters | derivatives, false, groups)};
+    for (const std::vector<double>& values : settings.states) {
+      for (std::size_t i = 0; i < values.size(); ++i) {
+        context_->setParameter(settings.parameters[i], values[i]);
+      }
+      energies.potentials.push_back(context_->getState(State::Energy, false, groups).getPotentialEnergy());
+    }
+    for (const std::string& name : settings.parameters) {
+      context_->setParameter(name, energies.state.getParameters().at(name));
+    }
+    return energies;
+  });
+}
+
 std::map<std::string, double> Simulation::integrator_globals() {
   return guarded([&] {
     std::map<std::string, double> globals;

@@ -20,6 +20,14 @@ class Context;
 
 namespace pleat::core {
 
+/// The energies of one step, of the force groups that move the atoms.
+struct Energies {
+  /// With its energies and parameters, and their derivatives if the system asks for any.
+  OpenMM::State state;
+  /// In kJ/mol, at each of the listed thermodynamic states.
+  std::vector<double> potentials;
+};
+
 /// Every error of OpenMM's becomes a BadState.
 class Simulation {
  public:
@@ -54,6 +62,8 @@ class Simulation {
 
   /// `types` are OpenMM::State's flags.
   OpenMM::State state(int types);
+  /// Leaves the parameters as they were.
+  Energies energies(const unitfile::EnergySettings& settings);
   /// A CustomIntegrator's global variables.
   std::map<std::string, double> integrator_globals();
   enum class Native { kWith, kWithout };

@@ -96,6 +96,10 @@ class StartProof {
     if (needs_trial(simulation)) {
       simulation.advance(static_cast<int>(std::min(kTrialSteps, unit_.settings.steps - start_.step)));
       tester_.test(simulation.snapshot(Simulation::Native::kWithout), judge);
+      if (unit_.settings.energies.interval > 0) {
+        // So that a platform that cannot compute them is passed over now.
+        simulation.energies(unit_.settings.energies);
+      }
       simulation.restore(initial);
     }
     session_.log.say("  Initial potential energy: {:.10g} kJ/mol", initial.state.getPotentialEnergy());

@@ -148,6 +148,9 @@ class Stepper {
       if ((types & OpenMM::State::Parameters) != 0) {
         frame.integrator_globals = simulation_.integrator_globals();
       }
+      if (simulation_.step() > 0 && is_due(simulation_.step(), settings_.energies.interval)) {
+        frame.energies = timed(on_frames_, [&] { return simulation_.energies(settings_.energies); });
+      }
       timed(on_disk_, [&] { recorder_.record(std::move(frame)); });
     }
   }

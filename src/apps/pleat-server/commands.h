@@ -22,8 +22,12 @@ struct Command {
   void (*run)(CommandLine&);
 };
 
-/// Those about projects and their results.
+/// Those that add and change projects and their runs.
 std::span<const Command> project_commands();
+/// Those that watch projects and take their results out.
+std::span<const Command> result_commands();
+/// Those about hosts and tokens.
+std::span<const Command> access_commands();
 
 void print_line(const std::string& line);
 
@@ -33,7 +37,10 @@ struct Place {
   Place(const Place&) = delete;
   Place& operator=(const Place&) = delete;
 
-  Site open() const { return Site(folder, backends); }
+  bool is_url() const { return folder.native().find("://") != std::string::npos; }
+  /// Throws if it is a URL, for a command that works only where the folder is.
+  const fs::path& local_folder() const;
+  Site open() const { return Site(local_folder(), backends); }
 
   Backends backends;
   fs::path folder;

@@ -35,6 +35,13 @@ Place::Place(CommandLine& line) {
   line.word("DIR", folder);
 }
 
+const fs::path& Place::local_folder() const {
+  if (is_url()) {
+    throw UsageError("this command needs the server's folder, and not a URL. Run it on the server");
+  }
+  return folder;
+}
+
 Site open_site(CommandLine& line) {
   Place place(line);
   line.parse();
@@ -84,7 +91,7 @@ void init(CommandLine& line) {
   line.text("--offline-keys", offline);
   Place place(line);
   line.parse();
-  const fs::path& folder = place.folder;
+  const fs::path& folder = place.local_folder();
   const Addresses addresses = given.over({});
   if (!offline.empty() && lies_within(offline, folder)) {
     throw UsageError(
@@ -116,7 +123,7 @@ void init(CommandLine& line) {
 
 /// For what needs keys and no database, so that it works in the folder of the offline keys too.
 fs::path folder_with_keys(const Place& place) {
-  if (!fs::exists(place.folder / "root.pem")) {
+  if (!fs::exists(place.local_folder() / "root.pem")) {
     throw Error("{} is not a server's folder, nor one of offline keys: it has no root.pem",
                 place.folder.string());
   }
@@ -205,7 +212,7 @@ void restore_backup(CommandLine& line) {
   line.text("--from", from, Need::kRequired);
   Place place(line);
   line.parse();
-  restore(from, place.folder, place.backends, print_line);
+  restore(from, place.local_folder(), place.backends, print_line);
 }
 
 void move(CommandLine& line) {
@@ -214,7 +221,7 @@ void move(CommandLine& line) {
   if (place.backends.database.empty() && place.backends.store.empty()) {
     throw UsageError("give --database, --store or both");
   }
-  Site site(place.folder);
+  Site site(place.local_folder());
   move_site(site, place.backends, print_line);
 }
 
@@ -269,13 +276,17 @@ A withdrawn archive comes back only if the version has no others.
 
 std::vector<Command> all_commands() {
   std::vector<Command> all(kServerCommands.begin(), kServerCommands.end());
-  all.insert(all.end(), project_commands().begin(), project_commands().end());
+  for (const std::span<const Command> group : {project_commands(), result_commands(), access_commands()}) {
+    all.insert(all.end(), group.begin(), group.end());
+  }
   return all;
 }
 
 std::string overview() {
   std::string text =
-      "Usage: pleat-server COMMAND DIR ...\n\nRuns a lab's server. DIR is the server's folder.\n\n";
+      "Usage: pleat-server COMMAND DIR ...\n\nRuns a lab's server. DIR is the server's folder. LAB is that "
+      "folder\n"
+      "or, from another machine, the server's URL, with a token in PLEAT_TOKEN.\n\n";
   for (const Command& command : all_commands()) {
     text += fmt::format("  {} {}\n      {}\n", command.name, command.synopsis, command.summary);
   }

@@ -1,212 +1,203 @@
+// The commands that add and change projects and their runs.
 #include <array>
+#include <cmath>
 
 #include "pleat/base/text.h"
-#include "pleat/server/projects/projects.h"
 
-#include "commands.h"
-#include "local_gpus.h"
+#include "lab_call.h"
 
 namespace pleat::server {
 namespace {
 
-/// The project's own limits are narrower.
-void declare_number(CommandLine& line, const char* name, std::optional<std::int64_t>& member) {
-  line.option(name, [=, &member](const std::string& text) {
-    member = parse_number<std::int64_t>(text);
-    if (!member) {
-      throw UsageError("{} must be a whole number, not '{}'", name, printable(text, 40));
-    }
-  });
-}
+constexpr std::int64_t kMostCount = 1'000'000;
 
-void declare_size(CommandLine& line, ProjectChange& change) {
-  declare_number(line, "--clones", change.clones);
-  declare_number(line, "--gens", change.gens);
-}
-
-void declare_terms(CommandLine& line, ProjectChange& change) {
-  declare_number(line, "--timeout", change.timeout_s);
-  declare_number(line, "--deadline", change.deadline_s);
-  declare_number(line, "--credit", change.credit);
-  declare_number(line, "--max-failures", change.max_failures);
-  declare_number(line, "--weight", change.weight);
-  declare_number(line, "--min-memory", change.memory_mib);
-  declare_number(line, "--min-gpu-memory", change.gpu_memory_mib);
-  line.text("--title", change.title);
-  line.text("--description", change.description);
-  line.text("--cause", change.cause);
-  line.flag("--beta", [&] { change.beta = true; });
-  line.flag("--no-beta", [&] { change.beta = false; });
-  line.flag("--share-gpu", [&] { change.share_gpu = true; });
-  line.flag("--no-share-gpu", [&] { change.share_gpu = false; });
-  line.option("--platforms", [&](const std::string& list) { change.platforms = split(list, ", "); });
-  line.option("--precision", [&](const std::string& name) {
-    change.precision = kPrecisionNames.parse(one_of("--precision", name, {"single", "mixed", "double"}));
-  });
+void declare_terms(CommandLine& line, LabCall& call) {
+  for (const char* option : {"--timeout", "--deadline", "--credit", "--max-failures", "--weight",
+                             "--spot-checks", "--min-memory", "--min-gpu-memory"}) {
+    call.number(option);
+  }
+  for (const char* option : {"--title", "--description", "--cause", "--precision"}) {
+    call.text(option);
+  }
+  call.flag("--beta");
+  call.flag("--share-gpu");
+  line.flag("--no-beta", [&] { call.members["beta"] = false; });
+  line.flag("--no-share-gpu", [&] { call.members["share_gpu"] = false; });
+  line.option("--platforms", [&](const std::string& list) { call.members["platforms"] = split(list, ", "); });
   line.option("--key", [&](const std::string& text) {
-    change.key = parse_number<std::uint64_t>(text);
-    if (!change.key) {
+    const std::optional<std::uint64_t> key = parse_number<std::uint64_t>(text);
+    if (!key) {
       throw UsageError("--key must be a whole number of up to 64 bits, or 0 for none");
     }
+    call.members["key"] = *key;
   });
 }
 
-std::string size_of(const Project& project) {
-  return fmt::format("{} units (runs: {}, clones: {}, generations: {})", project.total_units(), project.runs,
-                     project.clones, project.gens);
+void declare_bounded(CommandLine& line, LabCall& call, const char* option, const char* member,
+                     std::int64_t least, std::int64_t most, Need need = Need::kOptional) {
+  line.option(
+      option,
+      [=, &call](const std::string& text) { call.members[member] = whole_number(option, text, least, most); },
+      need);
+}
+
+void declare_size(CommandLine& line, LabCall& call) {
+  declare_bounded(line, call, "--clones", "clones", 1, kMostCount);
+  declare_bounded(line, call, "--gens", "gens", 1, kMostCount);
+}
+
+void declare_run_options(CommandLine& line, LabCall& call) {
+  declare_size(line, call);
+  declare_bounded(line, call, "--priority", "priority", -kMostCount, kMostCount);
+  call.flag("--keep-velocities");
+  call.text("--saved-values");
+  line.option("--temperature", [&](const std::string& text) {
+    const double kelvin = parse_number<double>(text).value_or(0);
+    call.members["temperature"] = std::isfinite(kelvin) ? kelvin : 0;
+  });
+  declare_bounded(line, call, "--trial-steps", "trial_steps", 1, kMostInt);
+  line.flag("--no-trial", [&] { call.members["trial_steps"] = 0; });
+  call.text("--trial-platform");
 }
 
 void add(CommandLine& line) {
-  ProjectSpec spec{.trial = {.find_gpus = local_gpus}};
-  line.number("--id", spec.id, 1, kMostInt, Need::kRequired);
-  spec.start.declare(line);
-  declare_size(line, spec.terms);
-  declare_terms(line, spec.terms);
-  line.number("--trial-steps", spec.trial.steps, 1, kMostInt);
-  line.flag("--no-trial", [&] { spec.trial.steps = 0; });
-  line.flag("--suggested", spec.trial.use_suggestions);
-  line.option("--trial-platform", [&](const std::string& name) {
-    spec.trial.platform = one_of("--trial-platform", name, {"CUDA", "HIP", "OpenCL", "CPU", "Reference"});
-  });
-  Place place(line);
-  line.word("INPUTS", spec.inputs);
+  LabCall call(line);
+  fs::path inputs;
+  declare_bounded(line, call, "--id", "id", 1, kMostInt, Need::kRequired);
+  declare_run_options(line, call);
+  declare_terms(line, call);
+  call.flag("--suggested");
+  line.word("INPUTS", inputs);
   line.parse();
-  Site site = place.open();
-  const Project project = add_project(site, spec, print_line);
-  fmt::print("Added project {}: {}\n", project.id, size_of(project));
+  call.send("POST", "/projects", inputs);
 }
 
-/// Parses the line of a command about one project.
-Site open_project(CommandLine& line, std::int64_t& project) {
-  line.number("--project", project, 1, kMostInt, Need::kRequired);
-  return open_site(line);
-}
-
-/// `change` is filled in as the line is parsed. `if_none` is the error for a line that changes nothing.
-void apply(CommandLine& line, const ProjectChange& change, const char* if_none = "") {
-  std::int64_t id = 0;
-  Site site = open_project(line, id);
-  if (change == ProjectChange()) {
-    throw UsageError("{}", if_none);
+void add_more_runs(CommandLine& line) {
+  LabCall call(line);
+  fs::path inputs;
+  Json start = Json::object();
+  call.project();
+  declare_run_options(line, call);
+  line.option("--from-run", [&](const std::string& run) { start["run"] = run; });
+  for (const std::string member : {"project", "clone", "gen", "frame"}) {
+    line.option("--from-" + member, [&start, member](const std::string& text) {
+      start[member] = whole_number("--from-" + member, text, 0, kMostInt);
+    });
   }
-  const Project project = change_project(site.database, site.runs, id, change, print_line);
-  fmt::print("Project {} is {}: {}\n", id, kProjectStateNames.of(project.state), size_of(project));
+  line.word("INPUTS", inputs, Need::kOptional);
+  line.parse();
+  const bool has_start =
+      start.contains("run") && start.contains("clone") && start.contains("gen") != start.contains("frame");
+  if (inputs.empty() ? !has_start : !start.empty()) {
+    throw UsageError(
+        "give either INPUTS, or --from-run and --from-clone with one of --from-gen and --from-frame");
+  }
+  const std::unique_ptr<TemporaryDirectory> made =
+      has_start ? std::make_unique<TemporaryDirectory>() : nullptr;
+  if (made) {
+    inputs = made->path() / "branch";
+    fs::create_directory(inputs);
+    OutputFile(inputs / "start.json").write(dump_json(start));
+  }
+  call.send("POST", call.project_path("/runs"), inputs);
+}
+
+void declare_selection(LabCall& call) {
+  call.project();
+  call.list("--run");
+  call.list("--clone");
+}
+
+bool has_selection(const LabCall& call) {
+  return call.members.contains("run") || call.members.contains("clone");
 }
 
 template <ProjectState State>
 void set_state(CommandLine& line) {
-  apply(line, {.state = State});
+  LabCall call(line);
+  call.project();
+  line.parse();
+  call.members["state"] = kProjectStateNames.of(State);
+  call.send("PATCH", call.project_path());
+}
+
+void stop(CommandLine& line) {
+  LabCall call(line);
+  declare_selection(call);
+  line.parse();
+  if (!has_selection(call)) {
+    throw UsageError("give --run, --clone or both. For a whole project, use pleat-server pause");
+  }
+  call.members["stopped"] = true;
+  call.send("PATCH", call.project_path("/runs"));
+}
+
+void resume(CommandLine& line) {
+  LabCall call(line);
+  declare_selection(call);
+  line.parse();
+  const bool of_runs = has_selection(call);
+  call.members.update(of_runs ? Json{{"stopped", false}} : Json{{"state", "active"}});
+  call.send("PATCH", call.project_path(of_runs ? "/runs" : ""));
+}
+
+void prioritise(CommandLine& line) {
+  LabCall call(line);
+  declare_selection(call);
+  declare_bounded(line, call, "--priority", "priority", -kMostCount, kMostCount, Need::kRequired);
+  line.parse();
+  call.send("PATCH", call.project_path("/runs"));
 }
 
 void extend(CommandLine& line) {
-  ProjectChange change;
-  declare_size(line, change);
-  apply(line, change, "give --clones, --gens or both, as the new totals");
+  LabCall call(line);
+  declare_selection(call);
+  declare_size(line, call);
+  line.parse();
+  if (!call.members.contains("clones") && !call.members.contains("gens")) {
+    throw UsageError("give --clones, --gens or both, as the new totals");
+  }
+  call.send("PATCH", call.project_path(has_selection(call) ? "/runs" : ""));
 }
 
 void edit(CommandLine& line) {
-  ProjectChange change;
-  declare_terms(line, change);
+  LabCall call(line);
+  call.project();
+  declare_terms(line, call);
   for (const char* name : {"--clones", "--gens"}) {
     line.option(name, [](const std::string&) {
       throw UsageError("edit-project does not change --clones or --gens. Use pleat-server extend");
     });
   }
-  apply(line, change,
-        "give an option to change, such as --title. pleat-server add-project --help lists them");
-}
-
-void status(CommandLine& line) {
-  bool json = false;
-  line.flag("--json", json);
-  Site site = open_site(line);
-  fmt::print("{}", json ? status_json(site, wall_now()) : status_text(site, wall_now()));
-}
-
-void export_trajectories(CommandLine& line) {
-  std::int64_t project = 0;
-  fs::path out;
-  line.text("--out", out, Need::kRequired);
-  Site site = open_project(line, project);
-  export_project(site, project, out, print_line);
+  line.parse();
+  if (call.members.empty()) {
+    throw UsageError("give an option to change, such as --title. pleat-server add-project --help lists them");
+  }
+  call.send("PATCH", call.project_path());
 }
 
 void retry(CommandLine& line) {
-  std::int64_t project = 0;
-  Site site = open_project(line, project);
-  int revived = 0;
-  site.database.transaction(
-      [&] { revived = site.database.units.revive(site.database.catalog.required_project(project).id); });
-  fmt::print("Failed units put back: {}\n", revived);
+  LabCall call(line);
+  call.project();
+  line.parse();
+  call.send("POST", call.project_path("/retry"));
 }
 
-/// One may be left out only if the project has no other.
-struct UnitOptions {
-  explicit UnitOptions(CommandLine& line) {
-    line.number("--run", run, 0, kMostInt);
-    line.number("--clone", clone, 0, kMostInt);
-    line.number("--gen", gen, 0, kMostInt);
-  }
+constexpr const char* kSelectionHelp = R"(
+  --run LIST    Numbers, ranges and names, as in 0-3,7,apo (all runs)
+  --clone LIST  Numbers and ranges (all clones of those runs)
+)";
 
-  Unit in(Site& site, std::int64_t project) const {
-    const Project whole = site.database.catalog.required_project(project);
-    for (const auto& [name, given, count] :
-         {std::tuple("run", run, whole.runs), {"clone", clone, whole.clones}, {"gen", gen, whole.gens}}) {
-      if (!given && count > 1) {
-        throw UsageError("--{} is missing: project {} has them from 0 to {}", name, project, count - 1);
-      }
-    }
-    return unit_at(site, project, static_cast<int>(run.value_or(0)), static_cast<int>(clone.value_or(0)),
-                   static_cast<int>(gen.value_or(0)));
-  }
-
-  std::optional<std::int64_t> run;
-  std::optional<std::int64_t> clone;
-  std::optional<std::int64_t> gen;
-};
-
-void failures(CommandLine& line) {
-  std::int64_t project = 0;
-  int limit = 100;
-  line.number("--last", limit, 1, 1'000'000);
-  Site site = open_project(line, project);
-  const std::string text = failures_text(site, site.database.catalog.required_project(project).id, limit);
-  fmt::print("{}", text.empty() ? "No unit has failed\n" : text);
-}
-
-void logs(CommandLine& line) {
-  std::int64_t project = 0;
-  UnitOptions unit(line);
-  Site site = open_project(line, project);
-  const bool at = unit.run || unit.clone || unit.gen;
-  const std::vector<Failure> found =
-      at ? site.database.hosts.failures_of_unit(unit.in(site, project).id)
-         : site.database.hosts.failures(site.database.catalog.required_project(project).id, 1);
-  if (found.empty()) {
-    throw Error("{} has never failed", at ? "that unit" : fmt::format("project {}", project));
-  }
-  FunctionSink screen([](std::string_view text) { fmt::print("{}", text); });
-  write_failure_logs(site, found, screen);
-}
-
-void files(CommandLine& line) {
-  std::int64_t project = 0;
-  UnitOptions unit(line);
-  fs::path out;
-  line.text("--out", out, Need::kRequired);
-  Site site = open_project(line, project);
-  copy_unit_files(site, unit.in(site, project), out);
-  fmt::print("The unit's files are in {}\n", out.string());
-}
-
-constexpr std::array<Command, 12> kCommands{{
-    {"add-project", "DIR INPUTS --id N [--clones C] [--gens G]",
+constexpr std::array<Command, 10> kCommands{{
+    {"add-project", "LAB INPUTS --id N [--clones C] [--gens G]",
      "Check and try a simulation, and queue its units", R"(
   INPUTS                 A folder with core.xml, system.xml, integrator.xml and state.xml (plain, .bz2 or .gz)
-                         and perhaps a PDB file; or a folder with one such folder for each run
+                         and perhaps a PDB or CIF file and a metadata.json; or a folder with one such folder
+                         for each run
   --id N                 The project's number
   --clones C             Independent trajectories of each run (1)
   --gens G               Units in each trajectory (1)
+  --priority P           As for prioritise (0)
   --temperature KELVIN   For each clone's first velocities (that of the integrator, the system or the state)
   --keep-velocities      Start every clone with the state's velocities instead
   --saved-values WORD    keep or drop the values in state.xml that differ from the other files' (refuse them)
@@ -223,6 +214,7 @@ These can be changed later, with edit-project:
   --deadline SECONDS     When a result no longer counts (three timeouts, and at least 259200)
   --credit POINTS        The base credit of a unit (1000)
   --max-failures N       Different hosts that must fail a unit before it is given up (3)
+  --spot-checks PERCENT  Of an established host's results, those that another host checks; 0 for no checks (5)
   --platforms 'NAME ...' Fold only on these of CUDA, HIP, OpenCL and CPU (any)
   --precision NAME       Only for devices that have mixed or double precision (double if core.xml is, else single)
   --min-memory MIB       Only for machines with this much memory
@@ -232,26 +224,39 @@ These can be changed later, with edit-project:
   --share-gpu            Let a client run several of these units on one GPU
 )",
      add},
-    {"edit-project", "DIR --project N OPTION ...", "Change a project's words, terms or requirements", R"(
+    {"add-runs", "LAB [INPUTS] --project N", "Add runs to a project, from files or from places in other runs",
+     R"(
+  INPUTS            As for add-project. In the place of state.xml, a run's folder may have a start.json such as
+                    {"run": 0, "clone": 2, "frame": 17}. The files that it lacks are then that run's
+Or, for one run and with no INPUTS:
+  --from-run R      The number or the name of the run to begin in
+  --from-clone C    Its clone
+  --from-frame F    The frame, counted from 0 as in the exported trajectory
+  --from-gen G      Instead of a frame: the end of this generation
+  --from-project P  That run's project (this one)
+--clones and --gens are the project's unless they are given. These are as for add-project: --priority,
+--temperature, --keep-velocities, --saved-values, --trial-steps, --trial-platform and --no-trial.
+)",
+     add_more_runs},
+    {"edit-project", "LAB --project N OPTION ...", "Change a project's words, terms or requirements", R"(
 It takes the last group of add-project's options, and --no-beta and --no-share-gpu. Units that are out keep their terms.
 )",
      edit},
-    {"pause", "DIR --project N", "Give out none of a project's units; results are still taken", "",
+    {"pause", "LAB --project N", "Give out none of a project's units; results are still taken", "",
      set_state<ProjectState::kPaused>},
-    {"resume", "DIR --project N", "Undo pause", "", set_state<ProjectState::kActive>},
-    {"extend", "DIR --project N [--clones C] [--gens G]",
-     "Raise a project's clones or generations to new totals", "", extend},
-    {"retire", "DIR --project N", "End a project for good; its results are kept", "",
+    {"stop", "LAB --project N [--run LIST] [--clone LIST]", "Give out no more units of some runs or clones",
+     kSelectionHelp, stop},
+    {"resume", "LAB --project N [--run LIST] [--clone LIST]",
+     "Undo pause or, for the listed runs or clones, stop", "", resume},
+    {"prioritise", "LAB --project N --priority P [--run LIST] [--clone LIST]",
+     "Set the priority of runs or clones; within a project, the highest go out first", kSelectionHelp,
+     prioritise},
+    {"extend", "LAB --project N [--clones C] [--gens G] [--run LIST] [--clone LIST]",
+     "Raise the clones or generations of a project, of runs or of clones to new totals", kSelectionHelp,
+     extend},
+    {"retire", "LAB --project N", "End a project for good; its results are kept", "",
      set_state<ProjectState::kRetired>},
-    {"status", "DIR [--json]", "Show each project's progress and latest failures", "", status},
-    {"failures", "DIR --project N [--last COUNT]", "List a project's latest failures (100)", "", failures},
-    {"logs", "DIR --project N [--run R --clone C --gen G]",
-     "Print the logs of the latest failure, or of all of one unit's", "", logs},
-    {"retry", "DIR --project N", "Queue a project's failed units again, and forgive its failures", "", retry},
-    {"export", "DIR --project N --out DIR", "Write or bring up to date each clone's trajectory", "",
-     export_trajectories},
-    {"files", "DIR --project N --run R --clone C --gen G --out DIR",
-     "Copy out all of one finished unit's files", "", files},
+    {"retry", "LAB --project N", "Queue a project's failed units again, and forgive its failures", "", retry},
 }};
 
 }  // namespace

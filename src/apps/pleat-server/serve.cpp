@@ -10,6 +10,7 @@
 #include "pleat/system/io/this_process.h"
 
 #include "commands.h"
+#include "local_gpus.h"
 
 namespace pleat::server {
 namespace {
@@ -26,7 +27,7 @@ std::string host_to_listen_on(const net::Url& url) {
 void serve(CommandLine& line) {
   std::optional<net::Url> listen;
   net::ServerOptions options;
-  ServiceOptions policy;
+  ServiceOptions policy{.find_gpus = local_gpus};
   line.option("--listen", [&](const std::string& text) { listen = parse_endpoint(text); });
   line.text("--tls-cert", options.tls_certificate);
   line.text("--tls-key", options.tls_key);
@@ -54,7 +55,7 @@ void serve(CommandLine& line) {
     throw UsageError("--tls-cert and --tls-key go together");
   }
 
-  Site site(place.folder, place.backends);
+  Site site = place.open();
   site.store.prepare();
   site.keyring.server_keys();
   const net::Url url = parse_url(site.addresses().url);

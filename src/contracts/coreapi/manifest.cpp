@@ -32,6 +32,7 @@ Manifest decode_manifest(std::string_view text, std::string_view what) {
     if (json.contains("hip")) {
       manifest.hip_major = integer_at<int>(json.at("hip"), "major", what);
     }
+    manifest.features = json.value("features", manifest.features);
     return manifest;
   });
 }

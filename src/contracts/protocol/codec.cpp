@@ -287,6 +287,9 @@ Json encode(const Assignment& assignment) {
                   {"url", assignment.core.url},
                   {"sha256", to_hex(assignment.core.sha256)}};
   add_text(data, "ws_url", assignment.ws_url);
+  if (assignment.max_bonus) {
+    data["max_bonus"] = *assignment.max_bonus;
+  }
   if (assignment.share_gpu) {
     data["share_gpu"] = true;
   }
@@ -318,7 +321,8 @@ Assignment decode_assignment(const Json& data) {
           .estimate = has(data, "estimate") ? std::optional(seconds(data, "estimate")) : std::nullopt,
           .title = text_if_any(data, "title"),
           .description = text_if_any(data, "description"),
-          .cause = text_if_any(data, "cause")};
+          .cause = text_if_any(data, "cause"),
+          .max_bonus = optional_int(data, "max_bonus")};
 }
 
 Json encode(const Work& work) {

@@ -10,7 +10,8 @@ std::int64_t estimate_credit(const Assignment& assignment, Duration elapsed) {
     return assignment.credit;
   }
   const double bonus = std::sqrt(0.75 * (std::chrono::duration<double>(assignment.deadline) / elapsed));
-  return std::llround(static_cast<double>(assignment.credit) * std::max(1.0, bonus));
+  const double capped = assignment.max_bonus ? std::min<double>(bonus, *assignment.max_bonus) : bonus;
+  return std::llround(static_cast<double>(assignment.credit) * std::max(1.0, capped));
 }
 
 std::string server_url(std::string_view host_or_url) {

@@ -41,6 +41,9 @@ std::string encode(const SignedContents& contents) {
   if (!description.platforms.empty()) {
     json["platforms"] = description.platforms;
   }
+  if (description.binary_state) {
+    json["binary_state"] = true;
+  }
   for (const auto& [name, hash] : contents.hashes) {
     json["files"][name] = hash;
   }
@@ -62,6 +65,7 @@ SignedContents decode_contents(std::string_view text) {
       description.velocity_temperature = json.at("velocity_temperature").get<double>();
     }
     description.platforms = json.value("platforms", description.platforms);
+    description.binary_state = json.value("binary_state", false);
     for (const auto& [name, hash] : json.at("files").get_ref<const Json::object_t&>()) {
       contents.hashes[name] = hash.get<std::string>();
     }

@@ -12,6 +12,16 @@ namespace {
 constexpr std::uint64_t kMaxSettingsBytes = 16 * limits::kMiB;
 
 fs::path find_one(const fs::path& folder, const std::string& name) {
+  fs::path found = find_input(folder, name);
+  if (found.empty()) {
+    throw Error("{} has no {} (plain, .bz2 or .gz)", folder.string(), name);
+  }
+  return found;
+}
+
+}  // namespace
+
+fs::path find_input(const fs::path& folder, const std::string& name) {
   fs::path found;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const fs::path& candidate = entry.path();
@@ -26,13 +36,8 @@ fs::path find_one(const fs::path& folder, const std::string& name) {
     }
     found = candidate;
   }
-  if (found.empty()) {
-    throw Error("{} has no {} (plain, .bz2 or .gz)", folder.string(), name);
-  }
   return found;
 }
-
-}  // namespace
 
 Inputs find_inputs(const fs::path& folder) {
   std::error_code error;

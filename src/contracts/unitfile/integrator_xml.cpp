@@ -98,8 +98,10 @@ Dynamics describe_dynamics(const XmlTree& integrator, const std::vector<int>& me
       .step_ps = std::max(0.0, acting.number("stepSize").value_or(0)),
       .changes_step = type.starts_with("Variable"),
       .has_inertia = type != "BrownianIntegrator" && acting.child("Computations").children.empty(),
-      .zero_point_temperature = kZeroPoint * acting.number("cutoffFrequency").value_or(0)};
+      .zero_point_temperature = kZeroPoint * acting.number("cutoffFrequency").value_or(0),
+      .force_groups = parse_number<int>(acting.text("integrationForceGroups")).value_or(-1)};
   for (const XmlTree& computation : acting.child("Computations").children) {
+    dynamics.assigned.insert(computation.text("computationVariable"));
     dynamics.changes_step |= computation.text("computationVariable") == "dt";
     dynamics.has_inertia |= std::ranges::count(words_read_by(computation), "v") > 0;
   }

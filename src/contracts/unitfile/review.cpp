@@ -42,16 +42,32 @@ constexpr auto kBathParameters = std::to_array<BathParameter>({
 struct SystemDefaults {
   std::map<std::string, double> parameters;
   Markup markup = Markup::kPlain;
+  /// For each parameter of a force: the classes of the forces that have it and do not ask for its derivative.
+  std::map<std::string, std::vector<std::string>> silent_forces;
+  std::set<std::string> derivatives;
 };
 
 SystemDefaults read_defaults(const fs::path& file) {
   SystemDefaults defaults;
   PlacementCheck check({"PeriodicBoxVectors", "Particles", "Constraints", "Forces"});
+  std::string force;
   defaults.markup = read_xml(file, {file.string(), "System"}, [&](const XmlElement& element) {
     check(element);
+    if (element.name() == "Force") {
+      force = element.type();
+    }
     const std::size_t depth = element.path.size();
     if (depth > 3 && element.path[depth - 2] == "GlobalParameters" && element.find("name") != nullptr) {
       defaults.parameters[element.find("name")] = element.number("default");
+      defaults.silent_forces[element.find("name")].push_back(force);
+    } else if (depth > 3 && element.path[depth - 2] == "EnergyParameterDerivatives") {
+      // A force lists its parameters before its derivatives.
+      const std::string name(element.text("name"));
+      defaults.derivatives.insert(name);
+      if (const auto silent = defaults.silent_forces.find(name);
+          silent != defaults.silent_forces.end() && !silent->second.empty()) {
+        silent->second.pop_back();
+      }
     } else if (element.is_item_of("Forces")) {
       for (const BathParameter& parameter : kBathParameters) {
         if (element.type() == parameter.force && element.find(parameter.attribute) != nullptr) {
@@ -195,6 +211,12 @@ Review review_inputs(const Inputs& inputs, SavedValues choice) {
       review.omissions.sections.insert({"Forces", "Energies"});
     } else {
       stated->second = value;
+    }
+  }
+  for (const auto& [name, silent] : system.silent_forces) {
+    review.parameters[name] = system.parameters.at(name);
+    if (system.derivatives.contains(name)) {
+      review.derivatives[name] = silent;
     }
   }
   review.notes = settle(std::move(conflicts), choice, inputs.state);

@@ -4,10 +4,13 @@
 #include <cmath>
 #include <limits>
 #include <map>
+#include <set>
 
 #include "pleat/base/error.h"
 #include "pleat/base/option_xml/option_file.h"
 #include "pleat/base/text.h"
+#include "pleat/contracts/unitfile/energies.h"
+#include "pleat/contracts/unitfile/xml.h"
 
 namespace pleat::unitfile {
 namespace {
@@ -183,6 +186,69 @@ void read_outputs(Options& options, Settings& settings) {
   settings.globals_file = read_globals_file(options);
 }
 
+/// Nothing unless they are numbers, with one kind of separator throughout. "0, 0,5, 1" has a decimal comma.
+std::optional<std::vector<double>> state_values(std::string_view list) {
+  const std::vector<std::string> words = split(list, ", \t\r\n");
+  const std::size_t by_commas = split(list, ",").size();
+  const std::size_t by_spaces = split(list).size();
+  if (words.empty() || (by_commas > 1 && by_spaces > 1 && std::min(by_commas, by_spaces) < words.size())) {
+    return std::nullopt;
+  }
+  std::vector<double> values;
+  for (const std::string& word : words) {
+    const std::optional<double> value = xml_number(word.c_str());
+    if (!value || !std::isfinite(*value)) {
+      return std::nullopt;
+    }
+    values.push_back(*value);
+  }
+  return values;
+}
+
+void read_states(Options& options, EnergySettings& energies) {
+  constexpr std::size_t kMostStates = 1000;
+  const std::string name = "energyStates";
+  const std::optional<std::string> given = options.text(name);
+  for (const std::string& list : split(given.value_or(""), ";")) {
+    const std::size_t equals = std::min(list.find('='), list.size() - 1);
+    const std::string parameter(trim(std::string_view(list).substr(0, equals)));
+    const auto values = state_values(trim(std::string_view(list).substr(equals + 1)));
+    if (!values || list[equals] != '=' || parameter.empty()) {
+      options.refuse(name, "parameters and their values, as in 'lambda_a = 0, 0.5, 1; lambda_b = 0, 0, 1'");
+    }
+    if (values->size() > kMostStates) {
+      options.refuse(name, fmt::format("a list of up to {} states", kMostStates));
+    }
+    if ((!energies.states.empty() && values->size() != energies.states.size()) ||
+        std::ranges::count(energies.parameters, parameter) > 0) {
+      options.refuse(name, "a list that names each parameter once, with as many values as the others");
+    }
+    energies.parameters.push_back(parameter);
+    energies.states.resize(values->size());
+    for (std::size_t state = 0; state < values->size(); ++state) {
+      energies.states[state].push_back((*values)[state]);
+    }
+  }
+  if (std::set(energies.states.begin(), energies.states.end()).size() < energies.states.size()) {
+    options.refuse(name, "a list of states that all differ, with a point before any decimals");
+  }
+}
+
+EnergySettings read_energies(Options& options, const Settings& settings) {
+  EnergySettings energies{.interval = options.interval("energyFreq", "0", settings.steps),
+                          .kelvin = options.real("energyTemperature")};
+  if (energies.kelvin == 0) {
+    options.refuse("energyTemperature", "a temperature in kelvin, above 0");
+  }
+  if (energies.interval > 0 && settings.globals_file == kEnergiesFile) {
+    options.refuse("globalVarFilename", "another name than that of the table of energies");
+  }
+  read_states(options, energies);
+  options.needs("energyStates", "energyFreq");
+  options.needs("energyTemperature", "energyFreq");
+  return energies;
+}
+
 Minimization read_minimization(Options& options) {
   const Minimization usual;
   return {options.flag("minimize").value_or(usual.enabled),
@@ -217,6 +283,7 @@ Settings parse_settings(std::string_view bytes, std::string_view file_name,
   }
   settings.checkpoint_interval = options.interval("checkpointFreq", "-5", settings.steps);
   read_outputs(options, settings);
+  settings.energies = read_energies(options, settings);
 
   settings.precision = to_lower(options.text("precision").value_or(settings.precision));
   if (settings.precision != "single" && settings.precision != "mixed" && settings.precision != "double") {
@@ -233,6 +300,21 @@ Settings parse_settings(std::string_view bytes, std::string_view file_name,
   settings.test_checkpoints = !options.flag("disableCheckpointStateTests").value_or(false);
   settings.warnings = options.skipped();
   return settings;
+}
+
+std::string without_minimization(std::string_view bytes, std::string_view file_name) {
+  std::string text;
+  FunctionSink sink([&](std::string_view more) { text += more; });
+  XmlWriter writer(sink);
+  writer.open(0, "config");
+  for (const config::OptionEntry& entry : config::parse_option_file(bytes, file_name).options) {
+    if (!to_lower(entry.name).starts_with("minimize")) {
+      writer.open(1, entry.name);
+      writer.attribute("v", entry.value);
+    }
+  }
+  writer.finish();
+  return text;
 }
 
 }  // namespace pleat::unitfile

@@ -78,7 +78,7 @@ void write_unit(Sink& output, const UnitDescription& description, const Inputs& 
   write_unit(output, description, unit_files(inputs, std::nullopt, resume), sign);
 }
 
-std::vector<archive::Member> unit_files(const Inputs& inputs, const std::optional<Content>& final_state,
+std::vector<archive::Member> unit_files(const Inputs& inputs, const std::optional<archive::Member>& state,
                                         const fs::path& resume) {
   std::vector<archive::Member> files;
   if (!resume.empty()) {
@@ -92,8 +92,7 @@ std::vector<archive::Member> unit_files(const Inputs& inputs, const std::optiona
   files.insert(files.begin(), {under_standard_name("core.xml", inputs.core),
                                under_standard_name("system.xml", inputs.system),
                                under_standard_name("integrator.xml", inputs.integrator),
-                               final_state ? archive::Member{"state.xml.bz2", *final_state}
-                                           : under_standard_name("state.xml", inputs.state)});
+                               state ? *state : under_standard_name("state.xml", inputs.state)});
   return files;
 }
 

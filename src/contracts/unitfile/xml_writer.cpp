@@ -40,6 +40,13 @@ void XmlWriter::attribute(std::string_view name, std::string_view value) {
   buffer_ += '"';
 }
 
+void XmlWriter::copy(const XmlElement& element) {
+  open(element.path.size() - 1, element.name());
+  for (const char** pair = element.attributes; *pair != nullptr; pair += 2) {
+    attribute(pair[0], pair[1]);
+  }
+}
+
 void XmlWriter::finish() {
   close_to(0);
   output_.write(std::exchange(buffer_, {}));

@@ -13,7 +13,8 @@ std::string project_metrics(const Overview& overview) {
     for (const auto& [state, count] : {std::pair("waiting", counts.waiting),
                                        {"running", counts.running},
                                        {"done", counts.done},
-                                       {"failed", counts.failed}}) {
+                                       {"failed", counts.failed},
+                                       {"stopped", counts.stopped}}) {
       out.add({label("project", std::to_string(project.id)), label("state", state)}, count);
     }
   }
@@ -23,8 +24,8 @@ std::string project_metrics(const Overview& overview) {
       out.add({label("project", std::to_string(progress.project.id))}, value(progress));
     }
   };
-  for_projects("units_planned", "Runs times clones times generations",
-               [](const ProjectProgress& progress) { return progress.project.total_units(); });
+  for_projects("units_planned", "The generations of all clones together",
+               [](const ProjectProgress& progress) { return progress.project.planned_units; });
   for_projects("units_done_last_hour", "Units finished in the last hour",
                [](const ProjectProgress& progress) { return progress.last_hour; });
   for_projects("project_active", "0 if the project is paused or retired",

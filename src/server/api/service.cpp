@@ -8,6 +8,8 @@
 
 #include "dispatch/dispatch.h"
 #include "dispatch/recovery.h"
+#include "management/uploaded_inputs.h"
+#include "management_api.h"
 #include "metrics.h"
 #include "rate_limiter.h"
 #include "results/collect.h"
@@ -228,14 +230,17 @@ std::optional<ServerReply> get_file(Site& site, const ServerRequest& request) {
   return std::nullopt;
 }
 
-enum class Route { kAssign, kResults, kUnit, kUpload, kDownload, kPage, kMetrics, kFile, kLab };
-constexpr EnumNames<Route, 9> kRouteNames{
-    {"assign", "results", "unit", "upload", "download", "page", "metrics", "file", "lab"}};
+enum class Route { kAssign, kResults, kUnit, kUpload, kDownload, kPage, kMetrics, kFile, kLab, kManagement };
+constexpr EnumNames<Route, 10> kRouteNames{
+    {"assign", "results", "unit", "upload", "download", "page", "metrics", "file", "lab", "management"}};
 
 Route route_of(const ServerRequest& request) {
   const std::string& path = request.path;
   const std::vector<std::string> parts = split(path, "/");
   const bool about_unit = parts.size() == 4 && path.starts_with("/api/units/");
+  if (path.starts_with(fmt::format("{}/", kApiPrefix))) {
+    return Route::kManagement;
+  }
   if (request.method == "POST") {
     return path == protocol::kAssignPath    ? Route::kAssign
            : path == protocol::kResultsPath ? Route::kResults
@@ -255,8 +260,7 @@ Route route_of(const ServerRequest& request) {
 /// A proxy appends the address that it saw; what comes before that is the client's own claim.
 std::string sender_of(const ServerRequest& request, bool trust_proxy) {
   const std::vector<std::string> forwarded = split(request.header("x-forwarded-for"), ", ");
-  const bool local = request.peer == "::1" || request.peer.starts_with("127.");
-  return !forwarded.empty() && (trust_proxy || local) ? forwarded.back() : request.peer;
+  return !forwarded.empty() && (trust_proxy || is_from_loopback(request)) ? forwarded.back() : request.peer;
 }
 
 /// A lab that shows no page gives no ranks either.
@@ -306,6 +310,7 @@ struct Service::State {
   Dispatcher dispatcher{site.database, site.store, site.runs, packer, options.units_per_host};
   Collector collector{site.database, site.keyring, site.store, site.runs, packer, uploads};
   OverviewCache overview{site.backends.location(site.folder), site.keyring};
+  ManagementApi management{site, options.find_gpus, options.trust_proxy};
   RequestMetrics metrics;
 
   ServerReply follow(Route route, ServerRequest& request) {
@@ -330,6 +335,12 @@ struct Service::State {
           return page_reply(*overview.get(), options, request);
         }
         break;
+      case Route::kManagement:
+        if (std::optional<ServerReply> reply = management.answer(request)) {
+          return *std::move(reply);
+        }
+        throw Refused(404,
+                      "this lab's API is off. It is on once a token is made, with pleat-server add-token");
       case Route::kFile:
         if (std::optional<ServerReply> file =
                 request.method == "GET" ? get_file(site, request) : std::nullopt) {
@@ -341,17 +352,28 @@ struct Service::State {
                                    printable(request.path, 200)));
   }
 
-  ServerReply follow_or_refuse(Route route, ServerRequest& request) {
-    if (const std::optional<Duration> wait =
-            limiter.hold_back(sender_of(request, options.trust_proxy), mono_now())) {
-      // A v8 client gives up its unit on any status but 503.
-      return refusal(has_extensions(request) || route == Route::kPage || route == Route::kMetrics ? 429 : 503,
-                     fmt::format("too many requests from this address: the limit is {} a second",
-                                 options.requests_per_second),
-                     "Wait, or ask the lab to raise --rate-limit", wait);
+  /// Nothing unless the sender has asked too often. A token's holder is never held back.
+  std::optional<ServerReply> hold_back(Route route, const ServerRequest& request) {
+    const std::optional<Duration> wait =
+        route == Route::kManagement && management.token_of(request)
+            ? std::nullopt
+            : limiter.hold_back(sender_of(request, options.trust_proxy), mono_now());
+    if (!wait) {
+      return std::nullopt;
     }
+    // A v8 client gives up its unit on any status but 503.
+    const bool may_be_v8 = !has_extensions(request) && route != Route::kPage && route != Route::kMetrics &&
+                           route != Route::kManagement;
+    return refusal(may_be_v8 ? 503 : 429,
+                   fmt::format("too many requests from this address: the limit is {} a second",
+                               options.requests_per_second),
+                   "Wait, or ask the lab to raise --rate-limit", wait);
+  }
+
+  ServerReply follow_or_refuse(Route route, ServerRequest& request) {
     try {
-      return follow(route, request);
+      std::optional<ServerReply> held = hold_back(route, request);
+      return held ? *std::move(held) : follow(route, request);
     } catch (const net::ConnectionLost&) {
       throw;
     } catch (const Refused& refused) {
@@ -389,6 +411,7 @@ void Service::keep_house(int round) {
       site.store.sweep_scratch();
       state_->packer.discard_all();
       state_->uploads.sweep(wall_now());
+      sweep_pieces(site.database.pieces, site.store, wall_now());
     });
   }
 }

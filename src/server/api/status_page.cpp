@@ -44,7 +44,7 @@ std::string as_text(std::string_view text) {
 std::string project_html(const ProjectProgress& progress) {
   const auto& [project, counts, last_hour, last_day] = progress;
   const bool open = project.key == 0;
-  const std::int64_t total = project.total_units();
+  const std::int64_t total = project.planned_units;
   std::string notes = counts.done == total ? "finished" : std::string(kProjectStateNames.of(project.state));
   notes += project.beta ? ", beta" : "";
   notes += !open ? ", by invitation" : project.cause.empty() ? "" : ", " + as_text(project.cause);

@@ -95,6 +95,20 @@ Misfit combine(const std::vector<Misfit>& misfits) {
 
 }  // namespace
 
+std::vector<std::string> features_of(const CoreRecord& core) {
+  return core.manifest.empty() ? std::vector<std::string>()
+                               : coreapi::decode_manifest(core.manifest, core.key).features;
+}
+
+std::vector<CoreRecord> cores_with(const std::vector<std::string>& features, std::vector<CoreRecord> cores) {
+  std::erase_if(cores, [&](const CoreRecord& core) {
+    return std::ranges::any_of(features, [&](const std::string& feature) {
+      return std::ranges::count(features_of(core), feature) == 0;
+    });
+  });
+  return cores;
+}
+
 std::variant<CoreChoice, Misfit> choose_core(const std::vector<CoreRecord>& cores,
                                              const protocol::Request& request) {
   const auto is_offered = [&](const CoreRecord& core) {

@@ -13,8 +13,8 @@ bool AttemptTables::add(const Attempt& attempt) {
 bool AttemptTables::seal(const Attempt& attempt) {
   constexpr const char* kStatement =
       "UPDATE attempts SET sha256 = ?, size = ?, signature = ?, signer = ? WHERE id = ? AND issued = ? AND "
-      "length(sha256) = 0 AND (SELECT count(*) FROM units WHERE units.id = unit AND holder = attempts.id AND "
-      "attempts.resume_key IN ('', resume_key)) = 1 RETURNING unit";
+      "length(sha256) = 0 AND (SELECT count(*) FROM units WHERE units.id = unit AND (is_check = 1 OR "
+      "holder = attempts.id) AND attempts.resume_key IN ('', resume_key)) = 1 RETURNING unit";
   const sql::Row parameters{sql::blob(attempt.sha256), attempt.size, sql::blob(attempt.recipe.signature),
                             attempt.recipe.signer,     attempt.id,   attempt.issued};
   return !pool_->query(kStatement, parameters).empty();
@@ -23,6 +23,10 @@ bool AttemptTables::seal(const Attempt& attempt) {
 std::int64_t AttemptTables::count_open(const std::string& client_id, WallTime now) {
   return pool_->integer("SELECT count(*) FROM attempts WHERE client_id = ? AND closed = 0 AND expires > ?",
                         {sql::blob(client_id), now});
+}
+
+std::vector<Attempt> AttemptTables::open_of(const std::string& client_id) {
+  return sql::select<Attempt>(*pool_, "WHERE client_id = ? AND closed = 0", {sql::blob(client_id)});
 }
 
 void AttemptTables::set_expiry(const std::string& id, WallTime expires) {

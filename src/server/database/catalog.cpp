@@ -57,21 +57,8 @@ void CatalogTables::set_core_state(const std::string& key, CoreState state) {
   note_change();
 }
 
-void CatalogTables::add_clones(std::int64_t project, int first, int end) {
-  pool_->execute(
-      "WITH RECURSIVE numbers (clone) AS (SELECT ? UNION ALL SELECT clone + 1 FROM numbers WHERE clone + 1 < "
-      "?) "
-      "INSERT INTO units (project, run, clone, gen) "
-      "SELECT project, run, clone, 0 FROM numbers, runs WHERE project = ? ORDER BY clone, run",
-      {first, end, project});
-}
-
-void CatalogTables::add_project(const Project& project, const std::vector<Run>& runs) {
+void CatalogTables::add_project(const Project& project) {
   sql::insert(*pool_, project);
-  for (const Run& run : runs) {
-    sql::insert(*pool_, run);
-  }
-  add_clones(project.id, 0, project.clones);
   note_change();
 }
 
@@ -83,33 +70,31 @@ Project CatalogTables::required_project(std::int64_t id) {
   if (std::optional<Project> found = project(id)) {
     return *std::move(found);
   }
-  throw Error("there is no project {}. List them with pleat-server status", id);
+  throw NotFound("there is no project {}. List them with pleat-server status", id);
 }
 
 void CatalogTables::update_project(const Project& before, const Project& after) {
   sql::update(*pool_, after);
-  if (after.clones > before.clones) {
-    add_clones(after.id, before.clones, after.clones);
-  }
-  if (after.gens > before.gens) {
-    pool_->execute(
-        "INSERT INTO units (project, run, clone, gen, start_key) SELECT project, run, clone, gen + 1, "
-        "result_key "
-        "FROM units WHERE project = ? AND state = 'done' AND gen = ? ORDER BY clone, run",
-        {after.id, before.gens - 1});
-  }
   if (after.state == ProjectState::kRetired && before.state != after.state) {
     HostTables(pool_).forgive(after.id);
   }
   note_change();
 }
 
-bool CatalogTables::has_gen(std::int64_t project, int gen) {
-  return gen < pool_->integer("SELECT gens FROM projects WHERE id = ? FOR SHARE", {project});
+void CatalogTables::hold_project(std::int64_t id) {
+  pool_->execute("SELECT id FROM projects WHERE id = ? FOR SHARE", {id});
 }
 
-Run CatalogTables::run(std::int64_t project, int run) {
-  return sql::get<Run>(*pool_, "WHERE project = ? AND run = ?", {project, run});
+void CatalogTables::lock_projects() {
+  pool_->query("SELECT id FROM projects ORDER BY id FOR UPDATE");
+}
+
+void CatalogTables::count_planned_units(std::int64_t project) {
+  pool_->execute(
+      "UPDATE projects SET planned_units = (SELECT coalesce(sum(gens), 0) FROM clones WHERE project = ?) "
+      "WHERE id = ?",
+      {project, project});
+  note_change();
 }
 
 }  // namespace pleat::server

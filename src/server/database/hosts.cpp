@@ -18,7 +18,7 @@ std::vector<Standing> standings(sql::Pool& pool, const char* name, int limit) {
 
 /// Locks the hosts in the order that a verdict does.
 void end_streaks(sql::Pool& pool, const char* condition, const sql::Row& parameters) {
-  pool.execute(fmt::format("UPDATE hosts SET streak = 0, rests_until = 0 WHERE client_id IN "
+  pool.execute(fmt::format("UPDATE hosts SET streak = 0, dump_streak = 0, rests_until = 0 WHERE client_id IN "
                            "(SELECT client_id FROM hosts WHERE {} ORDER BY client_id FOR UPDATE)",
                            condition),
                parameters);
@@ -51,14 +51,49 @@ std::optional<Host> HostTables::find(const std::string& client_id, Read read) {
   return sql::find<Host>(*pool_, "WHERE client_id = ?", {sql::blob(client_id)}, read);
 }
 
-void HostTables::save(const Host& host) {
-  sql::insert(*pool_, host,
-              "ON CONFLICT (client_id) DO UPDATE SET donor = excluded.donor, streak = excluded.streak, "
-              "rests_until = excluded.rests_until");
+void HostTables::add(const Host& host) {
+  sql::insert(*pool_, host, "ON CONFLICT DO NOTHING");
 }
 
-std::vector<Host> HostTables::failing(int least_streak, int limit) {
-  return sql::select<Host>(*pool_, "WHERE streak >= ? ORDER BY streak DESC LIMIT ?", {least_streak, limit});
+void HostTables::save(const Host& host) {
+  sql::update(*pool_, host);
+}
+
+std::vector<Host> HostTables::with_prefix(const std::string& bytes) {
+  constexpr std::size_t kIdBytes = 32;
+  return sql::select<Host>(*pool_, "WHERE client_id BETWEEN ? AND ? LIMIT 2",
+                           {sql::blob(bytes), sql::blob(bytes + std::string(kIdBytes, '\xff'))});
+}
+
+std::vector<HostSummary> HostTables::summaries() {
+  std::map<std::string, HostSummary> hosts;
+  for (const Host& host : sql::select<Host>(*pool_, "")) {
+    hosts[host.client_id].host = host;
+  }
+  const auto fill = [&](std::int64_t HostSummary::*member, const char* statement) {
+    for (const sql::Row& row : pool_->query(statement)) {
+      if (const auto found = hosts.find(row[0].bytes); found != hosts.end()) {
+        found->second.*member = row[1].integer;
+      }
+    }
+  };
+  fill(&HostSummary::results, "SELECT client_id, CAST(sum(units) AS BIGINT) FROM contributions GROUP BY 1");
+  fill(&HostSummary::credit, "SELECT client_id, CAST(sum(credit) AS BIGINT) FROM contributions GROUP BY 1");
+  fill(&HostSummary::failures, "SELECT client_id, count(*) FROM failures GROUP BY 1");
+  fill(&HostSummary::disputed, "SELECT maker, count(*) FROM checks WHERE length(doubter) > 0 GROUP BY 1");
+  std::vector<HostSummary> all;
+  all.reserve(hosts.size());
+  for (auto& [id, summary] : hosts) {
+    all.push_back(std::move(summary));
+  }
+  return all;
+}
+
+std::vector<Host> HostTables::failing(int least_strikes, int limit) {
+  return sql::select<Host>(
+      *pool_,
+      "WHERE banned = 0 AND (streak >= ? OR dump_streak >= ?) ORDER BY streak + dump_streak DESC LIMIT ?",
+      {least_strikes, least_strikes + Host::kFreeDumps, limit});
 }
 
 std::vector<Host> HostTables::resting_past(WallTime time) {
@@ -71,8 +106,10 @@ void HostTables::shorten_rest(const std::string& client_id, WallTime until) {
 }
 
 void HostTables::end_streak(const std::string& client_id) {
-  pool_->execute("UPDATE hosts SET streak = 0, rests_until = 0 WHERE client_id = ? AND streak > 0",
-                 {sql::blob(client_id)});
+  pool_->execute(
+      "UPDATE hosts SET streak = 0, dump_streak = 0, rests_until = 0 WHERE client_id = ? AND streak + "
+      "dump_streak > 0",
+      {sql::blob(client_id)});
 }
 
 void HostTables::forgive(std::int64_t project) {
@@ -81,7 +118,7 @@ void HostTables::forgive(std::int64_t project) {
 }
 
 void HostTables::forgive_all() {
-  end_streaks(*pool_, "streak > 0", {});
+  end_streaks(*pool_, "streak + dump_streak > 0", {});
 }
 
 void CreditTable::add(const Contribution& contribution) {
@@ -90,6 +127,16 @@ void CreditTable::add(const Contribution& contribution) {
       "ON CONFLICT (client_id, device, project, donor, team) DO UPDATE SET "
       "units = contributions.units + excluded.units, credit = contributions.credit + excluded.credit, "
       "speed = excluded.speed, time = excluded.time");
+}
+
+void CreditTable::subtract(const Unit& unit) {
+  const Provenance& made = unit.made;
+  pool_->execute(
+      "UPDATE contributions SET units = units - 1, credit = credit - ? WHERE client_id = ? AND device = ? "
+      "AND "
+      "project = ? AND donor = ? AND team = ?",
+      {made.credit, sql::blob(made.client_id), made.slot, unit.project, made.donor, made.team});
+  pool_->execute("DELETE FROM contributions WHERE client_id = ? AND units <= 0", {sql::blob(made.client_id)});
 }
 
 std::vector<Contribution> CreditTable::of(const std::string& client_id, const std::string& device) {

@@ -105,7 +105,7 @@ class Postgres : public Connection {
  public:
   explicit Postgres(const std::string& url) : link_(connect(url), PQfinish) {
     if (PQstatus(link_.get()) != CONNECTION_OK) {
-      throw Error("cannot connect to the database: {}", one_line(PQerrorMessage(link_.get())));
+      throw DatabaseFault("cannot connect to the database: {}", one_line(PQerrorMessage(link_.get())));
     }
     const Result result(PQexec(link_.get(), kSessionSettings), PQclear);
     require(PQresultStatus(result.get()) == PGRES_TUPLES_OK && PQenterPipelineMode(link_.get()) == 1);
@@ -181,7 +181,7 @@ class Postgres : public Connection {
   /// The connection is given up, which also ends its transaction and forgets half-prepared statements.
   [[noreturn]] void fail(const char* message) {
     broken_ = true;
-    throw Error("{} failed: {}", name(), one_line(message));
+    throw DatabaseFault("{} failed: {}", name(), one_line(message));
   }
 
   const std::string& prepare(const std::string& statement, const Row& parameters) {

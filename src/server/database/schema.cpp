@@ -1,4 +1,6 @@
-// The tables, their migration, and copying them between engines.
+// Makes the tables, migrates them, and copies them between engines.
+#include "schema.h"
+
 #include <array>
 
 #include "pleat/base/files.h"
@@ -12,81 +14,15 @@ namespace {
 using sql::Connection;
 using sql::Row;
 
-constexpr std::int64_t kFormat = 4;
+constexpr std::int64_t kFormat = 5;
 /// That of the first release.
 constexpr std::int64_t kOldestFormat = 3;
 
-// Digests are raw bytes. Every column is NOT NULL.
-constexpr const char* kTables = R"(
-CREATE TABLE site (
-  format {int}, revision {int}, url {text}, collection_urls {text}, root {text}, store {text});
-CREATE TABLE cores (
-  published {serial}, key {text} UNIQUE, type {int}, version {text}, manifest {text}, sha256 {blob},
-  signature {blob}, certificate {text}, state {text} DEFAULT 'released');
-CREATE TABLE projects (
-  id {int} PRIMARY KEY, clones {int}, gens {int}, timeout_s {int}, deadline_s {int}, credit {int},
-  max_failures {int}, salt {blob}, runs {int}, largest_run {int}, state {text} DEFAULT 'active', title {blank},
-  description {blank}, cause {blank}, weight {int} DEFAULT 1, platforms {blank},
-  least_precision {text} DEFAULT 'single', memory_mib {zero}, gpu_memory_mib {zero}, beta {zero}, key {zero},
-  share_gpu {zero});
-CREATE TABLE runs (
-  project {int}, run {int}, inputs_key {text}, atoms {int}, temperature {real}, PRIMARY KEY (project, run));
-CREATE TABLE units (
-  id {serial}, project {int}, run {int}, clone {int}, gen {int}, state {text} DEFAULT 'waiting', holder {blank},
-  reissue_at {zero}, failures {zero}, start_key {blank}, resume_key {blank}, resume_step {zero},
-  result_key {blank}, done_at {zero}, donor {blank}, team {zero}, credit {zero}, core {blank}, platform {blank},
-  device {blank}, used_precision {blank}, ns_per_day {real} DEFAULT 0, UNIQUE (project, run, clone, gen));
-CREATE TABLE attempts (
-  id {text} PRIMARY KEY, unit {int}, assignment_sha256 {blob}, client_id {blob}, donor {text}, team {int},
-  issued {int}, expires {int}, sha256 {blob}, size {int}, upload_sha256 {blob}, upload_size {int}, closed {int},
-  device {blank}, usage_percent {int} DEFAULT 100, seed {zero}, resume_key {blank}, signature {no_bytes},
-  signer {blank}, upload_status {text} DEFAULT 'dumped', upload_round {zero}, assigned {zero}, timeout_s {zero},
-  credit {zero});
-CREATE TABLE signers (id {text} PRIMARY KEY, certificate {text}, intermediate {text});
-CREATE TABLE upload_parts (
-  attempt {text}, round {int}, first_byte {int}, size {int}, PRIMARY KEY (attempt, first_byte, round, size));
-CREATE TABLE receipts (
-  attempt {text}, status {text}, sha256 {blob}, time {int}, verdict {text}, credit {int}, reason {text},
-  PRIMARY KEY (attempt, status, sha256));
-CREATE TABLE failures (
-  project {int}, run {int}, clone {int}, gen {int}, time {int}, reason {text}, evidence_key {text}, unit {int},
-  client_id {no_bytes}, donor {blank}, forgiven {zero});
-CREATE TABLE hosts (client_id {blob} PRIMARY KEY, donor {text}, streak {int}, rests_until {int});
-CREATE TABLE contributions (
-  client_id {blob}, device {text}, project {int}, donor {text}, team {int}, units {int}, credit {int},
-  speed {real}, time {int}, PRIMARY KEY (client_id, device, project, donor, team));
-CREATE TABLE legs (
-  key {text} PRIMARY KEY, previous_key {text}, step {int}, done_at {int}, donor {text}, team {int}, credit {int},
-  core {text}, platform {text}, device {text}, used_precision {text}, ns_per_day {real});
-)";
-
-constexpr const char* kColumnsSinceFormat4 = R"(
-ALTER TABLE attempts ADD COLUMN resume_step {zero};
-ALTER TABLE attempts ADD COLUMN platforms {blank};
-ALTER TABLE attempts ADD COLUMN least_precision {text} DEFAULT 'single';
-)";
-
-// Format 3 turned late results away. A client that missed that answer still has its result.
-constexpr const char* kFromFormat3 = R"(
-UPDATE attempts SET resume_step = coalesce((SELECT step FROM legs WHERE key = attempts.resume_key), 0)
-  WHERE closed = 0 AND resume_key <> '';
-DELETE FROM receipts WHERE verdict = 'expired' AND status IN ('ok', 'returned');
-)";
-
-// What a request reads is found through an index that holds only live rows, so history costs it nothing.
-constexpr const char* kIndexes = R"(
-CREATE INDEX units_waiting ON units (project, gen, id) WHERE state = 'waiting';
-CREATE INDEX units_running ON units (project, reissue_at) WHERE state = 'running';
-CREATE INDEX units_done ON units (project, done_at) WHERE state = 'done';
-CREATE INDEX units_failed ON units (project) WHERE state = 'failed';
-CREATE INDEX attempts_open ON attempts (client_id, expires) WHERE closed = 0;
-CREATE INDEX failures_by_time ON failures (project, time);
-CREATE INDEX failures_by_unit ON failures (unit);
-)";
-
-constexpr std::array kTableNames{"site",     "cores",         "projects",     "runs",     "units",
-                                 "attempts", "signers",       "upload_parts", "receipts", "failures",
-                                 "hosts",    "contributions", "legs"};
+/// All but `pieces`, which is of one store.
+constexpr std::array kTableNames{"site",          "cores",         "projects",     "runs",     "units",
+                                 "attempts",      "signers",       "upload_parts", "receipts", "failures",
+                                 "hosts",         "contributions", "legs",         "clones",   "checks",
+                                 "invalidations", "tokens"};
 
 constexpr std::array kLastingKeys{"SELECT key FROM cores", "SELECT inputs_key FROM runs",
                                   "SELECT result_key FROM units WHERE result_key <> ''",
@@ -120,14 +56,26 @@ void set_format(Connection& connection, std::int64_t format) {
 }
 
 void migrate_from_format_3(Connection& connection) {
-  create_tables(connection, kColumnsSinceFormat4);
-  run_script(connection, kFromFormat3);
+  create_tables(connection, schema::kColumnsSinceFormat4);
+  run_script(connection, schema::kFromFormat3);
   set_format(connection, 4);
 }
 
+void migrate_from_format_4(Connection& connection) {
+  if (connection.is_postgres()) {
+    // Unlike a request's statements, these read whole tables.
+    run_script(connection, "SET LOCAL enable_seqscan = on; SET LOCAL enable_sort = on");
+  }
+  create_tables(connection, schema::kSinceFormat5);
+  run_script(connection, schema::kFromFormat4);
+  run_script(connection, schema::kIndexesSinceFormat5);
+  set_format(connection, 5);
+}
+
 void create_current_tables(Connection& connection) {
-  create_tables(connection, kTables);
-  create_tables(connection, kColumnsSinceFormat4);
+  create_tables(connection, schema::kTables);
+  create_tables(connection, schema::kColumnsSinceFormat4);
+  create_tables(connection, schema::kSinceFormat5);
 }
 
 void require_empty(Connection& connection) {
@@ -146,7 +94,8 @@ void create_postgres(const std::string& url, const Filler& fill) {
     connection->execute("SET LOCAL idle_in_transaction_session_timeout = 0", {});
     create_current_tables(*connection);
     fill(*connection);
-    run_script(*connection, kIndexes);
+    run_script(*connection, schema::kIndexes);
+    run_script(*connection, schema::kIndexesSinceFormat5);
     run_script(*connection, R"(
       SELECT setval(pg_get_serial_sequence('units', 'id'), max(id)) FROM units;
       SELECT setval(pg_get_serial_sequence('cores', 'published'), max(published)) FROM cores;
@@ -169,7 +118,8 @@ void create_sqlite(const fs::path& file, const Filler& fill) {
     sql::transact(*connection, Transaction::kDurable, [&] {
       create_current_tables(*connection);
       fill(*connection);
-      run_script(*connection, fmt::format("{} PRAGMA user_version = {}", kIndexes, kFormat));
+      run_script(*connection, fmt::format("{}{} PRAGMA user_version = {}", schema::kIndexes,
+                                          schema::kIndexesSinceFormat5, kFormat));
     });
     connection->execute("PRAGMA journal_mode = WAL", {});
   }
@@ -203,6 +153,9 @@ void sql::require_current_format(Connection& connection) {
       // Another process may have got there first.
       if (connection.format() == 3) {
         migrate_from_format_3(connection);
+      }
+      if (connection.format() == 4) {
+        migrate_from_format_4(connection);
       }
     });
   }

@@ -17,6 +17,14 @@ void visit_provenance(Columns& column, Provenance& made) {
   column("device", made.device);
   column("used_precision", made.precision);
   column("ns_per_day", made.ns_per_day);
+  column("client_id", made.client_id, kBlob);
+  column("slot", made.slot);
+}
+
+void visit_steering(Columns& column, Steering& steering) {
+  column("gens", steering.gens);
+  column("priority", steering.priority);
+  column("stopped", steering.stopped);
 }
 
 }  // namespace
@@ -131,6 +139,9 @@ void visit(Columns& column, Project& project) {
   column("beta", project.beta);
   column("key", project.key);
   column("share_gpu", project.share_gpu);
+  column("features", project.needs.features);
+  column("planned_units", project.planned_units);
+  column("spot_check_percent", project.spot_check_percent);
 }
 
 void visit(Columns& column, Run& run) {
@@ -140,6 +151,30 @@ void visit(Columns& column, Run& run) {
   column("inputs_key", run.inputs_key);
   column("atoms", run.atoms);
   column("temperature", run.temperature);
+  column("name", run.name);
+  column("metadata", run.metadata);
+  column("parent_project", run.parent.project);
+  column("parent_run", run.parent.run);
+  column("parent_clone", run.parent.clone);
+  column("parent_gen", run.parent.gen);
+  column("parent_frame", run.parent.frame);
+  column("parent_key", run.parent.result_key);
+  column("clones", run.clones);
+  visit_steering(column, run.steering);
+  column("withdrawn", run.withdrawn);
+}
+
+void visit(Columns& column, Clone& clone) {
+  column.table = "clones";
+  column("project", clone.project);
+  column("run", clone.run);
+  column("clone", clone.clone);
+  visit_steering(column, clone.steering);
+}
+
+void visit(Columns& column, CloneProgress& progress) {
+  visit(column, progress.clone);
+  visit(column, progress.latest);
 }
 
 void visit(Columns& column, Unit& unit) {
@@ -158,6 +193,8 @@ void visit(Columns& column, Unit& unit) {
   column("resume_step", unit.resume_step);
   column("result_key", unit.result_key);
   visit_provenance(column, unit.made);
+  column("priority", unit.priority);
+  column("stopped", unit.stopped);
 }
 
 void visit(Columns& column, Attempt& attempt) {
@@ -181,6 +218,8 @@ void visit(Columns& column, Attempt& attempt) {
   column("resume_step", attempt.recipe.resume_step);
   column("platforms", attempt.recipe.platforms);
   column("least_precision", attempt.recipe.precision, kPrecisionNames);
+  column("features", attempt.recipe.features);
+  column("is_check", attempt.recipe.is_check);
   column("upload_status", attempt.offer.status, protocol::kResultStatusNames);
   column("upload_sha256", attempt.offer.sha256, kBlob);
   column("upload_size", attempt.offer.size);
@@ -202,6 +241,7 @@ void visit(Columns& column, Leg& leg) {
   column("previous_key", leg.previous_key);
   column("step", leg.step);
   visit_provenance(column, leg.made);
+  column("unit", leg.unit);
 }
 
 void visit(Columns& column, Certificates& certificates) {
@@ -250,6 +290,42 @@ void visit(Columns& column, Host& host) {
   column("donor", host.user);
   column("streak", host.streak);
   column("rests_until", host.rests_until);
+  column("dumps", host.dumps);
+  column("dump_streak", host.dump_streak);
+  column("dumped_at", host.dumped_at);
+  column("checks_passed", host.checks_passed);
+  column("banned", host.banned);
+}
+
+void visit(Columns& column, Check& check) {
+  column.table = "checks";
+  column("unit", check.unit);
+  column("project", check.project);
+  column("maker", check.maker, kBlob);
+  column("holder", check.holder);
+  column("reissue_at", check.reissue_at);
+  column("tries", check.tries);
+  column("doubter", check.doubter, kBlob);
+  column("found", check.found);
+}
+
+void visit(Columns& column, Invalidation& invalidation) {
+  column.table = "invalidations";
+  column("key", invalidation.key);
+  column("project", invalidation.project);
+  column("run", invalidation.run);
+  column("clone", invalidation.clone);
+  column("gen", invalidation.gen);
+  column("time", invalidation.time);
+  column("client_id", invalidation.client_id, kBlob);
+}
+
+void visit(Columns& column, Token& token) {
+  column.table = "tokens";
+  column("name", token.name);
+  column("sha256", token.sha256, kBlob);
+  column("read_only", token.read_only);
+  column("created", token.created);
 }
 
 void visit(Columns& column, Contribution& contribution) {

@@ -79,6 +79,11 @@ void visit(Columns& column, ReceiptRow& row);
 void visit(Columns& column, Failure& failure);
 void visit(Columns& column, Host& host);
 void visit(Columns& column, Contribution& contribution);
+void visit(Columns& column, Clone& clone);
+void visit(Columns& column, CloneProgress& progress);
+void visit(Columns& column, Check& check);
+void visit(Columns& column, Invalidation& invalidation);
+void visit(Columns& column, Token& token);
 
 template <typename Record>
 Columns columns_of(Record record) {
@@ -126,7 +131,7 @@ Record get(Pool& pool, const std::string& rest, const Row& parameters, Read read
   if (std::optional<Record> record = find<Record>(pool, rest, parameters, read)) {
     return *std::move(record);
   }
-  throw Error("the database is damaged: a row of {} is missing", columns_of(Record()).table);
+  throw DatabaseFault("the database is damaged: a row of {} is missing", columns_of(Record()).table);
 }
 
 /// `rest` follows "INSERT ... VALUES (...) ".

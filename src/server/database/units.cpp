@@ -10,7 +10,7 @@ class Choice {
   Choice(std::int64_t project, Read read, std::optional<Avoid> avoid)
       : project_(project), read_(read), avoid_(std::move(avoid)) {}
 
-  Choice& waiting() { return add("state = 'waiting'", "gen, id", {}); }
+  Choice& waiting() { return add("state = 'waiting'", "priority DESC, gen, id", {}); }
   Choice& late(WallTime now) { return add("state = 'running' AND reissue_at <= ?", "reissue_at", {now}); }
   Choice& late_elsewhere(WallTime now, const std::string& client_id) {
     return add(
@@ -28,9 +28,9 @@ class Choice {
     constexpr const char* kNotFailed =
         " AND (failures = 0 OR "
         "(SELECT count(*) FROM failures WHERE unit = units.id AND client_id = ? AND forgiven = 0) < ?)";
-    queues_ +=
-        fmt::format("(SELECT id FROM units WHERE project = ? AND {}{} ORDER BY {} LIMIT 1{}), ", condition,
-                    avoid_ ? kNotFailed : "", order, read_ == Read::kPlain ? "" : " FOR UPDATE SKIP LOCKED");
+    queues_ += fmt::format(
+        "(SELECT id FROM units WHERE project = ? AND stopped = 0 AND {}{} ORDER BY {} LIMIT 1{}), ",
+        condition, avoid_ ? kNotFailed : "", order, read_ == Read::kPlain ? "" : " FOR UPDATE SKIP LOCKED");
     parameters.emplace_back(project_);
     parameters.insert(parameters.end(), own.begin(), own.end());
     if (avoid_) {
@@ -48,8 +48,10 @@ class Choice {
 }  // namespace
 
 void UnitTables::add(const Unit& unit) {
-  pool_->execute("INSERT INTO units (project, run, clone, gen, start_key) VALUES (?, ?, ?, ?, ?)",
-                 {unit.project, unit.run, unit.clone, unit.gen, unit.start_key});
+  pool_->execute(
+      "INSERT INTO units (project, run, clone, gen, start_key, priority, stopped) VALUES (?, ?, ?, ?, ?, ?, "
+      "?)",
+      {unit.project, unit.run, unit.clone, unit.gen, unit.start_key, unit.priority, unit.stopped ? 1 : 0});
 }
 
 void UnitTables::update(const Unit& unit) {
@@ -97,6 +99,20 @@ std::vector<Leg> UnitTables::legs_in(const std::string& folder) {
   return sql::select<Leg>(*pool_, "WHERE key > ? AND key < ?", {folder + "/", folder + "0"});
 }
 
+std::vector<Leg> UnitTables::legs_by(const std::string& client_id) {
+  return sql::select<Leg>(*pool_, "WHERE client_id = ?", {sql::blob(client_id)});
+}
+
+std::vector<Unit> UnitTables::done_by(const std::string& client_id) {
+  return sql::select<Unit>(*pool_, "WHERE client_id = ? AND result_key <> ''", {sql::blob(client_id)});
+}
+
+std::vector<Unit> UnitTables::from(const Unit& unit) {
+  return sql::select<Unit>(*pool_,
+                           "WHERE project = ? AND run = ? AND clone = ? AND gen >= ? ORDER BY gen FOR UPDATE",
+                           {unit.project, unit.run, unit.clone, unit.gen});
+}
+
 std::optional<Unit> UnitTables::latest_done(std::int64_t project, WallTime time) {
   return sql::find<Unit>(
       *pool_, "WHERE project = ? AND state = 'done' AND done_at <= ? ORDER BY done_at DESC LIMIT 1",
@@ -113,12 +129,17 @@ UnitCounts UnitTables::count(std::int64_t project, WallTime now) {
   const sql::Row row =
       pool_
           ->query(fmt::format("SELECT ({0} 'waiting'), ({0} 'running'), ({0} 'done'), ({0} 'failed'), "
-                              "({0} 'running' AND reissue_at <= ?)",
+                              "({0} 'running' AND stopped = 0 AND reissue_at <= ?), "
+                              "({0} 'running' AND stopped = 1 AND reissue_at <= ?), "
+                              "({0} 'waiting' AND stopped = 1)",
                               "SELECT count(*) FROM units WHERE project = ? AND state ="),
-                  {project, project, project, project, project, now})
+                  {project, project, project, project, project, now, project, now, project})
           .at(0);
   const std::int64_t late = row[4].integer;
-  return {row[0].integer + late, row[1].integer - late, row[2].integer, row[3].integer};
+  const std::int64_t late_and_stopped = row[5].integer;
+  const std::int64_t stopped = row[6].integer;
+  return {row[0].integer - stopped + late, row[1].integer - late - late_and_stopped, row[2].integer,
+          row[3].integer, stopped + late_and_stopped};
 }
 
 std::int64_t UnitTables::count_done_between(std::int64_t project, WallTime from, WallTime to) {

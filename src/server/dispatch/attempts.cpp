@@ -1,7 +1,9 @@
 #include "attempts.h"
 
 #include "pleat/base/crypto/hash.h"
+#include "pleat/base/encoding.h"
 #include "pleat/base/text.h"
+#include "pleat/server/cores/cores.h"
 
 #include "matching.h"
 
@@ -32,13 +34,27 @@ Attempt attempt_for(const protocol::Exchange& assigned, WallTime issued) {
       .usage_percent = request.usage_percent};
 }
 
-Recipe recipe_for(const Project& project, const Unit& unit) {
+std::string host_id(const std::string& client_id) {
+  return to_hex(client_id.substr(0, 8));
+}
+
+std::string describe_host(const std::string& user, const std::string& client_id) {
+  return fmt::format("{} (host {})", user, host_id(client_id));
+}
+
+std::vector<std::string> assigned_features(const Catalog& catalog, const protocol::Assignment& assignment) {
+  const auto core = std::ranges::find(catalog.cores, assignment.core.sha256, &CoreRecord::sha256);
+  return core == catalog.cores.end() ? std::vector<std::string>() : features_of(*core);
+}
+
+Recipe recipe_for(const Project& project, const Unit& unit, const std::vector<std::string>& features) {
   // After a failure the seed changes, so that the next client does not walk into the same blow-up.
   return {.seed = hash_to_number(fmt::format("{} {} {}", project.salt, describe(unit), unit.failures)),
           .resume_key = unit.resume_key,
           .resume_step = unit.resume_step,
           .platforms = project.needs.platforms,
-          .precision = project.needs.precision};
+          .precision = project.needs.precision,
+          .features = features};
 }
 
 }  // namespace pleat::server

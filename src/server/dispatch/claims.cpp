@@ -96,7 +96,8 @@ Attempt complete_claim(Database& database, UnitPacker& packer, const Holding& cl
   if (!settled || settled->unit != attempt.unit) {
     throw Unavailable("the unit changed while it was being packed", kAskAgain);
   }
-  log::info("Sent {} to {}{}", describe(claim.unit), attempt.user,
+  log::info("Sent {}{} to {}{}", attempt.recipe.is_check ? "a spot check of " : "", describe(claim.unit),
+            attempt.user,
             claim.unit.resume_step > 0 ? fmt::format(", to go on from step {}", claim.unit.resume_step) : "");
   return *settled;
 }

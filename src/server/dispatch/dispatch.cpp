@@ -1,6 +1,7 @@
 // The rules: a client gets the first project, in the order of rank_projects(), that has a unit for it, whose
 // requirements it meets and which it should finish within the timeout; failing that, within the deadline. A
-// host goes back to a unit that it has failed only when there is no other, and only a few times.
+// host goes back to a unit that it has failed only when there is no other, and only a few times. Within a
+// project, spot checks go out before units.
 #include "dispatch.h"
 
 #include <algorithm>
@@ -29,12 +30,28 @@ void require_valid_certificates(const ServerKeys& keys, WallTime now) {
   }
 }
 
-void require_rested(const std::optional<Host>& host, WallTime now) {
-  if (host && host->streak >= kFailingStreak && now < host->rests_until) {
-    throw Unavailable(fmt::format("this host has failed {} units in a row, so it gets its next in {}",
-                                  host->streak, format_duration(host->rests_until - now)),
-                      "Run pleatctl doctor, and undo any overclock", host->rests_until - now);
+void require_welcome(const std::optional<Host>& host, WallTime now) {
+  if (host && host->banned) {
+    throw Unavailable(fmt::format("the lab has banned this host, {}", host_id(host->client_id)),
+                      "Ask the lab why", std::chrono::hours(1));
   }
+  if (!host || host->strikes() < kFailingStreak || now >= host->rests_until) {
+    return;
+  }
+  const Duration wait = host->rests_until - now;
+  if (host->streak >= kFailingStreak) {
+    throw Unavailable(fmt::format("this host has failed {} units in a row, so it gets its next in {}",
+                                  host->streak, format_duration(wait)),
+                      "Run pleatctl doctor, and undo any overclock", wait);
+  }
+  throw Unavailable(
+      fmt::format("this host has given back {} units in a row unfolded, so it gets its next in {}",
+                  host->dump_streak, format_duration(wait)),
+      "Look in the log for why they were given back", wait);
+}
+
+bool can_check(const std::vector<std::string>& features) {
+  return std::ranges::count(features, coreapi::kEnergiesFeature) > 0;
 }
 
 std::optional<Avoid> avoiding(const std::optional<Host>& host, int times) {
@@ -93,13 +110,23 @@ std::variant<Match, Misfit> match(CreditTable& credits, RunCache& runs, const Ca
   return found;
 }
 
+bool has_check(CheckTable& checks, const Catalog& catalog, const Project& project,
+               const protocol::Request& request, WallTime now) {
+  if (project.spot_check_percent == 0 || !checks.has_work(project.id, request.client_id, now)) {
+    return false;
+  }
+  const std::variant<CoreChoice, Misfit> fit = fit_project(project, catalog.cores, request);
+  return std::holds_alternative<CoreChoice>(fit) && can_check(features_of(std::get<CoreChoice>(fit).core));
+}
+
 Match choose_project(Database& database, RunCache& runs, const Catalog& catalog, const Exchange& exchange,
                      const std::optional<Host>& host, WallTime now) {
   const protocol::Request& request = exchange.request();
   std::optional<Match> slow;
   std::optional<Misfit> misfit;
   for (const Project* project : rank_projects(catalog.projects, request, exchange.unit_id())) {
-    if (!database.units.has_work(project->id, now, avoiding(host, project->max_failures))) {
+    if (!database.units.has_work(project->id, now, avoiding(host, project->max_failures)) &&
+        !has_check(database.checks, catalog, *project, request, now)) {
       if (host && !misfit && database.units.has_work(project->id, now)) {
         misfit = {fmt::format("the units left in project {} have failed on this host, and wait for another",
                               project->id),
@@ -140,37 +167,59 @@ const Project& project_of(const Catalog& catalog, const protocol::Assignment& as
       core != catalog.cores.end() && core->state == CoreState::kWithdrawn) {
     throw Unavailable(fmt::format("version {} of the core has been withdrawn", core->version), kAskAgain);
   }
+  for (const std::string& feature : project->needs.features) {
+    if (std::ranges::count(assigned_features(catalog, assignment), feature) == 0) {
+      throw Unavailable(fmt::format("project {} now needs a core that has {}", project->id, feature),
+                        kAskAgain);
+    }
+  }
   return *project;
 }
 
 /// Undoes the transaction.
 struct AlreadyClaimed : std::exception {};
 
+/// Makes a check or a unit the attempt's, and fills in its recipe.
+Unit take_work(Database& database, const Project& project, const std::vector<std::string>& features,
+               const std::optional<Host>& host, WallTime until, Attempt& attempt) {
+  const std::optional<Check> check = project.spot_check_percent > 0 && can_check(features)
+                                         ? database.checks.take(project.id, attempt, until)
+                                         : std::nullopt;
+  std::optional<Unit> unit = check ? database.units.get(check->unit)
+                                   : database.units.take(project.id, attempt, until, avoiding(host, 1));
+  if (!unit && host) {
+    unit = database.units.take(project.id, attempt, until, avoiding(host, project.max_failures));
+  }
+  if (!unit) {
+    throw Unavailable(fmt::format("project {} has no work left", project.id), kAskAgain);
+  }
+  attempt.unit = unit->id;
+  attempt.recipe = recipe_for(project, *unit, features);
+  attempt.recipe.is_check = check.has_value();
+  return *std::move(unit);
+}
+
 /// Nothing if another server has just claimed a unit for the same request.
-std::optional<Holding> claim_unit(Database& database, const Project& project, const Exchange& exchange,
-                                  const std::optional<Host>& host, WallTime now) {
+std::optional<Holding> claim_unit(Database& database, const Catalog& catalog, const Exchange& exchange,
+                                  WallTime now) {
   const protocol::Assignment& assignment = exchange.assignment().value();
-  const protocol::Request& request = exchange.request();
+  const Project& project = project_of(catalog, assignment, now);
+  const std::vector<std::string> features = assigned_features(catalog, assignment);
   Attempt attempt = attempt_for(exchange, now);
+  const std::optional<Host> host = database.hosts.find(attempt.client_id);
   std::optional<Unit> unit;
   const auto take = [&] {
-    unit = database.units.take(project.id, attempt, now + assignment.timeout, avoiding(host, 1));
-    if (!unit && host) {
-      unit = database.units.take(project.id, attempt, now + assignment.timeout,
-                                 avoiding(host, project.max_failures));
-    }
-    if (!unit) {
-      throw Unavailable(fmt::format("project {} has no work left", project.id), kAskAgain);
-    }
-    attempt.unit = unit->id;
-    attempt.recipe = recipe_for(project, *unit);
+    unit = take_work(database, project, features, host, now + assignment.timeout, attempt);
     if (!database.attempts.add(attempt)) {
       throw AlreadyClaimed();
     }
-    if (host && host->streak >= kFailingStreak) {
-      Host latest = database.hosts.find(request.client_id, Read::kForUpdate).value();
-      require_rested(latest, now);
-      latest.rests_until = now + rest_after(latest.streak);
+    if (!host) {
+      database.hosts.add({attempt.client_id, attempt.user});
+    } else if (host->banned || host->strikes() >= kFailingStreak || host->user != attempt.user) {
+      Host latest = database.hosts.find(attempt.client_id, Read::kForUpdate).value();
+      require_welcome(latest, now);
+      latest.user = attempt.user;
+      latest.rests_until = now + rest_after(latest.strikes());
       database.hosts.save(latest);
     }
   };
@@ -221,7 +270,7 @@ Exchange Dispatcher::assign(const Exchange& exchange, const ServerKeys& keys, Wa
     throw Unavailable(kReplayed, "Sign a new request");
   }
   const std::optional<Host> host = database_.hosts.find(request.client_id);
-  require_rested(host, now);
+  require_welcome(host, now);
   require_room(request.client_id, now);
   const std::shared_ptr<const Catalog> catalog = database_.catalog.current();
   const Match found = choose_project(database_, runs_, *catalog, exchange, host, now);
@@ -246,7 +295,8 @@ Exchange Dispatcher::assign(const Exchange& exchange, const ServerKeys& keys, Wa
                                     .estimate = found.estimate,
                                     .title = project.title,
                                     .description = project.description,
-                                    .cause = project.cause},
+                                    .cause = project.cause,
+                                    .max_bonus = kMaxBonus},
                                    keys.assignment);
 }
 
@@ -259,8 +309,7 @@ Issued Dispatcher::issue(const Exchange& exchange, const ServerKeys& keys, WallT
   std::optional<Holding> claim = earlier_claim(database_, exchange, now);
   if (!claim) {
     require_room(client_id, now);
-    claim = claim_unit(database_, project_of(*catalog, assignment, now), exchange,
-                       database_.hosts.find(client_id), now);
+    claim = claim_unit(database_, *catalog, exchange, now);
   }
   if (!claim) {
     claim = earlier_claim(database_, exchange, now);
@@ -279,8 +328,8 @@ Issued Dispatcher::issue(const Exchange& exchange, const ServerKeys& keys, WallT
                       .gen = unit.gen,
                       .sha256 = attempt.sha256,
                       .size = attempt.size,
-                      .estimate = assignment.estimate};
-  work.simulated_fs = runs_.facts(unit.project, unit.run)->simulated_fs();
+                      .estimate = attempt.recipe.is_check ? std::nullopt : assignment.estimate};
+  work.simulated_fs = attempt.recipe.is_check ? 0 : runs_.facts(unit.project, unit.run)->simulated_fs();
   for (const std::string& url : work.cs_urls) {
     work.cs.push_back(parse_url(url).host);
   }

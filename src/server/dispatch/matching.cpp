@@ -136,7 +136,13 @@ std::variant<CoreChoice, Misfit> fit_project(const Project& project, const std::
   if (first_reason && narrowed.gpus.empty() && narrowed.cpu.count == 0) {
     return misfit(*first_reason);
   }
-  return choose_core(cores, narrowed);
+  const std::vector<CoreRecord> able = cores_with(needs.features, cores);
+  if (able.empty() && !cores.empty()) {
+    return Misfit{
+        fmt::format("project {} needs a core that has {}", project.id, join(needs.features, " and ")),
+        "Ask the lab to publish a newer core"};
+  }
+  return choose_core(able, narrowed);
 }
 
 std::string device_name(const std::optional<std::string>& gpu, int cpus) {

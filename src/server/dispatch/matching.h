@@ -11,8 +11,10 @@
 
 namespace pleat::server {
 
-/// A host rests after failing this many different units in a row.
+/// A host rests once it has this many strikes.
 inline constexpr int kFailingStreak = 3;
+/// The most that a quick return multiplies the credit by.
+inline constexpr int kMaxBonus = 5;
 
 /// How long a host waits after each failure and each new unit: nothing at first, then from a minute to 6
 /// hours.

@@ -22,13 +22,16 @@ std::optional<Holding> adopt_attempt(Database& database, UnitPacker& packer, con
   const protocol::Work& work = exchange.work().value();
   const std::optional<Unit> unit =
       database.units.find(exchange.assignment().value().project, work.run, work.clone, work.gen);
-  if (!unit || unit->state == UnitState::kDone) {
+  // An attempt that is known but has no unit was for one that has been invalidated.
+  if (!unit || unit->state == UnitState::kDone || database.attempts.find(exchange.unit_id())) {
     return std::nullopt;
   }
   const Project project = database.catalog.required_project(unit->project);
   Attempt attempt = attempt_for(exchange, work.time);
   attempt.unit = unit->id;
   attempt.sha256 = work.sha256;
+  const std::vector<std::string> features =
+      assigned_features(*database.catalog.current(), *exchange.assignment());
   // Failures, which change the seed and drop the checkpoint, may have been lost too, or have come since.
   std::vector<Unit> starts{*unit};
   if (!unit->resume_key.empty()) {
@@ -39,8 +42,9 @@ std::optional<Holding> adopt_attempt(Database& database, UnitPacker& packer, con
   for (Unit& start : starts) {
     const int fewest = std::max(0, unit->failures - kMostSeedsTried / 2);
     for (start.failures = fewest; start.failures < fewest + kMostSeedsTried; ++start.failures) {
-      attempt.recipe = recipe_for(project, start);
+      attempt.recipe = recipe_for(project, start, features);
       if (packer.pack(*unit, keys, attempt)) {
+        database.hosts.add({attempt.client_id, attempt.user});
         database.attempts.add(attempt);
         log::info("{} went to {} after the backup was made, and is still wanted", describe(*unit),
                   attempt.user);
@@ -65,8 +69,8 @@ void undo_clock_lead(Database& database, const ServerKeys& keys, WallTime now) {
   }
   database.attempts.restart_deadlines(now);
   for (const Host& host : database.hosts.resting_past(now + kClockSlack)) {
-    if (host.rests_until > now + rest_after(host.streak) + kClockSlack) {
-      database.hosts.shorten_rest(host.client_id, now + rest_after(host.streak));
+    if (host.rests_until > now + rest_after(host.strikes()) + kClockSlack) {
+      database.hosts.shorten_rest(host.client_id, now + rest_after(host.strikes()));
     }
   }
 }

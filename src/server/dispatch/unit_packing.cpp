@@ -4,19 +4,38 @@
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
+#include "pleat/contracts/coreapi/manifest.h"
 #include "pleat/contracts/unitfile/result.h"
+#include "pleat/contracts/unitfile/state.h"
 
 #include "attempts.h"
+#include "formats/state_forms.h"
+#include "trust/spot_check.h"
 
 namespace pleat::server {
 namespace {
 
 constexpr std::uint64_t kMostKeptBytes = std::uint64_t{2} << 30;
 constexpr std::size_t kMostKeptUnits = 256;
+/// A smaller state costs little in either form, and any tool reads XML.
+constexpr std::int64_t kLeastBinaryAtoms = 1000;
 
 /// With the hash, since another server may have sealed the attempt with other bytes.
 std::string cache_name(const Attempt& attempt) {
   return attempt.id + attempt.sha256;
+}
+
+/// The result of the generation before, in a form that the core reads. Nothing for the run's own state.
+std::optional<archive::Member> first_state(const PayloadStore& store, const Unit& unit,
+                                           const Recipe& recipe) {
+  if (unit.start_key.empty()) {
+    return std::nullopt;
+  }
+  const archive::Member state = store.fetch_final_state(unit.start_key);
+  if (unitfile::is_binary_state(state.path) && recipe.has(coreapi::kBinaryStateFeature)) {
+    return archive::Member{unitfile::kBinaryStateFile, state.content};
+  }
+  return archive::Member{"state.xml.bz2", final_state_as_xml(state, store.cache()).content};
 }
 
 }  // namespace
@@ -44,18 +63,20 @@ std::optional<Content> UnitPacker::write(const Unit& unit, Attempt& attempt,
     store_.check_hashes(attempt.recipe.resume_key, resume.path,
                         [](std::string_view name) { return name.starts_with(unitfile::kResumeFolder); });
   }
-  const double temperature = facts->run.temperature;
+  const Recipe& recipe = attempt.recipe;
+  const double temperature = recipe.is_check || unit.gen > 0 ? 0 : facts->run.temperature;
   const unitfile::UnitDescription description{
-      coordinates_of(unit), attempt.issued, attempt.recipe.seed,
-      unit.gen == 0 && temperature > 0 ? std::optional(temperature) : std::nullopt,
-      database_.catalog.required_project(unit.project).needs.platforms};
-
-  const std::vector<archive::Member> files = unitfile::unit_files(
-      facts->inputs,
-      unit.start_key.empty() ? std::nullopt
-                             : std::optional(store_.fetch_file(unit.start_key, unitfile::kFinalStateFile)),
-      resume.path.empty() ? fs::path() : resume.path / unitfile::kResumeFolder);
-
+      .coordinates = coordinates_of(unit),
+      .issued = attempt.issued,
+      .seed = recipe.seed,
+      .velocity_temperature = temperature > 0 ? std::optional(temperature) : std::nullopt,
+      .platforms = database_.catalog.required_project(unit.project).needs.platforms,
+      .binary_state = recipe.has(coreapi::kBinaryStateFeature) && facts->run.atoms >= kLeastBinaryAtoms};
+  const std::vector<archive::Member> files =
+      recipe.is_check
+          ? spot_check_files(store_, *facts, unit, recipe)
+          : unitfile::unit_files(facts->inputs, first_state(store_, unit, recipe),
+                                 resume.path.empty() ? fs::path() : resume.path / unitfile::kResumeFolder);
   ContentWriter output(store_.cache());
   crypto::Sha256 hash;
   FunctionSink both([&](std::string_view bytes) {

@@ -6,10 +6,13 @@
 
 #include "pleat/base/encoding.h"
 #include "pleat/base/limits.h"
+#include "pleat/contracts/unitfile/energies.h"
 #include "pleat/contracts/unitfile/result.h"
+#include "pleat/system/net/http_client.h"
 
 #include "dispatch/attempts.h"
 #include "export_pieces.h"
+#include "export_rollback.h"
 #include "growing_file.h"
 #include "storage/checksums.h"
 
@@ -18,16 +21,13 @@ namespace {
 
 constexpr std::chrono::seconds kProgressPeriod{2};
 
-std::string missing_result(const PayloadStore& store, const Unit& unit) {
-  return fmt::format("the result of {} is missing. Put {} back from a backup", describe(unit),
-                     store.where(unit.result_key));
-}
-
-/// Returns the Error that `work` throws, unless that is this machine's.
+/// Returns the Error that `work` throws, unless that is this machine's or the network's.
 std::optional<std::string> flaw_in(const std::function<void()>& work) {
   try {
     work();
   } catch (const SystemError&) {
+    throw;
+  } catch (const net::NetworkError&) {
     throw;
   } catch (const Error& error) {
     return error.what();
@@ -36,45 +36,50 @@ std::optional<std::string> flaw_in(const std::function<void()>& work) {
 }
 
 /// Fetched, and checked against its hashes, only if a piece has to be written.
-class StoredResult {
+class LazyResult {
  public:
-  StoredResult(const PayloadStore& store, const Unit& unit) : store_(store), unit_(unit) {}
+  LazyResult(ResultSource& source, const Unit& unit, const std::vector<std::string>& names)
+      : source_(source), unit_(unit), names_(names) {}
 
-  bool exists() const { return copy_ || store_.has(unit_.result_key); }
+  bool exists() const { return copy_ || source_.has_files(unit_); }
   bool was_read() const { return copy_.has_value(); }
 
   std::optional<archive::Member> file(const std::string& name) {
     if (!copy_) {
-      copy_ = fetch_stored_result(store_, unit_);
-      has_hashes_ = store_.check_hashes(unit_.result_key, copy_->path);
+      require_files(source_, unit_);
+      copy_ = source_.files(unit_, names_);
     }
-    const fs::path path = copy_->path / name;
-    return fs::is_regular_file(path) ? std::optional(archive::Member::of_file(name, path)) : std::nullopt;
+    const auto found = std::ranges::find(copy_->files, name, &archive::Member::path);
+    return found != copy_->files.end() ? std::optional(*found) : std::nullopt;
   }
 
-  /// Once a file has been asked for. If so, its frames were decoded when it came.
-  bool has_hashes() const { return has_hashes_; }
+  /// Once a file has been asked for.
+  bool was_checked() const { return copy_->were_checked; }
 
  private:
-  const PayloadStore& store_;
+  ResultSource& source_;
   const Unit& unit_;
-  std::optional<Fetched> copy_;
-  bool has_hashes_ = false;
+  const std::vector<std::string>& names_;
+  std::optional<ResultFiles> copy_;
 };
 
 class CloneExport {
  public:
-  CloneExport(UnitTables& tables, const PayloadStore& store, const unitfile::Settings& settings,
-              const std::vector<Unit>& units, const fs::path& folder, const Report& flaw)
-      : tables_(tables),
-        store_(store),
-        settings_(settings),
-        units_(units),
+  CloneExport(ResultSource& source, RunFrames& frames, const CloneHistory& history, const fs::path& folder,
+              std::vector<PartExtent> listed, const Report& flaw)
+      : source_(source),
+        frames_(frames),
+        settings_(frames.settings()),
+        units_(history.done),
+        legs_(history.legs),
         folder_(folder),
         flaw_(flaw),
-        listed_(read_parts(folder, units)) {
+        listed_(std::move(listed)) {
     for (std::size_t file = 0; file < kGrowingCount; ++file) {
       files_.emplace_back(path_of(static_cast<Growing>(file), folder));
+      if (is_recorded(static_cast<Growing>(file))) {
+        recorded_.push_back(name_in_result(static_cast<Growing>(file)));
+      }
     }
   }
 
@@ -118,17 +123,33 @@ class CloneExport {
   }
 
   bool is_recorded(Growing file) const {
-    return file == kXtcOut       ? frames_every(settings_.xtc_interval) > 0
-           : file == kTrrOut     ? frames_every(settings_.trr_interval) > 0
-           : file == kGlobalsOut ? settings_.globals_interval > 0
-                                 : true;
+    return file == kXtcOut        ? frames_.has(Track::kXtc)
+           : file == kTrrOut      ? frames_.has(Track::kTrr)
+           : file == kGlobalsOut  ? settings_.globals_interval > 0
+           : file == kEnergiesOut ? settings_.energies.interval > 0
+                                  : true;
+  }
+
+  std::string name_in_result(Growing file) const {
+    return std::array<std::string, kGrowingCount>{unitfile::kXtcFile, settings_.globals_file,
+                                                  unitfile::kTrrFile, unitfile::kStretchesFile,
+                                                  unitfile::kEnergiesFile}[file];
+  }
+
+  /// Nothing for a file that is no table of steps.
+  std::optional<TableSteps> steps_of(Growing file) const {
+    if (file == kEnergiesOut) {
+      return TableSteps{settings_.energies.interval, settings_.energies.interval, settings_.steps};
+    }
+    return file == kGlobalsOut ? std::optional(TableSteps{0, settings_.globals_interval, settings_.steps})
+                               : std::nullopt;
   }
 
   void add(const Unit& unit) {
     const auto frames = static_cast<std::uint64_t>(frames_every(settings_.xtc_interval));
     PartExtent part{unit.gen * frames, frames};
-    StoredResult result(store_, unit);
-    for (const Growing file : {kXtcOut, kGlobalsOut, kTrrOut, kStretchesOut}) {
+    LazyResult result(source_, unit, recorded_);
+    for (const Growing file : {kXtcOut, kGlobalsOut, kTrrOut, kStretchesOut, kEnergiesOut}) {
       const std::optional<Piece> kept = is_recorded(file) ? keep(file, unit, result) : std::nullopt;
       if (is_recorded(file) && !kept) {
         write(file, unit, result);
@@ -141,7 +162,7 @@ class CloneExport {
   }
 
   /// Passes over the piece that an earlier export wrote, unless the result is needed to check or complete it.
-  std::optional<Piece> keep(Growing which, const Unit& unit, const StoredResult& result) {
+  std::optional<Piece> keep(Growing which, const Unit& unit, const LazyResult& result) {
     const std::size_t gen = parts_.size();
     if (gen >= listed_.size()) {
       return std::nullopt;
@@ -171,7 +192,7 @@ class CloneExport {
     const fs::path& path = files_[which].path();
     if (bytes.size() == 0) {
       if (which != kStretchesOut) {
-        note_gap(which, unit, missing_result(store_, unit));
+        note_gap(which, unit, missing_result(source_, unit));
       }
       return;
     }
@@ -180,14 +201,12 @@ class CloneExport {
     if (!listed.sha256.empty() ||
         (which == kXtcOut && (flaw_in(count) || frames != frames_every(settings_.xtc_interval)))) {
       throw Error("{} has been changed since it was exported, and {}", path.string(),
-                  missing_result(store_, unit));
+                  missing_result(source_, unit));
     }
   }
 
-  void write(Growing which, const Unit& unit, StoredResult& result) {
-    const std::array<std::string, kGrowingCount> names{unitfile::kXtcFile, settings_.globals_file,
-                                                       unitfile::kTrrFile, unitfile::kStretchesFile};
-    const std::optional<archive::Member> source = result.file(names[which]);
+  void write(Growing which, const Unit& unit, LazyResult& result) {
+    const std::optional<archive::Member> source = result.file(name_in_result(which));
     GrowingFile& file = files_[which];
     if (which == kStretchesOut && file.position() == 0) {
       file.write(kStretchesHeader);
@@ -199,43 +218,43 @@ class CloneExport {
     std::string text;
     const std::optional<std::string> flaw =
         source ? flaw_in([&] { text = inspect(which, unit, *source, result); })
-               : names[which] + " is missing";
+               : name_in_result(which) + " is missing";
     if (flaw && which == kXtcOut) {
-      throw_damaged(store_.where(unit.result_key), *flaw);
+      throw_damaged(source_.where(unit), *flaw);
     }
     if (flaw) {
       // Version 0.1.0 took such results, and the frames after them are still of use.
-      note_gap(which, unit, fmt::format("in {}, {}", store_.where(unit.result_key), *flaw));
+      note_gap(which, unit, fmt::format("in {}, {}", source_.where(unit), *flaw));
       return;
     }
     file.write(text);
-    if (which == kGlobalsOut) {
-      write_globals(source->content, settings_, unit.gen, file);
+    if (const std::optional<TableSteps> steps = steps_of(which)) {
+      write_table(source->content, *steps, unit.gen, file);
     } else if (which != kStretchesOut) {
-      write_frames(*source, which == kXtcOut ? kXtcFormat : kTrrFormat, unit.gen * settings_.steps, file);
+      frames_.write(which == kXtcOut ? Track::kXtc : Track::kTrr, unit, *source, file);
     }
   }
 
   /// Throws if `source` cannot be joined on. Returns the text that goes before its rows, or instead of them.
   std::string inspect(Growing which, const Unit& unit, const archive::Member& source,
-                      const StoredResult& result) const {
+                      const LazyResult& result) const {
     if (which == kStretchesOut) {
       return stretch_rows(source, unit.gen, settings_.steps);
     }
     const GrowingFile& file = files_[which];
-    if (which == kGlobalsOut) {
-      const std::string header = checked_globals_header(source, settings_);
+    if (const std::optional<TableSteps> steps = steps_of(which)) {
+      const std::string header = checked_table_header(source, *steps);
       if (file.position() > 0 && commas_in_first_line(file.path()) != std::ranges::count(header, ',')) {
         throw Error("{} has other columns than the generations before it", source.path);
       }
       return file.position() == 0 ? header : "";
     }
     const TrajectoryFormat& format = which == kXtcOut ? kXtcFormat : kTrrFormat;
-    if (!result.has_hashes()) {
+    if (!result.was_checked()) {
       walk_due_frames(source, format, which == kXtcOut ? settings_.xtc_interval : settings_.trr_interval,
                       settings_.steps, [](const auto&...) {});
     }
-    if (file.position() > 0 &&
+    if (file.position() > 0 && frames_.is_plain() &&
         atoms_in(source, format) != atoms_in(archive::Member::of_file(file.path(), file.path()), format)) {
       throw Error("{} has other atoms than the generations before it", source.path);
     }
@@ -275,8 +294,7 @@ class CloneExport {
   }
 
   void save_legs() {
-    const std::vector<Leg> legs = tables_.legs_in(fs::path(units_.front().result_key).parent_path());
-    if (const std::string text = legs_text(units_, legs, settings_.steps); !text.empty()) {
+    if (const std::string text = legs_text(units_, legs_, settings_.steps); !text.empty()) {
       write_file_atomically(folder_ / kLegsFile, text);
     }
   }
@@ -309,32 +327,39 @@ class CloneExport {
     }
   }
 
-  UnitTables& tables_;
-  const PayloadStore& store_;
+  ResultSource& source_;
+  RunFrames& frames_;
   const unitfile::Settings& settings_;
   const std::vector<Unit>& units_;
+  const std::vector<Leg>& legs_;
   fs::path folder_;
   const Report& flaw_;
   /// By an earlier export, and by this one so far.
   std::vector<PartExtent> listed_;
   std::vector<PartExtent> parts_;
   std::deque<GrowingFile> files_;
+  /// The names in a result of those that the run records.
+  std::vector<std::string> recorded_;
   int fresh_ = 0;
 };
 
 }  // namespace
 
-Fetched fetch_stored_result(const PayloadStore& store, const Unit& unit) {
-  if (!store.has(unit.result_key)) {
-    throw Error("{}", missing_result(store, unit));
+void export_clone(ResultSource& source, RunFrames& frames, const CloneHistory& history,
+                  const fs::path& folder, const Report& progress, const Report& flaw) {
+  Listing listing = read_parts(folder, history);
+  if (listing.valid < listing.parts.size()) {
+    if (const std::optional<std::string> stop = flaw_in([&] { cut_invalidated(folder, listing); })) {
+      flaw(*stop);
+      return;
+    }
+    progress(fmt::format("{}: cut off generations {} to {}, which have been invalidated", folder.string(),
+                         listing.valid, listing.parts.size() - 1));
+    listing.parts.resize(listing.valid);
   }
-  return store.fetch(unit.result_key);
-}
-
-void export_clone(UnitTables& tables, const PayloadStore& store, const unitfile::Settings& settings,
-                  const std::vector<Unit>& units, const fs::path& folder, const Report& progress,
-                  const Report& flaw) {
-  CloneExport(tables, store, settings, units, folder, flaw).run(progress);
+  if (!history.done.empty()) {
+    CloneExport(source, frames, history, folder, std::move(listing.parts), flaw).run(progress);
+  }
 }
 
 }  // namespace pleat::server

@@ -1,19 +1,14 @@
 // Brings one clone's exported files up to date.
 #pragma once
 
-#include <vector>
+#include "pleat/server/export/result_source.h"
 
-#include "pleat/server/storage/site.h"
+#include "run_frames.h"
 
 namespace pleat::server {
 
-/// `units` are the clone's finished generations. `flaw` is told of each thing that keeps the files from being
-/// whole.
-void export_clone(UnitTables& tables, const PayloadStore& store, const unitfile::Settings& settings,
-                  const std::vector<Unit>& units, const fs::path& folder, const Report& progress,
-                  const Report& flaw);
-
-/// Throws, naming the unit, if its result is missing.
-Fetched fetch_stored_result(const PayloadStore& store, const Unit& unit);
+/// `flaw` is told of each thing that keeps the files from being whole.
+void export_clone(ResultSource& source, RunFrames& frames, const CloneHistory& history,
+                  const fs::path& folder, const Report& progress, const Report& flaw);
 
 }  // namespace pleat::server

@@ -1,154 +1,179 @@
 // What is wrong with one clone does not hold up the others. It is told at the end, as an error.
+#include "pleat/server/export/export.h"
 
 #include "pleat/base/crypto/hash.h"
-#include "pleat/base/error.h"
 #include "pleat/base/text.h"
-#include "pleat/contracts/unitfile/result.h"
-#include "pleat/server/projects/projects.h"
 
 #include "clone_export.h"
-#include "dispatch/attempts.h"
 #include "export_folder.h"
-#include "formats/pdb.h"
-#include "results/output_check.h"
+#include "projects/record_json.h"
 
 namespace pleat::server {
 namespace {
 
 constexpr std::size_t kMostFlawsTold = 50;
 
-std::vector<std::int64_t> xtc_atoms_of(const PayloadStore& store, const Unit& unit, std::int64_t atoms) {
-  const std::vector<bool> listed =
-      read_xtc_atoms(store.fetch_file(unit.result_key, unitfile::kXtcAtomsFile), atoms);
-  std::vector<std::int64_t> chosen;
-  for (std::int64_t atom = 0; atom < atoms; ++atom) {
-    if (listed[atom]) {
-      chosen.push_back(atom);
-    }
-  }
-  return chosen;
-}
-
-void export_topology(const PayloadStore& store, const Run& run, const std::vector<std::int64_t>& chosen,
-                     const fs::path& path, const Report& report) {
-  const fs::path inputs = store.fetch_and_keep(run.inputs_key);
-  store.check_hashes(run.inputs_key, inputs, [](std::string_view name) { return name == kTopologyFile; });
-  if (!fs::exists(inputs / kTopologyFile)) {
-    report(fmt::format("Run {} has no topology, since its inputs had no PDB file", run.run));
-    return;
-  }
-  const std::string pdb = read_file(inputs / kTopologyFile, kMaxPdbBytes);
-  const std::int64_t atoms = count_pdb_atoms(pdb);
-  if (atoms != run.atoms && atoms != std::ssize(chosen)) {
-    report(fmt::format(
-        "Run {} has no topology, since its PDB file has {} atoms; the system has {} and the trajectory {}",
-        run.run, atoms, run.atoms, chosen.size()));
-    return;
-  }
-  const std::string text = atoms == std::ssize(chosen) ? pdb : select_pdb_atoms(pdb, chosen);
+/// Returns whether the file holds that text now.
+bool write_unless_edited(const fs::path& path, const std::string& text, const Report& report) {
   if (!fs::exists(path)) {
     write_file_atomically(path, text);
   } else if (crypto::sha256_file(path) != crypto::sha256(text)) {
     report(fmt::format("{} has been edited, and stays so. Move it away to get the inputs' again",
                        path.string()));
-    return;
+    return false;
   }
-  report(fmt::format("{}: {} atoms", path.string(), chosen.size()));
+  return true;
 }
 
-void export_run(Site& site, const Project& project, const RunFacts& facts, const fs::path& folder,
-                const Report& report, const Report& flaw) {
-  const int run = facts.run.run;
-  std::optional<Unit> sample;
-  for (int clone = 0; clone < project.clones; ++clone) {
-    const std::vector<Unit> units = site.database.units.done(project.id, run, clone);
-    if (units.empty()) {
-      continue;
+void export_topology(RunFrames& frames, Track track, const Unit& sample, const fs::path& stem,
+                     const Report& report) {
+  try {
+    const auto [name, text] = frames.topology(track, sample);
+    if (const fs::path path = stem.string() + fs::path(name).extension().string();
+        write_unless_edited(path, text, report)) {
+      report(fmt::format("{}: {} atoms", path.string(), frames.atoms(track, sample).size()));
     }
-    if (!sample && site.store.has(units.back().result_key)) {
-      sample = units.back();
-    }
-    const Report counted = [&](const std::string& line) {
-      report(
-          fmt::format("[{}/{}] {}", run * project.clones + clone + 1, project.runs * project.clones, line));
-    };
-    export_clone(site.database.units, site.store, facts.settings, units,
-                 folder / fmt::format("clone{}", clone), counted, flaw);
-  }
-  const unitfile::Settings& settings = facts.settings;
-  const bool has_xtc = settings.xtc_interval > 0 && settings.xtc_interval <= settings.steps;
-  if (!has_xtc) {
-    report(fmt::format("Run {} records no XTC frames: see xtcFreq in its core.xml", run));
-  } else if (sample) {
-    export_topology(site.store, facts.run, xtc_atoms_of(site.store, *sample, facts.run.atoms),
-                    folder / kTopologyFile, report);
-  }
-  if (!sample || settings.trr_interval == 0 || (has_xtc && settings.trr_atoms == settings.xtc_atoms)) {
-    return;
-  }
-  if (settings.trr_atoms.solute) {
-    report(fmt::format(
-        "Run {} has no topology for its TRR frames, since the core lists the solute only for XTC", run));
-  } else {
-    export_topology(site.store, facts.run, settings.trr_atoms.among(facts.run.atoms),
-                    folder / (has_xtc ? "topology-trr.pdb" : kTopologyFile), report);
+  } catch (const NotFound& none) {
+    report(none.what());
   }
 }
+
+class ProjectExport {
+ public:
+  ProjectExport(ResultSource& source, const Selection& selection, const FrameOptions& options,
+                const Report& report)
+      : source_(source),
+        options_(options),
+        report_(report),
+        chosen_(select_clones(source.runs(), selection)) {
+    for (const ChosenRun& run : chosen_) {
+      for (const auto& [first, last] : run.clones) {
+        total_ += last - first + 1;
+      }
+      if (!options.atoms.empty()) {
+        // Before anything is written.
+        const RunFrames checked(source, run.run, options);
+      }
+    }
+  }
+
+  bool is_chosen(int run, int clone) const {
+    const auto found =
+        std::ranges::lower_bound(chosen_, run, {}, [](const ChosenRun& one) { return one.run.run; });
+    return found != chosen_.end() && found->run.run == run && found->has(clone);
+  }
+
+  void write(const fs::path& out) {
+    for (const ChosenRun& run : chosen_) {
+      try {
+        write_run(run, out / fmt::format("run{}", run.run.run));
+      } catch (const Damaged& damage) {
+        note_flaw(damage.what());
+      }
+    }
+    if (flaws_ > 0) {
+      throw Error("the export is not whole:\n  {}{}", join(told_, "\n  "),
+                  flaws_ > told_.size() ? fmt::format("\n  and {} more", flaws_ - told_.size()) : "");
+    }
+  }
+
+ private:
+  void note_flaw(const std::string& line) {
+    if (++flaws_ <= kMostFlawsTold) {
+      told_.push_back(line);
+    }
+  }
+
+  void write_run(const ChosenRun& chosen, const fs::path& folder) {
+    const Run& run = chosen.run;
+    RunFrames frames(source_, run, options_);
+    std::optional<Unit> sample;
+    for (const auto& [first, last] : chosen.clones) {
+      for (int clone = first; clone <= last; ++clone) {
+        const CloneHistory history = source_.history(run.run, clone);
+        if (!sample && !history.done.empty() && source_.has_files(history.done.back())) {
+          sample = history.done.back();
+        }
+        ++reached_;
+        export_clone(
+            source_, frames, history, folder / fmt::format("clone{}", clone),
+            [&](const std::string& line) { report_(fmt::format("[{}/{}] {}", reached_, total_, line)); },
+            [&](const std::string& line) { note_flaw(line); });
+      }
+    }
+    if (!frames.has(Track::kXtc)) {
+      report_(fmt::format("Run {} records no XTC frames: see xtcFreq in its core.xml", run.run));
+    }
+    if (sample) {
+      describe_run(run, frames, *sample, folder);
+    }
+  }
+
+  void describe_run(const Run& run, RunFrames& frames, const Unit& sample, const fs::path& folder) const {
+    Json record{{"format", 1}};
+    record.update(origin_json(run));
+    write_unless_edited(folder / "run.json", dump_json(record, 2) + '\n', report_);
+    const bool has_xtc = frames.has(Track::kXtc);
+    if (has_xtc) {
+      export_topology(frames, Track::kXtc, sample, folder / "topology", report_);
+    }
+    if (frames.has(Track::kTrr) && (!has_xtc || frames.settings().trr_atoms != frames.settings().xtc_atoms)) {
+      export_topology(frames, Track::kTrr, sample, folder / (has_xtc ? "topology-trr" : "topology"), report_);
+    }
+  }
+
+  ResultSource& source_;
+  const FrameOptions& options_;
+  const Report& report_;
+  std::vector<ChosenRun> chosen_;
+  std::int64_t total_ = 0;
+  std::int64_t reached_ = 0;
+  std::vector<std::string> told_;
+  std::size_t flaws_ = 0;
+};
 
 }  // namespace
 
-void export_project(Site& site, std::int64_t project_id, const fs::path& out, const Report& report) {
-  const Project project = site.database.catalog.required_project(project_id);
+void export_project(ResultSource& source, const Selection& selection, const FrameOptions& options,
+                    const fs::path& out, const Report& report) {
   if (fs::exists(out) && !fs::is_directory(out)) {
     throw Error("{} is a file. Give a folder with --out", out.string());
   }
-  const bool any_done = site.database.units.count(project.id, wall_now()).done > 0;
+  const std::string frames = describe(options);
+  ProjectExport project(source, selection, options, report);
+  const bool any_done = source.has_results();
   if (any_done) {
     make_directories(out);
   }
   const io::FileLock one_export_at_a_time = fs::exists(out) ? io::FileLock::on_folder(out) : io::FileLock();
-  require_own_export(site.database.units, project, out);
-  if (!any_done) {
-    report(fmt::format("Project {} has no frames yet, so nothing was written", project.id));
+  require_own_export(source, frames, out, [&](int run, int clone) { return project.is_chosen(run, clone); });
+  if (!any_done && !has_label(out)) {
+    report(fmt::format("Project {} has no frames yet, so nothing was written", source.project()));
     return;
   }
-  label_export(project, out);
-  std::vector<std::string> told;
-  std::size_t flaws = 0;
-  const Report flaw = [&](const std::string& line) {
-    if (++flaws <= kMostFlawsTold) {
-      told.push_back(line);
-    }
-  };
-  for (int run = 0; run < project.runs; ++run) {
-    try {
-      export_run(site, project, *site.runs.facts(project.id, run), out / fmt::format("run{}", run), report,
-                 flaw);
-    } catch (const Damaged& damage) {
-      flaw(damage.what());
-    }
-  }
-  if (flaws > 0) {
-    throw Error("the export is not whole:\n  {}{}", join(told, "\n  "),
-                flaws > told.size() ? fmt::format("\n  and {} more", flaws - told.size()) : "");
-  }
+  label_export(source, frames, out);
+  project.write(out);
 }
 
-void copy_unit_files(Site& site, const Unit& unit, const fs::path& out) {
-  if (unit.state != UnitState::kDone) {
-    throw Error("{} is {}, so it has no files", describe(unit), kUnitStateNames.of(unit.state));
-  }
-  const Fetched result = fetch_stored_result(site.store, unit);
-  site.store.require_whole(unit.result_key, result.path);
-  for (const archive::Member& file : files_in(result.path)) {
+void copy_unit_files(ResultSource& source, const Unit& unit, const fs::path& out) {
+  require_files(source, unit);
+  const std::vector<archive::Member> files = source.all_files(unit);
+  for (const archive::Member& file : files) {
     if (ContentReader bytes(file.content);
         fs::exists(out / file.path) && crypto::sha256_file(out / file.path) != crypto::sha256(bytes)) {
       throw Error("{} would be replaced. Nothing was changed. Choose another folder with --out",
                   (out / printable(file.path)).string());
     }
   }
-  make_directories(out);
-  fs::copy(result.path, out, fs::copy_options::recursive | fs::copy_options::skip_existing);
+  for (const archive::Member& file : files) {
+    if (!fs::exists(out / file.path)) {
+      make_directories((out / file.path).parent_path());
+      ContentReader bytes(file.content);
+      AtomicFile copy(out / file.path);
+      copy_stream(bytes, copy);
+      copy.commit();
+    }
+  }
 }
 
 }  // namespace pleat::server

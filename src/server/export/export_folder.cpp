@@ -10,8 +10,10 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 
-#include "formats/pdb.h"
+#include "dispatch/attempts.h"
 #include "formats/result_tables.h"
+#include "formats/topology.h"
+#include "run_frames.h"
 
 namespace pleat::server {
 namespace {
@@ -21,12 +23,15 @@ constexpr const char* kExportLabelFile = "export.conf";
 constexpr std::string_view kPartsLeadingColumns = "gen,result,first_frame,frames,xtc_bytes,globals_bytes,";
 /// Version 0.1.0 did not have these.
 constexpr std::string_view kPartsTrailingColumns =
-    ",after_step,trr_bytes,stretches_bytes,xtc_sha256,globals_sha256,trr_sha256,stretches_sha256";
+    ",after_step,trr_bytes,stretches_bytes,xtc_sha256,globals_sha256,trr_sha256,stretches_sha256,energies_"
+    "sha256,"
+    "energies_bytes,host";
 constexpr const char* kNoHash = "unknown";
 constexpr const char* kExportElsewhere = "Nothing was changed. Export to another folder with --out";
 
-std::string result_name(const Unit& unit) {
-  return fs::path(unit.result_key).filename();
+std::string host_field(const Provenance& made) {
+  // In quotes, or a spreadsheet takes one such as 12e4 for a number.
+  return csv_text(made.client_id.empty() ? "unknown" : host_id(made.client_id));
 }
 
 constexpr const char* kProvenanceColumns = "finished,core,platform,precision,ns_per_day,device,user,team";
@@ -37,27 +42,27 @@ std::string provenance_fields(const Provenance& made) {
                      csv_text(made.device), csv_text(made.donor), made.team);
 }
 
-/// Tells apart projects of one number, and survives a restore. Hashed, since the salt gives the units' seeds.
-std::string export_identity(const Project& project) {
-  return to_hex(crypto::sha256("export " + project.salt).substr(0, 16));
-}
-
-void require_own_label(const Project& project, const fs::path& file) {
+void require_own_label(ResultSource& source, const std::string& frames, const fs::path& file) {
   std::map<std::string, std::string> label;
   for (const std::string& line : split(read_file(file), "\r\n")) {
     if (const std::vector<std::string> words = split(line, " ="); words.size() == 2) {
       label[words[0]] = words[1];
     }
   }
-  if (label["format"] != "1") {
+  if (label["format"] != "1" && label["format"] != "2") {
     throw Error(
         "{} has a format that this version of Pleat cannot read. Upgrade Pleat, or choose another --out",
         file.string());
   }
-  if (label["identity"] != export_identity(project)) {
+  if (label["identity"] != source.identity()) {
     throw Error("{} holds the export of {}project {}. {}", file.parent_path().string(),
-                label["project"] == std::to_string(project.id) ? "another " : "",
+                label["project"] == std::to_string(source.project()) ? "another " : "",
                 printable(label["project"], 20), kExportElsewhere);
+  }
+  if (const std::string had = label.contains("frames") ? label["frames"] : describe(FrameOptions());
+      had != frames) {
+    throw Error("{} was exported with other --atoms or --whole: its frames are '{}'. {}",
+                file.parent_path().string(), printable(had, 200), kExportElsewhere);
   }
 }
 
@@ -89,7 +94,8 @@ void require_no_unlisted(const fs::path& file, const char* list) {
 }  // namespace
 
 fs::path path_of(Growing file, const fs::path& folder) {
-  constexpr std::array<const char*, kGrowingCount> kEndings{".xtc", "/globals.csv", ".trr", "/stretches.csv"};
+  constexpr std::array<const char*, kGrowingCount> kEndings{".xtc", "/globals.csv", ".trr", "/stretches.csv",
+                                                            "/energies.csv"};
   return folder.string() + kEndings.at(file);
 }
 
@@ -100,13 +106,13 @@ std::string parts_header() {
 std::string parts_row(const Unit& unit, const PartExtent& extent, std::int64_t unit_steps) {
   const auto& pieces = extent.pieces;
   std::string row =
-      fmt::format("{},{},{},{},{},{},{},{},{},{}", unit.gen, result_name(unit), extent.first_frame,
+      fmt::format("{},{},{},{},{},{},{},{},{},{}", unit.gen, result_name(unit.result_key), extent.first_frame,
                   extent.frames, pieces[kXtcOut].end, pieces[kGlobalsOut].end, provenance_fields(unit.made),
                   unit.gen * unit_steps, pieces[kTrrOut].end, pieces[kStretchesOut].end);
   for (const Piece& piece : pieces) {
     row += "," + (piece.sha256.empty() ? kNoHash : piece.sha256);
   }
-  return row + '\n';
+  return fmt::format("{},{},{}\n", row, pieces[kEnergiesOut].end, host_field(unit.made));
 }
 
 std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& legs, std::int64_t unit_steps) {
@@ -123,15 +129,16 @@ std::string legs_text(const std::vector<Unit>& done, const std::vector<Leg>& leg
       const Leg& leg = *node.mapped();
       node = by_key.extract(leg.previous_key);
       const std::int64_t after = start + (node ? node.mapped()->step : 0);
-      rows.insert(
-          0, fmt::format("{},{},{},{}\n", unit.gen, after, start + leg.step, provenance_fields(leg.made)));
+      rows.insert(0, fmt::format("{},{},{},{},{}\n", unit.gen, after, start + leg.step,
+                                 provenance_fields(leg.made), host_field(leg.made)));
     }
     text += rows;
   }
-  return text.empty() ? text : fmt::format("gen,after_step,last_step,{}\n{}", kProvenanceColumns, text);
+  return text.empty() ? text : fmt::format("gen,after_step,last_step,{},host\n{}", kProvenanceColumns, text);
 }
 
-std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vector<Unit>& done) {
+Listing read_parts(const fs::path& clone_folder, const CloneHistory& history) {
+  const std::vector<Unit>& done = history.done;
   const fs::path file = clone_folder / kPartsFile;
   if (!fs::exists(file)) {
     return {};
@@ -144,24 +151,28 @@ std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vect
   if (lines.empty() || !lines.front().starts_with(kPartsLeadingColumns)) {
     throw damaged(1);
   }
-  std::vector<PartExtent> parts;
+  Listing listing;
   for (std::size_t gen = 0; gen + 1 < lines.size(); ++gen) {
     const std::vector<std::string> fields = split(lines[gen + 1], ",");
     const auto number = [&](std::size_t at) {
       const auto value = at < fields.size() ? parse_number<std::uint64_t>(fields[at]) : std::nullopt;
       return value ? *value : throw damaged(gen + 2);
     };
-    PartExtent& part = parts.emplace_back(PartExtent{number(2), number(3), {{{number(4)}, {number(5)}}}});
+    PartExtent& part =
+        listing.parts.emplace_back(PartExtent{number(2), number(3), {{{number(4)}, {number(5)}}}});
     if (lines.front().ends_with(kPartsTrailingColumns)) {
       // From the end, since the text in between may hold commas.
-      const std::size_t hashes = fields.size() - kGrowingCount;
+      const std::size_t hashes = fields.size() - 2 - kGrowingCount;
+      part.pieces[kEnergiesOut].end = number(fields.size() - 2);
       part.pieces[kTrrOut].end = number(hashes - 2);
       part.pieces[kStretchesOut].end = number(hashes - 1);
       for (std::size_t at = 0; at < kGrowingCount; ++at) {
         part.pieces[at].sha256 = fields[hashes + at] == kNoHash ? "" : fields[hashes + at];
       }
     }
-    if (gen >= done.size() || fields[1] != result_name(done[gen])) {
+    if (gen == listing.valid && gen < done.size() && fields[1] == result_name(done[gen].result_key)) {
+      ++listing.valid;
+    } else if (!history.invalidated.contains(fields[1])) {
       throw Error(
           "{} lists generation {}, {}: the export is of another project, or newer than the backup that this "
           "server was restored from. {}",
@@ -170,35 +181,46 @@ std::vector<PartExtent> read_parts(const fs::path& clone_folder, const std::vect
           kExportElsewhere);
     }
   }
-  return parts;
+  return listing;
 }
 
-void require_own_export(UnitTables& units, const Project& project, const fs::path& out) {
-  const bool labelled = fs::exists(out / kExportLabelFile);
+bool has_label(const fs::path& out) {
+  return fs::exists(out / kExportLabelFile);
+}
+
+void require_own_export(ResultSource& source, const std::string& frames, const fs::path& out,
+                        const std::function<bool(int, int)>& is_chosen) {
+  const bool labelled = has_label(out);
   if (labelled) {
-    require_own_label(project, out / kExportLabelFile);
+    require_own_label(source, frames, out / kExportLabelFile);
   }
   for (const auto& [run, run_folder] : numbered_entries(out, "run")) {
     for (const auto& [clone, folder] : numbered_entries(run_folder, "clone")) {
       if (labelled && fs::exists(folder / kPartsFile)) {
-        read_parts(folder, units.done(project.id, run, clone));
+        if (is_chosen(run, clone)) {
+          read_parts(folder, source.history(run, clone));
+        }
         continue;
       }
-      for (const fs::path& file : {path_of(kXtcOut, folder), path_of(kGlobalsOut, folder),
-                                   path_of(kTrrOut, folder), folder / kPartsFile}) {
+      for (const fs::path& file :
+           {path_of(kXtcOut, folder), path_of(kGlobalsOut, folder), path_of(kTrrOut, folder),
+            path_of(kEnergiesOut, folder), folder / kPartsFile}) {
         require_no_unlisted(file, labelled ? kPartsFile : kExportLabelFile);
       }
     }
-    if (!labelled) {
-      require_no_unlisted(run_folder / kTopologyFile, kExportLabelFile);
+    for (const TopologyFormat& format : kTopologyFormats) {
+      if (!labelled) {
+        require_no_unlisted(run_folder / format.file, kExportLabelFile);
+      }
     }
   }
 }
 
-void label_export(const Project& project, const fs::path& out) {
-  if (!fs::exists(out / kExportLabelFile)) {
-    write_file_atomically(out / kExportLabelFile, fmt::format("format = 1\nproject = {}\nidentity = {}\n",
-                                                              project.id, export_identity(project)));
+void label_export(ResultSource& source, const std::string& frames, const fs::path& out) {
+  if (!has_label(out)) {
+    write_file_atomically(out / kExportLabelFile,
+                          fmt::format("format = 2\nproject = {}\nidentity = {}\nframes = {}\n",
+                                      source.project(), source.identity(), frames));
   }
 }
 

@@ -18,14 +18,7 @@ std::string as_safe_cells(std::span<const std::string_view> cells) {
 
 }  // namespace
 
-void write_frames(const archive::Member& file, const TrajectoryFormat& format, std::int64_t step_offset,
-                  Sink& output) {
-  ContentReader input(file.content);
-  while (format.copy_frame(input, output, step_offset, file.path)) {
-  }
-}
-
-std::string checked_globals_header(const archive::Member& file, const unitfile::Settings& settings) {
+std::string checked_table_header(const archive::Member& file, const TableSteps& steps) {
   std::string header;
   std::size_t columns = 0;
   std::int64_t rows = 0;
@@ -33,23 +26,23 @@ std::string checked_globals_header(const archive::Member& file, const unitfile::
     if (header.empty()) {
       header = as_safe_cells(cells);
       columns = cells.size();
-    } else if (parse_number<std::int64_t>(cells[0]) != rows++ * settings.globals_interval ||
+    } else if (parse_number<std::int64_t>(cells[0]) != steps.first + rows++ * steps.interval ||
                cells.size() != columns || columns < 2) {
       throw Error("row {} of {} is garbled", rows, file.path);
     }
   });
-  if (const std::int64_t due = settings.steps / settings.globals_interval + 1; rows != due) {
+  if (const std::int64_t due = (steps.unit_steps - steps.first) / steps.interval + 1; rows != due) {
     throw Error("{} has {} rows instead of {}", file.path, rows, due);
   }
   return header;
 }
 
-void write_globals(const Content& table, const unitfile::Settings& settings, int gen, Sink& output) {
-  const bool repeats = gen > 0 && settings.steps % settings.globals_interval == 0;
+void write_table(const Content& table, const TableSteps& steps, int gen, Sink& output) {
+  const bool repeats = gen > 0 && steps.first == 0 && steps.unit_steps % steps.interval == 0;
   std::int64_t row = -1;
   read_rows(table, [&](const Cells& cells) {
     if (row > 0 || (row == 0 && !repeats)) {
-      output.write(fmt::format("{},{}", gen * settings.steps + row * settings.globals_interval,
+      output.write(fmt::format("{},{}", gen * steps.unit_steps + steps.first + row * steps.interval,
                                as_safe_cells(std::span(cells).subspan(1))));
     }
     ++row;

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 
 #include "pleat/base/big_endian.h"
@@ -74,6 +75,25 @@ class Words {
 
  private:
   std::string bytes_;
+};
+
+/// Builds a frame.
+class WordWriter {
+ public:
+  void add(std::uint32_t word) {
+    bytes.resize(bytes.size() + Words::kBytes);
+    write_big_endian(bytes, bytes.size() - Words::kBytes, word);
+  }
+  void add_real(double number) { add(std::bit_cast<std::uint32_t>(static_cast<float>(number))); }
+  void add_vectors(std::span<const Vec3> vectors) {
+    for (const Vec3& vector : vectors) {
+      for (const double component : vector) {
+        add_real(component);
+      }
+    }
+  }
+
+  std::string bytes;
 };
 
 /// Words that are read, checked or copied at a time.

@@ -8,8 +8,6 @@
 
 namespace pleat::server {
 
-/// Its name among a run's stored inputs, and in an export.
-inline constexpr const char* kTopologyFile = "topology.pdb";
 inline constexpr std::uint64_t kMaxPdbBytes = 1 << 30;
 
 /// Without a byte order mark, and with a line feed at the end of each line.

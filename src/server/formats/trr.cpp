@@ -55,7 +55,8 @@ std::optional<Frame> copy_trr_frame(Source& input, Sink& output, std::int64_t st
 
 PositionReader trr_positions(const Content& frame, const std::string& what) {
   ContentReader input(frame);
-  std::uint64_t left = std::uint64_t{Words(input, kTrrHeaderWords, what)[kTrrAtomsWord]} * 3;
+  const Words header(input, kTrrHeaderWords, what);
+  std::uint64_t left = frame.size() / Words::kBytes - header.size();
   return [input, left, what, block = Words(input, 0, what), word = std::size_t{0}]() mutable {
     if (word == block.size()) {
       block = Words(input, std::min(left, kWordsAtOnce), what);
@@ -64,6 +65,26 @@ PositionReader trr_positions(const Content& frame, const std::string& what) {
     }
     return block.vector(std::exchange(word, word + 3));
   };
+}
+
+std::string encode_trr_frame(const Frame& head, const std::array<std::span<const Vec3>, 3>& lists) {
+  WordWriter frame{std::string(kTrrBeginning)};
+  for (const std::size_t words : {0, 0, 9, 0, 0, 0, 0}) {
+    frame.add(static_cast<std::uint32_t>(words * Words::kBytes));
+  }
+  for (const std::span<const Vec3> list : lists) {
+    frame.add(static_cast<std::uint32_t>(list.size() * 3 * Words::kBytes));
+  }
+  frame.add(static_cast<std::uint32_t>(lists.front().size()));
+  frame.add(head.step);
+  frame.add(0);
+  frame.add_real(head.time_ps);
+  frame.add_real(0);
+  frame.add_vectors(head.box);
+  for (const std::span<const Vec3> list : lists) {
+    frame.add_vectors(list);
+  }
+  return std::move(frame.bytes);
 }
 
 }  // namespace pleat::server

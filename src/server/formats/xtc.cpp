@@ -6,12 +6,10 @@
 namespace pleat::server {
 namespace {
 
-constexpr std::uint32_t kXtcMagic = 1995;
 constexpr std::size_t kXtcHeaderWords = 14;
 constexpr std::size_t kXtcStepWord = 2;
 constexpr std::size_t kXtcTimeWord = 3;
 constexpr std::size_t kCoderWords = 9;
-constexpr std::uint32_t kMostPlainAtoms = 9;
 
 void copy_coordinates(Source& input, Sink& output, std::uint32_t atoms, const std::string& what) {
   const bool plain = atoms <= kMostPlainAtoms;

@@ -1,30 +1,21 @@
 #include <algorithm>
 #include <array>
 
-#include "pleat/base/crypto/hash.h"
-#include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
+#include "pleat/server/cores/cores.h"
 #include "pleat/server/projects/projects.h"
 
 #include "dispatch/matching.h"
 #include "dry_run.h"
-#include "run_inputs.h"
+#include "new_runs.h"
+#include "steering.h"
 
 namespace pleat::server {
 namespace {
 
-constexpr std::int64_t kMaxTrajectories = 10'000'000;
-
 void require_free_id(Site& site, std::int64_t id) {
   if (site.database.catalog.project(id)) {
-    throw Error("project {} already exists. Choose another --id", id);
-  }
-}
-
-void require_few_enough(const Project& project) {
-  if (std::int64_t{project.runs} * project.clones > kMaxTrajectories) {
-    throw Error("{} runs of {} clones are more than the limit of {} trajectories", project.runs,
-                project.clones, kMaxTrajectories);
+    throw Conflict("project {} already exists. Choose another --id", id);
   }
 }
 
@@ -46,9 +37,9 @@ void warn_of_requirements(const Requirements& needs, Precision used, const Repor
 
 /// A card without 64-bit numbers could only hand such a unit back, and CPUs would run a double one far too
 /// slowly.
-void settle_precision(Requirements& needs, const std::vector<CheckedRun>& runs, bool given,
+void settle_precision(Requirements& needs, const std::vector<NewRun>& runs, bool given,
                       const Report& report) {
-  const Precision used = std::ranges::max_element(runs, {}, &CheckedRun::precision)->precision;
+  const Precision used = std::ranges::max_element(runs, {}, &NewRun::precision)->precision;
   if (used != Precision::kSingle && !given) {
     needs.precision = std::ranges::count(needs.platforms, "CPU") == 0 ? used : Precision::kMixed;
     report(fmt::format(
@@ -81,20 +72,44 @@ void check_new_requirements(RunCache& runs, const Project& before, const Require
   warn_of_requirements(needs, used, report);
 }
 
-/// The trial is of the stored files, which are the very ones that will be sent.
-void try_runs(Site& site, Project& project, const std::vector<CheckedRun>& runs, const fs::path& stored,
-              const DryRunOptions& options, const Report& report) {
-  std::optional<DryRun> trial = DryRun::prepare(site, project, options, report);
+/// The trial is of the stored files, which are the very ones that will be sent. Returns the seconds of the
+/// slowest unit; nothing unless every run was timed.
+std::optional<double> try_runs(Site& site, Project project, const std::vector<NewRun>& runs,
+                               const DryRunOptions& options, const Report& report) {
+  const auto is_tried = [&](const NewRun& run) { return run.needs_trial || options.use_suggestions; };
+  if (std::ranges::any_of(runs, &NewRun::has_energies)) {
+    project.needs.features = {coreapi::kEnergiesFeature};
+    if (cores_with(project.needs.features, site.database.catalog.current()->cores).empty()) {
+      report(
+          "Warning: energyFreq needs a core of version 0.2.0 or later. Until one is published, no unit of "
+          "this project goes out");
+    }
+  }
+  const std::optional<DryRun> trial =
+      std::ranges::any_of(runs, is_tried) ? DryRun::prepare(site, project, options, report) : std::nullopt;
   double slowest = 0;
   bool all_timed = trial.has_value();
-  for (std::size_t i = 0; trial && i < runs.size(); ++i) {
-    const std::string name = fmt::format("run {} ({})", i, runs[i].inputs.core.parent_path().string());
-    const double seconds =
-        trial->run({stored / fmt::format("run{}", i), name, runs[i].steps, runs[i].temperature}, report);
+  for (const NewRun& run : runs) {
+    const std::string name = fmt::format("run {} ({})", run.record.run, run.folder.string());
+    const double seconds = trial && is_tried(run)
+                               ? trial->run({run.staged, name, run.steps, run.record.temperature}, report)
+                               : 0;
     slowest = std::max(slowest, seconds);
     all_timed = all_timed && seconds > 0;
   }
-  if (!all_timed) {
+  return all_timed ? std::optional(slowest) : std::nullopt;
+}
+
+void warn_of_timeout(const Project& project, std::optional<double> slowest, const Report& report) {
+  if (slowest > static_cast<double>(project.timeout.count())) {
+    report(fmt::format("Warning: this machine would not finish a unit within the timeout of {}",
+                       format_duration(project.timeout)));
+  }
+}
+
+void settle_terms(Project& project, std::optional<double> slowest, const DryRunOptions& options,
+                  const Report& report) {
+  if (!slowest) {
     if (options.use_suggestions) {
       throw Error(
           "--suggested needs a trial on a device that the project allows, and there was none. Run it on such "
@@ -103,7 +118,7 @@ void try_runs(Site& site, Project& project, const std::vector<CheckedRun>& runs,
     }
     return;
   }
-  const Suggestion terms = suggest_terms(std::chrono::duration<double>(slowest));
+  const Suggestion terms = suggest_terms(std::chrono::duration<double>(*slowest));
   report(fmt::format("{} for volunteers as fast as this machine: --credit {} --timeout {} --deadline {}",
                      options.use_suggestions ? "Set" : "Suggested", terms.credit, terms.timeout.count(),
                      terms.deadline.count()));
@@ -111,10 +126,16 @@ void try_runs(Site& site, Project& project, const std::vector<CheckedRun>& runs,
     project.credit = terms.credit;
     project.timeout = terms.timeout;
     project.deadline = terms.deadline;
-  } else if (slowest > static_cast<double>(project.timeout.count())) {
-    report(fmt::format("Warning: this machine would not finish a unit within the timeout of {}",
-                       format_duration(project.timeout)));
+  } else {
+    warn_of_timeout(project, slowest, report);
   }
+}
+
+Run pattern_for(const Project& project, int priority) {
+  return {.project = project.id,
+          .run = project.runs,
+          .clones = project.clones,
+          .steering = {project.gens, priority}};
 }
 
 }  // namespace
@@ -127,49 +148,48 @@ Project add_project(Site& site, const ProjectSpec& spec, const Report& report) {
   spec.start.check();
   Project project = new_project(spec.id, terms);
   require_free_id(site, project.id);
-  const std::vector<fs::path> folders = run_folders(spec.inputs, report);
-  project.runs = static_cast<int>(folders.size());
-  require_few_enough(project);
+  project.runs = 0;
+  NewRuns fresh(site, spec, pattern_for(project, spec.priority), report);
+  settle_precision(project.needs, fresh.runs, terms.precision.has_value(), report);
+  settle_terms(project, try_runs(site, project, fresh.runs, spec.trial, report), spec.trial, report);
+  fresh.commit([&] {
+    require_free_id(site, project.id);
+    site.database.catalog.add_project(project);
+    return project;
+  });
+  return site.database.catalog.required_project(project.id);
+}
 
-  // The key is unique, so that a command that loses a race for the id removes only its own files.
-  const std::string key = fmt::format("inputs/{}-{}", project.id, to_hex(crypto::random_bytes(4)));
-  const Scratch scratch = site.store.scratch();
-  std::vector<Run> runs;
-  std::vector<CheckedRun> all;
-  for (const fs::path& folder : folders) {
-    const CheckedRun& checked = all.emplace_back(check_run(folder, spec, report));
-    const int number = static_cast<int>(runs.size());
-    store_run(checked, scratch / fmt::format("inputs/run{}", number));
-    runs.push_back(
-        {project.id, number, fmt::format("{}/run{}", key, number), checked.atoms, checked.temperature});
-    report(fmt::format("Run {}: {}, {} atoms, {}", number, folder.string(), checked.atoms,
-                       checked.temperature > 0
-                           ? fmt::format("velocities drawn at {:.1f} K", checked.temperature)
-                           : "the state's own velocities"));
+std::vector<Run> add_runs(Site& site, const ProjectSpec& spec, const Report& report) {
+  spec.start.check();
+  Database& database = site.database;
+  const Project project = changed(database.catalog.required_project(spec.id),
+                                  {.clones = spec.terms.clones, .gens = spec.terms.gens});
+  require_open(project);
+  ProjectSpec checked = spec;
+  checked.terms.precision = project.needs.precision;
+  NewRuns fresh(site, checked, pattern_for(project, spec.priority), report);
+  if (std::ranges::any_of(fresh.runs,
+                          [&](const NewRun& run) { return run.precision > project.needs.precision; })) {
+    report(
+        fmt::format("Warning: a run asks for more than the project's {} precision, so a device that lacks it "
+                    "may get its units and hand them back",
+                    kPrecisionNames.of(project.needs.precision)));
   }
-  project.largest_run = static_cast<int>(
-      std::ranges::max_element(all, {}, [](const CheckedRun& run) { return run.atoms * run.steps; }) -
-      all.begin());
-  settle_precision(project.needs, all, terms.precision.has_value(), report);
-  try_runs(site, project, all, scratch / "inputs", spec.trial, report);
-  try {
-    for (const Run& run : runs) {
-      site.store.put(run.inputs_key, scratch / fmt::format("inputs/run{}", run.run));
-    }
-    site.database.transaction([&] {
-      require_free_id(site, project.id);
-      site.database.catalog.add_project(project, runs);
-    });
-  } catch (...) {
-    // A commit whose answer was lost may have succeeded.
-    if (site.database.catalog.project(project.id).value_or(Project()).salt != project.salt) {
-      for (const Run& run : runs) {
-        site.store.discard(run.inputs_key);
-      }
-    }
-    throw;
+  warn_of_timeout(project, try_runs(site, project, fresh.runs, spec.trial, report), report);
+  fresh.commit([&] {
+    Project latest = database.catalog.project(spec.id, Read::kForUpdate).value();
+    require_open(latest);
+    require_few_enough(count_trajectories(database.runs.of(spec.id)) +
+                       std::ssize(fresh.runs) * project.clones);
+    return latest;
+  });
+  std::vector<Run> added;
+  added.reserve(fresh.runs.size());
+  for (NewRun& run : fresh.runs) {
+    added.push_back(std::move(run.record));
   }
-  return project;
+  return added;
 }
 
 Project change_project(Database& database, RunCache& runs, std::int64_t id, const ProjectChange& change,
@@ -181,18 +201,21 @@ Project change_project(Database& database, RunCache& runs, std::int64_t id, cons
   database.transaction([&] {
     const Project before = database.catalog.project(id, Read::kForUpdate).value();
     after = changed(before, change);
-    if (before.state == ProjectState::kRetired &&
-        (after.state != before.state || after.total_units() != before.total_units())) {
-      throw Error("project {} is retired, which is final. Add its inputs again under another --id", id);
+    if (after.state != before.state || change.clones || change.gens) {
+      require_open(before);
     }
     if (after.clones < before.clones || after.gens < before.gens) {
-      throw Error("project {} has {} clones and {} generations, and cannot shrink. Give the new totals", id,
-                  before.clones, before.gens);
+      throw Conflict("project {} has {} clones and {} generations, and cannot shrink. Give the new totals",
+                     id, before.clones, before.gens);
     }
-    require_few_enough(after);
     database.catalog.update_project(before, after);
+    if (change.clones || change.gens) {
+      steer_locked(database, id, select_clones(database.runs.of(id), {}), Scope::kWholeRuns,
+                   {.clones = change.clones ? std::optional(after.clones) : std::nullopt,
+                    .gens = change.gens ? std::optional(after.gens) : std::nullopt});
+    }
   });
-  return after;
+  return database.catalog.required_project(id);
 }
 
 }  // namespace pleat::server

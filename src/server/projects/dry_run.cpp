@@ -113,7 +113,7 @@ std::optional<DryRun> DryRun::prepare(Site& site, const Project& project, const 
   }
   const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
   const auto chosen =
-      choose_core(catalog->cores,
+      choose_core(cores_with(project.needs.features, catalog->cores),
                   {.beta = project.beta, .cpu = {.count = 1}, .gpus = gpus_to_try(project.needs, options)});
   const auto* choice = std::get_if<CoreChoice>(&chosen);
   if (choice == nullptr || choice->core.manifest.empty()) {

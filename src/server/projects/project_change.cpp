@@ -38,6 +38,7 @@ Project changed(Project project, const ProjectChange& change) {
   set_number(project.credit, "--credit", change.credit, 0, INT32_MAX);
   set_number(project.max_failures, "--max-failures", change.max_failures, 1, kMostCount);
   set_number(project.weight, "--weight", change.weight, 1, kMostCount);
+  set_number(project.spot_check_percent, "--spot-checks", change.spot_check_percent, 0, 100);
   set_number(needs.memory_mib, "--min-memory", change.memory_mib, 0, INT32_MAX);
   set_number(needs.gpu_memory_mib, "--min-gpu-memory", change.gpu_memory_mib, 0, INT32_MAX);
   set_text(project.title, "--title", change.title, 100);

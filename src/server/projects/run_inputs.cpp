@@ -6,8 +6,8 @@
 
 #include "pleat/base/archive/compression.h"
 #include "pleat/base/text.h"
+#include "pleat/contracts/unitfile/energies.h"
 
-#include "formats/pdb.h"
 #include "results/state_survey.h"
 #include "selection_size.h"
 
@@ -18,74 +18,6 @@ namespace {
 constexpr std::uint64_t kCompressAbove = 256 << 10;
 /// A state colder than this, in kelvin, has been minimised rather than equilibrated.
 constexpr double kLeastTemperature = 1;
-
-/// Orders RUN2 before RUN10.
-std::string natural_key(const fs::path& path) {
-  constexpr std::size_t kWidth = 20;
-  std::string key;
-  std::string digits;
-  for (const char letter : path.filename().string() + '/') {
-    if (std::isdigit(static_cast<unsigned char>(letter)) != 0) {
-      digits += letter;
-    } else {
-      key += (digits.empty() ? "" : fmt::format("{:0>{}}", digits, kWidth)) + letter;
-      digits.clear();
-    }
-  }
-  return key + path.filename().string();
-}
-
-std::vector<fs::path> visible_entries(const fs::path& folder) {
-  std::vector<fs::path> entries;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    // The second is what macOS adds to a zip archive.
-    if (const std::string name = entry.path().filename(); !name.starts_with('.') && name != "__MACOSX") {
-      entries.push_back(entry.path());
-    }
-  }
-  std::ranges::sort(entries, {}, natural_key);
-  return entries;
-}
-
-bool holds_an_input(const fs::path& folder) {
-  std::error_code unreadable;
-  return std::ranges::any_of(
-      fs::directory_iterator(folder, unreadable), [](const fs::directory_entry& entry) {
-        const std::string name(
-            archive::without_compression_suffix(to_lower(entry.path().filename().string())));
-        return name == "core.xml" || name == "system.xml" || name == "integrator.xml" || name == "state.xml";
-      });
-}
-
-/// The first PDB file with all the system's atoms, else the first: it may hold just the trajectory's.
-fs::path find_pdb(const std::vector<fs::path>& folders, std::int64_t atoms, const Report& report) {
-  fs::path first;
-  fs::path cif;
-  for (const fs::path& folder : folders) {
-    for (const fs::path& file : visible_entries(folder)) {
-      const std::string name(archive::without_compression_suffix(to_lower(file.string())));
-      cif = name.ends_with(".cif") || name.ends_with(".pdbx") ? file : cif;
-      if (!name.ends_with(".pdb")) {
-        continue;
-      }
-      if (count_pdb_atoms(plain_pdb(unitfile::read_input(file, kMaxPdbBytes))) == atoms) {
-        return file;
-      }
-      first = first.empty() ? file : first;
-    }
-  }
-  if (!first.empty()) {
-    report(fmt::format(
-        "Warning: {} does not have the system's {} atoms, so it is exported only if it has exactly "
-        "those of the trajectory",
-        first.string(), atoms));
-  } else if (!cif.empty()) {
-    report(fmt::format(
-        "Warning: {} is left out, so exports will have no topology. For one, save it as a PDB file too",
-        cif.string()));
-  }
-  return first;
-}
 
 void check_selections(const unitfile::Settings& settings, const fs::path& file, std::int64_t atoms) {
   for (const unitfile::AtomSelection* selection : {&settings.xtc_atoms, &settings.trr_atoms}) {
@@ -129,10 +61,10 @@ void check_result_size(const unitfile::Settings& settings, const fs::path& file,
 
 /// Each generation counts its steps from 0.
 void refuse_uneven_frames(const unitfile::Settings& settings, const fs::path& file) {
-  for (const auto& [name, interval, record] :
-       {std::tuple("xtcFreq", settings.xtc_interval, "frame"),
-        std::tuple("trrFreq", settings.trr_interval, "frame"),
-        std::tuple("globalVarFreq", settings.globals_interval, "row")}) {
+  for (const auto& [name, interval, record] : {std::tuple("xtcFreq", settings.xtc_interval, "frame"),
+                                               std::tuple("trrFreq", settings.trr_interval, "frame"),
+                                               std::tuple("globalVarFreq", settings.globals_interval, "row"),
+                                               std::tuple("energyFreq", settings.energies.interval, "row")}) {
     if (interval > 0 && settings.steps % interval != 0) {
       throw Error("{}: {} ({} steps) does not divide numSteps ({}), so {}. Change it, or make numSteps {}",
                   file.string(), name, interval, settings.steps,
@@ -176,11 +108,10 @@ void store_input(const fs::path& source, const fs::path& folder) {
   InputFile input(source);
   const bool compress = archive::compression_of(source.string()) == archive::Compression::kNone &&
                         input.size() > kCompressAbove;
-  AtomicFile file(folder / (to_lower(source.filename().string()) + (compress ? ".gz" : "")));
+  OutputFile file(folder / (to_lower(source.filename().string()) + (compress ? ".gz" : "")));
   archive::Compressor output(file, compress ? archive::Compression::kGzip : archive::Compression::kNone);
   copy_stream(input, output);
   output.finish();
-  file.commit();
 }
 
 /// Other cores read these files with OpenMM's own reader, so they are sent nothing but elements.
@@ -191,40 +122,21 @@ void store_object(const fs::path& source, std::string_view kind, const unitfile:
     store_input(source, folder);
     return;
   }
-  AtomicFile file(folder / (to_lower(kind) + ".xml.gz"));
+  OutputFile file(folder / (to_lower(kind) + ".xml.gz"));
   archive::Compressor output(file, archive::Compression::kGzip);
   unitfile::copy_elements(source, kind, omissions, output);
   output.finish();
-  file.commit();
 }
 
 }  // namespace
 
-std::vector<fs::path> run_folders(const fs::path& inputs, const Report& report) {
-  std::vector<fs::path> folders =
-      fs::is_directory(inputs) ? visible_entries(inputs) : std::vector<fs::path>();
-  std::erase_if(folders, [](const fs::path& entry) { return !fs::is_directory(entry); });
-  if (!folders.empty() && !holds_an_input(inputs)) {
-    return folders;
-  }
-  std::erase_if(folders, [](const fs::path& folder) { return !holds_an_input(folder); });
-  if (!folders.empty()) {
-    report(fmt::format(
-        "Warning: {} has XML files of its own, so it is the only run, and {}{} left out. For several runs, "
-        "keep the XML files only in the runs' folders",
-        inputs.string(), folders.front().string(),
-        folders.size() == 1 ? " is" : fmt::format(" and {} more are", folders.size() - 1)));
-  }
-  return {inputs};
-}
-
-CheckedRun check_run(const fs::path& folder, const ProjectSpec& spec, const Report& report) {
-  const unitfile::Inputs inputs = unitfile::find_inputs(folder);
-  const unitfile::Settings settings = unitfile::read_settings(inputs);
+CheckedRun check_run(const unitfile::Inputs& inputs, const unitfile::StartOptions& start,
+                     std::optional<Precision> least_precision, const Report& report) {
+  unitfile::Settings settings = unitfile::read_settings(inputs);
   unitfile::refuse_skipped_options(settings);
   refuse_uneven_frames(settings, inputs.core);
   const Precision precision = kPrecisionNames.parse(settings.precision);
-  if (const Precision needed = spec.terms.precision.value_or(precision); precision < needed) {
+  if (const Precision needed = least_precision.value_or(precision); precision < needed) {
     throw Error("{0} has the precision {1}, but the project is to need {2}. Add <precision v='{2}'/> to it",
                 inputs.core.string(), settings.precision, kPrecisionNames.of(needed));
   }
@@ -247,22 +159,20 @@ CheckedRun check_run(const fs::path& folder, const ProjectSpec& spec, const Repo
   }
   check_selections(settings, inputs.core, atoms);
   check_result_size(settings, inputs.core, system);
-  unitfile::Review review = unitfile::review_inputs(inputs, spec.start.saved_values);
+  unitfile::Review review = unitfile::review_inputs(inputs, start.saved_values);
   for (const std::string& note : review.notes) {
     report(fmt::format("{}: {}", inputs.state.string(), note));
   }
-  const double temperature = velocity_temperature(spec.start, review, system, state, inputs.state);
-  return {inputs,
-          find_pdb({folder, spec.inputs}, atoms, report),
-          atoms,
-          temperature,
-          settings.steps,
-          precision,
+  const double temperature = velocity_temperature(start, review, system, state, inputs.state);
+  for (const std::string& warning : unitfile::complete_energies(settings.energies, review, inputs.core)) {
+    report(fmt::format("Warning: {}: {}", inputs.core.string(), warning));
+  }
+  return {inputs,           atoms, temperature, settings.steps, precision, settings.energies.interval > 0,
           std::move(review)};
 }
 
 void store_run(const CheckedRun& run, const fs::path& folder) {
-  make_directories(folder);
+  fs::create_directories(folder);
   std::uint64_t size = 0;
   store_input(run.inputs.core, folder);
   store_object(run.inputs.system, "System", run.review, folder);
@@ -274,9 +184,6 @@ void store_run(const CheckedRun& run, const fs::path& folder) {
   if (size > limits::kPayloadBytes - limits::kMiB) {
     throw Error("the files in {} are larger than the limit of {} for a unit",
                 run.inputs.core.parent_path().string(), format_size(limits::kPayloadBytes));
-  }
-  if (!run.pdb.empty()) {
-    write_file_atomically(folder / kTopologyFile, plain_pdb(unitfile::read_input(run.pdb, kMaxPdbBytes)));
   }
 }
 

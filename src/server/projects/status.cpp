@@ -1,30 +1,30 @@
-#include "pleat/base/encoding.h"
+#include "status.h"
+
+#include <map>
+
 #include "pleat/base/error.h"
-#include "pleat/base/json.h"
 #include "pleat/base/lines.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/launch.h"
 #include "pleat/contracts/unitfile/result.h"
 #include "pleat/server/cores/cores.h"
-#include "pleat/server/projects/projects.h"
 
 #include "dispatch/attempts.h"
 #include "dispatch/matching.h"
+#include "record_json.h"
 
 namespace pleat::server {
 namespace {
 
 constexpr int kFailuresShown = 5;
 constexpr int kHostsShown = 10;
+constexpr std::size_t kLongestMetadata = 200;
 constexpr std::size_t kLongestLogLine = 2000;
-
-std::string host_name(const std::string& user, const std::string& client_id) {
-  return fmt::format("{} (host {})", user, to_hex(client_id.substr(0, 4)));
-}
 
 std::string failure_line(const Failure& failure) {
   return fmt::format("{} run {}, clone {}, gen {}, on {}: {}", format_iso(failure.time), failure.run,
-                     failure.clone, failure.gen, host_name(failure.user, failure.client_id), failure.reason);
+                     failure.clone, failure.gen, describe_host(failure.user, failure.client_id),
+                     failure.reason);
 }
 
 std::string cores_text(const std::vector<CoreRecord>& cores) {
@@ -46,14 +46,39 @@ std::string notes_on(const Project& project) {
                      project.title.empty() ? "" : ": " + project.title);
 }
 
-std::string hosts_text(Site& site, WallTime now) {
+std::string troubled_hosts_text(Site& site, WallTime now) {
   std::string text;
   for (const Host& host : site.database.hosts.failing(kFailingStreak, kHostsShown)) {
+    const bool fails = host.streak >= kFailingStreak;
     text +=
-        fmt::format("  {}: {} units in a row{}\n", host_name(host.user, host.client_id), host.streak,
+        fmt::format("  {}: {} units in a row{}{}\n", describe_host(host.user, host.client_id),
+                    fails ? host.streak : host.dump_streak, fails ? "" : " given back unfolded",
                     host.rests_until > now ? "; no work for " + format_duration(host.rests_until - now) : "");
   }
-  return text.empty() ? text : "\nHosts that keep failing:\n" + text;
+  text = text.empty() ? text : "\nHosts that keep failing:\n" + text;
+  if (const std::int64_t disputed = site.database.checks.count_disputed(); disputed > 0) {
+    text += fmt::format("\nResults that a spot check disputes: {}. pleat-server hosts shows whose they are\n",
+                        disputed);
+  }
+  return text;
+}
+
+std::string origin_text(const Run& run) {
+  const Parent& parent = run.parent;
+  std::vector<std::string> notes;
+  if (run.withdrawn) {
+    notes.emplace_back("withdrawn");
+  }
+  if (parent.project != 0) {
+    notes.push_back(
+        fmt::format("from {}run {}, clone {}, {}",
+                    parent.project == run.project ? "" : fmt::format("project {}, ", parent.project),
+                    parent.run, parent.clone,
+                    parent.frame < 0 ? fmt::format("the end of gen {}", parent.gen)
+                                     : fmt::format("frame {}", parent.frame)));
+  }
+  return fmt::format("{}{}{}", run.name, notes.empty() ? "" : " (" + join(notes, "; ") + ")",
+                     run.metadata.empty() ? "" : " " + printable(run.metadata, kLongestMetadata));
 }
 
 /// A volunteer wrote it, so it must not reach a terminal as it is.
@@ -76,15 +101,6 @@ std::string failures_text(Site& site, std::int64_t project, int limit) {
     }
   }
   return text;
-}
-
-Unit unit_at(Site& site, std::int64_t project, int run, int clone, int gen) {
-  if (std::optional<Unit> unit =
-          site.database.units.find(site.database.catalog.required_project(project).id, run, clone, gen)) {
-    return *std::move(unit);
-  }
-  throw Error("there is no {}, or not yet",
-              describe({.project = project, .run = run, .clone = clone, .gen = gen}));
 }
 
 void write_failure_logs(Site& site, const std::vector<Failure>& failures, Sink& output) {
@@ -120,8 +136,9 @@ std::string status_text(Site& site, WallTime now) {
   text += '\n' + fmt::format(kRow, "Project", "Waiting", "Running", "Done", "Failed", "Total", "State");
   for (const Project& project : catalog->projects) {
     const UnitCounts counts = site.database.units.count(project.id, now);
-    text += fmt::format(kRow, project.id, counts.waiting, counts.running, counts.done, counts.failed,
-                        project.total_units(), notes_on(project));
+    text += fmt::format(
+        kRow, project.id, counts.waiting, counts.running, counts.done, counts.failed, project.planned_units,
+        notes_on(project) + (counts.stopped > 0 ? fmt::format(" ({} stopped)", counts.stopped) : ""));
   }
   for (const Project& project : catalog->projects) {
     if (const std::string failures = failures_text(site, project.id, kFailuresShown); !failures.empty()) {
@@ -129,21 +146,51 @@ std::string status_text(Site& site, WallTime now) {
                           project.id, site.folder.string(), failures);
     }
   }
-  return text + hosts_text(site, now);
+  return text + troubled_hosts_text(site, now);
 }
 
-std::string status_json(Site& site, WallTime now) {
-  Json projects = Json::array();
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
-  for (const Project& project : catalog->projects) {
-    const UnitCounts counts = site.database.units.count(project.id, now);
-    projects.push_back({{"id", project.id},
-                        {"waiting", counts.waiting},
-                        {"running", counts.running},
-                        {"done", counts.done},
-                        {"failed", counts.failed}});
+std::string runs_text(Database& database, std::int64_t project, const Selection& selection, WallTime now) {
+  const auto row = [](const auto&... cells) {
+    const std::string line = fmt::format("{:>6} {:>6} {:>9} {:>9} {:>8}  {:<18} {}", cells...);
+    return line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  };
+  std::string text = row("Run", "Clone", "Done", "Total", "Priority", "Clones", "Name");
+  for (const ChosenRun& chosen : select_clones(database.runs.of(project), selection)) {
+    std::map<std::string_view, int> states;
+    std::int64_t done = 0;
+    std::int64_t total = 0;
+    std::string clones;
+    for (const CloneProgress& progress : database.runs.progress(project, chosen.run.run)) {
+      const Steering& steering = progress.clone.steering;
+      ++states[clone_state(progress, now)];
+      done += finished_gens(progress);
+      total += steering.gens;
+      if (!(selection.runs.empty() && selection.clones.empty()) && chosen.has(progress.clone.clone)) {
+        clones += row("", progress.clone.clone, finished_gens(progress), steering.gens, steering.priority,
+                      clone_state(progress, now), "");
+      }
+    }
+    std::vector<std::string> counts;
+    counts.reserve(states.size());
+    for (const auto& [state, count] : states) {
+      counts.push_back(fmt::format("{} {}", count, state));
+    }
+    text += row(chosen.run.run, "all", done, total, chosen.run.steering.priority, join(counts, ", "),
+                origin_text(chosen.run)) +
+            clones;
   }
-  return dump_json({{"projects", projects}}) + '\n';
+  return text;
+}
+
+std::string hosts_text(HostTables& hosts, WallTime now) {
+  constexpr const char* kRow = "{:<16} {:<8} {:>8} {:>12} {:>8} {:>6} {:>7} {:>8}  {}\n";
+  std::string text = fmt::format(kRow, "Host", "State", "Results", "Points", "Failures", "Dumps", "Checked",
+                                 "Disputed", "User");
+  for (const auto& [host, results, credit, failures, disputed] : hosts.summaries()) {
+    text += fmt::format(kRow, host_id(host.client_id), host_state(host, now), results, credit, failures,
+                        host.dumps, host.checks_passed, disputed, host.user);
+  }
+  return text;
 }
 
 }  // namespace pleat::server

@@ -6,6 +6,9 @@
 #include "dispatch/attempts.h"
 #include "dispatch/recovery.h"
 #include "examination.h"
+#include "trust/host_record.h"
+#include "trust/invalidation.h"
+#include "trust/spot_check.h"
 
 namespace pleat::server {
 namespace {
@@ -26,13 +29,13 @@ Offer offer_in(const Exchange& exchange, std::uint64_t size, int round) {
           assignment.timeout, assignment.credit};
 }
 
-Receipt no_record(const Exchange& exchange, WallTime now) {
+Receipt no_record(AttemptTables& attempts, const Exchange& exchange, WallTime now) {
   return {exchange.unit_id(),
           offer_in(exchange, 0, 0).sha256,
           now,
           Verdict::kExpired,
           0,
-          "the server has no record of this unit"};
+          attempts.find(exchange.unit_id()) ? kInvalidatedReason : "the server has no record of this unit"};
 }
 
 /// Folded steps are of use for as long as the unit is not done.
@@ -43,8 +46,12 @@ bool brings_work(ResultStatus status) {
 enum class Deadline { kBinds, kWaived };
 
 /// Why nothing more is wanted from this attempt, if that is so.
-std::optional<Receipt> unwanted(const Submission& submission, Deadline deadline) {
-  if (submission.unit.state == UnitState::kDone) {
+std::optional<Receipt> unwanted(HostTables& hosts, const Submission& submission, Deadline deadline) {
+  const Attempt& attempt = submission.attempt;
+  if (is_banned(hosts, attempt.client_id)) {
+    return submission.receipt(Verdict::kRejected, kBannedReason);
+  }
+  if (attempt.recipe.is_check ? attempt.closed : submission.unit.state == UnitState::kDone) {
     return submission.receipt(Verdict::kDuplicate, "the unit has already been finished");
   }
   if (deadline == Deadline::kBinds && submission.now > submission.attempt.expires) {
@@ -63,8 +70,9 @@ void Collector::discard_transfers(const Submission& submission) {
 
 /// The verdict, if the result is not wanted whatever it holds.
 std::optional<Receipt> Collector::turn_away(const Submission& submission) {
-  std::optional<Receipt> receipt = unwanted(
-      submission, brings_work(submission.attempt.offer.status) ? Deadline::kWaived : Deadline::kBinds);
+  std::optional<Receipt> receipt =
+      unwanted(database_.hosts, submission,
+               brings_work(submission.attempt.offer.status) ? Deadline::kWaived : Deadline::kBinds);
   if (receipt) {
     database_.transaction([&] {
       database_.attempts.close(submission.attempt.id);
@@ -89,7 +97,7 @@ std::variant<Receipt, Submission> Collector::look_up(const Exchange& exchange, s
     holding = adopt_attempt(database_, packer_, *keyring_.server_keys(), exchange);
   }
   if (!holding) {
-    return no_record(exchange, now);
+    return no_record(database_.attempts, exchange, now);
   }
   const Attempt& attempt = holding->attempt;
   Submission submission{attempt, holding->unit, now};
@@ -114,17 +122,23 @@ std::variant<Receipt, Submission> Collector::look_up(const Exchange& exchange, s
 
 Receipt Collector::judge(const Submission& submission, const Content& payload) {
   const ResultStatus status = submission.attempt.offer.status;
+  const bool is_check = submission.attempt.recipe.is_check;
   const Finding finding =
-      status == ResultStatus::kDumped ? Finding() : examine(runs_, store_, submission, payload);
-  const auto [receipt, unused_keys] = settle(database_, submission, finding);
+      status == ResultStatus::kDumped || is_check ? Finding() : examine(runs_, store_, submission, payload);
+  const auto [receipt, unused_keys, refuted] =
+      is_check ? settle_spot_check(database_, runs_, store_, submission, payload)
+               : settle(database_, submission, finding);
   for (const std::string& key : unused_keys) {
     store_.discard(key);
   }
   discard_transfers(submission);
   const std::string& reason = status == ResultStatus::kFailed ? finding.reason : receipt.reason;
-  log::info("Result of {} from {}: {}, {}{}", describe(submission.unit), submission.attempt.user,
-            protocol::kResultStatusNames.of(status), protocol::kVerdictNames.of(receipt.verdict),
-            reason.empty() ? "" : ": " + reason);
+  log::info("{} of {} from {}: {}, {}{}", is_check ? "Spot check" : "Result", describe(submission.unit),
+            submission.attempt.user, protocol::kResultStatusNames.of(status),
+            protocol::kVerdictNames.of(receipt.verdict), reason.empty() ? "" : ": " + reason);
+  if (refuted) {
+    invalidate_result(database_, store_, *refuted, submission.now);
+  }
   return receipt;
 }
 
@@ -187,14 +201,16 @@ Collected Collector::collect_bytes(const Holding& holding, std::uint64_t offset,
 }
 
 Receipt Collector::inquire(const Exchange& exchange, WallTime now) {
-  Receipt receipt = no_record(exchange, now);
+  Receipt receipt = no_record(database_.attempts, exchange, now);
   std::optional<Holding> holding = database_.attempts.holding(exchange.unit_id());
   if (!holding && now <= exchange.work().value().time + exchange.assignment().value().deadline) {
     holding = adopt_attempt(database_, packer_, *keyring_.server_keys(), exchange);
   }
   if (holding) {
     const Submission submission{holding->attempt, holding->unit, now};
-    receipt = unwanted(submission, Deadline::kBinds).value_or(submission.receipt(Verdict::kWanted, ""));
+    receipt = unwanted(database_.hosts, submission, Deadline::kBinds)
+                  .value_or(submission.receipt(Verdict::kWanted, ""));
+    receipt.verdict = receipt.verdict == Verdict::kRejected ? Verdict::kExpired : receipt.verdict;
   }
   receipt.sha256.clear();
   return receipt;

@@ -33,9 +33,7 @@ std::optional<Origin> origin_of(const PayloadStore& store, const Unit& unit, con
     return physics.origin;
   }
   try {
-    return read_origin(
-        {unitfile::kFinalStateFile, store.fetch_file(unit.start_key, unitfile::kFinalStateFile)},
-        physics.mechanics);
+    return read_origin(store.fetch_final_state(unit.start_key), physics.mechanics);
   } catch (const Error& error) {
     if (const auto* system = dynamic_cast<const SystemError*>(&error);
         system != nullptr && system->code() != ENOENT) {

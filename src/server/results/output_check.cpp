@@ -5,7 +5,9 @@
 #include "pleat/base/archive/compression.h"
 #include "pleat/base/lines.h"
 #include "pleat/base/text.h"
+#include "pleat/contracts/unitfile/energies.h"
 #include "pleat/contracts/unitfile/result.h"
+#include "pleat/contracts/unitfile/state.h"
 
 #include "formats/result_tables.h"
 
@@ -34,9 +36,19 @@ void check_atom_list(const std::vector<bool>& listed, const unitfile::AtomSelect
   }
 }
 
-bool is_globals_header(const Cells& cells) {
-  return cells.size() > 2 && cells[0] == "Step" && cells[1] == "Time" && cells.back() == "volume" &&
-         std::ranges::all_of(cells, is_plain_text);
+std::optional<std::size_t> read_globals_header(const Cells& cells) {
+  const bool sound = cells.size() > 2 && cells[0] == "Step" && cells[1] == "Time" && cells.back() == "volume";
+  return sound ? std::optional(cells.size() - 1) : std::nullopt;
+}
+
+std::optional<std::size_t> read_energies_header(const Cells& cells,
+                                                const unitfile::EnergySettings& energies) {
+  const std::vector<std::string> leading = split(unitfile::kLeadingEnergyColumns, ",");
+  const std::vector<std::string> states = unitfile::state_columns(energies);
+  const bool sound = cells.size() >= leading.size() + states.size() &&
+                     std::equal(leading.begin(), leading.end(), cells.begin()) &&
+                     std::equal(states.rbegin(), states.rend(), cells.rbegin());
+  return sound ? std::optional(leading.size() - 1) : std::nullopt;
 }
 
 }  // namespace
@@ -51,6 +63,11 @@ const archive::Member& Outputs::required(const std::string& name) const {
     return *file;
   }
   throw Error("the result has no {}{}", folder, name);
+}
+
+const archive::Member& Outputs::final_state() const {
+  const archive::Member* binary = find(unitfile::kBinaryFinalStateFile);
+  return binary != nullptr ? *binary : required(unitfile::kFinalStateFile);
 }
 
 OutputCheck::OutputCheck(const Outputs& outputs, const unitfile::Settings& settings, std::int64_t atoms,
@@ -116,31 +133,42 @@ void OutputCheck::finish(const Box& box, const Timeline& timeline) const {
     }
   }
   if (settings_.globals_interval > 0) {
-    check_globals(box, timeline);
+    check_table({settings_.globals_file, settings_.globals_interval, 0, read_globals_header}, box, timeline);
+  }
+  if (const std::int64_t interval = settings_.energies.interval; interval > 0 && interval <= step_) {
+    const auto read_header = [&](const Cells& cells) {
+      return read_energies_header(cells, settings_.energies);
+    };
+    check_table({unitfile::kEnergiesFile, interval, interval, read_header}, box, timeline);
   }
 }
 
-void OutputCheck::check_globals(const Box& box, const Timeline& timeline) const {
-  const archive::Member& file = outputs_.required(settings_.globals_file);
+void OutputCheck::check_table(const Table& table, const Box& box, const Timeline& timeline) const {
+  const archive::Member& file = outputs_.required(table.name);
   std::size_t columns = 0;
+  std::optional<std::size_t> volume_column;
   std::int64_t rows = 0;
   read_rows(file.content, [&](const Cells& cells) {
     if (columns == 0) {
-      columns = is_globals_header(cells) ? cells.size() : throw Error("{} has a garbled header", file.path);
+      columns = cells.size();
+      volume_column = table.read_header(cells);
+      if (!volume_column || !std::ranges::all_of(cells, is_plain_text)) {
+        throw Error("{} has a garbled header", file.path);
+      }
       return;
     }
-    const std::int64_t step = rows++ * settings_.globals_interval;
+    const std::int64_t step = table.first_step + rows++ * table.interval;
     if (cells.size() != columns || !std::ranges::all_of(cells, is_number)) {
       throw Error("row {} of {} is not {} numbers", rows, file.path, columns);
     }
-    const double volume = parse_number<double>(cells.back()).value_or(0);
+    const double volume = parse_number<double>(cells[*volume_column]).value_or(0);
     if (step > step_ || parse_number<std::int64_t>(cells[0]) != step ||
         !timeline.allows(step, parse_number<double>(cells[1]).value_or(0)) ||
         (step == step_ && !(std::abs(volume - volume_of(box)) <= 1e-4 * volume))) {
       throw Error("row {} of {} does not have the step, time or volume that is due", rows, file.path);
     }
   });
-  if (const std::int64_t due = step_ / settings_.globals_interval + 1; rows != due) {
+  if (const std::int64_t due = (step_ - table.first_step) / table.interval + 1; rows != due) {
     throw Error("{} has {} rows instead of {}", file.path, rows, due);
   }
 }

@@ -1,4 +1,4 @@
-// Whether a result's trajectories and globals are those that core.xml asks for, and lead to its state.
+// Whether a result's trajectories and tables are those that core.xml asks for, and lead to its state.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 
 #include "pleat/contracts/unitfile/settings.h"
 
+#include "formats/result_tables.h"
 #include "formats/trajectory.h"
 #include "physics_check.h"
 
@@ -21,6 +22,8 @@ struct Outputs {
   /// Null if there is none.
   const archive::Member* find(const std::string& name) const;
   const archive::Member& required(const std::string& name) const;
+  /// In the form that PayloadStore::fetch_final_state() would find.
+  const archive::Member& final_state() const;
 };
 
 /// Each call throws an Error for what it finds wrong.
@@ -48,7 +51,15 @@ class OutputCheck {
   };
 
   Track* add_track(const std::string& name, const TrajectoryFormat& format, std::int64_t interval);
-  void check_globals(const Box& box, const Timeline& timeline) const;
+  /// Its rows begin with the step and the time.
+  struct Table {
+    std::string name;
+    std::int64_t interval;
+    std::int64_t first_step;
+    /// Returns the column of the volume; nothing if the header is wrong.
+    std::function<std::optional<std::size_t>(const Cells&)> read_header;
+  };
+  void check_table(const Table& table, const Box& box, const Timeline& timeline) const;
 
   const Outputs& outputs_;
   const unitfile::Settings& settings_;

@@ -112,7 +112,7 @@ void check_finished(const unitfile::OpenedResult& result, const Expectation& exp
   if (result.summary.step != expected.settings.steps) {
     throw Error("the result ends at step {} instead of {}", result.summary.step, expected.settings.steps);
   }
-  check_progress(result, unitfile::kFinalStateFile, "", expected);
+  check_progress(result, Outputs{result.files, ""}.final_state().path, "", expected);
 }
 
 void check_handed_back(const unitfile::OpenedResult& result, const Expectation& expected) {

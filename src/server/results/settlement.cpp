@@ -1,15 +1,23 @@
 // The rules: the first sound result finishes a unit, whoever sends it and even after the deadline. A dump or
-// a hand-back puts the unit back without blame. A failed or unsound result, once an attempt, is one host's
-// word against the unit, which is given up when enough different hosts agree. It also counts against the
-// host, unless that has failed the same unit before, or until others agree. A result from a platform that the
-// project does not allow counts only against the host.
+// a hand-back puts the unit back without blame, but a host that brings no work again and again is slowed. A
+// failed or unsound result, once an attempt, is one host's word against the unit, which is given up when
+// enough different hosts agree. It also counts against the host, unless that has failed the same unit before,
+// or until others agree. A result from a platform that the project does not allow counts only against the
+// host.
+//
+// A unit that fails before its first checkpoint casts doubt on the result that it began from, so its host
+// gets no strike. That result is invalidated if the host has just been finishing units, or if a second host
+// agrees. The doubt never goes further back, or a broken core would undo whole trajectories.
 #include "settlement.h"
 
 #include <algorithm>
 
 #include "pleat/base/text.h"
+#include "pleat/contracts/coreapi/manifest.h"
 
 #include "dispatch/matching.h"
+#include "trust/host_record.h"
+#include "trust/spot_check.h"
 
 namespace pleat::server {
 namespace {
@@ -17,6 +25,9 @@ namespace {
 using protocol::Receipt;
 using protocol::ResultStatus;
 using protocol::Verdict;
+
+/// Begins the reason of a failure that casts doubt on the unit's first state.
+constexpr const char* kAtOnce = "at once, so the generation before is in doubt: ";
 
 /// One verdict's changes, made inside a transaction.
 class Settlement {
@@ -29,14 +40,8 @@ class Settlement {
         unit_(std::move(holding.unit)),
         receipt_(submission.receipt(Verdict::kAccepted, "")) {}
 
-  Receipt apply() {
+  Settled apply() {
     const ResultStatus status = offer_.status;
-    // Another server may have judged the same upload meanwhile. Its files are these.
-    if (const auto earlier = attempt_.closed
-                                 ? database_.attempts.receipt(attempt_.id, {status, offer_.sha256})
-                                 : std::nullopt) {
-      return *earlier;
-    }
     if (unit_.state == UnitState::kDone) {
       receipt_.verdict = Verdict::kDuplicate;
       receipt_.reason = "the unit has already been finished";
@@ -46,6 +51,7 @@ class Settlement {
       receipt_.reason = printable(finding_.reason);
       if (status == ResultStatus::kReturned) {
         // A bad checkpoint says nothing about the unit.
+        note_dump();
         release();
       } else {
         finding_.hosts_fault ? blame_host("rejected: " + finding_.reason)
@@ -58,13 +64,9 @@ class Settlement {
     } else {
       take_back();
     }
-    database_.attempts.close(attempt_.id);
     database_.units.update(unit_);
-    database_.attempts.add_receipt(status, receipt_);
-    return receipt_;
+    return {receipt_, unused_keys_, refuted_};
   }
-
-  const std::vector<std::string>& unused_keys() const { return unused_keys_; }
 
  private:
   void finish() {
@@ -74,19 +76,24 @@ class Settlement {
     // A clock that was ahead has left the time of issue after the expiry.
     const auto deadline = std::chrono::round<std::chrono::seconds>(
         std::max(attempt_.expires, attempt_.issued) - attempt_.issued);
-    receipt_.credit =
-        protocol::estimate_credit({.deadline = deadline, .timeout = offer_.timeout, .credit = offer_.credit},
-                                  receipt_.time - offer_.assigned);
-    if (database_.catalog.has_gen(unit_.project, unit_.gen + 1)) {
+    receipt_.credit = protocol::estimate_credit(
+        {.deadline = deadline, .timeout = offer_.timeout, .credit = offer_.credit, .max_bonus = kMaxBonus},
+        receipt_.time - offer_.assigned);
+    if (unit_.gen + 1 < database_.runs.clone(unit_.project, unit_.run, unit_.clone).steering.gens) {
       database_.units.add({.project = unit_.project,
                            .run = unit_.run,
                            .clone = unit_.clone,
                            .gen = unit_.gen + 1,
-                           .start_key = finding_.key});
+                           .start_key = finding_.key,
+                           .priority = unit_.priority,
+                           .stopped = unit_.stopped});
     }
     unit_.made = provenance();
     if (!attempt_.recipe.resume_key.empty()) {
       note_leg();
+    }
+    if (attempt_.recipe.has(coreapi::kEnergiesFeature)) {
+      consider_spot_check(database_, unit_);
     }
     database_.hosts.end_streak(attempt_.client_id);
     database_.credits.add({attempt_.client_id, attempt_.device, unit_.project, attempt_.user, attempt_.team,
@@ -94,7 +101,8 @@ class Settlement {
   }
 
   void note_leg() {
-    database_.units.add_leg({finding_.key, attempt_.recipe.resume_key, finding_.summary.step, provenance()});
+    database_.units.add_leg(
+        {finding_.key, attempt_.recipe.resume_key, finding_.summary.step, provenance(), unit_.id});
   }
 
   Provenance provenance() const {
@@ -108,7 +116,40 @@ class Settlement {
             printable(summary.platform, kLongest),
             printable(summary.device, kLongest),
             printable(summary.precision, kLongest),
-            finding_.speed > 0 ? summary.ns_per_day : 0};
+            finding_.speed > 0 ? summary.ns_per_day : 0,
+            attempt_.client_id,
+            attempt_.device};
+  }
+
+  bool casts_doubt_on_start() const {
+    const unitfile::ResultSummary& summary = finding_.summary;
+    return offer_.status == ResultStatus::kFailed && summary.step == 0 && summary.total_steps > 0 &&
+           unit_.gen > 0 && attempt_.recipe.resume_key.empty() && doubt_may_go_back();
+  }
+
+  /// Not from a generation that is itself being made again, nor to one that has been too often.
+  bool doubt_may_go_back() const {
+    const std::vector<Invalidation> earlier =
+        database_.invalidations.of(unit_.project, unit_.run, unit_.clone);
+    return std::ranges::count(earlier, unit_.gen, &Invalidation::gen) == 0 &&
+           std::ranges::count(earlier, unit_.gen - 1, &Invalidation::gen) < max_failures();
+  }
+
+  int max_failures() const { return database_.catalog.project(unit_.project).value().max_failures; }
+
+  void doubt_start(const Host& host, const std::string& reason) {
+    const bool seconded =
+        std::ranges::any_of(database_.hosts.failures_of_unit(unit_.id), [&](const Failure& other) {
+          return other.client_id != host.client_id && other.reason.starts_with(kAtOnce);
+        });
+    const bool credible =
+        host.streak + host.dump_streak == 0 && !database_.credits.of(host.client_id, attempt_.device).empty();
+    if (seconded || credible) {
+      refuted_ = {unit_.start_key, unit_.project,
+                  unit_.run,       unit_.clone,
+                  unit_.gen - 1,   "the next generation failed at once from its last state: " + reason,
+                  seconded};
+    }
   }
 
   void blame(const std::string& reason) {
@@ -122,25 +163,31 @@ class Settlement {
       accusers.push_back(attempt_.client_id);
     }
     const bool only_agrees = unit_.state == UnitState::kFailed && accusers.size() > 1;
+    const bool at_once = casts_doubt_on_start();
     // Hosts that fail each other's units at the same time must lock their records in one order.
     std::ranges::sort(accusers);
     for (const std::string& client_id : accusers) {
       const Host host = database_.hosts.find(client_id, Read::kForUpdate).value_or(Host());
-      if (first_time && !only_agrees && client_id == attempt_.client_id) {
-        lengthen_streak(host);
+      if (client_id != attempt_.client_id) {
+        continue;
+      }
+      if (at_once) {
+        doubt_start(host, reason);
+      }
+      if (first_time && !only_agrees) {
+        at_once ? note_dump() : add_strike(database_.hosts, client_id, receipt_.time);
       }
     }
     database_.hosts.add_failure({unit_.project, unit_.run, unit_.clone, unit_.gen, receipt_.time,
-                                 printable(reason), finding_.key, unit_.id, attempt_.client_id,
-                                 attempt_.user});
+                                 (at_once ? kAtOnce : "") + printable(reason), finding_.key, unit_.id,
+                                 attempt_.client_id, attempt_.user});
     if (attempt_.recipe.resume_key == unit_.resume_key) {
       // Another client's checkpoint may be what failed.
       set_resume("", 0);
     }
     release();
     ++unit_.failures;
-    if (std::ssize(accusers) >= database_.catalog.project(unit_.project).value().max_failures &&
-        unit_.state == UnitState::kWaiting) {
+    if (std::ssize(accusers) >= max_failures() && unit_.state == UnitState::kWaiting) {
       unit_.state = UnitState::kFailed;
       acquit(accusers);
     }
@@ -151,16 +198,13 @@ class Settlement {
     if (attempt_.closed) {
       return;
     }
-    lengthen_streak(database_.hosts.find(attempt_.client_id, Read::kForUpdate).value_or(Host()));
+    add_strike(database_.hosts, attempt_.client_id, receipt_.time);
     database_.hosts.add_failure({unit_.project, unit_.run, unit_.clone, unit_.gen, receipt_.time,
                                  printable(reason), "", 0, attempt_.client_id, attempt_.user});
     release();
   }
 
-  void lengthen_streak(const Host& host) {
-    database_.hosts.save(
-        {attempt_.client_id, attempt_.user, host.streak + 1, receipt_.time + rest_after(host.streak + 1)});
-  }
+  void note_dump() { add_dump(database_.hosts, attempt_, receipt_.time); }
 
   /// Hosts that agree are not at fault. One alone proves nothing.
   void acquit(const std::vector<std::string>& accusers) {
@@ -177,6 +221,9 @@ class Settlement {
   }
 
   void take_back() {
+    if (finding_.summary.step <= attempt_.recipe.resume_step) {
+      note_dump();
+    }
     if (finding_.summary.step > unit_.resume_step) {
       set_resume(finding_.key, finding_.summary.step);
       note_leg();
@@ -205,20 +252,42 @@ class Settlement {
   Unit unit_;
   Receipt receipt_;
   std::vector<std::string> unused_keys_;
+  std::optional<Refutation> refuted_;
 };
 
 }  // namespace
 
-Settled settle(Database& database, const Submission& submission, const Finding& finding) {
+Settled settle_with(Database& database, const Submission& submission,
+                    const std::function<void(Holding, Settled&)>& apply) {
+  const Attempt& attempt = submission.attempt;
   Settled settled;
   database.transaction([&] {
-    Settlement settlement(database,
-                          database.attempts.holding(submission.attempt.id, Read::kForUpdate).value(),
-                          submission, finding);
-    settled.receipt = settlement.apply();
-    settled.unused_keys = settlement.unused_keys();
+    database.catalog.hold_project(submission.unit.project);
+    std::optional<Holding> holding = database.attempts.holding(attempt.id, Read::kForUpdate);
+    // Another server may have judged the same upload meanwhile. Its files are these.
+    if (const auto earlier = !holding || holding->attempt.closed
+                                 ? database.attempts.receipt(attempt.id, submission.results())
+                                 : std::nullopt) {
+      settled.receipt = *earlier;
+      return;
+    }
+    if (!holding) {
+      settled.receipt = submission.receipt(Verdict::kExpired, kInvalidatedReason);
+    } else if (is_banned(database.hosts, attempt.client_id)) {
+      settled.receipt = submission.receipt(Verdict::kRejected, kBannedReason);
+    } else {
+      apply(*std::move(holding), settled);
+    }
+    database.attempts.close(attempt.id);
+    database.attempts.add_receipt(attempt.offer.status, settled.receipt);
   });
   return settled;
+}
+
+Settled settle(Database& database, const Submission& submission, const Finding& finding) {
+  return settle_with(database, submission, [&](Holding holding, Settled& settled) {
+    settled = Settlement(database, std::move(holding), submission, finding).apply();
+  });
 }
 
 }  // namespace pleat::server

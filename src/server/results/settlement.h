@@ -9,6 +9,10 @@
 
 namespace pleat::server {
 
+inline constexpr const char* kBannedReason = "the lab has banned this host";
+inline constexpr const char* kInvalidatedReason =
+    "the lab has invalidated the result that this unit was built on";
+
 /// What came of looking at an upload.
 struct Finding {
   bool sound = true;
@@ -38,13 +42,32 @@ struct Submission {
   }
 };
 
+/// A result that a verdict has shown to be wrong.
+struct Refutation {
+  std::string result_key;
+  std::int64_t project = 0;
+  int run = 0;
+  int clone = 0;
+  int gen = 0;
+  std::string reason;
+  /// Two hosts say so, and its maker loses the credit.
+  bool is_confirmed = false;
+};
+
 struct Settled {
   protocol::Receipt receipt;
   /// Payloads that nothing refers to any more.
   std::vector<std::string> unused_keys;
+  /// To be invalidated, which takes a transaction of its own.
+  std::optional<Refutation> refuted;
 };
 
-/// One durable transaction.
+/// Locks the attempt and its unit in one durable transaction, and has `apply` fill in what was settled. It is
+/// not called for an upload that has had its verdict, whose host is banned or whose unit has been
+/// invalidated.
+Settled settle_with(Database& database, const Submission& submission,
+                    const std::function<void(Holding, Settled&)>& apply);
+/// That of a unit, and not of a spot check.
 Settled settle(Database& database, const Submission& submission, const Finding& finding);
 
 }  // namespace pleat::server

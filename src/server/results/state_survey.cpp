@@ -3,6 +3,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/unitfile/dynamics.h"
+#include "pleat/contracts/unitfile/state.h"
 
 namespace pleat::server {
 namespace {
@@ -23,11 +24,7 @@ class Surveyor {
         recent_(std::clamp<std::size_t>(mechanics.masses.size(), 1, kConstraintReach)) {}
 
   void visit(const XmlElement& element) {
-    if (element.is_item_of("Positions")) {
-      add_position(vector_in(element));
-    } else if (element.is_item_of("Velocities")) {
-      add_velocity(vector_in(element));
-    } else if (element.is_item_of("PeriodicBoxVectors")) {
+    if (element.is_item_of("PeriodicBoxVectors")) {
       survey.head.box.at(edges_++ % 3) = vector_in(element);
     } else if (element.is_root()) {
       time_ = element.maybe_number("time");
@@ -42,6 +39,10 @@ class Surveyor {
     } else if (element.name() == "GlobalVariables") {
       add_thermostat(element.maybe_number("kT"), unitfile::kGasConstant);
     }
+  }
+
+  void visit(unitfile::StateList list, const Vec3& vector) {
+    list == unitfile::StateList::kPositions ? add_position(vector) : add_velocity(vector);
   }
 
   bool has_origin() const {
@@ -124,10 +125,10 @@ class Surveyor {
   std::size_t edges_ = 0;
 };
 
-void read_state(const archive::Member& file, const unitfile::XmlSource& source, Surveyor& surveyor) {
-  ContentReader bytes(file.content);
-  unitfile::read_xml(bytes, archive::compression_of(file.path), source,
-                     [&](const XmlElement& element) { surveyor.visit(element); });
+void show_state(const archive::Member& file, const unitfile::XmlSource& source, Surveyor& surveyor) {
+  unitfile::read_state(
+      file, source, [&](const XmlElement& element) { surveyor.visit(element); },
+      [&](unitfile::StateList list, const Vec3& vector) { surveyor.visit(list, vector); });
 }
 
 }  // namespace
@@ -135,14 +136,14 @@ void read_state(const archive::Member& file, const unitfile::XmlSource& source, 
 StateSurvey survey_state(const archive::Member& file, const Mechanics& mechanics, unitfile::Values values,
                          const std::function<void(std::int64_t, const Vec3&)>& see_position) {
   Surveyor surveyor(mechanics, see_position);
-  read_state(file, {.name = file.path, .kind = "State", .values = values}, surveyor);
+  show_state(file, {.name = file.path, .kind = "State", .values = values}, surveyor);
   surveyor.require_box_and_time(file.path);
   return std::move(surveyor.survey);
 }
 
 Origin read_origin(const archive::Member& file, const Mechanics& mechanics) {
   Surveyor surveyor(mechanics, {});
-  read_state(file,
+  show_state(file,
              {.name = file.path,
               .kind = "State",
               .values = unitfile::Values::kUnchecked,

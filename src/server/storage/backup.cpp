@@ -64,6 +64,13 @@ void mirror_backup(const fs::path& backup, const fs::path& mirror) {
   }
 }
 
+bool knows_result(Database& database, const Unit& unit) {
+  return database.units.find(unit.project, unit.run, unit.clone, unit.gen).value_or(Unit()).result_key ==
+             unit.result_key ||
+         std::ranges::count(database.invalidations.of(unit.project, unit.run, unit.clone), unit.result_key,
+                            &Invalidation::key) > 0;
+}
+
 /// The backup may be the only record of work that a server has lost since, by a restore from an older one.
 void require_nothing_newer(Site& site, const fs::path& backup) {
   const Scratch scratch = site.store.scratch();
@@ -74,9 +81,7 @@ void require_nothing_newer(Site& site, const fs::path& backup) {
     // The very latest may have been dated by a clock that was ahead.
     for (const WallTime time : {wall_now(), WallTime::max()}) {
       const std::optional<Unit> last = earlier.units.latest_done(project.id, time);
-      if (last && site.database.units.find(project.id, last->run, last->clone, last->gen)
-                          .value_or(Unit())
-                          .result_key != last->result_key) {
+      if (last && !knows_result(site.database, *last)) {
         throw Error(
             "{} holds a result of {} that this server lacks. Nothing was changed. Choose another folder",
             backup.string(), describe(*last));

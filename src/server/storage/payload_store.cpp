@@ -11,6 +11,7 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/log.h"
 #include "pleat/contracts/unitfile/result.h"
+#include "pleat/contracts/unitfile/state.h"
 
 #include "bucket.h"
 #include "checksums.h"
@@ -22,7 +23,7 @@ constexpr const char* kScratchFolder = "scratch";
 constexpr const char* kLockFolder = "locks";
 
 bool names_file(std::string_view key) {
-  return key.starts_with("cores/") || key.starts_with("uploads/");
+  return key.starts_with("cores/") || key.starts_with("uploads/") || key.starts_with("pieces/");
 }
 
 std::string object_of(const std::string& key) {
@@ -48,8 +49,8 @@ void sync_tree(const fs::path& top) {
 /// The hashes and the final state go first, since the next generation needs nothing else.
 Content as_tar(std::vector<archive::Member> files, const fs::path& spill) {
   std::ranges::sort(files, {}, [](const archive::Member& file) {
-    return std::tuple(file.path != kChecksumsFile, file.path != unitfile::kFinalStateFile,
-                      std::string_view(file.path));
+    return std::tuple(file.path != kChecksumsFile, file.path != unitfile::kBinaryFinalStateFile,
+                      file.path != unitfile::kFinalStateFile, std::string_view(file.path));
   });
   ContentWriter output(spill);
   archive::TarWriter writer(output);
@@ -241,10 +242,25 @@ void PayloadStore::require_whole(const std::string& key, const fs::path& copy) c
 }
 
 Content PayloadStore::fetch_file(const std::string& key, std::string_view name) const {
-  const FileFilter wanted = [&](std::string_view other) { return other == name; };
+  return fetch_first(key, {std::string(name)}).content;
+}
+
+archive::Member PayloadStore::fetch_final_state(const std::string& key) const {
+  return fetch_first(key, {unitfile::kBinaryFinalStateFile, unitfile::kFinalStateFile});
+}
+
+archive::Member PayloadStore::fetch_first(const std::string& key,
+                                          const std::vector<std::string>& names) const {
+  std::string name = names.back();
+  const FileFilter wanted = [&](std::string_view other) { return std::ranges::count(names, other) > 0; };
   if (!bucket_) {
     check_hashes(key, locate(key), wanted);
-    return Content(InputFile(locate(key) / name));
+    name = *std::find_if(names.begin(), names.end() - 1,
+                         [&](const std::string& other) { return fs::is_regular_file(locate(key) / other); });
+    if (fs::is_directory(locate(key) / name)) {
+      throw SystemError(EISDIR, fmt::format("cannot read {} in {}", name, where(key)));
+    }
+    return {name, Content(InputFile(locate(key) / name))};
   }
   const std::unique_ptr<Source> object = bucket_->open(object_of(key));
   std::optional<std::string> checksums;
@@ -252,9 +268,10 @@ Content PayloadStore::fetch_file(const std::string& key, std::string_view name) 
   reading_tar(where(key), [&] {
     archive::TarReader reader(*object, "its archive");
     for (std::optional<archive::TarEntry> entry; !found && (entry = reader.next());) {
-      if (entry->path == kChecksumsFile) {
+      if (entry->path == kChecksumsFile && !wanted(entry->path)) {
         checksums = read_all(reader, limits::kMiB, kChecksumsFile);
-      } else if (entry->path == name) {
+      } else if (wanted(entry->path)) {
+        name = entry->path;
         ContentWriter file(cache_);
         copy_stream(reader, file);
         found = file.finish();
@@ -262,9 +279,13 @@ Content PayloadStore::fetch_file(const std::string& key, std::string_view name) 
     }
   });
   if (checksums) {
-    require_checksums(*checksums, key, where(key), wanted, [&](const std::string&) { return found; });
+    require_checksums(
+        *checksums, key, where(key),
+        [&](std::string_view other) { return found ? other == name : wanted(other); },
+        [&](const std::string&) { return found; });
   }
-  return found ? *found : throw SystemError(ENOENT, fmt::format("cannot read {} in {}", name, where(key)));
+  return found ? archive::Member{name, *found}
+               : throw SystemError(ENOENT, fmt::format("cannot read {} in {}", name, where(key)));
 }
 
 fs::path PayloadStore::fetch_and_keep(const std::string& key) const {

@@ -1,6 +1,8 @@
 #include "pleat/server/storage/run_cache.h"
 
-#include "formats/pdb.h"
+#include "pleat/contracts/coreapi/manifest.h"
+
+#include "formats/topology.h"
 #include "results/run_physics.h"
 
 namespace pleat::server {
@@ -17,14 +19,20 @@ std::shared_ptr<const RunFacts> RunCache::facts(std::int64_t project, int run) {
     return known->second;
   }
   lock.unlock();
-  const Run record = catalog_.run(project, run);
+  const Run record = tables_.get(project, run);
   const fs::path copy = store_.fetch_and_keep(record.inputs_key);
   store_.check_hashes(record.inputs_key, copy, [](std::string_view name) {
     return name.starts_with("core.") || name.starts_with("integrator.");
   });
   const unitfile::Inputs inputs = unitfile::find_inputs(copy);
+  unitfile::Settings settings = unitfile::read_settings(inputs);
+  // Version 0.1.0 skipped the options that it did not know, and its projects go on as they began.
+  if (settings.energies.interval > 0 &&
+      std::ranges::count(catalog_.required_project(project).needs.features, coreapi::kEnergiesFeature) == 0) {
+    settings.energies = {};
+  }
   auto facts = std::make_shared<const RunFacts>(
-      RunFacts{record, inputs, unitfile::read_settings(inputs), step_ps_of(inputs.integrator)});
+      RunFacts{record, inputs, std::move(settings), step_ps_of(inputs.integrator)});
   lock.lock();
   if (runs_.size() >= kRunsRemembered) {
     runs_.clear();
@@ -58,7 +66,7 @@ std::shared_ptr<const RunPhysics> RunCache::physics(const RunFacts& facts) {
 
 void RunCache::fetch_inputs(const Run& run) const {
   store_.check_hashes(run.inputs_key, store_.fetch_and_keep(run.inputs_key),
-                      [](std::string_view name) { return name != kTopologyFile; });
+                      [](std::string_view name) { return !is_topology_file(name); });
 }
 
 }  // namespace pleat::server

@@ -61,7 +61,7 @@ class RequestReader : public Source {
     while (!parser_.is_header_done()) {
       parse_some(deadline);
     }
-    ServerRequest request{head_of(parser_), *this, socket_.peer()};
+    ServerRequest request{head_of(parser_), *this, socket_.peer(), !options_.tls_certificate.empty()};
     if (!wants_body()) {
       request.method = "GET";
     }

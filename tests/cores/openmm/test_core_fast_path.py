@@ -135,6 +135,32 @@ def test_a_switch_that_is_stopped_and_resumed_reports_the_work_that_reference_fi
     assert stretches(run) == [["0", "fast"]] and 0 < first.saved_step < 30
 
 
+def test_the_reduced_potentials_of_the_fast_path_are_those_of_reference(real):
+    case = Case("alchemical")
+    options = {
+        "precision": "mixed",
+        "energyFreq": 5,
+        "energyStates": "change = 0 0.4 1",
+        "energyTemperature": 300,
+    }
+    systems.write_unit(real.inputs, case.system, case.integrator, case.state, 10, **options)
+
+    run = real.fold().finished()
+
+    case.nonbonded.setPMEParameters(
+        *case.nonbonded.getPMEParametersInContext(case.start(fast_platform()).context)
+    )
+    context = systems.reference_context(case.system)
+    context.setState(openmm.XmlSerializer.deserialize(run.result.text("checkpointState.xml.bz2")))
+    *_, last = csv.DictReader(run.result.text("energies.csv").splitlines())
+    assert stretches(run) == [["0", "fast"]]
+    assert float(last["parameter(change)"]) == pytest.approx(context.getParameter("change"))
+    for change in (0, 0.4, 1):
+        context.setParameter("change", change)
+        expected = context.getState(energy=True).getPotentialEnergy() / openmm.unit.kilojoule_per_mole
+        assert float(last[f"u(change={change})"]) * float(last["kT"]) == pytest.approx(expected, abs=0.1)
+
+
 def test_a_unit_moves_between_the_kernels_at_a_checkpoint(real):
     real.water(150, xtcFreq=10)
     saved = []

@@ -13,6 +13,11 @@ inline constexpr const char* kManifestFile = "core.json";
 /// The lab's root certificate, which the server places beside the executable.
 inline constexpr const char* kRootFile = "root.pem";
 
+/// It takes energyFreq in core.xml.
+inline constexpr const char* kEnergiesFeature = "energies";
+/// It reads a binary state, and writes one when its unit asks.
+inline constexpr const char* kBinaryStateFeature = "binary-state";
+
 struct CudaSupport {
   /// Compute capabilities, such as "7.5".
   std::string min_compute;
@@ -38,6 +43,8 @@ struct Manifest {
   std::optional<CudaSupport> cuda;
   /// The one major version of ROCm that its HIP plugin loads with. Version 0.1.0 did not say.
   std::optional<int> hip_major;
+  /// What it can do that version 0.1.0 could not.
+  std::vector<std::string> features;
 };
 
 Manifest decode_manifest(std::string_view text, std::string_view what);

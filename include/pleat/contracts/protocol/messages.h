@@ -123,6 +123,8 @@ struct Assignment {
   std::string title;
   std::string description;
   std::string cause;
+  /// The most that a quick return multiplies the credit by. A plain v8 server has no such limit.
+  std::optional<int> max_bonus;
 };
 
 /// The `wu` envelope.

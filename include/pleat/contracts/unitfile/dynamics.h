@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "pleat/contracts/unitfile/inputs.h"
@@ -27,6 +29,10 @@ struct Dynamics {
   std::vector<double> temperatures;
   /// In kelvin: how much hotter than that a quantum thermal bath can make a vibration.
   double zero_point_temperature = 0;
+  /// A bit for each force group that moves the atoms.
+  int force_groups = -1;
+  /// The variables that a CustomIntegrator sets. Some may be the system's parameters.
+  std::set<std::string> assigned;
 };
 
 /// Of the inputs' integrator, or of the member that their state has made current. Errors name the file.

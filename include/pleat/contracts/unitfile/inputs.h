@@ -18,6 +18,9 @@ struct Inputs {
   fs::path state;
 };
 
+/// `name` is such as "state.xml". Empty if the folder lacks it. Throws if it is present in two forms.
+fs::path find_input(const fs::path& folder, const std::string& name);
+
 /// Throws, naming the file, if one is absent or is present in two forms.
 Inputs find_inputs(const fs::path& folder);
 

@@ -5,6 +5,7 @@
 // equilibration.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -35,6 +36,10 @@ struct Review {
   Omissions omissions;
   /// The files that hold more than elements.
   std::set<fs::path> annotated;
+  /// The forces' global parameters, as the run begins. A thermostat's and a barostat's are not among them.
+  std::map<std::string, double> parameters;
+  /// The parameters whose derivative some force asks for, each with the forces that have it and do not ask.
+  std::map<std::string, std::vector<std::string>> derivatives;
 };
 
 /// Throws on a conflict that `choice` leaves open, and on a section that OpenMM would skip.

@@ -33,6 +33,19 @@ struct Minimization {
   int report_interval = 5;
 };
 
+/// What the table of energies holds.
+struct EnergySettings {
+  std::int64_t interval = 0;
+  /// The global parameters in which the thermodynamic states differ.
+  std::vector<std::string> parameters;
+  /// Each has a value for each of those parameters.
+  std::vector<std::vector<double>> states;
+  /// For the reduced potentials. complete_energies() fills it in if the file does not give it.
+  std::optional<double> kelvin;
+  /// Whether the system asks for any. Only complete_energies() knows.
+  bool has_derivatives = false;
+};
+
 /// Intervals are in steps, with percentages already worked out; 0 means never.
 struct Settings {
   std::int64_t steps = 0;
@@ -49,6 +62,7 @@ struct Settings {
   std::int64_t globals_interval = 0;
   std::string globals_file = "globals.csv";
 
+  EnergySettings energies;
   /// single, mixed or double
   std::string precision = "single";
   /// Nothing unless the file gives them.
@@ -71,5 +85,8 @@ struct Settings {
 /// Throws an Error of the form "NAME:LINE: cause". `steps`, if given, replaces numSteps.
 Settings parse_settings(std::string_view bytes, std::string_view file_name,
                         std::optional<std::int64_t> steps = std::nullopt);
+
+/// The same core.xml, but that it does not ask for minimisation.
+std::string without_minimization(std::string_view bytes, std::string_view file_name);
 
 }  // namespace pleat::unitfile

@@ -40,6 +40,8 @@ struct UnitDescription {
   std::optional<double> velocity_temperature;
   /// Of CUDA, HIP, OpenCL and CPU: the only ones that the core may make steps on. Empty for any.
   std::vector<std::string> platforms;
+  /// The server wants the final state in the binary form.
+  bool binary_state = false;
 
   bool operator==(const UnitDescription&) const = default;
 };
@@ -68,9 +70,8 @@ struct Seal {
 void write_unit(Sink& output, const UnitDescription& description, const Inputs& inputs,
                 const std::function<Seal(std::string_view digest)>& sign, const fs::path& resume = {});
 
-/// What write_unit() packs. `final_state`, if given, is the generation before's, and replaces the inputs'
-/// state.
-std::vector<archive::Member> unit_files(const Inputs& inputs, const std::optional<Content>& final_state,
+/// What write_unit() packs. `state`, if given, replaces the inputs' state, and has its name in the unit.
+std::vector<archive::Member> unit_files(const Inputs& inputs, const std::optional<archive::Member>& state,
                                         const fs::path& resume);
 void write_unit(Sink& output, const UnitDescription& description, const std::vector<archive::Member>& files,
                 const std::function<Seal(std::string_view digest)>& sign);

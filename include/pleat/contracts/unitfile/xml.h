@@ -87,6 +87,8 @@ class XmlWriter {
   void open(std::size_t depth, std::string_view name);
   /// Of the element that was opened last.
   void attribute(std::string_view name, std::string_view value);
+  /// Opens one that was read, with its attributes.
+  void copy(const XmlElement& element);
   void finish();
 
  private:

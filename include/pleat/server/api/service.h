@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "pleat/server/projects/projects.h"
 #include "pleat/server/storage/site.h"
 #include "pleat/system/net/http_server.h"
 
@@ -19,6 +20,8 @@ struct ServiceOptions {
   /// As in protocol::LabNews.
   std::string lab_title;
   std::string client_version;
+  /// For the trials of runs that are added through the API.
+  GpuFinder find_gpus;
 };
 
 /// Keeps only caches and counters between calls, so any thread of any process may answer any request.

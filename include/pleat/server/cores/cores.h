@@ -21,6 +21,11 @@ fs::path sign_core(const Keyring& keyring, const fs::path& archive, const fs::pa
 /// version has no others.
 std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, CoreState state);
 
+/// Those that its manifest lists.
+std::vector<std::string> features_of(const CoreRecord& core);
+/// The cores that have all of those features.
+std::vector<CoreRecord> cores_with(const std::vector<std::string>& features, std::vector<CoreRecord> cores);
+
 struct CoreChoice {
   CoreRecord core;
   /// The GPU's id; nothing for CPU work.

@@ -47,11 +47,16 @@ class Database {
 
  public:
   CatalogTables catalog{pool_.get()};
+  RunTables runs{pool_.get()};
   UnitTables units{pool_.get()};
+  CheckTable checks{pool_.get()};
+  InvalidationTable invalidations{pool_.get()};
   AttemptTables attempts{pool_.get()};
   UploadPartTable upload_parts{pool_.get()};
   HostTables hosts{pool_.get()};
   CreditTable credits{pool_.get()};
+  TokenTable tokens{pool_.get()};
+  PieceTable pieces{pool_.get()};
 };
 
 }  // namespace pleat::server

@@ -1,6 +1,7 @@
 // What the server's database holds. A "key" names a file or folder in the PayloadStore.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -8,12 +9,31 @@
 
 #include "pleat/base/clock.h"
 #include "pleat/base/enum_names.h"
+#include "pleat/base/error.h"
 #include "pleat/contracts/protocol/messages.h"
 
 namespace pleat::server {
 
 /// The clocks of one lab's servers are taken to agree this well.
 inline constexpr std::chrono::minutes kClockSlack{10};
+
+/// The researcher has named something that does not exist.
+class NotFound : public Error {
+ public:
+  using Error::Error;
+};
+
+/// What the researcher asks for does not fit the state that things are in.
+class Conflict : public Error {
+ public:
+  using Error::Error;
+};
+
+/// The database has failed, through no fault of whoever asked.
+class DatabaseFault : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Where clients reach this server. Each is a scheme, a host and perhaps a port.
 struct Addresses {
@@ -62,10 +82,13 @@ struct Requirements {
   Precision precision = Precision::kSingle;
   std::int64_t memory_mib = 0;
   std::int64_t gpu_memory_mib = 0;
+  /// What the core's manifest must list, since some run needs it.
+  std::vector<std::string> features;
 };
 
 struct Project {
   std::int64_t id = 0;
+  /// These two are what a run gets unless it is given its own.
   int clones = 1;
   int gens = 1;
   std::chrono::seconds timeout{};
@@ -89,8 +112,30 @@ struct Project {
   /// 0 for a project that is open to all.
   std::uint64_t key = 0;
   bool share_gpu = false;
+  /// The generations of all its clones together.
+  std::int64_t planned_units = 0;
+  /// The share of an established host's results that another host checks. 0 for no checks at all.
+  int spot_check_percent = 5;
+};
 
-  std::int64_t total_units() const { return std::int64_t{runs} * clones * gens; }
+/// How far a clone goes, and when.
+struct Steering {
+  int gens = 1;
+  /// Within a project, the units of the highest go out first.
+  int priority = 0;
+  bool stopped = false;
+};
+
+/// The place in another run's trajectory where a run began.
+struct Parent {
+  /// 0 for a run that began from files.
+  std::int64_t project = 0;
+  int run = 0;
+  int clone = 0;
+  int gen = 0;
+  /// Counted from 0 along the whole clone; -1 for the generation's end.
+  std::int64_t frame = -1;
+  std::string result_key;
 };
 
 struct Run {
@@ -100,12 +145,29 @@ struct Run {
   std::int64_t atoms = 0;
   /// In kelvin, for each clone's first velocities; 0 to keep the state's.
   double temperature = 0;
+  /// Its folder's. Empty if it was added before format 5.
+  std::string name;
+  /// The researcher's JSON, or empty.
+  std::string metadata;
+  Parent parent;
+  int clones = 1;
+  /// What a new clone gets.
+  Steering steering;
+  /// The result that it began from has been invalidated, so its clones have no rows any more.
+  bool withdrawn = false;
+};
+
+struct Clone {
+  std::int64_t project = 0;
+  int run = 0;
+  int clone = 0;
+  Steering steering;
 };
 
 enum class UnitState { kWaiting, kRunning, kDone, kFailed };
 inline constexpr EnumNames<UnitState, 4> kUnitStateNames{{"waiting", "running", "done", "failed"}};
 
-/// Who and what finished a unit. But for the time and the credit, these are the client's claims.
+/// Who and what finished a unit. But for the time, the credit and the host, these are the client's claims.
 struct Provenance {
   WallTime time;
   std::string donor;
@@ -116,6 +178,9 @@ struct Provenance {
   std::string device;
   std::string precision;
   double ns_per_day = 0;
+  /// The host, which signed the result, and its Attempt's `device`.
+  std::string client_id;
+  std::string slot;
 };
 
 /// One generation of one clone. It exists once the generation before it is done.
@@ -138,6 +203,15 @@ struct Unit {
   /// Once done.
   std::string result_key;
   Provenance made;
+  /// Its clone's, so that the queue needs no other table.
+  int priority = 0;
+  bool stopped = false;
+};
+
+/// A clone and its latest unit.
+struct CloneProgress {
+  Clone clone;
+  Unit latest;
 };
 
 /// With the run's inputs, all that decides the bytes of a download, so that any server can make them again.
@@ -153,6 +227,12 @@ struct Recipe {
   /// What the project needed when the unit went out. Format 3 did not record it.
   std::vector<std::string> platforms;
   Precision precision = Precision::kSingle;
+  /// Those of the core that the client was given.
+  std::vector<std::string> features;
+  /// It is a spot check of the unit's result, and not the unit.
+  bool is_check = false;
+
+  bool has(std::string_view feature) const { return std::ranges::count(features, feature) > 0; }
 };
 
 struct Certificates {
@@ -212,6 +292,7 @@ struct Leg {
   /// The last one.
   std::int64_t step = 0;
   Provenance made;
+  std::int64_t unit = 0;
 };
 
 /// Bytes of an unfinished upload that lie in the bucket, for whichever server gets the next ones.
@@ -237,7 +318,7 @@ struct Failure {
   std::string user;
 };
 
-/// A client that has failed units.
+/// A client that has had a unit.
 struct Host {
   std::string client_id;
   std::string user;
@@ -245,6 +326,64 @@ struct Host {
   int streak = 0;
   /// It gets no work before this.
   WallTime rests_until;
+  /// The units that it has given back with no work done, in all.
+  std::int64_t dumps = 0;
+  /// Those since it last finished one. Units that it held at the same time count as one.
+  int dump_streak = 0;
+  WallTime dumped_at;
+  /// Of its results, since the last one that was found wrong.
+  std::int64_t checks_passed = 0;
+  bool banned = false;
+
+  /// A dump is often harmless.
+  static constexpr int kFreeDumps = 2;
+  /// What its rests go by.
+  int strikes() const { return std::max(streak, dump_streak - kFreeDumps); }
+};
+
+/// A host with the totals of its records.
+struct HostSummary {
+  Host host;
+  std::int64_t results = 0;
+  std::int64_t credit = 0;
+  std::int64_t failures = 0;
+  /// Its results that one other host has found wrong, and that wait for a third.
+  std::int64_t disputed = 0;
+};
+
+/// A result whose energies another host is to compute again. The row goes once that is settled.
+struct Check {
+  std::int64_t unit = 0;
+  std::int64_t project = 0;
+  std::string maker;
+  /// The latest attempt, and when another host may be asked.
+  std::string holder;
+  WallTime reissue_at;
+  int tries = 0;
+  /// The host that has found it wrong, if one has, and the potential energy that it found.
+  std::string doubter;
+  double found = 0;
+};
+
+/// A result that has been invalidated. Its files stay in the store.
+struct Invalidation {
+  std::string key;
+  std::int64_t project = 0;
+  int run = 0;
+  int clone = 0;
+  int gen = 0;
+  WallTime time;
+  /// Its maker.
+  std::string client_id;
+};
+
+/// What lets a researcher use the API.
+struct Token {
+  std::string name;
+  /// The secret itself is not kept.
+  std::string sha256;
+  bool read_only = false;
+  WallTime created;
 };
 
 /// What one device has finished of one project, under one name.
@@ -273,6 +412,8 @@ struct UnitCounts {
   std::int64_t running = 0;
   std::int64_t done = 0;
   std::int64_t failed = 0;
+  /// These would be waiting, but that their clones are stopped.
+  std::int64_t stopped = 0;
 };
 
 }  // namespace pleat::server

@@ -16,6 +16,7 @@ struct ProjectChange {
   std::optional<std::int64_t> credit;
   std::optional<std::int64_t> max_failures;
   std::optional<std::int64_t> weight;
+  std::optional<std::int64_t> spot_check_percent;
   std::optional<std::int64_t> memory_mib;
   std::optional<std::int64_t> gpu_memory_mib;
   std::optional<std::uint64_t> key;

@@ -1,7 +1,7 @@
 // The server's large files, by key: a relative path. They lie in the server's folder or in a bucket. Keys
-// under cores/ and uploads/ name files, and the others folders, which a bucket holds as KEY.tar. Things are
-// built in a Scratch and then put in whole. A folder also lists its files' hashes, and a core's key has its
-// own.
+// under cores/, uploads/ and pieces/ name files, and the others folders, which a bucket holds as KEY.tar.
+// Things are built in a Scratch and then put in whole. A folder also lists its files' hashes, and a core's
+// key has its own.
 #pragma once
 
 #include <cstdint>
@@ -80,6 +80,8 @@ class PayloadStore {
   void require_whole(const std::string& key, const fs::path& copy) const;
   /// One file of a folder, checked against its hash.
   Content fetch_file(const std::string& key, std::string_view name) const;
+  /// Of a finished result, in whichever form it has.
+  archive::Member fetch_final_state(const std::string& key) const;
   /// For what is read again and again: a copy from a bucket stays in the cache.
   fs::path fetch_and_keep(const std::string& key) const;
   /// A path or a URL, for people.
@@ -96,6 +98,8 @@ class PayloadStore {
   [[nodiscard]] io::FileLock lock(const std::string& name) const;
 
  private:
+  /// The first of those files that the folder has. They must be in the order that a bucket has them in.
+  archive::Member fetch_first(const std::string& key, const std::vector<std::string>& names) const;
   void download(const std::string& key, const fs::path& target) const;
 
   fs::path root_;

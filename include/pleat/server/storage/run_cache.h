@@ -17,6 +17,7 @@ struct RunPhysics;
 
 /// What never changes about a run.
 struct RunFacts {
+  /// Its clones and their steering may have changed since.
   Run run;
   /// Where PayloadStore::fetch_and_keep() puts them.
   unitfile::Inputs inputs;
@@ -34,7 +35,8 @@ struct RunFacts {
 
 class RunCache {
  public:
-  RunCache(CatalogTables& catalog, const PayloadStore& store) : catalog_(catalog), store_(store) {}
+  RunCache(CatalogTables& catalog, RunTables& tables, const PayloadStore& store)
+      : catalog_(catalog), tables_(tables), store_(store) {}
 
   std::shared_ptr<const RunFacts> facts(std::int64_t project, int run);
   std::shared_ptr<const RunPhysics> physics(const RunFacts& facts);
@@ -43,6 +45,7 @@ class RunCache {
 
  private:
   CatalogTables& catalog_;
+  RunTables& tables_;
   const PayloadStore& store_;
   std::mutex mutex_;
   std::map<std::pair<std::int64_t, int>, std::shared_ptr<const RunFacts>> runs_;

@@ -55,7 +55,7 @@ class Site {
   Database database;
   Keyring keyring;
   const PayloadStore store;
-  RunCache runs{database.catalog, store};
+  RunCache runs{database.catalog, database.runs, store};
 };
 
 /// Throws if the folder holds any of a server's own files.

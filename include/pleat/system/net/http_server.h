@@ -27,6 +27,7 @@ struct ServerRequest : RequestHead {
   Source& body;
   /// The client's IP address.
   std::string peer;
+  bool has_tls = false;
 };
 
 struct ServerReply {
