@@ -1,0 +1,52 @@
+"""Labels a table of energies as alchemlyb's estimators expect. No value is changed."""
+
+from collections.abc import Iterable
+
+import pandas
+
+GAS_CONSTANT = 0.00831446261815324
+
+
+def u_nk(energies: pandas.DataFrame) -> pandas.DataFrame:
+    """The reduced potentials, with a column for each state, indexed by time and sampled state."""
+    columns = [name for name in energies.columns if name.startswith("u(")]
+    if not columns:
+        raise ValueError("the table has no reduced potentials. Add energyStates to the runs' settings")
+    if energies[columns].isna().any(axis=None):
+        raise ValueError("some reduced potentials are missing or NaN. Give every run the same energyStates")
+    if (energies["state"] < 0).any():
+        raise ValueError("some rows were sampled at none of the energyStates. Leave out those with state -1")
+    states = [dict(pair.split("=") for pair in name[2:-1].split()) for name in columns]
+    values = [tuple(map(float, state.values())) for state in states]
+    rows = energies.sort_values("state", kind="stable")
+    table = rows[columns].set_axis(
+        pandas.Index([value if len(value) > 1 else value[0] for value in values], tupleize_cols=False),
+        axis="columns",
+    )
+    sampled = [(time, *values[int(state)]) for time, state in zip(rows["time"], rows["state"], strict=True)]
+    table.index = pandas.MultiIndex.from_tuples(sampled, names=_levels(states[0]))
+    return _in_kt(table, energies)
+
+
+def dhdl(energies: pandas.DataFrame) -> pandas.DataFrame:
+    """The reduced derivatives, with a column for each parameter, indexed by time and their values."""
+    names = [name[len("du/d(") : -1] for name in energies.columns if name.startswith("du/d(")]
+    if not names:
+        raise ValueError("the table has no derivatives. Call addEnergyParameterDerivative() on the forces")
+    table = energies[[f"du/d({name})" for name in names]].set_axis(names, axis="columns")
+    index = energies[["time", *(f"parameter({name})" for name in names)]]
+    table.index = pandas.MultiIndex.from_frame(index, names=_levels(names))
+    return _in_kt(table, energies)
+
+
+def _levels(parameters: Iterable[str]) -> list[str]:
+    """As alchemlyb's own parsers name them. Its TI fails if a level has the name of a column."""
+    return ["time", *(f"{name}-lambda" for name in parameters)]
+
+
+def _in_kt(table: pandas.DataFrame, energies: pandas.DataFrame) -> pandas.DataFrame:
+    low, high = energies["kT"].min(), energies["kT"].max()
+    if high - low > 1e-6 * high:
+        raise ValueError("the rows are at more than one temperature. Choose the runs of one")
+    table.attrs = {"temperature": float(high / GAS_CONSTANT), "energy_unit": "kT"}
+    return table
