@@ -252,7 +252,7 @@ paths:
 
   /hosts:
     get:
-      summary: Every host that has had a unit
+      summary: Every host that has asked for work
       parameters: [$ref: "#/components/parameters/format"]
       responses:
         "200":
@@ -284,6 +284,30 @@ paths:
                 properties:
                   id: {type: string}
                   banned: {type: boolean}
+                  released: {type: integer}
+                  messages: {$ref: "#/components/schemas/Messages"}
+        default: {$ref: "#/components/responses/Refusal"}
+
+  /hosts/{host}/release:
+    parameters: [$ref: "#/components/parameters/host"]
+    post:
+      summary: Put back the units that a host holds, or those of one project, run or clone
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {project: {type: integer}, run: {type: integer}, clone: {type: integer}}
+      responses:
+        "200":
+          description: The host, and how many of its units were released
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  id: {type: string}
                   released: {type: integer}
                   messages: {$ref: "#/components/schemas/Messages"}
         default: {$ref: "#/components/responses/Refusal"}
@@ -454,6 +478,8 @@ components:
         clones: {type: integer, description: What a new run gets}
         gens: {type: integer, description: What a new run gets}
         has_key: {type: boolean}
+        stored_bytes: {type: integer}
+        stored_bytes_last_day: {type: integer}
         waiting: {type: integer}
         running: {type: integer}
         done: {type: integer}
@@ -539,6 +565,22 @@ components:
         dumps: {type: integer}
         checks_passed: {type: integer}
         disputed: {type: integer}
+        name: {type: string, description: Its machine-name}
+        version: {type: string}
+        devices: {type: array, items: {type: string}}
+        address: {type: string}
+        last_contact: {type: [string, "null"], format: date-time}
+        held:
+          type: array
+          items:
+            type: object
+            properties:
+              project: {type: integer}
+              run: {type: integer}
+              clone: {type: integer}
+              gen: {type: integer}
+              since: {type: string, format: date-time}
+              spot_check: {type: boolean}
 
     Failure:
       type: object

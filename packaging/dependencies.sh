@@ -11,7 +11,7 @@ readonly TEST_PACKAGES=(
   chromium e2fsprogs libboost-context1.81-dev libfaketime libtirpc3 libgmock-dev libgtest-dev librapidcheck-dev openssl
   postgresql-15 desktop-file-utils systemd dbus-daemon python3-dbusmock
 )
-readonly PACKAGING_PACKAGES=(debhelper patchelf xz-utils)
+readonly PACKAGING_PACKAGES=(apt-utils debhelper gpg gpg-agent gpgv patchelf xz-utils)
 readonly FUZZ_PACKAGES=(clang-14 libclang-rt-14-dev)
 readonly LINT_PACKAGES=(clang-format-14 clang-tidy-22 git shellcheck)
 

@@ -3,14 +3,14 @@
 set(packaging ${PROJECT_SOURCE_DIR}/packaging)
 
 # A unit names its programs in full, and the prefix may be chosen as late as `cmake --install --prefix`.
-function(pleat_install_unit template destination)
+function(pleat_install_unit template destination component)
   install(CODE "
     get_filename_component(PREFIX \"\${CMAKE_INSTALL_PREFIX}\" ABSOLUTE)
     file(READ \"${template}\" unit)
     string(REPLACE \" \" \"\\\\x20\" escaped \"\${PREFIX}\")
     string(REPLACE [[@PREFIX@]] \"\${escaped}\" unit \"\${unit}\")
     file(WRITE \"\$ENV{DESTDIR}\${PREFIX}/${destination}\" \"\${unit}\")
-    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${PREFIX}/${destination}\")" COMPONENT client)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${PREFIX}/${destination}\")" COMPONENT ${component})
 endfunction()
 
 # Installs a program, with a man page and shell completions made from its --help.
@@ -46,8 +46,15 @@ pleat_install_program(pleatctl client)
 pleat_install_program(pleat-idle client)
 pleat_install_program(pleat-server server)
 
-pleat_install_unit(${packaging}/systemd/pleat.service.in lib/systemd/system/pleat.service)
-pleat_install_unit(${packaging}/systemd/user.service.in lib/systemd/user/pleat.service)
+pleat_install_unit(${packaging}/systemd/pleat.service.in lib/systemd/system/pleat.service client)
+pleat_install_unit(${packaging}/systemd/user.service.in lib/systemd/user/pleat.service client)
+pleat_install_unit(${packaging}/systemd/pleat-server.service.in lib/systemd/system/pleat-server.service server)
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME server)
+install(PROGRAMS ${packaging}/systemd/certbot-hook DESTINATION libexec/pleat)
+install(FILES ${packaging}/systemd/server-sysusers.conf DESTINATION lib/sysusers.d RENAME pleat-server.conf)
+install(FILES config/serve.conf DESTINATION share/pleat)
+install(FILES README.md DESTINATION share/doc/pleat-server)
+install(DIRECTORY docs DESTINATION share/doc/pleat-server)
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME client)
 install(PROGRAMS ${packaging}/systemd/prepare-gpus DESTINATION libexec/pleat)
 install(FILES ${packaging}/systemd/sysusers.conf DESTINATION lib/sysusers.d RENAME pleat.conf)

@@ -18,6 +18,7 @@
 #include "pleat/base/environment.h"
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
+#include "pleat/base/log_context.h"
 #include "pleat/base/log_feed.h"
 #include "pleat/base/log_line.h"
 #include "pleat/base/rotation.h"
@@ -181,7 +182,33 @@ Destination& destination() {
   return instance;
 }
 
+const std::string*& thread_prefix() {
+  thread_local const std::string* text = nullptr;
+  return text;
+}
+
 }  // namespace
+
+void add_dates() {
+  Destination& current = destination();
+  const std::lock_guard lock(current.mutex);
+  current.logger = make_logger({std::make_shared<spdlog::sinks::stderr_sink_mt>()}, {.date = true});
+}
+
+Prefix::Prefix(const std::string& text) : outer_(std::exchange(thread_prefix(), &text)) {}
+
+Prefix::~Prefix() {
+  thread_prefix() = outer_;
+}
+
+bool Throttle::admits(const std::string& topic, MonoTime now) {
+  const std::lock_guard lock(mutex_);
+  if (now >= period_end_) {
+    topics_.clear();
+    period_end_ = now + period_;
+  }
+  return topics_.size() < most_topics_ && topics_.insert(topic).second;
+}
 
 void open(const Options& options) {
   Destination& current = destination();
@@ -227,7 +254,8 @@ void write(Level level, std::string_view text) {
   Destination& current = destination();
   const std::lock_guard lock(current.mutex);
   if (level >= current.level) {
-    current.logger->log(severity, spdlog::string_view_t(label + defuse(text)));
+    const std::string prefix = thread_prefix() != nullptr ? *thread_prefix() : "";
+    current.logger->log(severity, spdlog::string_view_t(label + prefix + defuse(text)));
   }
 }
 

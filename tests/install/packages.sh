@@ -33,6 +33,16 @@ install /check/pleat-server_*.deb
 as_user pleatctl demo --units 1 --out demo | tail -n 3
 as_user pleatctl run /check/water --out run --steps 100 | tail -n 1
 
+step "The server's service serves a lab that root has made, and reloads"
+pleat-server init /var/lib/pleat-server --url http://127.0.0.1:80 --key-bits 2048 >/dev/null
+systemctl start pleat-server
+echo "title = Reloaded" >>/etc/pleat-server/serve.conf
+systemctl reload pleat-server
+eventually sh -c 'journalctl -u pleat-server | grep "Read the options again"'
+[[ -z $(find /var/lib/pleat-server ! -user pleat-server) ]]
+systemctl stop pleat-server
+find /var/lib/pleat-server -mindepth 1 -delete
+
 step "The hardened service saves its settings, and refuses to reload bad ones"
 pleatctl set core-priority normal
 pleatctl set cpus 1

@@ -65,6 +65,25 @@ def test_the_packages_give_a_server_the_core_that_carries_cuda(packed, tmp_path)
     assert "Recommends: pleat-core-cuda13" in (root / "DEBIAN/control").read_text()
 
 
+def test_the_server_package_is_a_hardened_service_with_its_options_and_its_manual(packed):
+    root = packed / "pleat-server"
+    unit = packed / "any place/lib/systemd/system/pleat-server.service"
+    report = run(
+        "systemd-analyze", "security", "--offline=true", root / "lib/systemd/system/pleat-server.service"
+    )
+    score = re.search(r"exposure level for pleat-server.service: ([\d.]+)", report)[1]
+
+    assert float(score) < 2 and "User=pleat-server" in unit.read_text()
+    if run("systemd-analyze", "--version").split()[1] == "252":
+        assert f"**{score}**" in (SOURCE / "docs/rollout.md").read_text()
+    assert (root / "DEBIAN/conffiles").read_text() == "/etc/pleat-server/serve.conf\n"
+    assert filecmp.cmp(
+        root / "usr/share/doc/pleat-server/docs/server.md", SOURCE / "docs/server.md", shallow=False
+    )
+    assert re.search("adduser .* pleat-server", (root / "DEBIAN/postinst").read_text())
+    assert "pleat-server.service" in (root / "DEBIAN/postinst").read_text()
+
+
 def test_the_client_alone_says_what_to_install(packed, tmp_path):
     pleatctl = packed / "pleat/usr/bin/pleatctl"
     inputs = packed / "pleat-server/usr/share/pleat/demo/villin"

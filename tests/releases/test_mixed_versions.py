@@ -1,6 +1,9 @@
 """A lab and its volunteers do not upgrade on the same day."""
 
+import shutil
+
 import pytest
+from support.waiting import wait_until
 
 from releases import springs
 from releases.versions import Daemon, Server, released, today
@@ -20,5 +23,29 @@ def test_a_client_folds_for_a_server_of_the_other_version_with_its_core(
     daemon.fold(2)
 
     assert f"0x50:Version {lab.number}" in daemon.log() and "WARNING" not in daemon.log()
+    server.export(tmp_path / "export")
+    springs.assert_exported(tmp_path / "export", run=0, gens=2, formats=["xtc"])
+
+
+def test_both_upgrade_in_mid_unit_and_the_lab_then_moves_to_a_new_root(tmp_path, stack):
+    old = released()
+    old.run("pleat-server", "init", tmp_path / "new", "--url", "http://127.0.0.1:1", "--key-bits", 2048)
+    server = stack.enter_context(Server(old, tmp_path / "server", tmp_path / "new"))
+    server.publish(old.core_archive)
+    springs.add_project(server, tmp_path / "inputs", gens=2)
+    root = shutil.copy(server.root, tmp_path / "joined.pem")
+    daemon = stack.enter_context(Daemon(old, tmp_path / "client", server.start(), trust_root=root))
+    step = daemon.start(cpu_usage=1).wait_for_step()["step"]
+    assert daemon.stop() == 0 and server.stop() == 0
+
+    server.version = daemon.version = today()
+    server.run("new-root")
+    server.publish(old.core_archive)
+    server.start()
+    daemon.start(cpu_usage=100).status()
+    wait_until(lambda: daemon.ctl("unpause") and server.status()["done"] == 2, pause_s=0.3)
+
+    assert daemon.first_steps()[1] >= step and daemon.first_steps().count(0) == 2
+    assert [host["results"] for host in server.hosts().values()] == [2]
     server.export(tmp_path / "export")
     springs.assert_exported(tmp_path / "export", run=0, gens=2, formats=["xtc"])

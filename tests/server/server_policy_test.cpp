@@ -36,12 +36,11 @@ TEST(ForwardedFor, IsBelievedFromAfarOnlyWithTrustProxy) {
     Service service(site, {.requests_per_second = 1, .trust_proxy = trust_proxy});
     int refused = 0;
     for (int sender = 0; sender < 100; ++sender) {
-      StringSource body("");
-      net::ServerRequest request{{}, body, "192.0.2.1"};
+      net::ServerRequest request{{}, "192.0.2.1"};
       request.method = "GET";
       request.path = "/root.pem";
       request.headers["x-forwarded-for"] = fmt::format("198.51.100.{}", sender);
-      refused += service.answer(request).status == 200 ? 0 : 1;
+      refused += std::get<net::ServerReply>(service.answer(request)).status == 200 ? 0 : 1;
     }
     return refused;
   };

@@ -147,11 +147,16 @@ TEST(Database, AFailedTransactionLeavesNothingAndTimedOutUnitsGoFirst) {
   EXPECT_FALSE(database.units.take(1, {.issued = now + 2h}, now + 3h));
 }
 
-net::ServerReply echo(net::ServerRequest& request) {
+net::Answer echo(const net::ServerRequest& request) {
   if (request.path == "/throw") {
     throw Error("on purpose");
   }
-  return {200, "text/plain", request.query + ":" + read_all(request.body, 100, "the body")};
+  const auto text = std::make_shared<std::string>(request.query + ":");
+  return net::BodyReceiver{[text](std::string_view bytes) {
+                             *text += bytes;
+                             return std::nullopt;
+                           },
+                           [text] { return net::ServerReply(200, "text/plain", *text); }};
 }
 
 OsHandle send_to(const net::HttpServer& server, std::string_view bytes) {
@@ -205,6 +210,22 @@ TEST(HttpServer, DropsSilentPeersSoThatOthersGetTheirTurn) {
   EXPECT_THAT(read_to_end(send_to(server, "GET / HTTP/1.0\r\n\r\n")), StartsWith("HTTP/1.1 200"));
   EXPECT_EQ(read_to_end(silent), "");
   EXPECT_EQ(read_to_end(stalled), "");
+}
+
+TEST(HttpServer, ClosesASlowConnectionToMakeRoom) {
+  const auto counts = std::make_shared<net::ConnectionCounts>();
+  const net::HttpServer server({.max_connections = 1, .slow_after = 50ms, .stall_timeout = 1h}, echo, counts);
+  const OsHandle slow = send_to(server, "PUT / HTTP/1.1\r\nContent-Length: 9\r\n\r\nx");
+
+  EXPECT_THAT(read_to_end(send_to(server, "GET / HTTP/1.0\r\n\r\n")), StartsWith("HTTP/1.1 200"));
+  EXPECT_EQ(read_to_end(slow), "");
+  EXPECT_EQ(counts->dropped, 1);
+}
+
+TEST(HttpServer, CountsAnIpv6NetworkAsOneSender) {
+  EXPECT_EQ(net::network_of("2001:db8:0:1::5"), "2001:0db8:0000:0001::/64");
+  EXPECT_EQ(net::network_of("::ffff:192.0.2.7"), "192.0.2.7");
+  EXPECT_EQ(net::network_of("192.0.2.7"), "192.0.2.7");
 }
 
 TEST(HttpServer, StopsWithConnectionsOpen) {

@@ -19,6 +19,8 @@ from support.waiting import wait_until
 
 DESCRIPTION = (SOURCE / "docs/openapi.yaml").read_text()
 GENERATION = "/projects/1/runs/0/clones/0/gens/0"
+# What differs from one call to the next: the free space, and how long ago a host called.
+MOMENTARY = re.compile(r"^Disk: .*| *\d+ ?[a-z]+( \d+ ?[a-z]+)? ago *", re.MULTILINE)
 PDB = "".join(
     f"ATOM      {atom + 1}  C   BEA A   {atom + 1}       0.000   0.000   {atom}.000  1.00  0.00           C\n"
     for atom in range(made_up.ATOMS)
@@ -166,7 +168,8 @@ def test_each_command_does_at_a_url_what_it_does_in_the_folder(tmp_path, core, s
         ["files", "--project=1", "--run=1", "--gen=1", "--out", tmp_path / "none"],
     ]:
         there, here = afar(*words, check=False), server.run(*words, check=False)
-        assert (there.returncode, there.stdout, there.stderr) == (here.returncode, here.stdout, here.stderr)
+        assert (there.returncode, there.stderr) == (here.returncode, here.stderr)
+        assert MOMENTARY.sub("", there.stdout) == MOMENTARY.sub("", here.stdout)
     for number, words in enumerate(
         [["export"], ["export", "--atoms=1-2", "--whole"], ["files", "--run=1", "--gen=0"]]
     ):
@@ -326,6 +329,8 @@ def test_the_description_is_valid_and_every_operation_answers_as_it_says(server,
     check("post", "/projects/{project}/retry")
     check("post", "/uploads", {"pieces": [listing]})
     check("put", "/uploads/{hash}", b"x", hash=hashlib.sha256(b"x").hexdigest())
+    Scripted(server, "holder").take()
+    check("post", "/hosts/{host}/release", {"project": 1}, host=server.hosts()["holder"]["id"])
     check("patch", "/hosts/{host}", {"banned": True}, host=host)
     check("post", "/hosts/{host}/invalidate", {"since": "2001-01-01"}, host=host)
 

@@ -113,6 +113,9 @@ INDEXES_OF_FORMAT_5 = "units_waiting units_by_host attempts_by_unit legs_by_unit
 
 def go_back_to_format(server, number):
     server.sql(
+        "DROP INDEX attempts_by_address",
+        "ALTER TABLE attempts DROP COLUMN address",
+        *(f"DROP TABLE {name}" for name in ("machines", "reservations", "payloads", "removed_projects")),
         *(f"DROP INDEX {name}" for name in INDEXES_OF_FORMAT_5.split()),
         *(f"DROP TABLE {name}" for name in ("clones", "checks", "invalidations", "tokens", "pieces")),
         *(

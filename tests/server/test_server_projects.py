@@ -350,7 +350,7 @@ def test_the_status_page_and_metrics_show_progress_and_keep_names_as_text(server
     assert metrics['pleat_request_seconds_bucket{route="assign",le="+Inf"}'] == 6
     assert [metrics[f'pleat_project_active{{project="{id}"}}'] for id in (1, 2)] == [1, 0]
     assert metrics["pleat_hosts"] == 1
-    assert 1824 < (metrics["pleat_certificate_expiry_timestamp_seconds"] - time.time()) / 86400 <= 1825
+    assert 364 < (metrics["pleat_certificate_expiry_timestamp_seconds"] - time.time()) / 86400 <= 365
     assert client.fetch("POST", "/", "").status == 404
     finish(client)
     wait_until(lambda: b"4 of 4 units done" in client.fetch("GET", "/").body)

@@ -39,8 +39,8 @@ def slim_tar():
 
 
 @functools.cache
-def _client_key():
-    """Smaller than the one that pleatd makes, which takes seconds."""
+def _client_key(_name):
+    """One for each name, and smaller than the one that pleatd makes, which takes seconds."""
     return subprocess.run(["openssl", "genrsa", "2048"], capture_output=True, check=True).stdout
 
 
@@ -72,7 +72,7 @@ class Daemon:
         self._output = Path(tempfile.mkdtemp(dir=session_folder())) / "output"
         self._output.touch()
         if not own_key and not (self.folder / "client-key.pem").exists():
-            (self.folder / "client-key.pem").write_bytes(_client_key())
+            (self.folder / "client-key.pem").write_bytes(_client_key(self.folder.name))
 
     def __enter__(self):
         return self

@@ -15,9 +15,10 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from support import services
+from support import services, v8
 from support.paths import PLEAT_SERVER
 from support.services import reserve_port
+from support.waiting import wait_until
 
 PATIENCE_S = 300
 # SQLite and a folder; PostgreSQL and S3.
@@ -241,6 +242,13 @@ class Server:
     def forget_log(self, keep):
         """But for the lines that hold that word."""
         self._log.write_text("".join(line for line in self.log().splitlines(True) if keep in line))
+
+    def metrics(self, tls=None):
+        lines = v8.fetch("GET", self.url + "/metrics", tls=tls).body.decode().splitlines()
+        return {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
+
+    def wait_for_log(self, text, count=1):
+        wait_until(lambda: self.log().count(text) >= count, repr(text))
 
     def peak_memory_mib(self):
         lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()

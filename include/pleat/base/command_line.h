@@ -64,6 +64,9 @@ class CommandLine {
         name, [&target](const std::string& value) { target = value; }, need);
   }
 
+  /// The same, but `take` is called with it.
+  void add_word(const std::string& name, Take take, Need need);
+
   /// Throws UsageError, also for an argument that nothing takes.
   void parse();
   /// The same, but returns those arguments.
@@ -74,7 +77,6 @@ class CommandLine {
  private:
   struct State;
 
-  void add_word(const std::string& name, Take take, Need need);
   std::vector<std::string> parse(const std::function<bool(const std::string&)>& may_remain);
 
   std::unique_ptr<State> state_;

@@ -1,1 +1,1 @@
-pleat_program(pleat-server USES base host io net protocol server unitfile)
+pleat_program(pleat-server USES base crypto host io net option_xml protocol server unitfile)

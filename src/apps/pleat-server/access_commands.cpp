@@ -36,6 +36,14 @@ void set_ban(CommandLine& line) {
   call.send("PATCH", host_path(line));
 }
 
+void release_held(CommandLine& line) {
+  LabCall call(line);
+  for (const char* option : {"--project", "--run", "--clone"}) {
+    call.number(option);
+  }
+  call.send("POST", host_path(line) + "/release");
+}
+
 void invalidate(CommandLine& line) {
   LabCall call(line);
   call.number("--project");
@@ -77,9 +85,11 @@ void revoke_token(CommandLine& line) {
   fmt::print("The token '{}' is revoked\n", name);
 }
 
-constexpr std::array<Command, 7> kAccessCommands{{
-    {"hosts", "LAB [--json]", "List the hosts, with their results, failures, dumps and spot checks", "",
-     hosts},
+constexpr std::array<Command, 8> kAccessCommands{{
+    {"hosts", "LAB [--json]",
+     "List the hosts, with their machines, last contact, results, failures and held units", "", hosts},
+    {"release", "LAB HOST [--project N] [--run R] [--clone C]",
+     "Put back the units that a host holds, or some of them", "", release_held},
     {"ban", "LAB HOST", "Give a host no more work, refuse its results and put back the units that it holds",
      "", set_ban<true>},
     {"unban", "LAB HOST", "Undo ban", "", set_ban<false>},

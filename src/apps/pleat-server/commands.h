@@ -28,6 +28,10 @@ std::span<const Command> project_commands();
 std::span<const Command> result_commands();
 /// Those about hosts and tokens.
 std::span<const Command> access_commands();
+/// Those that sign, renew and revoke.
+std::span<const Command> key_commands();
+/// Those that free the disk.
+std::span<const Command> disk_commands();
 
 void print_line(const std::string& line);
 
@@ -44,6 +48,15 @@ struct Place {
 
   Backends backends;
   fs::path folder;
+};
+
+/// --key-bits and --days.
+struct KeyOptions {
+  explicit KeyOptions(CommandLine& line);
+  KeyTerms over(const KeyTerms& usual) const;
+
+  std::optional<std::int64_t> bits;
+  std::optional<std::int64_t> days;
 };
 
 /// Parses the line of a command whose only word is DIR.

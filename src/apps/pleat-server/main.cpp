@@ -8,6 +8,7 @@
 #include "pleat/server/api/address.h"
 #include "pleat/server/cores/cores.h"
 #include "pleat/server/storage/backup.h"
+#include "pleat/system/io/ownership.h"
 
 #include "commands.h"
 #include "serve.h"
@@ -32,7 +33,14 @@ Place::Place(CommandLine& line) {
     }
     backends.store = url;
   });
-  line.word("DIR", folder);
+  line.add_word(
+      "DIR",
+      [this](const std::string& word) {
+        folder = word;
+        // Whatever root makes in the service's folder must be the service's.
+        io::write_as_owner_of(folder);
+      },
+      Need::kRequired);
 }
 
 const fs::path& Place::local_folder() const {
@@ -67,21 +75,6 @@ struct AddressOptions {
 
   std::optional<std::string> url;
   std::optional<std::vector<std::string>> collectors;
-};
-
-struct KeyOptions {
-  explicit KeyOptions(CommandLine& line) {
-    line.number("--key-bits", bits, 2048, 8192);
-    line.number("--days", days, 1, 36500);
-  }
-
-  KeyTerms over(const KeyTerms& usual) const {
-    return {static_cast<int>(bits.value_or(usual.bits)),
-            std::chrono::days(days.value_or(usual.lifetime.count()))};
-  }
-
-  std::optional<std::int64_t> bits;
-  std::optional<std::int64_t> days;
 };
 
 void init(CommandLine& line) {
@@ -121,15 +114,6 @@ void init(CommandLine& line) {
       offline.empty() ? "ARCHIVE" : "signed/ARCHIVE");
 }
 
-/// For what needs keys and no database, so that it works in the folder of the offline keys too.
-fs::path folder_with_keys(const Place& place) {
-  if (!fs::exists(place.local_folder() / "root.pem")) {
-    throw Error("{} is not a server's folder, nor one of offline keys: it has no root.pem",
-                place.folder.string());
-  }
-  return place.folder;
-}
-
 void warn_of_cuda(Site& site) {
   if (const std::optional<std::string> warning = cuda_warning(site.database.catalog.current()->cores)) {
     print_line("Warning: " + *warning);
@@ -153,17 +137,6 @@ void publish(CommandLine& line) {
   warn_of_cuda(site);
 }
 
-void sign(CommandLine& line) {
-  fs::path out;
-  line.text("--out", out, Need::kRequired);
-  Place place(line);
-  fs::path archive;
-  line.word("ARCHIVE", archive);
-  line.parse();
-  fmt::print("Signed. Give {} to publish-core, with its .crt and .sig beside it\n",
-             sign_core(Keyring(folder_with_keys(place)), archive, out).string());
-}
-
 template <CoreState State>
 void change_core(CommandLine& line) {
   Place place(line);
@@ -175,20 +148,6 @@ void change_core(CommandLine& line) {
     fmt::print("/{} {} {}\n", core.key, core.state == State ? "is" : "stays", kCoreStateNames.of(core.state));
   }
   warn_of_cuda(site);
-}
-
-void renew(CommandLine& line) {
-  KeyOptions options(line);
-  Place place(line);
-  line.parse();
-  const fs::path folder = folder_with_keys(place);
-  Keyring keyring(folder);
-  keyring.renew(options.over(keyring.last_terms()), wall_now());
-  fmt::print(
-      "The servers have new keys, valid until {}. A running server uses them at once; copy {} to any that "
-      "has "
-      "another folder\n",
-      format_iso(keyring.server_keys()->not_after), (folder / "keys/servers.pem").string());
 }
 
 void configure(CommandLine& line) {
@@ -225,30 +184,37 @@ void move(CommandLine& line) {
   move_site(site, place.backends, print_line);
 }
 
-constexpr std::array<Command, 11> kServerCommands{{
+constexpr std::array<Command, 9> kServerCommands{{
     {"init", "DIR --url URL", "Make the keys, the certificates and the database", R"(
   --url URL                       Where volunteers reach this server, such as https://example.org
   --collection-servers 'URL ...'  Other addresses of this server that take results when the first is down
   --offline-keys DIR              Put the root's and the core's keys there, to be kept off this machine
   --key-bits N                    The size of the RSA keys (3072)
-  --days N                        How long the servers' certificates last (1825)
+  --days N                        How long the servers' certificates last (365)
   --database postgresql://...     An empty database to use instead of SQLite
   --store s3://BUCKET/PREFIX?endpoint=URL
                                   A bucket to use instead of the folder
 )",
      init},
     {"serve", "DIR [--listen ADDRESS:PORT]", "Hand out units and take results, until SIGTERM", R"(
-  --listen ADDRESS:PORT   By default the port of the server's URL, on loopback if that URL is loopback
-  --tls-cert FILE         The TLS certificate chain (PEM), for https
-  --tls-key FILE          Its private key (PEM)
-  --rate-limit N          Requests a second from one address; 0 for no limit (50)
-  --trust-proxy           Take the address from X-Forwarded-For, as is always done for a proxy on loopback
-  --units-per-host N      The units that one host may have at once; 0 for no limit (256)
-  --max-connections N     Connections served at once; more wait their turn (256)
-  --title TEXT            The lab's name, which its page and the volunteers' dashboards show
-  --announce-client VERSION  Alert the volunteers whose Pleat is older than this
-  --no-status-page        Do not serve the status page
-  --database, --store     As for init. DIR then needs only root.pem and keys/servers.pem
+  --config FILE                Take the options below from lines of NAME = VALUE. SIGHUP reads it again
+  --check-config               Only say whether the options are valid
+  --listen ADDRESS:PORT        By default the port of the server's URL, on loopback if that URL is loopback
+  --tls-cert FILE              The TLS certificate chain (PEM), for https. A renewed one is taken up by itself
+  --tls-key FILE               Its private key (PEM)
+  --trust-proxy                Take the address from X-Forwarded-For, as is always done for a proxy on loopback
+  --title TEXT                 The lab's name, which its page and the volunteers' dashboards show
+  --announce-client VERSION    Alert the volunteers whose Pleat is older than this
+  --no-status-page             Do not serve the status page or /status.json
+  --max-connections N          Connections open at once; past that, slow ones are closed (10000)
+  --connections-per-address N  The same for one address. Here and below, 0 means no limit (256)
+  --rate-limit N               Requests a second from one address (50)
+  --units-per-host N           The units that one host may have at once (256)
+  --units-per-address N        The same for all the hosts at one address (1024)
+  --upload-mib-per-host N      The size of one host's unfinished uploads (4096)
+  --upload-mib-per-address N   The same for one address (16384)
+On the command line only:
+  --database, --store          As for init. DIR then needs only root.pem and keys/servers.pem
 )",
      serve},
     {"publish-core", "DIR ARCHIVE... [--beta]", "Check, sign and offer cores", R"(
@@ -256,15 +222,12 @@ constexpr std::array<Command, 11> kServerCommands{{
   --beta   Offer it only to beta clients, until release-core
 )",
      publish},
-    {"sign-core", "KEYS ARCHIVE --out DIR", "Sign a core in the folder of the offline keys", "", sign},
     {"release-core", "DIR VERSION", "Offer a beta or withdrawn core to every client", R"(
 A withdrawn archive comes back only if the version has no others.
 )",
      change_core<CoreState::kReleased>},
     {"withdraw-core", "DIR VERSION", "Give out no more units with a core", "",
      change_core<CoreState::kWithdrawn>},
-    {"renew", "DIR [--days N] [--key-bits N]",
-     "Give the servers new keys and certificates, by default on the same terms", "", renew},
     {"configure", "DIR [--url URL] [--collection-servers 'URL ...']", "Change the server's addresses", "",
      configure},
     {"backup", "DIR --out DIR", "Make a backup, or bring one up to date, while serving", "", backup},
@@ -276,7 +239,8 @@ A withdrawn archive comes back only if the version has no others.
 
 std::vector<Command> all_commands() {
   std::vector<Command> all(kServerCommands.begin(), kServerCommands.end());
-  for (const std::span<const Command> group : {project_commands(), result_commands(), access_commands()}) {
+  for (const std::span<const Command> group :
+       {project_commands(), result_commands(), access_commands(), key_commands(), disk_commands()}) {
     all.insert(all.end(), group.begin(), group.end());
   }
   return all;

@@ -8,6 +8,7 @@
 #include "pleat/client/control/status_format.h"
 #include "pleat/client/control/words.h"
 
+#include "local_config.h"
 #include "terminal.h"
 
 namespace pleat {
@@ -47,6 +48,29 @@ struct Holder {
     return then(slot ? slot : lab);
   }
 };
+
+bool ask_if_running(const Target& target, const std::string& request) {
+  try {
+    ask(target, request);
+    return true;
+  } catch (const control::NoDaemon&) {
+    if (target.is_remote()) {
+      throw;
+    }
+    return false;
+  }
+}
+
+/// A file is made only where the user has pointed.
+void set_in_file(const LocalConfig& local, const config::SetOption& change, bool may_be_new) {
+  const fs::path file = local.read().home;
+  if (!may_be_new && !fs::exists(file)) {
+    throw Error(
+        "no pleatd is running, and no config.xml was found. Name one with --config or --data-directory");
+  }
+  local.edit({change});
+  fmt::print("Saved in {}\n", file.string());
+}
 
 int print(std::string_view output) {
   for (const std::string& line : safe_lines(output)) {
@@ -131,6 +155,8 @@ int set_command(CommandLine& line, const Target& target) {
   bool reset = false;
   std::string first;
   std::optional<std::string> second;
+  std::optional<std::string> file;
+  line.text("--config", file);
   line.flag("--default", reset);
   line.word("NAME", first);
   line.word("VALUE", second, Need::kOptional);
@@ -147,10 +173,18 @@ int set_command(CommandLine& line, const Target& target) {
   if (option != nullptr && option->type == config::Type::kPath && !value.empty()) {
     value = fs::absolute(value).lexically_normal();
   }
-  ask(target, (holder.slot  ? "slot-options"
-               : holder.lab ? "lab-options"
-                            : "options") +
-                  holder.word() + then(name + (reset ? "!" : "=" + value)));
+  const std::string request = (holder.slot  ? "slot-options"
+                               : holder.lab ? "lab-options"
+                                            : "options") +
+                              holder.word() + then(name + (reset ? "!" : "=" + value));
+  if (file || !ask_if_running(target, request)) {
+    const std::optional<int> slot =
+        holder.slot ? std::optional(static_cast<int>(whole_number("--slot", *holder.slot, 0, INT32_MAX)))
+                    : std::nullopt;
+    set_in_file(LocalConfig(target, file),
+                {slot, name, reset ? std::nullopt : std::optional(value), holder.lab},
+                file || target.folder_with("config.xml"));
+  }
   if (option != nullptr && config::is_unused(*option)) {
     fmt::print("{} is saved, but Pleat does not use it\n", option->name);
   } else if (option != nullptr && option->applies == config::Applies::kAtStart) {

@@ -34,8 +34,9 @@ With a running pleatd:
   finish [SLOT]       Finish the current unit, then pause
   get [NAME] [--slot SLOT | --lab LAB]
                       Print an option, or all of them
-  set NAME VALUE [--slot SLOT | --lab LAB] [--default]
+  set NAME VALUE [--slot SLOT | --lab LAB] [--default] [--config FILE]
                       Change an option and save it; --default takes the place of VALUE
+                      With pleatd stopped, or with --config, it changes the file alone
   hand-back UNIT      Return a unit with its checkpoint, for another client to continue
   dump UNIT           Give a unit up, losing its progress
   shutdown            Checkpoint and exit

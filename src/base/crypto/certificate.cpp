@@ -178,7 +178,10 @@ PublicKey TrustRoot::verify(const Certificate& certificate, const ChainRequireme
   if (requirement.intermediate) {
     sk_X509_push(untrusted.get(), requirement.intermediate->certificate_.get());
   }
-  require(store && context && X509_STORE_add_cert(store.get(), root_.certificate_.get()) == 1 &&
+  const auto add = [&](const Certificate& issuer) {
+    return X509_STORE_add_cert(store.get(), issuer.certificate_.get()) == 1;
+  };
+  require(store && context && std::ranges::all_of(issuers_, add) &&
               X509_STORE_CTX_init(context.get(), store.get(), certificate.certificate_.get(),
                                   untrusted.get()) == 1,
           "check a certificate");
@@ -192,7 +195,11 @@ PublicKey TrustRoot::verify(const Certificate& certificate, const ChainRequireme
                 requirement.what, join(requirement.usages, " or "),
                 usages.empty() ? "none" : printable(join(usages, " "), 80));
   }
-  return certificate.public_key();
+  PublicKey key = certificate.public_key();
+  if (keys_ && !keys_->contains(key.id())) {
+    throw Error("{} is revoked: the lab's latest statement of its keys does not list it", requirement.what);
+  }
+  return key;
 }
 
 }  // namespace pleat::crypto

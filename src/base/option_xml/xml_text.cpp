@@ -27,8 +27,19 @@ void append_utf16(std::string_view bytes, std::string& text) {
   utf8::utf16to8(units, units + bytes.size() / 2, std::back_inserter(text));
 }
 
-/// pugixml names the encoding, from the byte order mark or the declaration. It keeps its own copy of the
-/// text, which the search for slips needs too.
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
+}  // namespace
+
+// pugixml names the encoding, from the byte order mark or the declaration. It keeps its own copy of the
+// text, which the search for slips needs too.
 std::string to_utf8(std::string_view bytes, std::string_view file_name) {
   const pugi::xml_encoding encoding = pugi::xml_document().load_buffer(bytes.data(), bytes.size()).encoding;
   const auto* octets = reinterpret_cast<const unsigned char*>(bytes.data());
@@ -55,17 +66,6 @@ std::string to_utf8(std::string_view bytes, std::string_view file_name) {
   }
   return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
-
-std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (std::size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
-    result.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return result.append(text);
-}
-
-}  // namespace
 
 XmlText::XmlText(std::string_view bytes, std::string_view file_name) : file_name_(file_name) {
   std::string text = to_utf8(bytes, file_name);

@@ -154,6 +154,7 @@ Settings to_settings(const Config& config) {
   const bool proxied = option.flag("proxy-enable") && !option.text("proxy").starts_with(':');
   const auto addresses = [&](std::string_view name) { return parse_address_list(option.text(name)); };
   Settings settings{.lab = to_lab_settings({"", config.values}, config),
+                    .machine_name = option.text("machine-name"),
                     .data_directory = data_directory,
                     .proxy = proxied ? option.text("proxy") : "",
                     .proxy_user = option.text("proxy-user"),

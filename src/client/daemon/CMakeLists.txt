@@ -1,1 +1,1 @@
-pleat_module(daemon USES base config control coreapi crypto engine host io net runner sandbox store web)
+pleat_module(daemon USES base config control coreapi crypto engine host io net protocol runner sandbox store web)

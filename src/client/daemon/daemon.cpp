@@ -21,6 +21,7 @@
 #include "live_options.h"
 #include "part.h"
 #include "run_mode.h"
+#include "work/lab_watch.h"
 #include "work/network_jobs.h"
 #include "work/supervisor.h"
 
@@ -119,6 +120,7 @@ class Daemon : public control::Backend {
     std::random_device entropy;
     state_.random = std::uint64_t{entropy()} << 32 | entropy();
     parts_.push_back(make_run_mode(services_, *this, mode));
+    parts_.push_back(make_lab_watch(services_, *this, supervisor_));
     if (folds_) {
       // A job's time runs, and it may be stopped, before the devices are known.
       state_.policy = options_.policy();

@@ -18,6 +18,8 @@ namespace {
 
 /// Beside the core's own folder; it vouches for that folder's contents.
 constexpr const char* kReceiptFile = "verified.txt";
+/// Also beside it: the certificate of the key that signed the archive.
+constexpr const char* kSignerFile = "signer.pem";
 constexpr const char* kContents = "core";
 /// Stands in for the receipt while a core is being fetched or removed.
 constexpr const char* kMarkSuffix = ".pending";
@@ -129,23 +131,44 @@ std::string fetch_text(const Link& link, const std::string& url) {
   return std::move(reply.body);
 }
 
-void download(const Link& link, const engine::CoreRef& core, const fs::path& part) {
-  log::info("{}Downloading core from {}", link.label, core.url);
-  const std::string certificate = fetch_text(link, core.url + ".crt");
-  const std::string signature = fetch_text(link, core.url + ".sig");
-  const protocol::CoreReference reference{core.type, core.url, from_hex(core.sha256).value()};
-  const auto verify = [&](const std::string& digest) {
+bool is_intact(const fs::path& folder, const engine::CoreRef& core, const crypto::TrustRoot& root) {
+  try {
+    return read_file(folder / kReceiptFile) == receipt_for(folder, core, root);
+  } catch (const std::runtime_error&) {
+    return false;
+  }
+}
+
+struct CoreSignature {
+  CoreSignature(const Link& link, const engine::CoreRef& core)
+      : reference{core.type, core.url, from_hex(core.sha256).value()},
+        certificate(fetch_text(link, core.url + ".crt")),
+        signature(fetch_text(link, core.url + ".sig")) {
+    // A signature that does not fit the promised hash is not worth a download.
+    verify(link, reference.sha256);
+  }
+
+  void verify(const Link& link, const std::string& digest) const {
     protocol::verify_core(reference, digest, certificate, signature, link.lab.root, wall_now());
-  };
-  // A signature that does not fit the promised hash is not worth a download.
-  verify(reference.sha256);
+  }
+
+  protocol::CoreReference reference;
+  std::string certificate;
+  std::string signature;
+};
+
+/// Returns the signer's certificate.
+std::string download(const Link& link, const engine::CoreRef& core, const fs::path& part) {
+  log::info("{}Downloading core from {}", link.label, core.url);
+  const CoreSignature signature(link, core);
   fetch_file(link, core.url, part, limits::kCoreArchiveBytes);
   try {
-    verify(crypto::sha256_file(part));
+    signature.verify(link, crypto::sha256_file(part));
   } catch (const Error&) {
     remove_tree(part);
     throw;
   }
+  return signature.certificate;
 }
 
 void unpack(const Link& link, const fs::path& part, const engine::CoreRef& core, const fs::path& draft) {
@@ -183,6 +206,10 @@ InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) 
   members.unlock();
   const std::shared_lock no_pruning(folder_mutex_);
   const std::lock_guard lock(installing);
+  if (is_revoked(core, link.lab) && is_intact(folder, core, link.lab.root)) {
+    write_file_atomically(folder / kSignerFile, CoreSignature(link, core).certificate);
+    log::info("{}A key that the lab still has vouches for the core in {}", link.label, folder.string());
+  }
   if (std::optional<InstalledCore> installed = find_verified(core, link.lab)) {
     return *std::move(installed);
   }
@@ -192,13 +219,14 @@ InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) 
   const fs::path mark = fs::path(folder) += kMarkSuffix;
   write_file_atomically(mark, fmt::format("{}{}\n", kReceiptStart, core.sha256));
   remove_tree(draft);
-  download(link, core, part);
+  const std::string signer = download(link, core, part);
   try {
     unpack(link, part, core, draft);
   } catch (const Error&) {
     remove_tree(draft);
     throw;
   }
+  write_file_atomically(draft / kSignerFile, signer);
   write_file_atomically(draft / kReceiptFile, receipt_for(draft, core, link.lab.root));
   remove_tree(folder);
   rename_durably(draft, folder);
@@ -208,13 +236,21 @@ InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) 
   return find_verified(core, link.lab).value();
 }
 
+bool CoreCache::is_revoked(const engine::CoreRef& core, const Lab& lab) const {
+  try {
+    if (lab.root.lists_keys()) {
+      protocol::core_key(core.type, read_file(lab.home.cores() / folder_name(core) / kSignerFile), lab.root,
+                         wall_now());
+    }
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
 std::optional<InstalledCore> CoreCache::find_verified(const engine::CoreRef& core, const Lab& lab) const {
   const fs::path folder = lab.home.cores() / folder_name(core);
-  try {
-    if (read_file(folder / kReceiptFile) != receipt_for(folder, core, lab.root)) {
-      return std::nullopt;
-    }
-  } catch (const std::runtime_error&) {
+  if (is_revoked(core, lab) || !is_intact(folder, core, lab.root)) {
     return std::nullopt;
   }
   return InstalledCore{folder / kContents / coreapi::executable_name(core.type),

@@ -6,7 +6,9 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
+#include "pleat/client/runner/client_keys.h"
 #include "pleat/client/runner/expiry.h"
+#include "pleat/client/runner/lab_statements.h"
 #include "pleat/client/runner/transfers.h"
 #include "pleat/client/runner/unit_files.h"
 #include "pleat/contracts/coreapi/launch.h"
@@ -22,10 +24,19 @@ protocol::Exchange ask(const Link& link, const std::string& server, const protoc
   log::info("{}Connecting to {}", link.label, server);
   const net::ClientReply reply = link.post(server + protocol::kAssignPath, request.message());
   if (!is_answer(reply)) {
+    if (reply.header(protocol::kSharedKeyHeader) == "1") {
+      throw SharedKey();
+    }
     throw FailureError(refusal(reply, server, Fault::kNoWork));
   }
   protocol::Exchange offer = protocol::accept_assignment(request, reply.body, link.lab.root, wall_now());
   const protocol::Assignment& assignment = *offer.assignment();
+  require_latest_keys(link, assignment);
+  if (has_extensions(reply) &&
+      std::ranges::count(assignment_servers(link), protocol::work_server_url(assignment)) == 0) {
+    // This address may not answer for much longer.
+    refresh_address(link, server);
+  }
   if (std::ranges::count(request.request().excluded_projects, assignment.project) > 0) {
     if (has_extensions(reply)) {
       throw FailureError(
@@ -86,7 +97,7 @@ engine::Failure combine(const std::vector<engine::Failure>& failures) {
 
 /// Asks the work server for the unit. A plain v8 server sends the payload too, which goes to `part`.
 void claim(const Link& link, Ticket& ticket, const fs::path& part) {
-  const std::string server = protocol::work_server_url(*ticket.offer.assignment());
+  const std::string server = work_server(link, ticket);
   std::optional<OutputFile> file;
   std::optional<SpaceGuard> guarded;
   std::optional<protocol::PayloadSplitter> splitter;
@@ -131,9 +142,7 @@ void fetch_payload(const Link& link, const Ticket& ticket, const fs::path& part)
     throw Error("the unit is larger than the limit of {}", format_size(limits::kPayloadBytes));
   }
   log::info("{}Downloading {}", link.label, format_size(size));
-  fetch_file(link,
-             protocol::work_server_url(*ticket.offer.assignment()) + protocol::unit_data_path(ticket.id()),
-             part, size);
+  fetch_file(link, work_server(link, ticket) + protocol::unit_data_path(ticket.id()), part, size);
 }
 
 }  // namespace
@@ -141,7 +150,7 @@ void fetch_payload(const Link& link, const Ticket& ticket, const fs::path& part)
 engine::UnitTerms request_work(const Link& link, std::size_t& position, protocol::Request request,
                                const crypto::PrivateKey& key, engine::SlotId slot) {
   require_space(link.data, 0, link.reserve_bytes);
-  const std::vector<std::string>& servers = link.lab.assignment_servers;
+  const std::vector<std::string> servers = assignment_servers(link);
   std::vector<engine::Failure> failures;
   if (servers.empty()) {
     throw FailureError({Fault::kNoWork, {"assignment-servers has just been emptied"}});

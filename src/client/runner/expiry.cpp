@@ -1,5 +1,6 @@
 #include "pleat/client/runner/expiry.h"
 
+#include "pleat/client/runner/lab_statements.h"
 #include "pleat/contracts/protocol/client.h"
 
 namespace pleat::runner {
@@ -18,7 +19,7 @@ protocol::Receipt inquire(const Link& link, const Ticket& ticket, const std::str
 }
 
 bool confirm_expiry(const Link& link, const Ticket& ticket) {
-  const std::string server = protocol::work_server_url(*ticket.offer.assignment());
+  const std::string server = work_server(link, ticket);
   if (ticket.promises_receipts()) {
     return inquire(link.carrying(ticket.offer.request()), ticket, server).verdict !=
            protocol::Verdict::kWanted;

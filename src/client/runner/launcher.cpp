@@ -16,6 +16,9 @@ using engine::Fault;
 constexpr const char* kSelfTestFolder = "self-test";
 
 InstalledCore verified_core(const LaunchContext& context, const engine::LaunchCore& launch) {
+  if (context.cores.is_revoked(launch.core, context.lab)) {
+    throw FailureError(revoked_core());
+  }
   std::optional<InstalledCore> core = context.cores.find_verified(launch.core, context.lab);
   if (!core) {
     throw FailureError({Fault::kCoreDamaged,
@@ -110,6 +113,12 @@ io::Priority to_priority(config::CorePriority priority) {
 }
 
 }  // namespace
+
+engine::Failure revoked_core() {
+  return {Fault::kCoreDamaged,
+          {"the lab has revoked a key, so the core may run only once one of its present keys has signed it",
+           "Wait; the unit keeps its checkpoint"}};
+}
 
 std::optional<engine::Reason> sandbox_refusal(config::SandboxMode mode) {
   const sandbox::Support support = sandbox::sandbox_support();

@@ -124,7 +124,10 @@ void remove_lab_data(const DataDirectory& data, const Lab& lab, CoreCache& cores
   } else if (!keep_key) {
     remove_tree(data.key());
   }
-  remove_tree(data.lab_root(lab.id()));
+  for (const fs::path& file :
+       {data.lab_keys(lab.id()), data.lab_address(lab.id()), data.lab_root(lab.id())}) {
+    remove_tree(file);
+  }
 }
 
 void remove_certificates(const Lab& lab, const config::Settings& settings) {

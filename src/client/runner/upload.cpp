@@ -5,6 +5,7 @@
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/client/runner/expiry.h"
+#include "pleat/client/runner/lab_statements.h"
 #include "pleat/client/runner/transfers.h"
 #include "pleat/client/runner/unit_files.h"
 #include "pleat/contracts/coreapi/launch.h"
@@ -283,7 +284,7 @@ Sent send_unit(const Link& link, const engine::UnitId& id, Delivery delivery, co
   }
   Upload upload(link, ticket, key);
   try {
-    return upload.to_work_server(protocol::work_server_url(*ticket.work->assignment()));
+    return upload.to_work_server(work_server(link, ticket));
   } catch (const Error&) {
     const bool is_result = delivery == Delivery::kFinished || delivery == Delivery::kFailed;
     for (const std::string& server : protocol::collection_server_urls(*ticket.work->work())) {

@@ -49,13 +49,6 @@ std::chrono::seconds seconds(const Json& object, const char* name) {
   return std::chrono::seconds(number(object, name, kMostSeconds));
 }
 
-WallTime time_member(const Json& object) {
-  if (const std::optional<WallTime> time = parse_iso(text_member(object, "time"))) {
-    return *time;
-  }
-  throw Error("'time' is not of the form YYYY-MM-DDThh:mm:ssZ");
-}
-
 std::string digest(const std::optional<std::string>& bytes) {
   if (!bytes || bytes->size() != kDigestBytes) {
     throw Error("'sha256' is not a SHA-256 digest");
@@ -138,6 +131,7 @@ Json encode_resources(const Request& request) {
     if (offer.double_precision) {
       gpu["double"] = *offer.double_precision;
     }
+    add_text(gpu, "name", offer.name);
     resources[offer.id] = gpu;
   }
   return resources;
@@ -155,11 +149,12 @@ void decode_resources(const Json& resources, Request& request) {
                      int_or_zero(offer, "stepping"),  bits_or_zero(offer, "features"),
                      bits_or_zero(offer, "extended"), bits_or_zero(offer, "80000001")};
     } else {
-      request.gpus.push_back(
-          {id, optional_text(offer, "gpu"), int_or_zero(offer, "vendor"), int_or_zero(offer, "device"),
-           decode_api(offer, "cuda"), decode_api(offer, "hip"), decode_api(offer, "opencl"),
-           bits_or_zero(offer, "memory"),
-           has(offer, "double") ? std::optional(offer.at("double") == true) : std::nullopt});
+      request.gpus.push_back({id, optional_text(offer, "gpu"), int_or_zero(offer, "vendor"),
+                              int_or_zero(offer, "device"), decode_api(offer, "cuda"),
+                              decode_api(offer, "hip"), decode_api(offer, "opencl"),
+                              bits_or_zero(offer, "memory"),
+                              has(offer, "double") ? std::optional(offer.at("double") == true) : std::nullopt,
+                              text_if_any(offer, "name")});
     }
   }
 }
@@ -215,6 +210,17 @@ std::uint64_t size_member(const Json& object, const char* name) {
   return number(object, name, limits::kPayloadBytes);
 }
 
+WallTime time_member(const Json& object) {
+  if (const std::optional<WallTime> time = parse_iso(text_member(object, "time"))) {
+    return *time;
+  }
+  throw Error("'time' is not of the form YYYY-MM-DDThh:mm:ssZ");
+}
+
+std::int64_t version_member(const Json& object, const char* name) {
+  return number(object, name, std::int64_t{1} << 52);
+}
+
 Json encode(const Request& request) {
   Json project = {{"cause", request.cause}, {"beta", request.beta}};
   if (request.project_key != 0) {
@@ -237,6 +243,10 @@ Json encode(const Request& request) {
       {"resources", encode_resources(request)}};
   if (request.hours_per_week != kHoursPerWeek || request.usage_percent != 100) {
     data["available"] = {{"hours", request.hours_per_week}, {"usage", request.usage_percent}};
+  }
+  add_text(data, "machine", request.machine);
+  if (request.session.number > 0) {
+    data["session"] = {{"number", request.session.number}, {"id", request.session.id}};
   }
   return data;
 }
@@ -264,6 +274,10 @@ Request decode_request(const Json& data) {
   request.hours_per_week =
       std::clamp(optional_int(available, "hours").value_or(kHoursPerWeek), 1, kHoursPerWeek);
   request.usage_percent = std::clamp(optional_int(available, "usage").value_or(100), 1, 100);
+  request.machine = text_if_any(data, "machine");
+  const Json& session = optional_member(data, "session");
+  request.session = {int_or_zero(session, "number"), optional_text(session, "id")};
+  request.client_version = trim(text_if_any(data, "client") + " " + text_if_any(data, "version"));
   return request;
 }
 
@@ -296,6 +310,9 @@ Json encode(const Assignment& assignment) {
   if (assignment.estimate) {
     data["estimate"] = assignment.estimate->count();
   }
+  if (assignment.key_statement > 0) {
+    data["key_statement"] = assignment.key_statement;
+  }
   add_text(data, "title", assignment.title);
   add_text(data, "description", assignment.description);
   add_text(data, "cause", assignment.cause);
@@ -319,6 +336,7 @@ Assignment decode_assignment(const Json& data) {
                    digest(from_hex(text_member(core, "sha256")))},
           .share_gpu = optional_member(data, "share_gpu") == true,
           .estimate = has(data, "estimate") ? std::optional(seconds(data, "estimate")) : std::nullopt,
+          .key_statement = has(data, "key_statement") ? version_member(data, "key_statement") : 0,
           .title = text_if_any(data, "title"),
           .description = text_if_any(data, "description"),
           .cause = text_if_any(data, "cause"),

@@ -22,6 +22,9 @@ const Json& member(const Json& object, const char* name);
 const std::string& text_member(const Json& object, const char* name);
 std::string base64_member(const Json& object, const char* name);
 std::uint64_t size_member(const Json& object, const char* name);
+std::int64_t version_member(const Json& object, const char* name);
+/// The member "time".
+WallTime time_member(const Json& object);
 /// Empty if absent.
 std::string optional_text(const Json& object, const char* name);
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "pleat/base/encoding.h"
+
 namespace pleat::protocol {
 
 std::int64_t estimate_credit(const Assignment& assignment, Duration elapsed) {
@@ -23,6 +25,10 @@ std::string server_url(std::string_view host_or_url) {
   }
   const bool bare_ipv6 = std::ranges::count(host_or_url, ':') > 1 && !host_or_url.starts_with('[');
   return bare_ipv6 ? fmt::format("https://[{}]", host_or_url) : fmt::format("https://{}", host_or_url);
+}
+
+std::string host_id(std::string_view client_id) {
+  return to_hex(client_id.substr(0, 8));
 }
 
 std::string work_server_url(const Assignment& assignment) {

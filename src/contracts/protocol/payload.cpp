@@ -74,6 +74,7 @@ void PayloadSplitter::take_token(char letter) {
     if (std::exchange(has_payload_, true)) {
       throw Error("{} holds two payloads", what_);
     }
+    payload_start_ = rest_.size();
     place_ = Place::kPayload;
   } else if (letter == '"') {
     string_start_ = rest_.size() - 1;

@@ -200,16 +200,18 @@ std::optional<Refusal> read_refusal(std::string_view body) {
   }
 }
 
+crypto::PublicKey core_key(int type, std::string_view certificate, const TrustRoot& root, WallTime now) {
+  return root.verify_pem(std::string(certificate), "",
+                         {"the core's certificate", {"core", fmt::format("core{:02x}", type)}, now});
+}
+
 void verify_core(const CoreReference& core, std::string_view archive_sha256, std::string_view certificate,
                  std::string_view signature, const TrustRoot& root, WallTime now) {
   if (archive_sha256 != core.sha256) {
     throw Error("the core archive's SHA-256 is {}, but the assignment says {}: it was damaged or altered",
                 to_hex(archive_sha256), to_hex(core.sha256));
   }
-  const crypto::ChainRequirement requirement{
-      "the core's certificate", {"core", fmt::format("core{:02x}", core.type)}, now};
-  const crypto::PublicKey key =
-      root.verify(Certificate::from_pem(certificate, requirement.what), requirement);
+  const crypto::PublicKey key = core_key(core.type, certificate, root, now);
   if (!key.verifies(archive_sha256, from_base64(signature).value_or(""))) {
     throw Error("the signature of the core archive does not match: it was altered after it was signed");
   }

@@ -19,12 +19,7 @@ net::ServerReply api_error(int status, const std::string& message) {
   return {status, "application/json", dump_json({{"error", {{"message", message}}}}) + '\n'};
 }
 
-class TooLarge : public Error {
- public:
-  using Error::Error;
-};
-
-Call call_in(net::ServerRequest& request) {
+Call call_in(const net::ServerRequest& request, std::string body) {
   Call call{request.method, request.path.substr(kApiPrefix.size())};
   for (const std::string& pair : split(request.query, "&")) {
     const std::size_t equals = std::min(pair.find('='), pair.size());
@@ -34,15 +29,7 @@ Call call_in(net::ServerRequest& request) {
       throw UsageError("the query has '{}' twice. Give a list with commas", printable(name, 40));
     }
   }
-  const std::uint64_t limit = request.method == "PUT" ? kMostPieceBytes : limits::kMessageBytes;
-  const auto require_within_limit = [&](std::uint64_t size) {
-    if (size > limit) {
-      throw TooLarge("the request is larger than the limit of {}", format_size(limit));
-    }
-  };
-  require_within_limit(parse_number<std::uint64_t>(request.header("content-length")).value_or(0));
-  FunctionSink body([&](std::string_view bytes) { require_within_limit(call.body.append(bytes).size()); });
-  copy_stream(request.body, body);
+  call.body = std::move(body);
   return call;
 }
 
@@ -71,15 +58,20 @@ int status_of(const Error& error) {
          : is_a<WrongMethod>(error) ? 405
          : is_a<Conflict>(error)    ? 409
          : is_a<Damaged>(error)     ? 410
-         : is_a<TooLarge>(error)    ? 413
                                     : 422;
 }
 
-}  // namespace
-
-bool is_from_loopback(const net::ServerRequest& request) {
-  return request.peer == "::1" || request.peer.starts_with("127.");
+/// Behind a proxy, it is the way to the proxy that counts.
+bool is_confidential(const net::ServerRequest& request, bool trust_proxy) {
+  const std::string scheme = to_lower(request.header("x-forwarded-proto"));
+  const bool forwarded = !scheme.empty() || !request.header("x-forwarded-for").empty();
+  if (forwarded && (trust_proxy || is_from_loopback(request))) {
+    return scheme == "https";
+  }
+  return request.has_tls || is_from_loopback(request);
 }
+
+}  // namespace
 
 std::optional<Token> ManagementApi::token_of(const net::ServerRequest& request) {
   const std::vector<std::string> words = split(request.header("authorization"));
@@ -91,35 +83,44 @@ std::optional<Token> ManagementApi::token_of(const net::ServerRequest& request) 
   return found == tokens.end() ? std::nullopt : std::optional(*found);
 }
 
-/// Behind a proxy, it is the way to the proxy that counts.
-bool ManagementApi::is_confidential(const net::ServerRequest& request) const {
-  const std::string scheme = to_lower(request.header("x-forwarded-proto"));
-  const bool forwarded = !scheme.empty() || !request.header("x-forwarded-for").empty();
-  if (forwarded && (trust_proxy_ || is_from_loopback(request))) {
-    return scheme == "https";
-  }
-  return request.has_tls || is_from_loopback(request);
-}
-
-net::ServerReply ManagementApi::perform(net::ServerRequest& request, const Token& token) {
+net::ServerReply ManagementApi::perform(const Incoming& incoming, const Token& token, std::string body) {
+  const net::ServerRequest& request = incoming.request;
   try {
-    const Call call = call_in(request);
+    const Call call = call_in(request, std::move(body));
     std::string last_line;
-    const Document document =
-        perform_call(site_, call, find_gpus_, [&](const std::string& line) { last_line = line; });
+    const Document document = perform_call(site_, call, incoming.options->find_gpus,
+                                           [&](const std::string& line) { last_line = line; });
     if (!last_line.empty()) {
       log::info("{} {} with the token '{}': {}", call.method, call.path, token.name, last_line);
     }
     return document_reply(request, document);
   } catch (const Error& error) {
-    if (is_a<SystemError>(error) || is_a<DatabaseFault>(error) || is_a<net::ConnectionLost>(error)) {
+    if (is_a<SystemError>(error) || is_a<DatabaseFault>(error)) {
       throw;
     }
     return api_error(status_of(error), error.what());
   }
 }
 
-std::optional<net::ServerReply> ManagementApi::answer(net::ServerRequest& request) {
+net::Answer ManagementApi::receive(const Incoming& incoming, const Token& token) {
+  const net::ServerRequest& request = incoming.request;
+  const std::uint64_t limit = request.method == "PUT" ? kMostPieceBytes : limits::kMessageBytes;
+  const auto too_large = [limit] {
+    return api_error(413, fmt::format("the request is larger than the limit of {}", format_size(limit)));
+  };
+  if (parse_number<std::uint64_t>(request.header("content-length")).value_or(0) > limit) {
+    return too_large();
+  }
+  const auto body = std::make_shared<std::string>();
+  return net::BodyReceiver{
+      [=](std::string_view bytes) {
+        return body->append(bytes).size() > limit ? std::optional(too_large()) : std::nullopt;
+      },
+      [this, &incoming, token, body] { return perform(incoming, token, std::move(*body)); }};
+}
+
+std::optional<net::Answer> ManagementApi::answer(const Incoming& incoming) {
+  const net::ServerRequest& request = incoming.request;
   const std::optional<Token> token = token_of(request);
   if (!token && site_.database.tokens.all().empty()) {
     return std::nullopt;
@@ -127,7 +128,7 @@ std::optional<net::ServerReply> ManagementApi::answer(net::ServerRequest& reques
   if (request.method == "GET" && request.path.substr(kApiPrefix.size()) == "/openapi.yaml") {
     return net::ServerReply(200, "application/yaml", kOpenApiText);
   }
-  if (!is_confidential(request)) {
+  if (!is_confidential(request, incoming.options->trust_proxy)) {
     return api_error(
         403,
         "the API needs TLS. Use the lab's https address, and revoke any token that was sent here. A "
@@ -145,7 +146,7 @@ std::optional<net::ServerReply> ManagementApi::answer(net::ServerRequest& reques
         403,
         fmt::format("the token '{}' is read-only. Use one that was made without --read-only", token->name));
   }
-  return perform(request, *token);
+  return receive(incoming, *token);
 }
 
 }  // namespace pleat::server

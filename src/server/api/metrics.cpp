@@ -32,10 +32,43 @@ std::string project_metrics(const Overview& overview) {
                [](const ProjectProgress& progress) {
                  return progress.project.state == ProjectState::kActive ? 1 : 0;
                });
+  const auto health = [&](const ProjectProgress& progress) {
+    return overview.health.at(progress.project.id);
+  };
+  for_projects("project_failing", "1 if the project's latest units have all failed",
+               [&](const ProjectProgress& progress) {
+                 return health(progress).condition == Condition::kFailing ? 1 : 0;
+               });
+  for_projects("project_stuck", "1 if the project is active and cannot go on",
+               [&](const ProjectProgress& progress) {
+                 return health(progress).condition == Condition::kStuck ? 1 : 0;
+               });
+  for_projects("project_stored_bytes", "The project's inputs, results and logs",
+               [&](const ProjectProgress& progress) { return health(progress).storage.bytes; });
   out.begin("hosts", "Hosts that finished a unit in the last day");
   out.add({}, overview.hosts);
   out.begin("certificate_expiry_timestamp_seconds", "When this server's certificates end");
   out.add({}, overview.certificates_end.time_since_epoch() / std::chrono::seconds(1));
+  return out.text();
+}
+
+std::string process_metrics(const fs::path& folder, const ServiceOptions& options,
+                            const net::ConnectionCounts& connections) {
+  prometheus::Exposition out;
+  const fs::space_info disk = fs::space(folder / "payloads");
+  out.begin("disk_size_bytes", "The file system that holds this server's payloads");
+  out.add({}, disk.capacity);
+  out.begin("disk_free_bytes", "What is free of it");
+  out.add({}, disk.available);
+  if (options.tls_expiry) {
+    out.begin("tls_certificate_expiry_timestamp_seconds",
+              "When the TLS certificate that is being served ends");
+    out.add({}, options.tls_expiry->time_since_epoch() / std::chrono::seconds(1));
+  }
+  out.begin("connections", "Connections that are open");
+  out.add({}, connections.open.load());
+  out.begin("connections_dropped_total", "Connections that were closed or turned away for a limit");
+  out.add({}, connections.dropped.load());
   return out.text();
 }
 

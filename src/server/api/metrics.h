@@ -4,6 +4,8 @@
 #include <array>
 #include <map>
 
+#include "pleat/server/api/service.h"
+
 #include "overview.h"
 
 namespace pleat::server {
@@ -29,5 +31,8 @@ class RequestMetrics {
 };
 
 std::string project_metrics(const Overview& overview);
+/// Of this server's disk, TLS certificate and connections.
+std::string process_metrics(const fs::path& folder, const ServiceOptions& options,
+                            const net::ConnectionCounts& connections);
 
 }  // namespace pleat::server

@@ -25,7 +25,7 @@ std::shared_ptr<const Overview> OverviewCache::get() {
   const std::shared_ptr<const Catalog> catalog = database_->catalog.current();
   Overview overview{.time = now,
                     .url = catalog->site.addresses.url,
-                    .fingerprint = keyring_.root().certificate().fingerprint(),
+                    .fingerprint = keyring_.server_keys()->root.certificate().fingerprint(),
                     .certificates_end = keyring_.server_keys()->not_after,
                     .hosts = database_->credits.count_hosts_since(now - std::chrono::days(1)),
                     .users = rank_users(*database_),
@@ -35,6 +35,8 @@ std::shared_ptr<const Overview> OverviewCache::get() {
         {project, database_->units.count(project.id, now),
          database_->units.count_done_between(project.id, now - std::chrono::hours(1), now + kClockSlack),
          database_->units.count_done_between(project.id, now - std::chrono::days(1), now + kClockSlack)});
+    overview.health[project.id] =
+        health_of(*database_, *keyring_.server_keys(), project, overview.projects.back().counts, now);
   }
   stale_at_ = mono_now() + std::clamp<Duration>(kReuseFactor * (mono_now() - start), kLeastReuse, kMostReuse);
   return latest_ = std::make_shared<const Overview>(std::move(overview));

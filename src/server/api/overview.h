@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -11,6 +12,7 @@
 #include "pleat/server/storage/keyring.h"
 
 #include "leaderboard.h"
+#include "projects/project_health.h"
 
 namespace pleat::server {
 
@@ -31,6 +33,8 @@ struct Overview {
   std::int64_t hosts = 0;
   Leaderboard users;
   Leaderboard teams;
+  /// By project.
+  std::map<std::int64_t, ProjectHealth> health;
 };
 
 /// Counts on a connection of its own and reuses the answer for a while, so that visitors cannot slow the

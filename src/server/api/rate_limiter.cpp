@@ -2,24 +2,16 @@
 
 #include <algorithm>
 
-#include "pleat/system/io/tcp.h"
-
 namespace pleat::server {
 namespace {
 
 constexpr double kBurstSeconds = 20;
 constexpr std::size_t kSendersBeforeTidying = 10'000;
 
-/// One machine can have a whole /64 of IPv6 addresses.
-std::string sender_of(const std::string& address) {
-  const std::string bytes = io::parse_ip_address(address);
-  return bytes.empty() ? address.substr(0, 46) : bytes.substr(0, 8);
-}
-
 }  // namespace
 
-std::optional<Duration> RateLimiter::hold_back(const std::string& address, MonoTime now) {
-  if (per_second_ == 0) {
+std::optional<Duration> RateLimiter::hold_back(const std::string& sender, int per_second, MonoTime now) {
+  if (per_second == 0) {
     return std::nullopt;
   }
   const double seconds = std::chrono::duration<double>(now.time_since_epoch()).count();
@@ -28,8 +20,8 @@ std::optional<Duration> RateLimiter::hold_back(const std::string& address, MonoT
     std::erase_if(paid_at_, [&](const auto& entry) { return entry.second <= seconds; });
     tidy_at_ = 2 * paid_at_.size() + kSendersBeforeTidying;
   }
-  double& paid_at = paid_at_[sender_of(address)];
-  const double next = std::max(paid_at, seconds) + 1.0 / per_second_;
+  double& paid_at = paid_at_[sender];
+  const double next = std::max(paid_at, seconds) + 1.0 / per_second;
   if (next > seconds + kBurstSeconds) {
     return std::chrono::ceil<Duration>(std::chrono::duration<double>(paid_at - seconds));
   }

@@ -1,238 +1,45 @@
 #include "pleat/server/api/service.h"
 
-#include "pleat/base/crypto/hash.h"
-#include "pleat/base/limits.h"
 #include "pleat/base/log.h"
+#include "pleat/base/log_context.h"
 #include "pleat/base/text.h"
-#include "pleat/contracts/protocol/payload.h"
 
-#include "dispatch/dispatch.h"
-#include "dispatch/recovery.h"
-#include "management/uploaded_inputs.h"
+#include "dispatch/contact.h"
+#include "file_routes.h"
+#include "health.h"
+#include "housekeeping.h"
 #include "management_api.h"
 #include "metrics.h"
 #include "rate_limiter.h"
-#include "results/collect.h"
 #include "status_page.h"
 
 namespace pleat::server {
 namespace {
 
+using net::Answer;
 using net::ServerReply;
 using net::ServerRequest;
-using protocol::ResultStatus;
-using protocol::Verdict;
 
-constexpr int kRoundsPerSweep = 12;
-constexpr const char* kJson = "application/json";
-constexpr const char* kText = "text/plain";
 constexpr std::chrono::seconds kWaitAfterFault{10};
+/// Reasons that begin alike are one topic, whatever numbers follow.
+constexpr std::size_t kTopicLength = 24;
 
-/// The message is at fault. A v8 client gives up its unit on any status but 503, so use this with care.
-class Refused : public Error {
- public:
-  Refused(int status, const std::string& reason) : Error("{}", reason), status(status) {}
-
-  int status;
+enum class Route {
+  kAssign,
+  kResults,
+  kUnit,
+  kUpload,
+  kDownload,
+  kPage,
+  kMetrics,
+  kFile,
+  kLab,
+  kManagement,
+  kHealth,
+  kStatus
 };
-
-bool has_extensions(const ServerRequest& request) {
-  return request.header(protocol::kExtensionsHeader) == protocol::kExtensionsVersion;
-}
-
-ServerReply refusal(int status, std::string_view reason, std::string_view remedy = "",
-                    std::optional<Duration> wait = {}) {
-  ServerReply reply(status, kJson, protocol::refusal_reply(reason, remedy));
-  if (wait) {
-    reply.headers["Retry-After"] = std::to_string(std::chrono::ceil<std::chrono::seconds>(*wait).count());
-  }
-  return reply;
-}
-
-/// Lays a failure of `read` at the door of the message, unless it is the connection's or this machine's.
-void reading_message(const std::function<void()>& read) {
-  try {
-    read();
-  } catch (const net::ConnectionLost&) {
-    throw;
-  } catch (const SystemError&) {
-    throw;
-  } catch (const Error& error) {
-    throw Refused(400, error.what());
-  }
-}
-
-protocol::Posted verify(Keyring& keyring, std::string_view body) {
-  std::optional<protocol::Posted> posted;
-  reading_message([&] { posted = protocol::read_posted(body, keyring.root()); });
-  return *std::move(posted);
-}
-
-void require_length_within(const ServerRequest& request, std::uint64_t limit) {
-  if (parse_number<std::uint64_t>(request.header("content-length")).value_or(0) > limit) {
-    throw Refused(413, fmt::format("the message is larger than the limit of {}", format_size(limit)));
-  }
-}
-
-protocol::Exchange read_exchange(Keyring& keyring, ServerRequest& request) {
-  require_length_within(request, limits::kMessageBytes);
-  std::string body;
-  reading_message([&] { body = read_all(request.body, limits::kMessageBytes, "the message"); });
-  return verify(keyring, body).exchange;
-}
-
-ServerReply post_assign(Keyring& keyring, Dispatcher& dispatcher, UnitPacker& packer,
-                        ServerRequest& request) {
-  const protocol::Exchange exchange = read_exchange(keyring, request);
-  if (!exchange.assignment()) {
-    return {200, kJson, dispatcher.assign(exchange, *keyring.server_keys(), wall_now()).message()};
-  }
-  const Issued issued = dispatcher.issue(exchange, *keyring.server_keys(), wall_now());
-  if (has_extensions(request)) {
-    return {200, kJson, issued.exchange.message()};
-  }
-  const std::optional<Content> payload = packer.open(issued.attempt);
-  if (!payload) {
-    throw Unavailable("the unit has changed since it was packed", "Ask for a new assignment");
-  }
-  auto body = std::make_unique<protocol::PayloadMessage>(
-      issued.exchange.message(), std::make_unique<ContentReader>(*payload), issued.attempt.size);
-  const std::uint64_t size = body->size();
-  return {200, kJson, std::move(body), size};
-}
-
-ServerReply signed_receipt(Keyring& keyring, const protocol::Receipt& receipt) {
-  return {200, kJson, protocol::receipt_reply(receipt, keyring.server_keys()->work)};
-}
-
-ServerReply verdict_reply(Keyring& keyring, const ServerRequest& request, ResultStatus status,
-                          const protocol::Receipt& receipt) {
-  if (has_extensions(request)) {
-    return signed_receipt(keyring, receipt);
-  }
-  if (status != ResultStatus::kDumped &&
-      (receipt.verdict == Verdict::kRejected || receipt.verdict == Verdict::kExpired)) {
-    return refusal(receipt.verdict == Verdict::kExpired ? 410 : 400, receipt.reason);
-  }
-  const std::string_view word = receipt.verdict == Verdict::kAccepted
-                                    ? protocol::kResultStatusNames.of(status)
-                                    : protocol::kVerdictNames.of(receipt.verdict);
-  return {200, kJson, protocol::plain_upload_reply(word, receipt.credit)};
-}
-
-ServerReply post_results(Keyring& keyring, Collector& collector, const fs::path& spill,
-                         ServerRequest& request) {
-  require_length_within(request, 2 * limits::kPayloadBytes);
-  ContentWriter received(spill);
-  protocol::PayloadSplitter splitter(received, "the message");
-  reading_message([&] {
-    copy_stream(request.body, splitter);
-    splitter.finish();
-  });
-  const auto [exchange, size] = verify(keyring, splitter.finish());
-  if (!exchange.results()) {
-    throw Refused(400, "the message has no results");
-  }
-  const ResultStatus status = exchange.results()->status;
-  if (status != ResultStatus::kDumped && !splitter.has_payload()) {
-    if (!size || !has_extensions(request)) {
-      throw Refused(400, "the message has no data");
-    }
-    const auto outcome = collector.collect_offer(exchange, *size, wall_now());
-    if (const auto* held = std::get_if<std::uint64_t>(&outcome)) {
-      return {200, kJson, protocol::offset_reply(*held)};
-    }
-    return signed_receipt(keyring, std::get<protocol::Receipt>(outcome));
-  }
-  const Content payload = received.finish();
-  if (ContentReader bytes(payload);
-      status != ResultStatus::kDumped && crypto::sha256(bytes) != exchange.results()->sha256) {
-    throw Unavailable("the result was damaged on its way: its SHA-256 is not the signed one",
-                      "Send it again");
-  }
-  return verdict_reply(keyring, request, status, collector.collect(exchange, payload, wall_now()));
-}
-
-ServerReply post_unit(Keyring& keyring, Collector& collector, ServerRequest& request) {
-  const protocol::Exchange exchange = read_exchange(keyring, request);
-  if (!exchange.work()) {
-    throw Refused(400, "the message has no wu");
-  }
-  return signed_receipt(keyring, collector.inquire(exchange, wall_now()));
-}
-
-/// Empty for what cannot be one.
-std::string unit_id_in(const ServerRequest& request) {
-  const std::string id = split(request.path, "/").at(2);
-  return from_base64(id) ? id : "";
-}
-
-template <typename Record>
-Record known(std::optional<Record> record) {
-  if (record) {
-    return *std::move(record);
-  }
-  throw Refused(404, "the server has no record of this unit");
-}
-
-ServerReply get_unit_data(UnitPacker& packer, const ServerRequest& request, const Attempt& attempt) {
-  if (attempt.closed || wall_now() > attempt.expires) {
-    throw Refused(410, "the unit has been returned or has expired");
-  }
-  const std::optional<Content> payload = packer.open(attempt);
-  if (!payload) {
-    throw Refused(410, "the unit has changed since it was packed");
-  }
-  return net::content_reply(request, *payload);
-}
-
-ServerReply put_unit_result(Keyring& keyring, Collector& collector, ServerRequest& request,
-                            const Holding& holding) {
-  constexpr std::string_view kOffset = "offset=";
-  const auto offset = request.query.starts_with(kOffset)
-                          ? parse_number<std::uint64_t>(request.query.substr(kOffset.size()))
-                          : std::nullopt;
-  if (!offset) {
-    throw Refused(400, "the URL lacks ?offset=N");
-  }
-  const bool wants_receipt = request.header(protocol::kReceiptHeader) == "1";
-  const auto [held, receipt] = collector.collect_bytes(holding, *offset, request.body, wants_receipt);
-  if (wants_receipt && receipt) {
-    return signed_receipt(keyring, *receipt);
-  }
-  if (!held) {
-    return refusal(409, "the server expects no bytes at this offset", "Offer the result again");
-  }
-  return {200, kJson, protocol::offset_reply(*held)};
-}
-
-/// Only what the database lists is served, so no path leads anywhere else.
-std::optional<ServerReply> get_file(Site& site, const ServerRequest& request) {
-  if (request.path == protocol::kRootPath) {
-    return ServerReply(200, "application/x-pem-file", site.keyring.root().certificate().pem());
-  }
-  if (request.path == "/GPUs.txt" && fs::is_regular_file(site.folder / "GPUs.txt")) {
-    return net::file_reply(request, std::make_unique<InputFile>(site.folder / "GPUs.txt"));
-  }
-  const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
-  for (const CoreRecord& core : catalog->cores) {
-    const std::string path = "/" + core.key;
-    if (request.path == path) {
-      return net::file_reply(request, std::make_unique<InputFile>(site.store.fetch_and_keep(core.key)));
-    }
-    if (request.path == path + ".crt") {
-      return ServerReply(200, kText, core.certificate);
-    }
-    if (request.path == path + ".sig") {
-      return ServerReply(200, kText, to_base64(core.signature));
-    }
-  }
-  return std::nullopt;
-}
-
-enum class Route { kAssign, kResults, kUnit, kUpload, kDownload, kPage, kMetrics, kFile, kLab, kManagement };
-constexpr EnumNames<Route, 10> kRouteNames{
-    {"assign", "results", "unit", "upload", "download", "page", "metrics", "file", "lab", "management"}};
+constexpr EnumNames<Route, 12> kRouteNames{{"assign", "results", "unit", "upload", "download", "page",
+                                            "metrics", "file", "lab", "management", "health", "status"}};
 
 Route route_of(const ServerRequest& request) {
   const std::string& path = request.path;
@@ -250,17 +57,13 @@ Route route_of(const ServerRequest& request) {
   if (request.method == "GET") {
     return about_unit && parts[3] == "data" ? Route::kDownload
            : path == "/"                    ? Route::kPage
-           : path == protocol::kLabPath     ? Route::kLab
            : path == "/metrics"             ? Route::kMetrics
+           : path == protocol::kLabPath     ? Route::kLab
+           : path == "/healthz"             ? Route::kHealth
+           : path == "/status.json"         ? Route::kStatus
                                             : Route::kFile;
   }
   return request.method == "PUT" && about_unit && parts[3] == "result" ? Route::kUpload : Route::kFile;
-}
-
-/// A proxy appends the address that it saw; what comes before that is the client's own claim.
-std::string sender_of(const ServerRequest& request, bool trust_proxy) {
-  const std::vector<std::string> forwarded = split(request.header("x-forwarded-for"), ", ");
-  return !forwarded.empty() && (trust_proxy || is_from_loopback(request)) ? forwarded.back() : request.peer;
 }
 
 /// A lab that shows no page gives no ranks either.
@@ -283,61 +86,63 @@ ServerReply page_reply(const Overview& overview, const ServiceOptions& options,
   return reply;
 }
 
-void keep_certificates(Keyring& keyring, const PayloadStore& store) {
-  if (!keyring.renewal_is_due(wall_now())) {
-    return;
-  }
-  // Other processes on this folder have the same thought at the same time.
-  const io::FileLock lock = store.lock("renewal");
-  if (keyring.renewal_is_due(wall_now()) && !keyring.renew_alike(wall_now())) {
-    log::warning(
-        "The certificates end on {}. Run pleat-server renew where the root's key is, and copy "
-        "keys/servers.pem here",
-        format_iso(keyring.server_keys()->not_after));
-  } else {
-    log::info("Renewed the certificates until {}", format_iso(keyring.server_keys()->not_after));
-  }
-}
+struct Visit : Incoming {
+  using Incoming::Incoming;
+
+  Route route = route_of(request);
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+};
 
 }  // namespace
 
 struct Service::State {
   Site& site;
-  ServiceOptions options;
-  RateLimiter limiter{options.requests_per_second};
-  UnitPacker packer{site.database, site.store, site.runs};
-  Uploads uploads{site.database.attempts, site.database.upload_parts, site.store};
-  Dispatcher dispatcher{site.database, site.store, site.runs, packer, options.units_per_host};
-  Collector collector{site.database, site.keyring, site.store, site.runs, packer, uploads};
+  std::shared_ptr<const ServiceOptions> latest_options;
+  std::mutex options_mutex;
+  RateLimiter limiter;
+  WorkRoutes work{site};
   OverviewCache overview{site.backends.location(site.folder), site.keyring};
-  ManagementApi management{site, options.find_gpus, options.trust_proxy};
+  ManagementApi management{site};
   RequestMetrics metrics;
+  std::shared_ptr<net::ConnectionCounts> connections = std::make_shared<net::ConnectionCounts>();
+  log::Throttle refusals{std::chrono::minutes(10), 1000};
 
-  ServerReply follow(Route route, ServerRequest& request) {
-    switch (route) {
+  std::shared_ptr<const ServiceOptions> options() {
+    const std::lock_guard lock(options_mutex);
+    return latest_options;
+  }
+
+  Answer follow(Visit& visit) {
+    const ServerRequest& request = visit.request;
+    switch (visit.route) {
       case Route::kAssign:
-        return post_assign(site.keyring, dispatcher, packer, request);
+        return work.post_assign(visit);
       case Route::kResults:
-        return post_results(site.keyring, collector, site.store.cache(), request);
+        return work.post_results(visit);
       case Route::kUnit:
-        return post_unit(site.keyring, collector, request);
+        return work.post_unit(visit);
       case Route::kUpload:
-        return put_unit_result(site.keyring, collector, request,
-                               known(site.database.attempts.holding(unit_id_in(request))));
+        return work.put_unit_result(visit);
       case Route::kDownload:
-        return get_unit_data(packer, request, known(site.database.attempts.find(unit_id_in(request))));
+        return work.get_unit_data(visit);
       case Route::kMetrics:
-        return {200, "text/plain; version=0.0.4", project_metrics(*overview.get()) + metrics.text()};
+        return ServerReply(200, "text/plain; version=0.0.4",
+                           project_metrics(*overview.get()) +
+                               process_metrics(site.folder, *visit.options, *connections) + metrics.text());
+      case Route::kHealth:
+        return health_reply(site, *visit.options, wall_now());
       case Route::kLab:
-        return lab_reply(overview, options, request);
+        return lab_reply(overview, *visit.options, request);
       case Route::kPage:
-        if (options.status_page) {
-          return page_reply(*overview.get(), options, request);
+      case Route::kStatus:
+        if (visit.options->status_page) {
+          return visit.route == Route::kPage ? page_reply(*overview.get(), *visit.options, request)
+                                             : status_reply(*overview.get());
         }
         break;
       case Route::kManagement:
-        if (std::optional<ServerReply> reply = management.answer(request)) {
-          return *std::move(reply);
+        if (std::optional<Answer> answer = management.answer(visit)) {
+          return *std::move(answer);
         }
         throw Refused(404,
                       "this lab's API is off. It is on once a token is made, with pleat-server add-token");
@@ -348,84 +153,107 @@ struct Service::State {
         }
         break;
     }
-    throw Refused(404, fmt::format("this Pleat server has nothing for {} {}", printable(request.method, 20),
-                                   printable(request.path, 200)));
+    return refusal(404, fmt::format("this Pleat server has nothing for {} {}", printable(request.method, 20),
+                                    printable(request.path, 200)));
+  }
+
+  ServerReply refuse(const Visit& visit, int status, const std::string& reason, std::string_view remedy = "",
+                     std::optional<Duration> wait = {}) {
+    if (refusals.admits(visit.label + reason.substr(0, kTopicLength))) {
+      log::info("Refused with {}: {}", status, reason);
+    }
+    return refusal(status, reason, remedy, wait);
   }
 
   /// Nothing unless the sender has asked too often. A token's holder is never held back.
-  std::optional<ServerReply> hold_back(Route route, const ServerRequest& request) {
+  std::optional<ServerReply> hold_back(const Visit& visit) {
+    const int rate = visit.options->requests_per_second;
     const std::optional<Duration> wait =
-        route == Route::kManagement && management.token_of(request)
+        visit.route == Route::kManagement && management.token_of(visit.request)
             ? std::nullopt
-            : limiter.hold_back(sender_of(request, options.trust_proxy), mono_now());
+            : limiter.hold_back(visit.network, rate, mono_now());
     if (!wait) {
       return std::nullopt;
     }
     // A v8 client gives up its unit on any status but 503.
-    const bool may_be_v8 = !has_extensions(request) && route != Route::kPage && route != Route::kMetrics &&
-                           route != Route::kManagement;
-    return refusal(may_be_v8 ? 503 : 429,
-                   fmt::format("too many requests from this address: the limit is {} a second",
-                               options.requests_per_second),
-                   "Wait, or ask the lab to raise --rate-limit", wait);
+    const bool may_be_v8 =
+        !visit.has_extensions() && (visit.route <= Route::kDownload || visit.route == Route::kFile);
+    return refuse(visit, may_be_v8 ? 503 : 429,
+                  fmt::format("too many requests from this address: the limit is {} a second", rate),
+                  "Wait, or ask the lab to raise --rate-limit", wait);
   }
 
-  ServerReply follow_or_refuse(Route route, ServerRequest& request) {
+  /// Does one step of a request, and turns what it throws into a reply.
+  template <typename Result>
+  Result guarded(const Visit& visit, const std::function<Result()>& step) {
+    const log::Prefix prefix(visit.label);
     try {
-      std::optional<ServerReply> held = hold_back(route, request);
-      return held ? *std::move(held) : follow(route, request);
-    } catch (const net::ConnectionLost&) {
-      throw;
+      return step();
     } catch (const Refused& refused) {
-      return refusal(refused.status, refused.what());
+      return refuse(visit, refused.status, refused.what());
+    } catch (const SharedKey& shared) {
+      ServerReply reply = refuse(visit, 503, shared.what(), shared.remedy);
+      reply.headers[protocol::kSharedKeyHeader] = "1";
+      return reply;
     } catch (const Unavailable& unavailable) {
-      return refusal(503, unavailable.what(), unavailable.remedy, unavailable.wait);
+      return refuse(visit, 503, unavailable.what(), unavailable.remedy, unavailable.wait);
     } catch (const std::exception& error) {
       // The cause may name this machine's files, so it goes only to the log.
-      log::error("Cannot answer {} {}: {}", request.method, request.path, error.what());
+      log::error("Cannot answer {} {}: {}", visit.request.method, visit.request.path, error.what());
       return refusal(503, "the server has a fault of its own, such as a full disk",
                      "Wait; if it lasts, ask the lab to read the server's log", kWaitAfterFault);
     }
   }
+
+  ServerReply conclude(const Visit& visit, ServerReply reply) {
+    if (visit.has_extensions()) {
+      reply.headers[protocol::kExtensionsHeader] = protocol::kExtensionsVersion;
+    }
+    metrics.record(std::string(kRouteNames.of(visit.route)), reply.status,
+                   std::chrono::steady_clock::now() - visit.start);
+    return reply;
+  }
+
+  net::BodyReceiver guarded(const std::shared_ptr<Visit>& visit, net::BodyReceiver receiver) {
+    return {[this, visit, take = std::move(receiver.take)](std::string_view bytes) {
+              auto early = guarded<std::optional<ServerReply>>(*visit, [&] { return take(bytes); });
+              return early ? std::optional(conclude(*visit, *std::move(early))) : std::nullopt;
+            },
+            [this, visit, finish = std::move(receiver.finish)] {
+              return conclude(*visit, guarded<ServerReply>(*visit, finish));
+            },
+            std::move(receiver.cut_short)};
+  }
 };
 
-Service::Service(Site& site, const ServiceOptions& options) : state_(new State{site, options}) {}
+Service::Service(Site& site, const ServiceOptions& options)
+    : state_(new State{site, std::make_shared<const ServiceOptions>(options)}) {}
 
 Service::~Service() = default;
 
-void Service::keep_house(int round) {
-  const auto attempt = [](const char* what, const std::function<void()>& chore) {
-    try {
-      chore();
-    } catch (const std::exception& error) {
-      log::error("Cannot {}: {}", what, error.what());
-    }
-  };
-  Site& site = state_->site;
-  attempt("look for units that were never sent", [&] { drop_abandoned_claims(site.database, wall_now()); });
-  attempt("look for times that lie in the future",
-          [&] { undo_clock_lead(site.database, *site.keyring.server_keys(), wall_now()); });
-  if (round % kRoundsPerSweep == 0) {
-    attempt("renew the certificates", [&] { keep_certificates(site.keyring, site.store); });
-    attempt("remove old files", [&] {
-      site.store.sweep_scratch();
-      state_->packer.discard_all();
-      state_->uploads.sweep(wall_now());
-      sweep_pieces(site.database.pieces, site.store, wall_now());
-    });
-  }
+void Service::reconfigure(const ServiceOptions& options) {
+  const std::lock_guard lock(state_->options_mutex);
+  state_->latest_options = std::make_shared<const ServiceOptions>(options);
 }
 
-ServerReply Service::answer(ServerRequest& request) {
-  const auto start = std::chrono::steady_clock::now();
-  const Route route = route_of(request);
-  ServerReply reply = state_->follow_or_refuse(route, request);
-  if (has_extensions(request)) {
-    reply.headers[protocol::kExtensionsHeader] = protocol::kExtensionsVersion;
+std::shared_ptr<net::ConnectionCounts> Service::connection_counts() const {
+  return state_->connections;
+}
+
+void Service::keep_house(int round) {
+  do_chores(state_->site, state_->work, round);
+}
+
+Answer Service::answer(const ServerRequest& request) {
+  const auto visit = std::make_shared<Visit>(request, state_->options());
+  auto answer = state_->guarded<Answer>(*visit, [&] {
+    std::optional<ServerReply> held = state_->hold_back(*visit);
+    return held ? Answer(*std::move(held)) : state_->follow(*visit);
+  });
+  if (auto* reply = std::get_if<ServerReply>(&answer)) {
+    return state_->conclude(*visit, std::move(*reply));
   }
-  state_->metrics.record(std::string(kRouteNames.of(route)), reply.status,
-                         std::chrono::steady_clock::now() - start);
-  return reply;
+  return state_->guarded(visit, std::get<net::BodyReceiver>(std::move(answer)));
 }
 
 }  // namespace pleat::server

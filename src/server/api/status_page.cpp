@@ -17,7 +17,7 @@ table { border-collapse: collapse; width: 100%; margin-bottom: 1.5rem; }
 caption { font-weight: bold; text-align: left; }
 th, td { border-bottom: 1px solid #8884; padding: .2rem .5rem; text-align: right; }
 th:nth-child(2), td:nth-child(2) { text-align: left; width: 60%; }
-p, h1, h3, td:nth-child(2), pre { overflow-wrap: anywhere; }
+p, h1, h3, li, td:nth-child(2), pre { overflow-wrap: anywhere; }
 form { display: flex; gap: .5rem; margin-bottom: 1rem; }
 input, button { font: inherit; padding: .4rem .75rem; }
 input { flex: 1; min-width: 0; }
@@ -41,11 +41,25 @@ std::string as_text(std::string_view text) {
   return "<bdi>" + html_escaped(text) + "</bdi>";
 }
 
-std::string project_html(const ProjectProgress& progress) {
+std::string trouble_html(const ProjectHealth& health, bool with_causes) {
+  if (health.condition == Condition::kSound) {
+    return "";
+  }
+  std::string causes;
+  for (const std::string& cause : with_causes ? health.causes : std::vector<std::string>()) {
+    causes += fmt::format("<li>{}</li>", as_text(cause));
+  }
+  return fmt::format("<p><strong>This project is {}:</strong> {}.</p>\n{}",
+                     kConditionNames.of(health.condition), as_text(health.reason),
+                     causes.empty() ? "" : "<ul>" + causes + "</ul>\n");
+}
+
+std::string project_html(const ProjectProgress& progress, const ProjectHealth& health) {
   const auto& [project, counts, last_hour, last_day] = progress;
   const bool open = project.key == 0;
   const std::int64_t total = project.planned_units;
   std::string notes = counts.done == total ? "finished" : std::string(kProjectStateNames.of(project.state));
+  notes = health.condition == Condition::kSound ? notes : kConditionNames.of(health.condition);
   notes += project.beta ? ", beta" : "";
   notes += !open ? ", by invitation" : project.cause.empty() ? "" : ", " + as_text(project.cause);
   std::string html =
@@ -54,12 +68,13 @@ std::string project_html(const ProjectProgress& progress) {
   if (open && !project.description.empty()) {
     html += fmt::format("<p>{}</p>\n", as_text(project.description));
   }
-  return html + fmt::format(
-                    "<progress aria-label=\"Project {0}\" max=\"{1}\" value=\"{2}\"></progress>\n"
-                    "<p>{2} of {1} units done; {3} running, {4} waiting, {5} failed. "
-                    "{6} in the last hour, {7} in the last day.</p>\n",
-                    project.id, total, counts.done, counts.running, counts.waiting, counts.failed, last_hour,
-                    last_day);
+  return html + trouble_html(health, open) +
+         fmt::format(
+             "<progress aria-label=\"Project {0}\" max=\"{1}\" value=\"{2}\"></progress>\n"
+             "<p>{2} of {1} units done; {3} running, {4} waiting, {5} failed. "
+             "{6} in the last hour, {7} in the last day.</p>\n",
+             project.id, total, counts.done, counts.running, counts.waiting, counts.failed, last_hour,
+             last_day);
 }
 
 std::string leaders_html(const char* kind, const std::vector<Ranked>& found) {
@@ -106,7 +121,7 @@ std::string status_page(const Overview& overview, const std::string& title, cons
   for (const ProjectProgress& progress : overview.projects) {
     last_hour += progress.last_hour;
     last_day += progress.last_day;
-    projects += project_html(progress);
+    projects += project_html(progress, overview.health.at(progress.project.id));
   }
   return fmt::format(R"({}<main><h1>{}</h1>
 <p>Units finished: {} in the last hour, {} in the last day. Machines that finished one in the last day: {}.

@@ -141,6 +141,9 @@ CoreRecord describe(const Contents& contents, const fs::path& source, const fs::
 
 CoreRecord repack_and_sign(const Keyring& keyring, const fs::path& source, const fs::path& target) {
   const protocol::Signer signer = keyring.core_signer();
+  if (const crypto::TrustRoot root = keyring.root(); root.lists_keys()) {
+    root.verify_pem(signer.certificate, "", {"this folder's keys/core.pem", {"core"}, wall_now()});
+  }
   OutputFile packed(target);
   const Contents contents =
       repack(source, keyring.root().certificate().pem(), packed, archive::compression_of(source.string()));
@@ -164,6 +167,42 @@ CoreRecord copy_and_verify(const Keyring& keyring, const fs::path& source, const
   return core;
 }
 
+/// An archive holds the root, so the units that went out under the former root need the archive as it was
+/// then. It is made again from `source`, so that nothing that a thief may have published is vouched for.
+std::string sign_former_archive(const Keyring& keyring, const fs::path& source) {
+  const std::optional<crypto::Certificate> former = keyring.former_root();
+  if (!former) {
+    return "";
+  }
+  crypto::Sha256 hash;
+  repack(source, former->pem(), hash, archive::compression_of(source.string()));
+  return keyring.core_signer().key.sign(hash.digest());
+}
+
+void vouch_for_former_archive(Site& site, const CoreRecord& published,
+                              const std::function<std::string()>& sign, const Report& report) {
+  const crypto::PublicKey key =
+      crypto::Certificate::from_pem(published.certificate, "the core's").public_key();
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
+  std::optional<std::string> signature;
+  for (CoreRecord core : catalog->cores) {
+    if (core.certificate == published.certificate ||
+        fs::path(core.key).filename() != fs::path(published.key).filename()) {
+      continue;
+    }
+    if (!signature) {
+      signature = sign();
+    }
+    if (key.verifies(core.sha256, *signature)) {
+      core.signature = *signature;
+      core.certificate = published.certificate;
+      core.state = CoreState::kWithdrawn;
+      site.database.transaction([&] { site.database.catalog.add_core(core); });
+      report(fmt::format("Signed /{} again, for the units that went out under the former root", core.key));
+    }
+  }
+}
+
 }  // namespace
 
 CoreRecord publish_core(Site& site, const fs::path& source, CoreState state, const Report& report) {
@@ -180,6 +219,15 @@ CoreRecord publish_core(Site& site, const fs::path& source, CoreState state, con
   core.state = known && earlier->state == CoreState::kReleased ? CoreState::kReleased : state;
   site.store.put(core.key, scratch / "core");
   site.database.transaction([&] { site.database.catalog.add_core(core); });
+  vouch_for_former_archive(
+      site, core,
+      [&] {
+        const fs::path file = source.string() + ".former";
+        return site.keyring.has_core_key() ? sign_former_archive(site.keyring, source)
+               : fs::exists(file)          ? from_base64(read_file(file)).value_or("")
+                                           : "";
+      },
+      report);
   if (core.state != state) {
     report(fmt::format(
         "This archive is released already, and stays so. To keep it to beta clients, first run: pleat-server "
@@ -204,6 +252,9 @@ fs::path sign_core(const Keyring& keyring, const fs::path& source, const fs::pat
   rename_durably(draft.path() / "core", target);
   write_file_atomically(target.string() + ".crt", core.certificate);
   write_file_atomically(target.string() + ".sig", to_base64(core.signature));
+  if (const std::string former = sign_former_archive(keyring, source); !former.empty()) {
+    write_file_atomically(target.string() + ".former", to_base64(former));
+  }
   return target;
 }
 

@@ -25,6 +25,11 @@ std::int64_t AttemptTables::count_open(const std::string& client_id, WallTime no
                         {sql::blob(client_id), now});
 }
 
+std::int64_t AttemptTables::count_open_at(const std::string& address, WallTime now) {
+  return pool_->integer("SELECT count(*) FROM attempts WHERE address = ? AND closed = 0 AND expires > ?",
+                        {address, now});
+}
+
 std::vector<Attempt> AttemptTables::open_of(const std::string& client_id) {
   return sql::select<Attempt>(*pool_, "WHERE client_id = ? AND closed = 0", {sql::blob(client_id)});
 }

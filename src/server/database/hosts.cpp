@@ -65,10 +65,25 @@ std::vector<Host> HostTables::with_prefix(const std::string& bytes) {
                            {sql::blob(bytes), sql::blob(bytes + std::string(kIdBytes, '\xff'))});
 }
 
-std::vector<HostSummary> HostTables::summaries() {
+std::vector<HostSummary> HostTables::summaries(WallTime now) {
   std::map<std::string, HostSummary> hosts;
   for (const Host& host : sql::select<Host>(*pool_, "")) {
     hosts[host.client_id].host = host;
+  }
+  for (const Machine& machine : sql::select<Machine>(*pool_, "")) {
+    HostSummary& summary = hosts[machine.client_id];
+    summary.host.client_id = machine.client_id;
+    summary.host.user = machine.user;
+    summary.machine = machine;
+  }
+  static const std::string open_attempts = fmt::format(
+      "SELECT {}, {} FROM attempts, units WHERE closed = 0 AND expires > ? AND units.id = attempts.unit",
+      sql::columns_of(Attempt()).list(), sql::columns_of(Unit()).list());
+  for (Holding& holding : sql::records_in<Holding>(pool_->query(open_attempts, {now}))) {
+    const auto found = hosts.find(holding.attempt.client_id);
+    if (found != hosts.end() && (holding.unit.state != UnitState::kDone || holding.attempt.recipe.is_check)) {
+      found->second.held.push_back(std::move(holding));
+    }
   }
   const auto fill = [&](std::int64_t HostSummary::*member, const char* statement) {
     for (const sql::Row& row : pool_->query(statement)) {

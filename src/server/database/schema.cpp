@@ -14,19 +14,22 @@ namespace {
 using sql::Connection;
 using sql::Row;
 
-constexpr std::int64_t kFormat = 5;
+constexpr std::int64_t kFormat = 6;
 /// That of the first release.
 constexpr std::int64_t kOldestFormat = 3;
 
-/// All but `pieces`, which is of one store.
-constexpr std::array kTableNames{"site",          "cores",         "projects",     "runs",     "units",
-                                 "attempts",      "signers",       "upload_parts", "receipts", "failures",
-                                 "hosts",         "contributions", "legs",         "clones",   "checks",
-                                 "invalidations", "tokens"};
+/// All but `pieces` and `reservations`, which are of one store.
+constexpr std::array kTableNames{"site",     "cores",    "projects", "runs",
+                                 "units",    "attempts", "signers",  "upload_parts",
+                                 "receipts", "failures", "hosts",    "contributions",
+                                 "legs",     "clones",   "checks",   "invalidations",
+                                 "tokens",   "machines", "payloads", "removed_projects"};
 
-constexpr std::array kLastingKeys{"SELECT key FROM cores", "SELECT inputs_key FROM runs",
-                                  "SELECT result_key FROM units WHERE result_key <> ''",
-                                  "SELECT evidence_key FROM failures WHERE evidence_key <> ''"};
+constexpr std::array kLastingKeys{
+    "SELECT key FROM cores", "SELECT inputs_key FROM runs",
+    "SELECT result_key FROM units WHERE result_key <> '' AND (SELECT count(*) FROM payloads "
+    "WHERE key = result_key AND kept = 'nothing') = 0",
+    "SELECT evidence_key FROM failures WHERE evidence_key <> ''"};
 
 void run_script(Connection& connection, std::string_view script) {
   for (const std::string& statement : split(trim(script), ";")) {
@@ -72,10 +75,17 @@ void migrate_from_format_4(Connection& connection) {
   set_format(connection, 5);
 }
 
+void migrate_from_format_5(Connection& connection) {
+  create_tables(connection, schema::kSinceFormat6);
+  run_script(connection, schema::kIndexesSinceFormat6);
+  set_format(connection, 6);
+}
+
 void create_current_tables(Connection& connection) {
   create_tables(connection, schema::kTables);
   create_tables(connection, schema::kColumnsSinceFormat4);
   create_tables(connection, schema::kSinceFormat5);
+  create_tables(connection, schema::kSinceFormat6);
 }
 
 void require_empty(Connection& connection) {
@@ -96,6 +106,7 @@ void create_postgres(const std::string& url, const Filler& fill) {
     fill(*connection);
     run_script(*connection, schema::kIndexes);
     run_script(*connection, schema::kIndexesSinceFormat5);
+    run_script(*connection, schema::kIndexesSinceFormat6);
     run_script(*connection, R"(
       SELECT setval(pg_get_serial_sequence('units', 'id'), max(id)) FROM units;
       SELECT setval(pg_get_serial_sequence('cores', 'published'), max(published)) FROM cores;
@@ -118,8 +129,9 @@ void create_sqlite(const fs::path& file, const Filler& fill) {
     sql::transact(*connection, Transaction::kDurable, [&] {
       create_current_tables(*connection);
       fill(*connection);
-      run_script(*connection, fmt::format("{}{} PRAGMA user_version = {}", schema::kIndexes,
-                                          schema::kIndexesSinceFormat5, kFormat));
+      run_script(*connection,
+                 fmt::format("{}{}{} PRAGMA user_version = {}", schema::kIndexes,
+                             schema::kIndexesSinceFormat5, schema::kIndexesSinceFormat6, kFormat));
     });
     connection->execute("PRAGMA journal_mode = WAL", {});
   }
@@ -156,6 +168,9 @@ void sql::require_current_format(Connection& connection) {
       }
       if (connection.format() == 4) {
         migrate_from_format_4(connection);
+      }
+      if (connection.format() == 5) {
+        migrate_from_format_5(connection);
       }
     });
   }

@@ -144,4 +144,23 @@ CREATE INDEX checks_by_maker ON checks (maker);
 CREATE INDEX invalidations_by_clone ON invalidations (project, run, clone);
 )";
 
+inline constexpr const char* kSinceFormat6 = R"(
+ALTER TABLE attempts ADD COLUMN address {blank};
+CREATE TABLE machines (
+  client_id {blob} PRIMARY KEY, name {text}, donor {text}, version {text}, devices {text}, address {text},
+  seen_at {int}, session_number {int}, session_id {text});
+CREATE TABLE reservations (attempt {text} PRIMARY KEY, client_id {blob}, address {text}, size {int});
+CREATE TABLE payloads (
+  key {text} PRIMARY KEY, project {int}, bytes {int}, time {int}, kept {text}, pending {int}, export {text});
+CREATE TABLE removed_projects (id {int} PRIMARY KEY);
+)";
+
+inline constexpr const char* kIndexesSinceFormat6 = R"(
+CREATE INDEX attempts_by_address ON attempts (address, expires) WHERE closed = 0;
+CREATE INDEX machines_by_address ON machines (address);
+CREATE INDEX reservations_by_host ON reservations (client_id);
+CREATE INDEX reservations_by_address ON reservations (address);
+CREATE INDEX payloads_by_time ON payloads (project, time);
+)";
+
 }  // namespace pleat::server::schema

@@ -228,6 +228,7 @@ void visit(Columns& column, Attempt& attempt) {
   column("timeout_s", attempt.offer.timeout);
   column("credit", attempt.offer.credit);
   column("closed", attempt.closed);
+  column("address", attempt.address);
 }
 
 void visit(Columns& column, Holding& holding) {

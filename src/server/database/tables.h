@@ -84,6 +84,9 @@ void visit(Columns& column, CloneProgress& progress);
 void visit(Columns& column, Check& check);
 void visit(Columns& column, Invalidation& invalidation);
 void visit(Columns& column, Token& token);
+void visit(Columns& column, Machine& machine);
+void visit(Columns& column, Reservation& reservation);
+void visit(Columns& column, StoredPayload& payload);
 
 template <typename Record>
 Columns columns_of(Record record) {

@@ -34,10 +34,6 @@ Attempt attempt_for(const protocol::Exchange& assigned, WallTime issued) {
       .usage_percent = request.usage_percent};
 }
 
-std::string host_id(const std::string& client_id) {
-  return to_hex(client_id.substr(0, 8));
-}
-
 std::string describe_host(const std::string& user, const std::string& client_id) {
   return fmt::format("{} (host {})", user, host_id(client_id));
 }

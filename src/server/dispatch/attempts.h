@@ -15,8 +15,7 @@ std::vector<std::string> assigned_features(const Catalog& catalog, const protoco
 /// How the unit would go out now, to a core with those features.
 Recipe recipe_for(const Project& project, const Unit& unit, const std::vector<std::string>& features);
 
-/// The beginning of a client's id, in hexadecimal.
-std::string host_id(const std::string& client_id);
+using protocol::host_id;
 /// "Ada (host 0123456789abcdef)"
 std::string describe_host(const std::string& user, const std::string& client_id);
 

@@ -201,11 +201,12 @@ Unit take_work(Database& database, const Project& project, const std::vector<std
 
 /// Nothing if another server has just claimed a unit for the same request.
 std::optional<Holding> claim_unit(Database& database, const Catalog& catalog, const Exchange& exchange,
-                                  WallTime now) {
+                                  const std::string& address, WallTime now) {
   const protocol::Assignment& assignment = exchange.assignment().value();
   const Project& project = project_of(catalog, assignment, now);
   const std::vector<std::string> features = assigned_features(catalog, assignment);
   Attempt attempt = attempt_for(exchange, now);
+  attempt.address = address;
   const std::optional<Host> host = database.hosts.find(attempt.client_id);
   std::optional<Unit> unit;
   const auto take = [&] {
@@ -256,14 +257,21 @@ std::optional<Holding> earlier_claim(Database& database, const Exchange& exchang
 
 }  // namespace
 
-void Dispatcher::require_room(const std::string& client_id, WallTime now) {
-  if (units_per_host_ > 0 && database_.attempts.count_open(client_id, now) >= units_per_host_) {
-    throw Unavailable(fmt::format("this host already has the {} units that one may hold", units_per_host_),
+void Dispatcher::require_room(const std::string& client_id, const Claimant& claimant, WallTime now) {
+  const auto& [address, per_host, per_address] = claimant;
+  if (per_host > 0 && database_.attempts.count_open(client_id, now) >= per_host) {
+    throw Unavailable(fmt::format("this host already has the {} units that one may hold", per_host),
                       "Return or dump some of them");
+  }
+  if (per_address > 0 && database_.attempts.count_open_at(address, now) >= per_address) {
+    throw Unavailable(
+        fmt::format("the hosts at this address already have the {} units that they may hold", per_address),
+        "Wait, or ask the lab to raise --units-per-address");
   }
 }
 
-Exchange Dispatcher::assign(const Exchange& exchange, const ServerKeys& keys, WallTime now) {
+Exchange Dispatcher::assign(const Exchange& exchange, const Claimant& claimant, const ServerKeys& keys,
+                            WallTime now) {
   require_valid_certificates(keys, now);
   const protocol::Request& request = exchange.request();
   if (database_.attempts.find(exchange.unit_id())) {
@@ -271,8 +279,8 @@ Exchange Dispatcher::assign(const Exchange& exchange, const ServerKeys& keys, Wa
   }
   const std::optional<Host> host = database_.hosts.find(request.client_id);
   require_welcome(host, now);
-  require_room(request.client_id, now);
-  const std::shared_ptr<const Catalog> catalog = database_.catalog.current();
+  require_room(request.client_id, claimant, now);
+  const std::shared_ptr<const Catalog> catalog = offered_.of(database_.catalog.current(), keys);
   const Match found = choose_project(database_, runs_, *catalog, exchange, host, now);
   const Project& project = *found.project;
   const auto& [core, gpu] = found.choice;
@@ -293,6 +301,7 @@ Exchange Dispatcher::assign(const Exchange& exchange, const ServerKeys& keys, Wa
                                     .core = {core.type, url + "/" + core.key, core.sha256},
                                     .share_gpu = project.share_gpu,
                                     .estimate = found.estimate,
+                                    .key_statement = keys.statement ? keys.statement->keys.version : 0,
                                     .title = project.title,
                                     .description = project.description,
                                     .cause = project.cause,
@@ -300,16 +309,17 @@ Exchange Dispatcher::assign(const Exchange& exchange, const ServerKeys& keys, Wa
                                    keys.assignment);
 }
 
-Issued Dispatcher::issue(const Exchange& exchange, const ServerKeys& keys, WallTime now) {
+Issued Dispatcher::issue(const Exchange& exchange, const Claimant& claimant, const ServerKeys& keys,
+                         WallTime now) {
   require_valid_certificates(keys, now);
   const protocol::Assignment& assignment = exchange.assignment().value();
   const std::string& client_id = exchange.request().client_id;
   const io::FileLock lock = store_.lock(exchange.unit_id());
-  const std::shared_ptr<const Catalog> catalog = database_.catalog.current();
+  const std::shared_ptr<const Catalog> catalog = offered_.of(database_.catalog.current(), keys);
   std::optional<Holding> claim = earlier_claim(database_, exchange, now);
   if (!claim) {
-    require_room(client_id, now);
-    claim = claim_unit(database_, *catalog, exchange, now);
+    require_room(client_id, claimant, now);
+    claim = claim_unit(database_, *catalog, exchange, claimant.address, now);
   }
   if (!claim) {
     claim = earlier_claim(database_, exchange, now);

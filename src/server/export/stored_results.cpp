@@ -65,7 +65,15 @@ class StoredResults : public ResultSource {
 
   std::string where(const Unit& unit) override { return store_.where(unit.result_key); }
 
+  std::optional<std::string> pruned_for(const Unit& unit) override {
+    const StoredPayload payload = database_.storage.find(unit.result_key).value_or(StoredPayload());
+    return payload.kept == Kept::kNothing ? std::optional(payload.export_folder) : std::nullopt;
+  }
+
   Content file(const Unit& unit, const std::string& name) override {
+    if (name == unitfile::kFinalStateFile && database_.storage.lacks_state(unit.result_key)) {
+      throw Damaged("the final state of {} has been pruned", describe(unit));
+    }
     return name == unitfile::kFinalStateFile
                ? final_state_as_xml(store_.fetch_final_state(unit.result_key), store_.cache()).content
                : store_.fetch_file(unit.result_key, name);
@@ -145,6 +153,11 @@ void require_files(ResultSource& source, const Unit& unit) {
 }
 
 std::string missing_result(ResultSource& source, const Unit& unit) {
+  if (const std::optional<std::string> folder = source.pruned_for(unit)) {
+    return fmt::format(
+        "the result of {} has been pruned, since {} held it. Export into that folder or a copy of it",
+        describe(unit), *folder);
+  }
   return fmt::format("the result of {} is missing. Put {} back from a backup", describe(unit),
                      source.where(unit));
 }

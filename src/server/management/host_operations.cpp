@@ -20,7 +20,7 @@ Outcome get_hosts(const Invocation& invocation) {
     return plain_text(hosts_text(tables, invocation.now));
   }
   Json hosts = Json::array();
-  for (const HostSummary& summary : tables.summaries()) {
+  for (const HostSummary& summary : tables.summaries(invocation.now)) {
     hosts.push_back(host_json(summary, invocation.now));
   }
   return Json{{"hosts", std::move(hosts)}};
@@ -42,6 +42,31 @@ Outcome patch_host(const Invocation& invocation) {
                             name, released)
               : name + " may have work again");
   return Json{{"id", host_id(host.client_id)}, {"banned", *banned}, {"released", released}};
+}
+
+Outcome post_release(const Invocation& invocation) {
+  constexpr std::int64_t kMost = std::numeric_limits<int>::max();
+  JsonMembers body(invocation.call.body, "the request");
+  const std::optional<std::int64_t> project = body.whole("project", 1, kMost);
+  const std::optional<std::int64_t> run = body.whole("run", 0, kMost);
+  const std::optional<std::int64_t> clone = body.whole("clone", 0, kMost);
+  body.finish();
+  Database& database = invocation.site.database;
+  const Host host = find_host(database.hosts, invocation.ids[0]);
+  const std::vector<Unit> released =
+      release_units(database, host.client_id, invocation.now, [&](const Unit& unit) {
+        return project.value_or(unit.project) == unit.project && run.value_or(unit.run) == unit.run &&
+               clone.value_or(unit.clone) == unit.clone;
+      });
+  const std::string name = describe_host(host.user, host.client_id);
+  if (released.empty()) {
+    throw NotFound("{} holds no {}unit. pleat-server hosts lists those that it holds", name,
+                   project || run || clone ? "such " : "");
+  }
+  for (const Unit& unit : released) {
+    invocation.report(fmt::format("Released {} from {}", describe(unit), name));
+  }
+  return Json{{"id", host_id(host.client_id)}, {"released", released.size()}};
 }
 
 InvalidationScope read_scope(CatalogTables& catalog, const std::string& text) {
@@ -86,9 +111,10 @@ Outcome post_invalidation(const Invocation& invocation) {
               {"runs", tally.runs}};
 }
 
-constexpr std::array<Operation, 3> kHostOperations{{
+constexpr std::array<Operation, 4> kHostOperations{{
     {"GET", "/hosts", "format", get_hosts},
     {"PATCH", "/hosts/*", "", patch_host},
+    {"POST", "/hosts/*/release", "", post_release},
     {"POST", "/hosts/*/invalidate", "", post_invalidation},
 }};
 

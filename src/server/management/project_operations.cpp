@@ -9,6 +9,7 @@
 #include "operation.h"
 #include "projects/record_json.h"
 #include "projects/status.h"
+#include "pruning/measuring.h"
 #include "requests.h"
 #include "uploaded_inputs.h"
 
@@ -55,6 +56,7 @@ void with_inputs(const Invocation& invocation, JsonMembers& body, ProjectSpec& s
 
 Outcome get_status(const Invocation& invocation) {
   Site& site = invocation.site;
+  measure_new_payloads(site.database, site.store, invocation.now);
   if (invocation.wants_text()) {
     return plain_text(status_text(site, invocation.now));
   }

@@ -17,6 +17,11 @@ void require_free_id(Site& site, std::int64_t id) {
   if (site.database.catalog.project(id)) {
     throw Conflict("project {} already exists. Choose another --id", id);
   }
+  // Results of the old one may still be out, and running servers remember its inputs.
+  if (site.database.storage.was_removed(id)) {
+    throw Conflict("project {} has been removed, and its number cannot be used again. Choose another --id",
+                   id);
+  }
 }
 
 /// `used` is the highest precision of the runs.

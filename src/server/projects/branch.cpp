@@ -198,6 +198,12 @@ Branch make_branch(Site& site, const fs::path& start_file, std::int64_t project,
     omissions.sections.insert({"IntegratorParameters", unitfile::kCarryoverElement});
   }
   OutputFile state(branch.inputs.state);
+  if (const Kept kept = site.database.storage.find(fork.parent.result_key).value_or(StoredPayload()).kept;
+      kept == Kept::kNothing || (kept == Kept::kAllButState && fork.step == facts.settings.steps)) {
+    throw Conflict(
+        "{}: the {} of generation {} has been pruned. Choose a later generation, or give a state.xml",
+        start_file.string(), kept == Kept::kNothing ? "result" : "final state", fork.parent.gen);
+  }
   if (fork.step == facts.settings.steps) {
     unitfile::write_state_xml(site.store.fetch_final_state(fork.parent.result_key), omissions, state);
   } else {

@@ -1,6 +1,7 @@
 #include "record_json.h"
 
 #include "pleat/base/encoding.h"
+#include "pleat/base/text.h"
 
 #include "dispatch/attempts.h"
 #include "dispatch/matching.h"
@@ -55,6 +56,7 @@ Json parent_json(const Parent& parent) {
 
 Json project_json(Database& database, const Project& project, WallTime now) {
   const UnitCounts counts = database.units.count(project.id, now);
+  const StorageUse storage = database.storage.use(project.id, now);
   return {{"id", project.id},
           {"waiting", counts.waiting},
           {"running", counts.running},
@@ -63,6 +65,8 @@ Json project_json(Database& database, const Project& project, WallTime now) {
           {"stopped", counts.stopped},
           {"planned", project.planned_units},
           {"invalidated", database.invalidations.count(project.id)},
+          {"stored_bytes", storage.bytes},
+          {"stored_bytes_last_day", storage.last_day_bytes},
           {"state", kProjectStateNames.of(project.state)},
           {"runs", project.runs},
           {"clones", project.clones},
@@ -192,6 +196,16 @@ std::string_view host_state(const Host& host, WallTime now) {
 
 Json host_json(const HostSummary& summary, WallTime now) {
   const Host& host = summary.host;
+  const Machine& machine = summary.machine;
+  Json held = Json::array();
+  for (const auto& [attempt, unit] : summary.held) {
+    held.push_back({{"project", unit.project},
+                    {"run", unit.run},
+                    {"clone", unit.clone},
+                    {"gen", unit.gen},
+                    {"since", format_iso(attempt.issued)},
+                    {"spot_check", attempt.recipe.is_check}});
+  }
   return {{"id", host_id(host.client_id)},
           {"user", host.user},
           {"state", host_state(host, now)},
@@ -200,7 +214,13 @@ Json host_json(const HostSummary& summary, WallTime now) {
           {"failures", summary.failures},
           {"dumps", host.dumps},
           {"checks_passed", host.checks_passed},
-          {"disputed", summary.disputed}};
+          {"disputed", summary.disputed},
+          {"name", machine.name},
+          {"version", machine.version},
+          {"devices", split(machine.devices, "\n")},
+          {"address", machine.address},
+          {"last_contact", machine.client_id.empty() ? Json() : Json(format_iso(machine.seen_at))},
+          {"held", held}};
 }
 
 Json failure_json(const Failure& failure) {

@@ -11,6 +11,7 @@
 
 #include "dispatch/attempts.h"
 #include "dispatch/matching.h"
+#include "project_health.h"
 #include "record_json.h"
 
 namespace pleat::server {
@@ -27,11 +28,11 @@ std::string failure_line(const Failure& failure) {
                      failure.reason);
 }
 
-std::string cores_text(const std::vector<CoreRecord>& cores) {
+std::string cores_text(const std::vector<CoreRecord>& cores, const ServerKeys& keys) {
   std::string text;
   for (const CoreRecord& core : cores) {
     text += fmt::format("Core:         /{} (version {}, {})\n", core.key, printable(core.version),
-                        kCoreStateNames.of(core.state));
+                        is_revoked(core, keys) ? "signed by a revoked key" : kCoreStateNames.of(core.state));
   }
   if (const std::optional<std::string> warning = cuda_warning(cores)) {
     text += fmt::format("Warning:      {}\n", *warning);
@@ -120,26 +121,41 @@ void write_failure_logs(Site& site, const std::vector<Failure>& failures, Sink& 
 }
 
 std::string status_text(Site& site, WallTime now) {
-  const WallTime expiry = site.keyring.server_keys()->not_after;
+  const std::shared_ptr<const ServerKeys> keys = site.keyring.server_keys();
+  const WallTime expiry = keys->not_after;
   const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
   std::string text = fmt::format(
       "URL:          {}\nFingerprint:  {}\nCertificates: {} {}\nState:        {}, with the payloads in {}\n",
-      catalog->site.addresses.url, site.keyring.root().certificate().fingerprint(),
+      catalog->site.addresses.url, keys->root.certificate().fingerprint(),
       expiry > now ? "valid until" : "run pleat-server renew; they expired on", format_iso(expiry),
       site.backends.database.empty() ? "SQLite" : "PostgreSQL",
       site.store.in_bucket() ? "a bucket" : "the folder");
-  text += cores_text(catalog->cores);
+  const fs::space_info disk = fs::space(site.store.locate(""));
+  text +=
+      fmt::format("Disk:         {} free of {}\n", format_size(disk.available), format_size(disk.capacity));
+  text += cores_text(catalog->cores, *keys);
   if (catalog->projects.empty()) {
     return text + "Projects:     none; run pleat-server add-project\n";
   }
   constexpr const char* kRow = "{:>10} {:>9} {:>9} {:>9} {:>9} {:>9}  {}\n";
   text += '\n' + fmt::format(kRow, "Project", "Waiting", "Running", "Done", "Failed", "Total", "State");
+  constexpr const char* kSizeRow = "{:>10} {:>12} {:>12}\n";
+  std::string sizes = '\n' + fmt::format(kSizeRow, "Project", "Stored", "Last day");
+  std::string troubles;
   for (const Project& project : catalog->projects) {
     const UnitCounts counts = site.database.units.count(project.id, now);
     text += fmt::format(
         kRow, project.id, counts.waiting, counts.running, counts.done, counts.failed, project.planned_units,
         notes_on(project) + (counts.stopped > 0 ? fmt::format(" ({} stopped)", counts.stopped) : ""));
+    const ProjectHealth health = health_of(site.database, *keys, project, counts, now);
+    sizes += fmt::format(kSizeRow, project.id, format_size(health.storage.bytes),
+                         "+" + format_size(health.storage.last_day_bytes));
+    if (health.condition != Condition::kSound) {
+      troubles += fmt::format("\nProject {} is {}: {}\n", project.id, kConditionNames.of(health.condition),
+                              health.reason);
+    }
   }
+  text += sizes + troubles;
   for (const Project& project : catalog->projects) {
     if (const std::string failures = failures_text(site, project.id, kFailuresShown); !failures.empty()) {
       text += fmt::format("\nLatest failures of project {0} (pleat-server logs {1} --project {0}):\n{2}",
@@ -183,12 +199,23 @@ std::string runs_text(Database& database, std::int64_t project, const Selection&
 }
 
 std::string hosts_text(HostTables& hosts, WallTime now) {
-  constexpr const char* kRow = "{:<16} {:<8} {:>8} {:>12} {:>8} {:>6} {:>7} {:>8}  {}\n";
+  constexpr const char* kRow = "{:<16} {:<8} {:>8} {:>12} {:>8} {:>6} {:>7} {:>8} {:>5} {:>12}  {}\n";
   std::string text = fmt::format(kRow, "Host", "State", "Results", "Points", "Failures", "Dumps", "Checked",
-                                 "Disputed", "User");
-  for (const auto& [host, results, credit, failures, disputed] : hosts.summaries()) {
-    text += fmt::format(kRow, host_id(host.client_id), host_state(host, now), results, credit, failures,
-                        host.dumps, host.checks_passed, disputed, host.user);
+                                 "Disputed", "Held", "Last contact", "User");
+  for (const auto& [host, results, credit, failures, disputed, machine, held] : hosts.summaries(now)) {
+    const bool seen = !machine.client_id.empty();
+    text += fmt::format(
+        kRow, host_id(host.client_id), host_state(host, now), results, credit, failures, host.dumps,
+        host.checks_passed, disputed, held.size(),
+        seen ? format_duration(std::max(now - machine.seen_at, Duration())) + " ago" : "unknown", host.user);
+    if (seen) {
+      text += fmt::format("    {} at {}, version {}; {}\n", machine.name.empty() ? "Unnamed" : machine.name,
+                          machine.address, machine.version, join(split(machine.devices, "\n"), "; "));
+    }
+    for (const auto& [attempt, unit] : held) {
+      text += fmt::format("    Holds {}{} since {}\n", attempt.recipe.is_check ? "a spot check of " : "",
+                          describe(unit), format_iso(attempt.issued));
+    }
   }
   return text;
 }

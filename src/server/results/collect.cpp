@@ -165,39 +165,35 @@ Receipt Collector::collect(const Exchange& exchange, const Content& payload, Wal
 }
 
 std::variant<std::uint64_t, Receipt> Collector::collect_offer(const Exchange& exchange, std::uint64_t size,
-                                                              WallTime now) {
+                                                              const Uploader& uploader, WallTime now) {
   const io::FileLock lock = store_.lock(exchange.unit_id());
   const std::variant<Receipt, Submission> found = look_up(exchange, size, now);
   if (const auto* early = std::get_if<Receipt>(&found)) {
     return *early;
   }
   const auto& submission = std::get<Submission>(found);
+  uploads_.reserve(submission.attempt, uploader);
   if (const std::uint64_t held = uploads_.open(submission.attempt); held < size) {
     return held;
   }
   if (const std::optional<Receipt> receipt = judge_upload(submission)) {
     return *receipt;
   }
+  uploads_.reserve(submission.attempt, uploader);
   return std::uint64_t{0};
 }
 
-Collected Collector::collect_bytes(const Holding& holding, std::uint64_t offset, Source& bytes,
-                                   bool judge_now) {
+std::optional<Receipt> Collector::collect_upload(const Holding& holding, bool judge_now) {
   const Attempt& attempt = holding.attempt;
-  const Offer& offer = attempt.offer;
   // With a bucket the next request may reach another server, which then needs only the verdict, not the
   // bytes.
-  const bool judging = (judge_now || store_.in_bucket()) && offer.status != ResultStatus::kDumped;
-  Collected collected{uploads_.extend(attempt, offset, bytes)};
-  if (judging && collected.held == offer.size) {
-    const io::FileLock lock = store_.lock(attempt.id);
-    const Submission submission{attempt, holding.unit, wall_now()};
-    collected.receipt = turn_away(submission);
-    if (!collected.receipt && fs::exists(uploads_.file(attempt))) {
-      collected.receipt = judge_upload(submission);
-    }
+  if (!(judge_now || store_.in_bucket()) || attempt.offer.status == ResultStatus::kDumped) {
+    return std::nullopt;
   }
-  return collected;
+  const io::FileLock lock = store_.lock(attempt.id);
+  const Submission submission{attempt, holding.unit, wall_now()};
+  const std::optional<Receipt> receipt = turn_away(submission);
+  return !receipt && fs::exists(uploads_.file(attempt)) ? judge_upload(submission) : receipt;
 }
 
 Receipt Collector::inquire(const Exchange& exchange, WallTime now) {

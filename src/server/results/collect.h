@@ -14,12 +14,6 @@
 
 namespace pleat::server {
 
-struct Collected {
-  /// How many of the result's bytes are now held; nothing if none were expected at that offset.
-  std::optional<std::uint64_t> held;
-  std::optional<protocol::Receipt> receipt;
-};
-
 class Collector {
  public:
   Collector(Database& database, Keyring& keyring, const PayloadStore& store, RunCache& runs,
@@ -37,11 +31,12 @@ class Collector {
   /// Answers the offer of `size` bytes with how many of them are here or, when no more are needed, the
   /// verdict.
   std::variant<std::uint64_t, protocol::Receipt> collect_offer(const protocol::Exchange& exchange,
-                                                               std::uint64_t size, WallTime now);
+                                                               std::uint64_t size, const Uploader& uploader,
+                                                               WallTime now);
 
-  /// Takes the bytes of an offered result from `offset` on. If they complete it, and `judge_now` is set,
-  /// there is a verdict unless they were damaged.
-  Collected collect_bytes(const Holding& holding, std::uint64_t offset, Source& bytes, bool judge_now);
+  /// For an upload that has just got its last byte. If `judge_now` is set, there is a verdict unless it was
+  /// damaged.
+  std::optional<protocol::Receipt> collect_upload(const Holding& holding, bool judge_now);
 
   /// Whether the unit is still wanted from this client.
   protocol::Receipt inquire(const protocol::Exchange& exchange, WallTime now);

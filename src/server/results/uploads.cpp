@@ -6,6 +6,9 @@
 #include <algorithm>
 
 #include "pleat/base/error.h"
+#include "pleat/base/text.h"
+
+#include "dispatch/claims.h"
 
 namespace pleat::server {
 namespace {
@@ -13,6 +16,8 @@ namespace {
 constexpr const char* kUploads = "uploads";
 /// The most of an upload that is sent again because its server was killed and another took over.
 constexpr std::uint64_t kPartBytes = 32 << 20;
+/// The limit on a host's units bounds uploads up to this size well enough, so they cost no record.
+constexpr std::uint64_t kMostUnreservedBytes = 1 << 20;
 
 void remove_quietly(const fs::path& file) {
   std::error_code ignored;
@@ -37,20 +42,8 @@ class Spool {
 
   std::uint64_t held() const { return file_.size(); }
 
-  /// `bytes` belong at `position`, which is within the file. Stops at `end`, and returns where it stopped.
-  std::uint64_t extend(std::uint64_t position, Source& bytes, std::uint64_t end) {
-    const Block block;
-    while (position < end) {
-      const std::size_t count =
-          bytes.read(block.room().first(std::min<std::uint64_t>(Block::kBytes, end - position)));
-      if (count == 0) {
-        break;
-      }
-      file_.extend(position, {block.room().data(), count});
-      position += count;
-    }
-    return position;
-  }
+  /// `bytes` belong at `position`, which is within the file.
+  void extend(std::uint64_t position, std::string_view bytes) { file_.extend(position, bytes); }
 
   /// Takes from the bucket what other servers have received.
   void pull() {
@@ -58,7 +51,10 @@ class Spool {
       if (part.first <= held() && held() < part.first + part.size) {
         const Fetched fetched = store_.fetch(part_key(part));
         InputFile bytes(fetched.path);
-        extend(part.first, bytes, attempt_.offer.size);
+        FunctionSink sink([this, position = part.first](std::string_view block) mutable {
+          extend(std::exchange(position, position + block.size()), block);
+        });
+        copy_stream(bytes, sink);
       }
     }
   }
@@ -95,7 +91,77 @@ class Spool {
   OutputFile file_;
 };
 
+class SpoolWriter : public UploadWriter {
+ public:
+  SpoolWriter(UploadPartTable& parts, const PayloadStore& store, Attempt attempt, const fs::path& file,
+              std::uint64_t offset)
+      : attempt_(std::move(attempt)),
+        spool_(parts, store, attempt_, file),
+        sharing_(store.in_bucket()),
+        position_(offset),
+        shared_at_(offset) {
+    if (sharing_ && spool_.held() < offset) {
+      spool_.pull();
+    }
+  }
+
+  bool leaves_gap() const { return spool_.held() < position_; }
+
+  bool write(std::string_view bytes) override {
+    const std::string_view wanted = bytes.substr(0, attempt_.offer.size - position_);
+    spool_.extend(position_, wanted);
+    position_ += wanted.size();
+    if (position_ - shared_at_ >= kPartBytes) {
+      share();
+    }
+    return wanted.size() == bytes.size();
+  }
+
+  std::uint64_t close() override {
+    share();
+    return spool_.held();
+  }
+
+ private:
+  void share() {
+    shared_at_ = position_;
+    if (sharing_ && spool_.held() < attempt_.offer.size) {
+      spool_.push();
+    }
+  }
+
+  Attempt attempt_;
+  Spool spool_;
+  bool sharing_;
+  std::uint64_t position_;
+  std::uint64_t shared_at_;
+};
+
 }  // namespace
+
+void refuse_upload(std::string_view holder, std::uint64_t limit) {
+  throw Unavailable(
+      fmt::format("the unfinished uploads of this {} would pass the limit of {}", holder, format_size(limit)),
+      fmt::format("Wait for the others to end, or ask the lab to raise --upload-mib-per-{}", holder),
+      std::chrono::seconds(30));
+}
+
+// It is recorded before it is judged, so that offers that come at once cannot each miss the others.
+void Uploads::reserve(const Attempt& attempt, const Uploader& uploader) {
+  const std::uint64_t size = attempt.offer.size;
+  if (size <= kMostUnreservedBytes || reservations_.has(attempt.id, size)) {
+    return;
+  }
+  reservations_.add({attempt.id, attempt.client_id, uploader.address, size});
+  const auto require_within = [&](const char* holder, std::uint64_t bytes, std::uint64_t limit) {
+    if (limit > 0 && bytes > limit) {
+      reservations_.remove(attempt.id);
+      refuse_upload(holder, limit);
+    }
+  };
+  require_within("host", reservations_.bytes_of_host(attempt.client_id), uploader.bytes_per_host);
+  require_within("address", reservations_.bytes_of_address(uploader.address), uploader.bytes_per_address);
+}
 
 void Uploads::discard_part(const UploadPart& part) {
   store_.discard(part_key(part));
@@ -124,38 +190,22 @@ std::uint64_t Uploads::open(const Attempt& attempt) {
   return spool.held();
 }
 
-std::optional<std::uint64_t> Uploads::extend(const Attempt& attempt, std::uint64_t offset, Source& bytes) {
-  const bool sharing = store_.in_bucket();
-  const std::uint64_t size = attempt.offer.size;
-  if (sharing ? attempt.offer.sha256.empty() : !fs::exists(file(attempt))) {
-    return std::nullopt;
+std::unique_ptr<UploadWriter> Uploads::extend(const Attempt& attempt, std::uint64_t offset) {
+  const Offer& offer = attempt.offer;
+  const bool offered = store_.in_bucket() ? !offer.sha256.empty() : fs::exists(file(attempt));
+  if (!offered || offset > offer.size ||
+      (offer.size > kMostUnreservedBytes && !reservations_.has(attempt.id, offer.size))) {
+    return nullptr;
   }
-  Spool spool(parts_, store_, attempt, file(attempt));
-  if (sharing && spool.held() < offset) {
-    spool.pull();
-  }
-  if (spool.held() < offset) {
-    return std::nullopt;
-  }
-  const auto share = [&] {
-    if (sharing && spool.held() < size) {
-      spool.push();
-    }
-  };
-  for (std::uint64_t end = offset; offset == end && end < size; share()) {
-    end = std::min(size, offset + kPartBytes);
-    try {
-      offset = spool.extend(offset, bytes, end);
-    } catch (const Error&) {
-      share();
-      throw;
-    }
-  }
-  return spool.held();
+  auto writer = std::make_unique<SpoolWriter>(parts_, store_, attempt, file(attempt), offset);
+  return writer->leaves_gap() ? nullptr : std::move(writer);
 }
 
 void Uploads::discard(const Attempt& attempt) {
   remove_quietly(file(attempt));
+  if (attempt.offer.size > kMostUnreservedBytes) {
+    reservations_.remove(attempt.id);
+  }
   if (store_.in_bucket()) {
     for (const UploadPart& part : parts_.of(attempt.id)) {
       if (part.round <= attempt.offer.round) {
@@ -176,6 +226,7 @@ void Uploads::sweep(WallTime now) {
       remove_quietly(entry.path());
     }
   }
+  reservations_.remove_stale(now);
   for (const UploadPart& part : parts_.stale(now)) {
     discard_part(part);
   }

@@ -20,7 +20,8 @@ constexpr const char* kBackupDatabase = "backup.db";
 void copy_keys(const fs::path& from, const fs::path& to) {
   make_directories(to / "keys");
   fs::permissions(to / "keys", fs::perms::owner_all);
-  for (const char* name : {"root.pem", "GPUs.txt", "keys/root.key", "keys/core.pem", "keys/servers.pem"}) {
+  for (const char* name : {"root.pem", "GPUs.txt", "keys/root.key", "keys/core.pem", "keys/servers.pem",
+                           "keys/statement.json"}) {
     if (fs::exists(from / name)) {
       write_file_atomically(to / name, read_file(from / name),
                             fs::path(name).has_parent_path() ? 0600 : 0644);
@@ -81,7 +82,7 @@ void require_nothing_newer(Site& site, const fs::path& backup) {
     // The very latest may have been dated by a clock that was ahead.
     for (const WallTime time : {wall_now(), WallTime::max()}) {
       const std::optional<Unit> last = earlier.units.latest_done(project.id, time);
-      if (last && !knows_result(site.database, *last)) {
+      if (last && !knows_result(site.database, *last) && !site.database.storage.was_removed(project.id)) {
         throw Error(
             "{} holds a result of {} that this server lacks. Nothing was changed. Choose another folder",
             backup.string(), describe(*last));
@@ -103,10 +104,13 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
     require_no_site(out);
   } else if (fs::exists(out / kDatabaseFile) || !Backends::of(out).database.empty() ||
              read_file(out / "root.pem") != read_file(site.folder / "root.pem")) {
-    throw Error("{} holds a server, or another lab's backup. Choose another folder", out.string());
+    throw Error(
+        "{} holds a server, or a backup of another lab or from before a new root. Choose another folder",
+        out.string());
   }
   make_directories(out);
   const io::FileLock one_at_a_time = io::FileLock::on_folder(out);
+  const io::FileLock no_pruning = site.store.lock_contents(io::FileLock::Kind::kShared);
   if (fs::exists(out / kBackupDatabase)) {
     require_nothing_newer(site, out);
   }

@@ -33,14 +33,14 @@ bool is_plain(std::string_view name) {
   });
 }
 
-/// The text of an element of S3's error document.
-std::string element_of(const std::string& xml, const std::string& name) {
+/// The text of an element of one of S3's documents.
+std::string element_of(const std::string& xml, const std::string& name, std::size_t limit = 200) {
   const std::size_t start = xml.find("<" + name + ">");
   if (start == std::string::npos) {
     return "";
   }
   const std::size_t text = start + name.size() + 2;
-  return printable(xml.substr(text, xml.find('<', text) - text), 200);
+  return printable(xml.substr(text, xml.find('<', text) - text), limit);
 }
 
 struct Credentials {
@@ -139,11 +139,13 @@ struct Bucket::Call {
   /// The body of a PUT.
   Content content;
   std::string range;
+  /// Encoded and in order, since libcurl signs it as it stands.
+  std::string query;
 
   CURLcode code = CURLE_OK;
   long status = 0;
   std::string body;
-  /// Of the whole object, if a range of it came.
+  /// Of the whole object, if a range of it came or for a HEAD.
   std::optional<std::uint64_t> total;
 };
 
@@ -215,7 +217,7 @@ void Bucket::try_once(Call& call) {
     std::ignore =
         curl_slist_append(headers.get(), ("x-amz-security-token: " + credentials.session_token).c_str());
   }
-  const std::string path = call.key.empty() ? "" : "/" + address_.prefix + call.key;
+  const std::string path = call.key.empty() ? call.query : "/" + address_.prefix + call.key;
   CURL* easy = handle->easy.get();
   curl_easy_reset(easy);
   curl_easy_setopt(easy, CURLOPT_URL, (address_.endpoint + "/" + address_.bucket + path).c_str());
@@ -258,6 +260,11 @@ void Bucket::try_once(Call& call) {
       curl_easy_header(easy, "Content-Range", 0, CURLH_HEADER, -1, &range) == CURLHE_OK) {
     const std::string_view text = range->value;
     call.total = parse_number<std::uint64_t>(text.substr(text.find('/') + 1));
+  }
+  if (curl_off_t length = -1;
+      call.method == "HEAD" &&
+      curl_easy_getinfo(easy, CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &length) == CURLE_OK && length >= 0) {
+    call.total = length;
   }
   lock.lock();
   idle_.push_back(std::move(handle));
@@ -312,6 +319,38 @@ std::unique_ptr<Source> Bucket::open(const std::string& key) {
 bool Bucket::has(const std::string& key) {
   Call call{"HEAD", key};
   return perform(call) != 404;
+}
+
+std::uint64_t Bucket::size(const std::string& key) {
+  Call call{"HEAD", key};
+  return perform(call) == 404 ? 0 : call.total.value_or(0);
+}
+
+std::vector<std::pair<std::string, WallTime>> Bucket::list(const std::string& prefix) {
+  constexpr std::string_view kEntry = "<Contents>";
+  constexpr std::size_t kToTheSecond = 19;
+  std::vector<std::pair<std::string, WallTime>> objects;
+  for (std::string next;;) {
+    Call call{.method = "GET",
+              .query = fmt::format("?{}list-type=2&prefix={}", next,
+                                   net::percent_encoded(address_.prefix + prefix))};
+    perform(call);
+    for (std::size_t at = call.body.find(kEntry); at != std::string::npos;
+         at = call.body.find(kEntry, at + 1)) {
+      const std::string entry = call.body.substr(at, call.body.find("</Contents>", at) - at);
+      const std::string key = element_of(entry, "Key", entry.size());
+      const std::optional<WallTime> time =
+          parse_iso(element_of(entry, "LastModified").substr(0, kToTheSecond) + "Z");
+      if (key.starts_with(address_.prefix + prefix)) {
+        objects.emplace_back(key.substr(address_.prefix.size()), time.value_or(wall_now()));
+      }
+    }
+    const std::string token = element_of(call.body, "NextContinuationToken", call.body.size());
+    if (element_of(call.body, "IsTruncated") != "true" || token.empty()) {
+      return objects;
+    }
+    next = fmt::format("continuation-token={}&", net::percent_encoded(token));
+  }
 }
 
 void Bucket::remove(const std::string& key) {

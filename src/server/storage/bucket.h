@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "pleat/base/clock.h"
 #include "pleat/base/content.h"
 
 namespace pleat::server {
@@ -39,6 +40,10 @@ class Bucket {
   /// is no such object.
   std::unique_ptr<Source> open(const std::string& key);
   bool has(const std::string& key);
+  /// 0 if there is no such object.
+  std::uint64_t size(const std::string& key);
+  /// The keys that begin so, with the times at which they were written.
+  std::vector<std::pair<std::string, WallTime>> list(const std::string& prefix);
   void remove(const std::string& key);
   std::string url_of(const std::string& key) const;
 

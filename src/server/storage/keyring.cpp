@@ -1,3 +1,4 @@
+// What serving needs of the keys. key_issuing.cpp has the rest of Keyring.
 #include "pleat/server/storage/keyring.h"
 
 #include <algorithm>
@@ -5,84 +6,45 @@
 #include <vector>
 
 #include "pleat/base/crypto/hash.h"
-#include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
 #include "pleat/base/log.h"
+
+#include "key_files.h"
 
 namespace pleat::server {
 namespace {
 
 using crypto::Certificate;
 using crypto::PrivateKey;
+using protocol::KeyStatement;
 
-constexpr const char* kRootKeyFile = "root.key";
-/// A key and its certificate.
-constexpr const char* kCoreFile = "core.pem";
-/// The assignment server's key and certificate, then the work server's: one file, so that they change
-/// together.
-constexpr const char* kServersFile = "servers.pem";
-constexpr int kPrivate = 0600;
-
-constexpr std::chrono::days kCentury{36500};
-/// For clients whose clocks are slow.
-constexpr std::chrono::days kBackdating{7};
 constexpr std::chrono::days kRenewalNotice{30};
 
-std::vector<std::string> pem_blocks(std::string_view text, std::size_t count, const fs::path& file) {
-  constexpr std::string_view kBegin = "-----BEGIN ";
-  std::vector<std::string> blocks;
-  for (std::size_t start = text.find(kBegin); start != std::string_view::npos;) {
-    const std::size_t next = text.find(kBegin, start + 1);
-    blocks.emplace_back(text.substr(start, next - start));
-    start = next;
-  }
-  if (blocks.size() != count) {
-    throw Error("{} is damaged: it holds {} keys and certificates instead of {}", file.string(),
-                blocks.size(), count);
-  }
-  return blocks;
+crypto::TrustRoot root_under(const fs::path& site, const std::optional<KeyStatement>& statement) {
+  return statement ? statement->trust(statement->roots.back()) : crypto::TrustRoot(read_root_file(site));
 }
 
-std::string read_offline_key(const fs::path& file) {
-  if (!fs::exists(file)) {
-    throw Error(
-        "{} is needed to sign this. Put it back, or sign in the folder of the offline keys with "
-        "pleat-server sign-core or renew",
-        file.string());
-  }
-  return read_file(file);
-}
-
-/// As in production, the assignment server's certificate issues the work server's.
-std::string make_server_keys(const Certificate& root, const PrivateKey& root_key, const KeyTerms& terms,
-                             WallTime now) {
-  const PrivateKey as_key = PrivateKey::generate(terms.bits);
-  const PrivateKey ws_key = PrivateKey::generate(terms.bits);
-  const WallTime start = now - kBackdating;
-  const WallTime end = now + terms.lifetime;
-  const Certificate as =
-      root.issue({"Pleat assignment server", "AS", true, start, end}, as_key.public_key(), root_key);
-  const Certificate ws =
-      as.issue({"Pleat work server", "WS", false, start, end}, ws_key.public_key(), as_key);
-  return as_key.pem() + as.pem() + ws_key.pem() + ws.pem();
-}
-
-ServerKeys parse_server_keys(std::string_view text, const fs::path& file, const crypto::TrustRoot& root) {
-  const std::vector<std::string> pem = pem_blocks(text, 4, file);
-  const std::string what = file.string();
+ServerKeys parse_server_keys(std::string_view text, const fs::path& site) {
+  const std::string what = site / kServersFile;
+  const std::vector<std::string> pem = pem_blocks(text, 4, what);
   const Certificate as = Certificate::from_pem(pem[1], what);
   const Certificate ws = Certificate::from_pem(pem[3], what);
+  const std::optional<KeyStatement> statement = latest_statement(site);
+  const crypto::TrustRoot root = root_under(site, statement);
   try {
     root.verify_pem(pem[3], pem[1],
                     {what, {"WS"}, std::max(ws.not_before(), root.certificate().not_before())});
   } catch (const Error&) {
     // Its remedy is one for a client.
-    throw Error("{} is damaged or another lab's: this folder's root.pem did not issue it", what);
+    throw Error("{} is damaged or another lab's: this folder's root.pem did not issue it{}", what,
+                statement ? ", or has revoked it" : "");
   }
   ServerKeys keys{{PrivateKey::from_pem(pem[0], what), pem[1], ""},
                   {PrivateKey::from_pem(pem[2], what), pem[3], pem[1]},
                   ws.not_before(),
-                  ws.not_after()};
+                  ws.not_after(),
+                  root,
+                  statement};
   if (keys.assignment.key.public_key().id() != as.public_key().id() ||
       keys.work.key.public_key().id() != ws.public_key().id()) {
     throw Error("{} is damaged: its keys are not those of its certificates", what);
@@ -90,43 +52,70 @@ ServerKeys parse_server_keys(std::string_view text, const fs::path& file, const 
   return keys;
 }
 
-}  // namespace
-
-void Keyring::create(const fs::path& site, const fs::path& offline, const KeyTerms& terms, WallTime now) {
-  const WallTime start = now - kBackdating;
-  const PrivateKey root_key = PrivateKey::generate(terms.bits);
-  const PrivateKey core_key = PrivateKey::generate(terms.bits);
-  const Certificate root = Certificate::self_signed(
-      {"Pleat project root " + to_hex(crypto::random_bytes(4)), "", true, start, now + kCentury}, root_key);
-  const Certificate core =
-      root.issue({"Pleat cores", "core", false, start, now + kCentury}, core_key.public_key(), root_key);
-  const std::string servers = make_server_keys(root, root_key, terms, now);
-
-  for (const fs::path& folder : {offline, site}) {
-    make_directories(folder / "keys");
-    fs::permissions(folder / "keys", fs::perms::owner_all);
-    write_file_atomically(folder / "root.pem", root.pem());
-    // The offline folder's copy tells a renewal there what the terms were.
-    write_file_atomically(folder / "keys" / kServersFile, servers, kPrivate);
+/// Throws unless a running server may go from `before` to `after`.
+void require_progress(const ServerKeys& before, const ServerKeys& after, const fs::path& file) {
+  if (const WallTime now = wall_now(); after.not_after <= now && now < before.not_after) {
+    throw Error("{} expired on {}", file.string(), format_iso(after.not_after));
   }
-  write_file_atomically(offline / "keys" / kRootKeyFile, root_key.pem(), kPrivate);
-  write_file_atomically(offline / "keys" / kCoreFile, core_key.pem() + core.pem(), kPrivate);
+  if (before.statement && (!after.statement || before.statement->supersedes(*after.statement))) {
+    throw Error("{} is from before the last change of keys", file.string());
+  }
+  const std::string root = before.root.certificate().fingerprint();
+  if (after.statement ? !after.statement->has_root(root) : after.root.certificate().fingerprint() != root) {
+    throw Error("{} is another lab's", file.string());
+  }
 }
 
-Keyring::Keyring(const fs::path& site)
-    : folder_(site / "keys"),
-      root_(Certificate::from_pem(read_file(site / "root.pem"), (site / "root.pem").string())) {}
+void log_key_change(const ServerKeys& before, const ServerKeys& after) {
+  if (before.work.certificate != after.work.certificate) {
+    log::info("Changed to new server keys, valid until {}{}", format_iso(after.not_after),
+              after.statement ? ", under the statement of " + format_iso(after.statement->keys.time) : "");
+  }
+  if (const std::string root = after.root.certificate().fingerprint();
+      root != before.root.certificate().fingerprint()) {
+    log::info("Changed to the new root {}", root);
+  }
+}
+
+}  // namespace
+
+crypto::TrustRoot ServerKeys::any_root() const {
+  return statement ? crypto::TrustRoot(root.certificate(), statement->roots, std::nullopt) : root;
+}
+
+Keyring::Keyring(const fs::path& site) : site_(site) {
+  read_root_file(site);
+}
+
+crypto::TrustRoot Keyring::root() const {
+  return root_under(site_, latest_statement(site_));
+}
+
+std::optional<Certificate> Keyring::former_root() const {
+  const std::optional<KeyStatement> statement = latest_statement(site_);
+  return statement && statement->roots.size() > 1 ? std::optional(statement->roots.end()[-2]) : std::nullopt;
+}
+
+bool Keyring::has_had_root(const std::string& fingerprint) const {
+  if (read_root_file(site_).fingerprint() == fingerprint) {
+    return true;
+  }
+  const std::optional<KeyStatement> statement = latest_statement(site_);
+  return statement && statement->has_root(fingerprint);
+}
 
 std::shared_ptr<const ServerKeys> Keyring::server_keys() {
-  const fs::path file = folder_ / kServersFile;
+  const fs::path file = site_ / kServersFile;
   try {
-    std::string text = read_file(file);
+    // Under the lock, or a thread that had read the old file could seem to go back to it.
     const std::lock_guard lock(mutex_);
-    if (!loaded_ || text != seen_text_) {
-      seen_text_ = std::move(text);
-      auto keys = std::make_shared<const ServerKeys>(parse_server_keys(seen_text_, file, root_));
-      if (const WallTime now = wall_now(); loaded_ && keys->not_after <= now && now < loaded_->not_after) {
-        throw Error("{} expired on {}", file.string(), format_iso(keys->not_after));
+    const std::string text = read_file(file);
+    if (std::string both = text + read_file(site_ / kRootFile); !loaded_ || both != seen_text_) {
+      seen_text_ = std::move(both);
+      auto keys = std::make_shared<const ServerKeys>(parse_server_keys(text, site_));
+      if (loaded_) {
+        require_progress(*loaded_, *keys, file);
+        log_key_change(*loaded_, *keys);
       }
       loaded_ = std::move(keys);
       complaint_.clear();
@@ -148,23 +137,13 @@ std::shared_ptr<const ServerKeys> Keyring::server_keys() {
 }
 
 bool Keyring::has_core_key() const {
-  return fs::exists(folder_ / kCoreFile);
+  return fs::exists(site_ / kCoreKeyFile);
 }
 
 protocol::Signer Keyring::core_signer() const {
-  const fs::path file = folder_ / kCoreFile;
+  const fs::path file = site_ / kCoreKeyFile;
   const std::vector<std::string> pem = pem_blocks(read_offline_key(file), 2, file);
   return {PrivateKey::from_pem(pem[0], file.string()), pem[1], ""};
-}
-
-void Keyring::renew(const KeyTerms& terms, WallTime now) const {
-  const fs::path file = folder_ / kRootKeyFile;
-  const PrivateKey root_key = PrivateKey::from_pem(read_offline_key(file), file.string());
-  if (root_key.public_key().id() != root_.certificate().public_key().id()) {
-    throw Error("{} is not the key of this lab's root.pem", file.string());
-  }
-  write_file_atomically(folder_ / kServersFile, make_server_keys(root_.certificate(), root_key, terms, now),
-                        kPrivate);
 }
 
 bool Keyring::renewal_is_due(WallTime now) {
@@ -187,7 +166,7 @@ KeyTerms Keyring::last_terms() {
 }
 
 bool Keyring::renew_alike(WallTime now) {
-  if (!fs::exists(folder_ / kRootKeyFile)) {
+  if (!fs::exists(site_ / kRootKeyFile)) {
     return false;
   }
   renew(last_terms(), now);

@@ -12,6 +12,7 @@
 #include "pleat/base/log.h"
 #include "pleat/contracts/unitfile/result.h"
 #include "pleat/contracts/unitfile/state.h"
+#include "pleat/system/io/file_time.h"
 
 #include "bucket.h"
 #include "checksums.h"
@@ -317,6 +318,65 @@ void PayloadStore::discard(const std::string& key) const {
   } catch (const Error& error) {
     log::warning("A payload is no longer needed, but stays: {}", error.what());
   }
+}
+
+std::uint64_t PayloadStore::size(const std::string& key) const {
+  if (bucket_) {
+    return bucket_->size(object_of(key));
+  }
+  const fs::path path = locate(key);
+  if (!fs::is_directory(path)) {
+    return fs::exists(path) ? fs::file_size(path) : 0;
+  }
+  std::uint64_t bytes = 0;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
+    bytes += entry.is_regular_file() ? entry.file_size() : 0;
+  }
+  return bytes;
+}
+
+std::vector<std::pair<std::string, WallTime>> PayloadStore::list(const std::string& prefix, int depth) const {
+  std::vector<std::pair<std::string, WallTime>> keys;
+  const auto has_depth = [&](const std::string& key) { return std::ranges::count(key, '/') + 1 == depth; };
+  if (bucket_) {
+    for (const auto& [object, time] : bucket_->list(prefix + "/")) {
+      const std::string key = names_file(object) ? object : fs::path(object).replace_extension().string();
+      if (has_depth(key) && object_of(key) == object) {
+        keys.emplace_back(key, time);
+      }
+    }
+    return keys;
+  }
+  std::error_code absent;
+  for (fs::recursive_directory_iterator entry(locate(prefix), absent), end; entry != end; ++entry) {
+    if (const std::string key = entry->path().lexically_relative(root_); has_depth(key)) {
+      entry.disable_recursion_pending();
+      keys.emplace_back(key, io::changed_at(entry->path()));
+    }
+  }
+  return keys;
+}
+
+void PayloadStore::remove_final_state(const std::string& key) const {
+  const Fetched copy = fetch(key);
+  require_whole(key, copy.path);
+  const std::vector<std::string> states{unitfile::kFinalStateFile, unitfile::kBinaryFinalStateFile};
+  std::vector<archive::Member> files = files_in(copy.path);
+  std::erase_if(files, [&](const archive::Member& file) {
+    return file.path.starts_with(kChecksumsFile) || std::ranges::count(states, file.path) > 0;
+  });
+  if (bucket_) {
+    put_files(key, files);
+    return;
+  }
+  write_file_atomically(copy.path / kChecksumsFile, checksums_of(key, files));
+  for (const std::string& name : states) {
+    remove_tree(copy.path / name);
+  }
+}
+
+io::FileLock PayloadStore::lock_contents(io::FileLock::Kind kind) const {
+  return io::FileLock::on_folder(root_ / kLockFolder, kind);
 }
 
 io::FileLock PayloadStore::lock(const std::string& name) const {

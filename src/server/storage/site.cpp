@@ -35,7 +35,7 @@ std::string store_name(const std::string& url) {
 
 /// A server with another lab's keys, or with the wrong store, would do harm before anyone noticed.
 const std::string& agree_on_store(Backends& backends, const SiteRecord& record, const Keyring& keyring) {
-  if (record.root != keyring.root().certificate().fingerprint()) {
+  if (!keyring.has_had_root(record.root)) {
     throw Error("the database belongs to another lab than root.pem does. Check --database and the folder");
   }
   if (backends.store.empty()) {

@@ -6,6 +6,25 @@
 #include "dispatch/matching.h"
 
 namespace pleat::server {
+namespace {
+
+/// Puts its unit or its check back in the queue, unless another attempt has that now. Returns whether a unit
+/// went back.
+bool put_back_from(Database& database, const Attempt& attempt) {
+  Unit unit = database.units.get(attempt.unit, Read::kForUpdate);
+  if (unit.holder == attempt.id) {
+    unit.state = UnitState::kWaiting;
+    database.units.update(unit);
+    return true;
+  }
+  if (auto check = database.checks.find(unit.id, Read::kForUpdate); check && check->holder == attempt.id) {
+    check->reissue_at = {};
+    database.checks.update(*check);
+  }
+  return false;
+}
+
+}  // namespace
 
 void add_strike(HostTables& hosts, const std::string& client_id, WallTime now) {
   if (std::optional<Host> host = hosts.find(client_id, Read::kForUpdate)) {
@@ -40,15 +59,7 @@ int set_banned(Database& database, const std::string& client_id, bool banned) {
     database.catalog.lock_projects();
     for (const Attempt& attempt : banned ? database.attempts.open_of(client_id) : std::vector<Attempt>()) {
       database.attempts.close(attempt.id);
-      if (Unit unit = database.units.get(attempt.unit, Read::kForUpdate); unit.holder == attempt.id) {
-        unit.state = UnitState::kWaiting;
-        database.units.update(unit);
-        ++released;
-      } else if (auto check = database.checks.find(unit.id, Read::kForUpdate);
-                 check && check->holder == attempt.id) {
-        check->reissue_at = {};
-        database.checks.update(*check);
-      }
+      released += put_back_from(database, attempt) ? 1 : 0;
     }
     if (banned) {
       database.checks.forget_doubts_of(client_id);
@@ -58,6 +69,24 @@ int set_banned(Database& database, const std::string& client_id, bool banned) {
     database.hosts.save(host);
     if (!banned) {
       database.hosts.end_streak(client_id);
+    }
+  });
+  return released;
+}
+
+std::vector<Unit> release_units(Database& database, const std::string& client_id, WallTime now,
+                                const std::function<bool(const Unit&)>& is_chosen) {
+  std::vector<Unit> released;
+  database.transaction([&] {
+    database.catalog.lock_projects();
+    for (const Attempt& attempt : database.attempts.open_of(client_id)) {
+      if (const Unit unit = database.units.get(attempt.unit);
+          attempt.expires > now && (unit.state != UnitState::kDone || attempt.recipe.is_check) &&
+          is_chosen(unit)) {
+        database.attempts.set_expiry(attempt.id, now);
+        put_back_from(database, attempt);
+        released.push_back(unit);
+      }
     }
   });
   return released;

@@ -19,6 +19,11 @@ bool is_banned(HostTables& hosts, const std::string& client_id);
 /// units it held.
 int set_banned(Database& database, const std::string& client_id, bool banned);
 
+/// Puts back the chosen ones of the units that it holds, as if their deadlines had passed, and returns them.
+/// Nobody is blamed, and its result still counts if it comes first.
+std::vector<Unit> release_units(Database& database, const std::string& client_id, WallTime now,
+                                const std::function<bool(const Unit&)>& is_chosen);
+
 /// By the beginning of its id, in hexadecimal. Throws unless exactly one host has that.
 Host find_host(HostTables& hosts, std::string_view id);
 

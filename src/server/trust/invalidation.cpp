@@ -23,7 +23,12 @@ class Rollback {
       : database_(database), culprit_(std::move(culprit)), now_(now) {}
 
   /// Does nothing if the unit has gone with an earlier one.
-  void go_back_to(const Unit& first) {
+  void go_back_to(Unit first) {
+    // A unit can be folded again only from a state that has been kept.
+    while (database_.storage.lacks_state(first.start_key) &&
+           database_.units.find(first.project, first.run, first.clone, first.gen)) {
+      first = database_.units.find(first.project, first.run, first.clone, first.gen - 1).value();
+    }
     const std::vector<Unit> units = database_.units.from(first);
     if (units.empty()) {
       return;
@@ -190,6 +195,12 @@ void invalidate_result(Database& database, const PayloadStore& store, const Refu
   const std::optional<Unit> unit =
       database.units.find(refuted.project, refuted.run, refuted.clone, refuted.gen);
   if (!unit || unit->result_key != refuted.result_key) {
+    return;
+  }
+  if (database.storage.lacks_state(unit->start_key)) {
+    // Going further back would cost sound results, which is for the researcher to decide.
+    log::warning("The result of {} is suspect, but stays since the state before it has been pruned: {}",
+                 describe(*unit), refuted.reason);
     return;
   }
   const Provenance& made = unit->made;

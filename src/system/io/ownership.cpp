@@ -1,8 +1,13 @@
 #include "pleat/system/io/ownership.h"
 
+#include <array>
+
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "pleat/base/error.h"
@@ -36,6 +41,27 @@ void become_owner_of(const fs::path& file) {
   if ((user != nullptr ? initgroups(user->pw_name, group) : setgroups(0, nullptr)) != 0 ||
       setgid(group) != 0 || setuid(status.st_uid) != 0) {
     throw_errno("cannot act as user {}, who owns {}", status.st_uid, file.string());
+  }
+}
+
+void write_as_owner_of(const fs::path& file) {
+  if (geteuid() != 0) {
+    return;
+  }
+  prctl(PR_SET_KEEPCAPS, 1);
+  become_owner_of(file);
+  prctl(PR_SET_KEEPCAPS, 0);
+  if (geteuid() == 0) {
+    return;
+  }
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  syscall(SYS_capget, &header, sets.data());
+  const std::uint32_t kept = sets[0].permitted & (CAP_TO_MASK(CAP_DAC_OVERRIDE) | CAP_TO_MASK(CAP_FOWNER) |
+                                                  CAP_TO_MASK(CAP_NET_BIND_SERVICE));
+  sets = {{{.effective = kept, .permitted = kept}}};
+  if (syscall(SYS_capset, &header, sets.data()) != 0) {
+    throw_errno("cannot act as the user who owns {}", file.string());
   }
 }
 

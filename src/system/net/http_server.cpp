@@ -1,307 +1,330 @@
+// One thread waits for every connection at once, and lends each to the pool whenever it can go on. When room
+// is short, the slowest connections of the address that has the most make way.
 #include "pleat/system/net/http_server.h"
 
 #include <algorithm>
-#include <array>
-#include <limits>
-#include <list>
-#include <thread>
+#include <map>
+#include <set>
 
-#include <boost/beast/http/buffer_body.hpp>
-#include <boost/beast/http/parser.hpp>
+#include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/steady_timer.hpp>
 
+#include "pleat/base/encoding.h"
 #include "pleat/base/log.h"
-#include "pleat/base/text.h"
+#include "pleat/base/log_context.h"
+#include "pleat/system/io/tcp.h"
+#include "pleat/system/io/this_process.h"
+#include "pleat/system/net/listening.h"
 
-#include "server_socket.h"
+#include "acceptor.h"
+#include "conversation.h"
+#include "thread_pool.h"
 
 namespace pleat::net {
 namespace {
 
-namespace http = boost::beast::http;
+/// Handlers spend much of their time waiting for a database, a bucket or a disk.
+constexpr int kLeastThreads = 32;
+constexpr int kThreadsPerCpu = 4;
+constexpr double kSlowBytesPerSecond = 10'000;
+/// Finding the slowest takes a look at all, so one in this many is closed each time.
+constexpr std::size_t kDroppedShare = 50;
+constexpr Duration kAcceptPause{100};
+constexpr std::chrono::seconds kSurveyPeriod{10};
+constexpr std::size_t kSlowWorthLogging = 100;
 
-constexpr std::size_t kBlockBytes = 64 << 10;
-constexpr const char* kPlainText = "text/plain; charset=utf-8";
+struct Setup {
+  explicit Setup(const ServerOptions& given)
+      : options(std::make_shared<const ServerOptions>(given)),
+        tls(given.tls_certificate.empty() ? nullptr : load_tls(given.tls_certificate, given.tls_key)) {}
 
-/// The request breaks HTTP's grammar or a limit.
-class BadRequest : public ConnectionLost {
- public:
-  explicit BadRequest(const boost::beast::error_code& code)
-      : ConnectionLost("the request is not valid HTTP: {}", code.message()),
-        status(code == http::error::header_limit ? 431 : 400) {}
-
-  int status;
+  std::shared_ptr<const ServerOptions> options;
+  TlsContext tls;
 };
 
-using Parser = http::request_parser<http::buffer_body>;
+struct Connection {
+  Connection(asio::io_context& context, OsHandle socket, const std::string& peer, const Setup& setup,
+             const HttpServer::Handler& handler)
+      : conversation({std::move(socket), setup.tls}, peer, setup.options, handler),
+        network(network_of(peer)),
+        watcher(context),
+        timer(context) {}
 
-RequestHead head_of(const Parser& parser) {
-  const std::string target(parser.get().target());
-  const std::size_t mark = std::min(target.find('?'), target.size());
-  RequestHead head{std::string(parser.get().method_string()), target.substr(0, mark),
-                   target.substr(std::min(mark + 1, target.size()))};
-  for (const auto& field : parser.get()) {
-    head.headers[to_lower(std::string(field.name_string()))] = std::string(field.value());
-  }
-  return head;
-}
-
-/// Reads one request. As a Source, yields its body.
-class RequestReader : public Source {
- public:
-  /// `unread` carries bytes over from one request to the next.
-  RequestReader(ServerSocket& socket, std::string& unread, const ServerOptions& options)
-      : socket_(socket), unread_(unread), options_(options) {
-    parser_.header_limit(options.max_header_bytes);
-    // Handlers know the limit of each body.
-    parser_.body_limit(std::numeric_limits<std::uint64_t>::max());
+  double bytes_per_second(MonoTime now) const {
+    return static_cast<double>(conversation.bytes_moved()) /
+           std::chrono::duration<double>(now - opened).count();
   }
 
-  ServerRequest read_header() {
-    const MonoTime deadline = mono_now() + options_.header_timeout;
-    while (!parser_.is_header_done()) {
-      parse_some(deadline);
-    }
-    ServerRequest request{head_of(parser_), *this, socket_.peer(), !options_.tls_certificate.empty()};
-    if (!wants_body()) {
-      request.method = "GET";
-    }
-    must_continue_ = to_lower(request.header("expect")) == "100-continue";
-    return request;
-  }
-
-  std::size_t read(std::span<char> buffer) override {
-    if (std::exchange(must_continue_, false)) {
-      socket_.send("HTTP/1.1 100 Continue\r\n\r\n", options_.stall_timeout);
-    }
-    http::buffer_body::value_type& body = parser_.get().body();
-    body.data = buffer.data();
-    body.size = buffer.size();
-    const MonoTime deadline = mono_now() + options_.stall_timeout;
-    while (!parser_.is_done() && body.size == buffer.size()) {
-      parse_some(deadline);
-    }
-    return buffer.size() - body.size;
-  }
-
-  bool wants_body() const { return parser_.get().method() != http::verb::head; }
-  bool may_keep_alive() const {
-    return parser_.is_done() && parser_.get().version() == 11 && parser_.keep_alive();
-  }
-
- private:
-  void parse_some(MonoTime deadline) {
-    if (unread_.empty() || starved_) {
-      // Beast buffers a chunk's header or trailer without a limit of its own.
-      if (unread_.size() > options_.max_header_bytes) {
-        throw BadRequest(http::error::header_limit);
-      }
-      std::array<char, kBlockBytes> block;
-      unread_.append(block.data(), socket_.receive(block, deadline));
-    }
-    boost::beast::error_code code;
-    unread_.erase(0, parser_.put(boost::asio::const_buffer(unread_.data(), unread_.size()), code));
-    starved_ = code == http::error::need_more;
-    if (code && !starved_ && code != http::error::need_buffer) {
-      throw BadRequest(code);
-    }
-  }
-
-  ServerSocket& socket_;
-  std::string& unread_;
-  const ServerOptions& options_;
-  Parser parser_;
-  bool starved_ = false;
-  bool must_continue_ = false;
+  /// The pool's, unless `waiting`.
+  Conversation conversation;
+  std::string network;
+  MonoTime opened = mono_now();
+  /// It borrows the socket only to wait for it, so that bytes that nobody waits for wake nobody.
+  asio::posix::stream_descriptor watcher;
+  asio::steady_timer timer;
+  bool waiting = false;
+  /// Tells the present wait from those that were cancelled.
+  std::uint64_t waits = 0;
 };
 
-void send_reply(ServerSocket& socket, ServerReply reply, bool with_body, Duration stall_timeout) {
-  reply.headers["Content-Length"] = std::to_string(reply.size);
-  reply.headers["Date"] = format_time(wall_now(), "%a, %d %b %Y %H:%M:%S GMT");
-  // The head goes out with the first block, so that a small reply is one packet.
-  std::string unsent = reply_head(reply.status, reply.headers);
-  const Block buffer;
-  const std::span<char> block = buffer.room();
-  for (std::uint64_t left = with_body ? reply.size : 0; left > 0;) {
-    const std::size_t count = reply.body->read({block.data(), std::min<std::uint64_t>(left, block.size())});
-    if (count == 0) {
-      throw Error("a reply ended {} bytes before its stated length", left);
-    }
-    socket.send(unsent.append(block.data(), count), stall_timeout);
-    unsent.clear();
-    left -= count;
-  }
-  socket.send(unsent, stall_timeout);
-}
-
-ServerReply answer(const HttpServer::Handler& handler, ServerRequest& request) {
-  try {
-    return handler(request);
-  } catch (const ConnectionLost&) {
-    throw;
-  } catch (const std::exception& error) {
-    log::error("Cannot answer {} {}: {}", request.method, request.path, error.what());
-    return {500, kPlainText, "The server failed; its log says why\n"};
-  }
-}
-
-void converse(ServerSocket& socket, const ServerOptions& options, const HttpServer::Handler& handler) {
-  std::string unread;
-  for (bool keep_alive = true; keep_alive;) {
-    RequestReader reader(socket, unread, options);
-    std::optional<ServerReply> reply;
-    try {
-      ServerRequest request = reader.read_header();
-      reply = answer(handler, request);
-      keep_alive = reader.may_keep_alive();
-    } catch (const BadRequest& error) {
-      reply.emplace(error.status, kPlainText, fmt::format("{}\n", error.what()));
-      keep_alive = false;
-    }
-    if (!keep_alive) {
-      reply->headers["Connection"] = "close";
-    }
-    send_reply(socket, *std::move(reply), reader.wants_body(), options.stall_timeout);
-    if (!keep_alive) {
-      socket.end_output();
-    }
-  }
-}
+using Link = std::shared_ptr<Connection>;
 
 }  // namespace
 
-std::optional<RequestHead> take_request_head(std::string& bytes, std::uint32_t max_bytes) {
-  Parser parser;
-  parser.header_limit(max_bytes);
-  boost::beast::error_code code;
-  const std::size_t used = parser.put(boost::asio::const_buffer(bytes.data(), bytes.size()), code);
-  if (code && code != http::error::need_more) {
-    throw BadRequest(code);
+std::string network_of(const std::string& address) {
+  const std::string bytes = io::parse_ip_address(address);
+  if (bytes.size() == 4) {
+    return address.substr(address.rfind(':') + 1);
   }
-  if (!parser.is_header_done()) {
-    return std::nullopt;
-  }
-  bytes.erase(0, used);
-  return head_of(parser);
+  const auto group = [&](std::size_t index) { return to_hex(bytes.substr(2 * index, 2)); };
+  return bytes.empty() ? address : fmt::format("{}:{}:{}:{}::/64", group(0), group(1), group(2), group(3));
 }
 
-std::string reply_head(int status, const Headers& headers) {
-  std::string head = fmt::format("HTTP/1.1 {} {}\r\n", status,
-                                 std::string(http::obsolete_reason(http::int_to_status(status))));
-  for (const auto& [name, value] : headers) {
-    head += fmt::format("{}: {}\r\n", name, value);
-  }
-  return head + "\r\n";
+void check_tls_files(const ServerOptions& options) {
+  load_tls(options.tls_certificate, options.tls_key);
 }
 
-std::string RequestHead::header(std::string_view name) const {
-  const auto found = headers.find(to_lower(name));
-  return found == headers.end() ? "" : found->second;
-}
-
-/// But for its constructor and destructor, this runs on Asio's thread.
+/// But for its public members, this runs on Asio's thread.
 class HttpServer::Listener {
  public:
-  Listener(const ServerOptions& options, Handler handler)
-      : options_(options),
+  Listener(const ServerOptions& options, Handler handler, std::shared_ptr<ConnectionCounts> counts)
+      : setup_(options),
         handler_(std::move(handler)),
-        tls_(options.tls_certificate.empty()
-                 ? std::nullopt
-                 : std::optional(load_tls(options.tls_certificate, options.tls_key))),
+        counts_(std::move(counts)),
         acceptor_(open_acceptor(context_, options.address, options.port)),
         port_(acceptor_.local_endpoint().port()) {
     accept();
+    survey();
     thread_ = std::thread([this] { context_.run(); });
   }
 
   ~Listener() {
     asio::post(context_, [this] {
       acceptor_.close();
-      for (const Connection& connection : connections_) {
-        connection.socket->cut();
+      pause_.cancel();
+      survey_timer_.cancel();
+      for (const auto& [network, connections] : std::map(by_network_)) {
+        for (const Link& connection : connections) {
+          if (connection->waiting) {
+            cut(connection);
+          }
+        }
       }
     });
     thread_.join();
   }
 
   int port() const { return port_; }
+  void reconfigure(const ServerOptions& options) {
+    asio::post(context_, [this, setup = Setup(options)] { setup_ = setup; });
+  }
 
  private:
-  struct Connection {
-    std::shared_ptr<ServerSocket> socket;
-    std::jthread thread;
-  };
-
-  void accept() {
-    if (!acceptor_.is_open() || connections_.size() >= options_.max_connections ||
-        std::exchange(accepting_, true)) {
-      return;
-    }
-    acceptor_.async_accept([this](ErrorCode code, Tcp::socket socket) {
-      if (!acceptor_.is_open()) {
-        return;
-      }
-      const auto go_on = [this](ErrorCode /*cancelled*/) {
-        accepting_ = false;
-        accept();
-      };
-      if (!code && start(std::move(socket))) {
-        go_on({});
-      } else {
-        // Out of descriptors or threads: let some connections end.
-        pause_.expires_after(Duration(100));
-        pause_.async_wait(go_on);
+  void after(asio::steady_timer& timer, Duration delay, const std::function<void()>& task) {
+    timer.expires_after(delay);
+    timer.async_wait([this, task](ErrorCode /*cancelled*/) {
+      if (acceptor_.is_open()) {
+        task();
       }
     });
   }
 
-  bool start(Tcp::socket socket) {
-    const auto place = connections_.emplace(connections_.end());
-    try {
-      place->socket = std::make_shared<ServerSocket>(std::move(socket), tls_ ? &*tls_ : nullptr);
-      place->thread = std::jthread([this, place, running = asio::make_work_guard(context_)] {
-        serve(*place->socket);
-        asio::post(context_, [this, place] {
-          connections_.erase(place);
-          accept();
-        });
-      });
-    } catch (const std::runtime_error&) {
-      connections_.erase(place);
-      return false;
-    }
-    return true;
+  void accept() {
+    acceptor_.async_accept([this](ErrorCode code, Tcp::socket socket) {
+      if (!acceptor_.is_open()) {
+        return;
+      }
+      if (code) {
+        // Out of descriptors: let some connections end.
+        after(pause_, kAcceptPause, [this] { accept(); });
+        return;
+      }
+      newcomer_ = OsHandle(socket.release());
+      admit();
+    });
   }
 
-  /// On the connection's own thread.
-  void serve(ServerSocket& socket) const {
-    try {
-      converse(socket, options_, handler_);
-    } catch (const ConnectionLost& error) {
-      log::debug("A connection ended: {}", error.what());
-    } catch (const std::exception& error) {
-      log::error("A reply was cut short: {}", error.what());
+  void admit() {
+    const std::string peer = peer_of(newcomer_);
+    if (peer.empty() || !has_room_at(peer)) {
+      newcomer_ = {};
+    } else if (has_room()) {
+      const auto connection =
+          std::make_shared<Connection>(context_, std::move(newcomer_), peer, setup_, handler_);
+      by_network_[connection->network].insert(connection);
+      ++counts_->open;
+      wait(connection, {Wait::For::kInput, mono_now() + setup_.options->header_timeout});
+    } else {
+      after(pause_, kAcceptPause, [this] { admit(); });
+      return;
+    }
+    accept();
+  }
+
+  /// The slowest first.
+  std::vector<Link> slow_among(const std::set<Link>& connections) const {
+    const MonoTime now = mono_now();
+    std::multimap<double, Link> by_rate;
+    for (const Link& connection : connections) {
+      if (connection->waiting && now - connection->opened > setup_.options->slow_after &&
+          connection->bytes_per_second(now) < kSlowBytesPerSecond) {
+        by_rate.emplace(connection->bytes_per_second(now), connection);
+      }
+    }
+    std::vector<Link> slow;
+    slow.reserve(by_rate.size());
+    for (const auto& [rate, connection] : by_rate) {
+      slow.push_back(connection);
+    }
+    return slow;
+  }
+
+  /// Those of the address that has the most come first.
+  std::vector<Link> all_slow() const {
+    std::multimap<std::size_t, std::vector<Link>, std::greater<>> by_count;
+    for (const auto& [network, connections] : by_network_) {
+      std::vector<Link> slow = slow_among(connections);
+      by_count.emplace(slow.size(), std::move(slow));
+    }
+    std::vector<Link> all;
+    for (const auto& [count, slow] : by_count) {
+      all.insert(all.end(), slow.begin(), slow.end());
+    }
+    return all;
+  }
+
+  bool drop_first(std::vector<Link> slow, std::size_t limit) {
+    slow.resize(std::min(slow.size(), 1 + limit / kDroppedShare));
+    for (const Link& connection : slow) {
+      ++counts_->dropped;
+      cut(connection);
+    }
+    return !slow.empty();
+  }
+
+  bool has_room_at(const std::string& peer) {
+    const std::size_t limit = setup_.options->connections_per_address;
+    const std::string network = network_of(peer);
+    const auto own = by_network_.find(network);
+    // A proxy on this machine speaks for everyone.
+    if (limit == 0 || peer == "127.0.0.1" || peer == "::1" || own == by_network_.end() ||
+        own->second.size() < limit) {
+      return true;
+    }
+    if (warnings_.admits(network)) {
+      log::warning("{} has the {} connections that one address may have, so its slowest or newest are closed",
+                   network, limit);
+    }
+    const bool made_room = drop_first(slow_among(own->second), limit);
+    counts_->dropped += made_room ? 0 : 1;
+    return made_room;
+  }
+
+  bool has_room() {
+    const std::size_t limit = setup_.options->max_connections;
+    if (std::cmp_less(counts_->open.load(), limit)) {
+      return true;
+    }
+    if (warnings_.admits("full")) {
+      log::warning("All {} connections are in use, so slow ones are closed and new ones may wait", limit);
+    }
+    return drop_first(all_slow(), limit);
+  }
+
+  void survey() {
+    if (const std::vector<Link> slow = all_slow();
+        slow.size() >= kSlowWorthLogging && warnings_.admits("slow")) {
+      log::warning("{} connections are slow or idle, most of all from {}", slow.size(),
+                   slow.front()->network);
+    }
+    after(survey_timer_, kSurveyPeriod, [this] { survey(); });
+  }
+
+  void wait(const Link& connection, Wait wait) {
+    if (wait.what == Wait::For::kNothingMore) {
+      forget(connection);
+      return;
+    }
+    if (!acceptor_.is_open()) {
+      cut(connection);
+      return;
+    }
+    connection->waiting = true;
+    const auto wake = [this, connection, waits = connection->waits](ErrorCode /*cancelled*/) {
+      if (connection->waits == waits) {
+        lend(connection, [](Conversation& conversation) { return conversation.advance(); });
+      }
+    };
+    connection->timer.expires_at(wait.until);
+    connection->timer.async_wait(wake);
+    if (ErrorCode code; wait.what != Wait::For::kTime &&
+                        !connection->watcher.assign(connection->conversation.socket().get(), code)) {
+      using Descriptor = asio::posix::stream_descriptor;
+      connection->watcher.async_wait(
+          wait.what == Wait::For::kInput ? Descriptor::wait_read : Descriptor::wait_write, wake);
     }
   }
 
-  ServerOptions options_;
+  void lend(const Link& connection, Wait (*work)(Conversation&)) {
+    connection->waiting = false;
+    ++connection->waits;
+    connection->timer.cancel();
+    if (connection->watcher.is_open()) {
+      connection->watcher.release();
+    }
+    // The connection comes back by move, so that it never ends on the pool's thread.
+    pool_.post([this, lent = connection, work, running = asio::make_work_guard(context_)]() mutable {
+      const Wait next = work(lent->conversation);
+      asio::post(context_, [this, back = std::move(lent), next] { wait(back, next); });
+    });
+  }
+
+  void cut(const Link& connection) {
+    forget(connection);
+    lend(connection, [](Conversation& conversation) {
+      conversation.abandon();
+      return Wait{};
+    });
+  }
+
+  void forget(const Link& connection) {
+    if (const auto own = by_network_.find(connection->network); own != by_network_.end()) {
+      counts_->open -= static_cast<std::int64_t>(own->second.erase(connection));
+      if (own->second.empty()) {
+        by_network_.erase(own);
+      }
+    }
+  }
+
+  Setup setup_;
   Handler handler_;
-  std::optional<asio::ssl::context> tls_;
+  std::shared_ptr<ConnectionCounts> counts_;
   asio::io_context context_{1};
   Tcp::acceptor acceptor_;
   int port_;
   asio::steady_timer pause_{context_};
-  bool accepting_ = false;
-  std::list<Connection> connections_;
+  asio::steady_timer survey_timer_{context_};
+  /// Accepted, and waiting for room.
+  OsHandle newcomer_;
+  std::map<std::string, std::set<Link>> by_network_;
+  log::Throttle warnings_{std::chrono::minutes(5), 20};
+  ThreadPool pool_{static_cast<std::size_t>(std::max(kLeastThreads, kThreadsPerCpu* io::allowed_cpus()))};
   std::thread thread_;
 };
 
-HttpServer::HttpServer(const ServerOptions& options, Handler handler)
-    : listener_(std::make_unique<Listener>(options, std::move(handler))) {}
+HttpServer::HttpServer(const ServerOptions& options, Handler handler,
+                       std::shared_ptr<ConnectionCounts> counts)
+    : listener_(std::make_unique<Listener>(options, std::move(handler), std::move(counts))) {}
 
 HttpServer::~HttpServer() = default;
 
 int HttpServer::port() const {
   return listener_->port();
+}
+
+void HttpServer::reconfigure(const ServerOptions& options) {
+  listener_->reconfigure(options);
 }
 
 }  // namespace pleat::net

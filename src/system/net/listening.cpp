@@ -3,7 +3,9 @@
 #include <boost/asio/ip/v6_only.hpp>
 #include <fcntl.h>
 
-#include "server_socket.h"
+#include "pleat/base/error.h"
+
+#include "acceptor.h"
 
 namespace pleat::net {
 namespace {
@@ -46,14 +48,6 @@ Tcp::acceptor open_acceptor(asio::io_context& context, const std::string& addres
   }
 }
 
-std::string remote_address(int socket) {
-  const std::optional<Tcp::endpoint> peer = endpoint_of(socket, getpeername);
-  if (peer && peer->address().is_v6() && peer->address().to_v6().is_v4_mapped()) {
-    return asio::ip::make_address_v4(asio::ip::v4_mapped, peer->address().to_v6()).to_string();
-  }
-  return peer ? peer->address().to_string() : "";
-}
-
 OsHandle listen_on(const std::string& address, int port) {
   asio::io_context context;
   return OsHandle(open_acceptor(context, address, port).release());
@@ -64,7 +58,11 @@ int port_of(const OsHandle& socket) {
 }
 
 std::string peer_of(const OsHandle& socket) {
-  return remote_address(socket.get());
+  const std::optional<Tcp::endpoint> peer = endpoint_of(socket.get(), getpeername);
+  if (peer && peer->address().is_v6() && peer->address().to_v6().is_v4_mapped()) {
+    return asio::ip::make_address_v4(asio::ip::v4_mapped, peer->address().to_v6()).to_string();
+  }
+  return peer ? peer->address().to_string() : "";
 }
 
 }  // namespace pleat::net

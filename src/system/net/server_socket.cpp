@@ -1,115 +1,95 @@
 #include "server_socket.h"
 
-#include <array>
-#include <future>
+#include <algorithm>
 
-#include <boost/asio/post.hpp>
+#include <fcntl.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <sys/socket.h>
+
+#include "pleat/base/error.h"
 
 namespace pleat::net {
 namespace {
 
-constexpr std::chrono::seconds kLinger{2};
+std::string tls_cause() {
+  const char* reason = ERR_reason_error_string(ERR_get_error());
+  ERR_clear_error();
+  return reason != nullptr ? reason : "it is damaged";
+}
 
 }  // namespace
 
-asio::ssl::context load_tls(const fs::path& certificate, const fs::path& key) {
+TlsContext load_tls(const fs::path& certificate, const fs::path& key) {
   for (const fs::path& file : {certificate, key}) {
     const InputFile readable(file);
   }
-  asio::ssl::context context(asio::ssl::context::tls_server);
-  SSL_CTX_set_min_proto_version(context.native_handle(), TLS1_2_VERSION);
-  ErrorCode code;
-  if (context.use_certificate_chain_file(certificate, code)) {
-    throw Error("cannot use {} as the TLS certificate: {}", certificate.string(), code.message());
+  TlsContext context(SSL_CTX_new(TLS_server_method()), SSL_CTX_free);
+  SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
+  SSL_CTX_set_mode(context.get(), SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                      SSL_MODE_RELEASE_BUFFERS);
+  if (SSL_CTX_use_certificate_chain_file(context.get(), certificate.c_str()) != 1) {
+    throw Error("cannot use {} as the TLS certificate: {}", certificate.string(), tls_cause());
   }
-  if (context.use_private_key_file(key, asio::ssl::context::pem, code) ||
-      SSL_CTX_check_private_key(context.native_handle()) != 1) {
-    throw Error("cannot use {} as the TLS key: {}", key.string(),
-                code ? code.message() : "it is not the certificate's");
+  if (SSL_CTX_use_PrivateKey_file(context.get(), key.c_str(), SSL_FILETYPE_PEM) != 1 ||
+      SSL_CTX_check_private_key(context.get()) != 1) {
+    throw Error("cannot use {} as the TLS key: {}", key.string(), tls_cause());
   }
   return context;
 }
 
-ServerSocket::ServerSocket(Tcp::socket socket, asio::ssl::context* tls)
-    : socket_(std::move(socket)),
-      timer_(socket_.get_executor()),
-      needs_handshake_(tls != nullptr),
-      peer_(remote_address(socket_.native_handle())) {
-  if (tls != nullptr) {
-    tls_.emplace(socket_, *tls);
-  }
+ServerSocket::ServerSocket(OsHandle socket, TlsContext tls)
+    : socket_(std::move(socket)), tls_(std::move(tls)) {
+  fcntl(socket_.get(), F_SETFL, O_NONBLOCK);
+  fcntl(socket_.get(), F_SETFD, FD_CLOEXEC);
 }
 
-std::size_t ServerSocket::wait(MonoTime deadline, const std::function<void(const Done&)>& start) {
-  const auto outcome = std::make_shared<std::promise<std::pair<ErrorCode, std::size_t>>>();
-  auto future = outcome->get_future();
-  asio::post(timer_.get_executor(), [this, deadline, start, outcome] {
-    timer_.expires_at(deadline);
-    timer_.async_wait([weak = weak_from_this()](ErrorCode /*cancelled*/) {
-      if (const auto self = weak.lock(); self && self->timer_.expiry() <= std::chrono::steady_clock::now()) {
-        self->cut();
-      }
-    });
-    start([this, outcome](ErrorCode code, std::size_t count) {
-      timer_.expires_at(asio::steady_timer::time_point::max());
-      outcome->set_value({code, count});
-    });
-  });
-  const auto [code, count] = future.get();
-  if (code) {
-    throw ConnectionLost("the connection {}", mono_now() >= deadline ? "timed out" : "was closed");
+SSL* ServerSocket::session() {
+  if (!session_) {
+    session_.reset(SSL_new(tls_.get()), SSL_free);
+    if (!session_ || SSL_set_fd(session_.get(), socket_.get()) != 1) {
+      throw Error("cannot begin a TLS session: {}", tls_cause());
+    }
+    SSL_set_accept_state(session_.get());
   }
-  return count;
+  // SSL_get_error() reads this thread's queue, which another connection may have filled.
+  ERR_clear_error();
+  return session_.get();
 }
 
-std::size_t ServerSocket::receive(std::span<char> buffer, MonoTime deadline) {
-  // A peer that always has bytes ready would never let the timer run out.
-  if (mono_now() >= deadline) {
-    throw ConnectionLost("the connection timed out");
-  }
-  if (std::exchange(needs_handshake_, false)) {
-    wait(deadline, [&](const Done& done) {
-      tls_->async_handshake(asio::ssl::stream_base::server, [done](ErrorCode code) { done(code, 0); });
-    });
-  }
-  const asio::mutable_buffer room(buffer.data(), buffer.size());
-  return wait(deadline, [&](const Done& done) {
-    tls_ ? tls_->async_read_some(room, done) : socket_.async_read_some(room, done);
-  });
+std::size_t ServerSocket::tls_outcome(int count) {
+  const int code = SSL_get_error(session_.get(), count);
+  ERR_clear_error();
+  wants_to_write_ = code == SSL_ERROR_WANT_WRITE;
+  closed_ = count <= 0 && !wants_to_write_ && code != SSL_ERROR_WANT_READ;
+  return std::max(count, 0);
 }
 
-void ServerSocket::send(std::string_view bytes, Duration stall_timeout) {
-  while (!bytes.empty()) {
-    const asio::const_buffer rest(bytes.data(), bytes.size());
-    bytes.remove_prefix(wait(mono_now() + stall_timeout, [&](const Done& done) {
-      tls_ ? tls_->async_write_some(rest, done) : socket_.async_write_some(rest, done);
-    }));
-  }
+std::size_t ServerSocket::plain_outcome(long count, bool sending) {
+  wants_to_write_ = sending;
+  closed_ = count == 0 || (count < 0 && errno != EAGAIN && errno != EINTR);
+  return std::max(count, 0L);
+}
+
+std::size_t ServerSocket::receive(std::span<char> buffer) {
+  return tls_ ? tls_outcome(SSL_read(session(), buffer.data(), static_cast<int>(buffer.size())))
+              : plain_outcome(recv(socket_.get(), buffer.data(), buffer.size(), 0), false);
+}
+
+std::size_t ServerSocket::send(std::string_view bytes) {
+  return tls_ ? tls_outcome(SSL_write(session(), bytes.data(), static_cast<int>(bytes.size())))
+              : plain_outcome(::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL), true);
 }
 
 void ServerSocket::end_output() {
-  const MonoTime deadline = mono_now() + kLinger;
-  wait(deadline, [this](const Done& done) {
-    const auto end = [this, done](ErrorCode code) {
-      done(socket_.shutdown(Tcp::socket::shutdown_send, code), 0);
-    };
-    if (tls_) {
-      // So that TLS says goodbye without waiting for the peer's.
-      SSL_set_shutdown(tls_->native_handle(), SSL_RECEIVED_SHUTDOWN);
-      tls_->async_shutdown(end);
-    } else {
-      end({});
-    }
-  });
-  std::array<char, 16 << 10> ignored{};
-  while (mono_now() < deadline) {
-    wait(deadline, [&](const Done& done) { socket_.async_read_some(asio::buffer(ignored), done); });
+  if (tls_) {
+    // Every reply states its length, so nothing is lost if TLS's goodbye finds no room.
+    SSL_shutdown(session());
+    ERR_clear_error();
+    session_.reset();
+    tls_.reset();
   }
-}
-
-void ServerSocket::cut() {
-  ErrorCode ignored;
-  std::ignore = socket_.close(ignored);
+  shutdown(socket_.get(), SHUT_WR);
 }
 
 }  // namespace pleat::net

@@ -1,58 +1,49 @@
-// A connection, with or without TLS, for a thread that blocks. Asio's thread does the work, and every wait
-// has a time limit.
+// A connection, with or without TLS, whose calls never wait.
 #pragma once
 
-#include <functional>
-#include <optional>
+#include <memory>
 #include <span>
 #include <string_view>
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/ssl.hpp>
-#include <boost/asio/steady_timer.hpp>
+#include <openssl/types.h>
 
-#include "pleat/system/net/http_server.h"
+#include "pleat/base/files.h"
 
 namespace pleat::net {
 
-namespace asio = boost::asio;
-using ErrorCode = boost::system::error_code;
-using Tcp = asio::ip::tcp;
+using TlsContext = std::shared_ptr<SSL_CTX>;
 
-/// As listen_on().
-Tcp::acceptor open_acceptor(asio::io_context& context, const std::string& address, int port);
-/// As peer_of().
-std::string remote_address(int socket);
-asio::ssl::context load_tls(const fs::path& certificate, const fs::path& key);
+TlsContext load_tls(const fs::path& certificate, const fs::path& key);
 
-/// Failures throw ConnectionLost. It is made, cut and destroyed on Asio's thread.
-class ServerSocket : public std::enable_shared_from_this<ServerSocket> {
+/// For one thread at a time.
+class ServerSocket {
  public:
   /// `tls` may be null.
-  ServerSocket(Tcp::socket socket, asio::ssl::context* tls);
+  ServerSocket(OsHandle socket, TlsContext tls);
 
-  const std::string& peer() const { return peer_; }
-  /// At least one byte.
-  std::size_t receive(std::span<char> buffer, MonoTime deadline);
-  void send(std::string_view bytes, Duration stall_timeout);
-  /// It reads on for a moment: closing with unread input would reset the connection, and the
-  /// peer might never see the reply.
+  /// These return how many bytes they moved. After 0, see is_closed() and wants_to_write().
+  std::size_t receive(std::span<char> buffer);
+  std::size_t send(std::string_view bytes);
+  /// From now on, receive() yields whatever arrives, without decrypting it.
   void end_output();
-  /// Makes this wait, and every later one, fail.
-  void cut();
+
+  /// The latest call failed for good.
+  bool is_closed() const { return closed_; }
+  /// What the latest call would have waited for. With TLS, receiving may need this.
+  bool wants_to_write() const { return wants_to_write_; }
+  const OsHandle& handle() const { return socket_; }
 
  private:
-  using Done = std::function<void(ErrorCode, std::size_t)>;
+  SSL* session();
+  std::size_t tls_outcome(int count);
+  std::size_t plain_outcome(long count, bool sending);
 
-  /// Calls `start` on Asio's thread, and returns the count that it reports.
-  std::size_t wait(MonoTime deadline, const std::function<void(const Done&)>& start);
-
-  Tcp::socket socket_;
-  asio::steady_timer timer_;
-  std::optional<asio::ssl::stream<Tcp::socket&>> tls_;
-  bool needs_handshake_;
-  std::string peer_;
+  OsHandle socket_;
+  TlsContext tls_;
+  /// Made when the first bytes come, so that an idle connection has none.
+  std::shared_ptr<SSL> session_;
+  bool closed_ = false;
+  bool wants_to_write_ = false;
 };
 
 }  // namespace pleat::net

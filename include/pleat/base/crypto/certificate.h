@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -63,10 +64,14 @@ struct ChainRequirement {
   std::optional<Certificate> intermediate;
 };
 
-/// A lab's root certificate.
+/// A lab's root certificate, and what the lab has since said about its keys.
 class TrustRoot {
  public:
-  explicit TrustRoot(Certificate root) : root_(std::move(root)) {}
+  explicit TrustRoot(const Certificate& root) : root_(root), issuers_{root} {}
+  /// The lab is known by `root`, but certificates must come from one of `issuers`. With `keys`, they must
+  /// also be for a key with one of those ids.
+  TrustRoot(Certificate root, std::vector<Certificate> issuers, std::optional<std::set<std::string>> keys)
+      : root_(std::move(root)), issuers_(std::move(issuers)), keys_(std::move(keys)) {}
 
   /// Checks path, dates and usage, and returns the certificate's key. The error says which check failed.
   PublicKey verify(const Certificate& certificate, const ChainRequirement& requirement) const;
@@ -74,9 +79,13 @@ class TrustRoot {
   PublicKey verify_pem(const std::string& certificate, const std::string& intermediate,
                        ChainRequirement requirement) const;
   const Certificate& certificate() const { return root_; }
+  /// Whether a certificate that once passed may since have been revoked.
+  bool lists_keys() const { return keys_.has_value(); }
 
  private:
   Certificate root_;
+  std::vector<Certificate> issuers_;
+  std::optional<std::set<std::string>> keys_;
 };
 
 }  // namespace pleat::crypto

@@ -34,6 +34,9 @@ class XmlText {
   pugi::xml_document document_;
 };
 
+/// The text of a file in UTF-8 or UTF-16, without its byte order mark. Throws an Error as XmlText does.
+std::string to_utf8(std::string_view bytes, std::string_view file_name);
+
 /// Both ignore letter case.
 bool is_named(const pugi::xml_node& node, std::string_view name);
 pugi::xml_attribute attribute(const pugi::xml_node& node, std::string_view name);

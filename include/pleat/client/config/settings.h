@@ -146,6 +146,8 @@ struct Settings {
   LabSettings lab;
   /// Those that are joined, the main one first.
   std::vector<LabSettings> labs;
+  /// "%h" stands for the host name.
+  std::string machine_name;
   std::filesystem::path data_directory;
 
   /// Empty unless proxy-enable is set.

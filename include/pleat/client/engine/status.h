@@ -83,6 +83,8 @@ struct LabStatus {
   protocol::LabNews news;
   /// This machine's.
   Totals totals;
+  /// The id under which it lists this machine; empty until it has first been asked for work.
+  std::string host;
 
   /// Its own name for itself, if it gives one.
   const std::string& title() const { return news.title.empty() ? spec.name : news.title; }

@@ -29,7 +29,10 @@ class CoreCache {
 
   /// Downloads, verifies and unpacks the core, unless a sound copy is there. It appears whole or not at all.
   InstalledCore install(const Link& link, const engine::CoreRef& core);
-  /// Hashes every file; nothing if the core is absent, altered, or was verified against another root.
+  /// Whether the key that signed the installed core may have been revoked. It reads only a certificate.
+  bool is_revoked(const engine::CoreRef& core, const Lab& lab) const;
+  /// Hashes every file; nothing if the core is absent, altered or revoked, or was verified against another
+  /// root.
   std::optional<InstalledCore> find_verified(const engine::CoreRef& core, const Lab& lab) const;
   /// Says which cores are in use, by their hashes. So is any that install() is asked for afterwards.
   void keep_only(std::set<std::string> hashes);

@@ -17,6 +17,9 @@ struct DataDirectory {
   std::filesystem::path labs() const { return root / "labs"; }
   /// The root certificate of each lab that has offered a unit.
   std::filesystem::path lab_root(const std::string& id) const { return labs() / (id + ".pem"); }
+  /// Its latest signed statements.
+  std::filesystem::path lab_keys(const std::string& id) const { return labs() / (id + ".keys.json"); }
+  std::filesystem::path lab_address(const std::string& id) const { return labs() / (id + ".address.json"); }
   /// Where a lab other than the main one has its own key, cores and caches.
   DataDirectory lab_home(const std::string& id) const { return {labs() / id}; }
   std::filesystem::path cores() const { return root / "cores"; }

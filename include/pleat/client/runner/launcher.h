@@ -5,6 +5,7 @@
 
 #include "pleat/client/config/settings.h"
 #include "pleat/client/engine/effects.h"
+#include "pleat/client/engine/events.h"
 #include "pleat/client/engine/slot_plan.h"
 #include "pleat/client/runner/core_cache.h"
 #include "pleat/client/runner/core_process.h"
@@ -22,6 +23,9 @@ struct LaunchContext {
   /// The folder of the sockets of MPS, for a core that shares its GPU.
   fs::path mps_directory;
 };
+
+/// Why a core for which CoreCache::is_revoked() holds may not run.
+engine::Failure revoked_core();
 
 /// Why no core may run on this kernel, if that is so.
 std::optional<engine::Reason> sandbox_refusal(config::SandboxMode mode);

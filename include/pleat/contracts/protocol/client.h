@@ -62,6 +62,10 @@ struct Refusal {
 /// The body of an error reply, made printable; nothing if it is not in v8's form (a proxy's page, say).
 std::optional<Refusal> read_refusal(std::string_view body);
 
+/// Throws unless the certificate may sign cores of that type.
+crypto::PublicKey core_key(int type, std::string_view certificate, const crypto::TrustRoot& root,
+                           WallTime now);
+
 /// `certificate` and `signature` are the bodies of <url>.crt and <url>.sig; `archive_sha256` is of the bytes
 /// downloaded.
 void verify_core(const CoreReference& core, std::string_view archive_sha256, std::string_view certificate,

@@ -25,6 +25,9 @@ inline constexpr const char* kUnitPath = "/api/unit";
 /// GET: the lab's root certificate, in PEM form. Nothing vouches for it: compare its fingerprint.
 inline constexpr const char* kRootPath = "/root.pem";
 
+/// On a refusal, with the value "1": another machine uses the same client key.
+inline constexpr const char* kSharedKeyHeader = "Pleat-Shared-Key";
+
 inline constexpr int kHoursPerWeek = 168;
 
 struct CpuOffer {
@@ -66,6 +69,16 @@ struct GpuOffer {
   std::uint64_t memory_bytes = 0;
   /// Whether it computes with 64-bit numbers. v8 does not say.
   std::optional<bool> double_precision;
+  /// For people; may be empty.
+  std::string name;
+};
+
+/// One run of a daemon with a key. Two copies of a key soon disagree about it.
+struct Session {
+  /// How many runs have used the key, this one included. 0 if the client does not say.
+  std::int64_t number = 0;
+  /// Random.
+  std::string id;
 };
 
 struct Request {
@@ -90,6 +103,11 @@ struct Request {
   int hours_per_week = kHoursPerWeek;
   /// The share of the device that it uses while it folds, from 1.
   int usage_percent = 100;
+  /// What the volunteer calls the machine; may be empty.
+  std::string machine;
+  Session session;
+  /// Only in a request that was decoded, such as "Pleat 0.2.0".
+  std::string client_version;
 };
 
 struct CoreReference {
@@ -119,6 +137,8 @@ struct Assignment {
   /// The folding time that the unit should take this slot at its usage, not counting its hours off. Only if
   /// the server has measured the slot.
   std::optional<std::chrono::seconds> estimate;
+  /// The version of the lab's statement of its keys, which the client must have; 0 if there is none.
+  std::int64_t key_statement = 0;
   /// The project's own words; may be empty.
   std::string title;
   std::string description;
@@ -181,6 +201,9 @@ struct Receipt {
 
 /// The points for a unit returned `elapsed` after it was requested, with the bonus for a quick return.
 std::int64_t estimate_credit(const Assignment& assignment, Duration elapsed);
+
+/// How people name the client with that id, in 16 hexadecimal digits.
+std::string host_id(std::string_view client_id);
 
 /// Base URLs, with no final slash: append one of the paths.
 std::string work_server_url(const Assignment& assignment);

@@ -21,6 +21,10 @@ class PayloadSplitter : public Sink {
   void write(std::string_view bytes) override;
   /// The body with an empty string for its payload. Throws if it stopped inside the payload.
   const std::string& finish() const;
+  /// The members that stand before the payload, as a JSON object. Only once has_payload().
+  std::string head() const { return rest_.substr(0, payload_start_) + R"("})"; }
+  /// How much of the body it keeps.
+  std::size_t kept_bytes() const { return rest_.size(); }
   bool has_payload() const { return has_payload_; }
   std::uint64_t payload_size() const { return payload_size_; }
 
@@ -42,6 +46,7 @@ class PayloadSplitter : public Sink {
   int depth_ = 0;
   /// The latest string in `rest_`.
   std::size_t string_start_ = 0;
+  std::size_t payload_start_ = 0;
   bool string_is_data_ = false;
   bool payload_is_next_ = false;
   bool has_payload_ = false;

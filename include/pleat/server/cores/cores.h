@@ -16,6 +16,7 @@ namespace pleat::server {
 /// core's key, an archive from sign_core() is verified instead. One that is released already stays so.
 CoreRecord publish_core(Site& site, const fs::path& archive, CoreState state, const Report& report);
 /// The same but for publishing: writes the archive, its .crt and its .sig in `out`, and returns the first.
+/// After a new root, a .former file vouches for the archive as it was under the former one.
 fs::path sign_core(const Keyring& keyring, const fs::path& archive, const fs::path& out);
 /// Changes that version's archives, and returns them as they are then. Withdrawn ones come back only if the
 /// version has no others.
@@ -25,6 +26,22 @@ std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, C
 std::vector<std::string> features_of(const CoreRecord& core);
 /// The cores that have all of those features.
 std::vector<CoreRecord> cores_with(const std::vector<std::string>& features, std::vector<CoreRecord> cores);
+
+/// Whether the key that signed it has been revoked since.
+bool is_revoked(const CoreRecord& core, const ServerKeys& keys);
+
+/// Remembers which cores are revoked, since finding out takes a while. Safe from any thread.
+class OfferedCatalog {
+ public:
+  /// The catalog, with each revoked core as if it had been withdrawn.
+  std::shared_ptr<const Catalog> of(const std::shared_ptr<const Catalog>& catalog, const ServerKeys& keys);
+
+ private:
+  std::mutex mutex_;
+  std::shared_ptr<const Catalog> source_;
+  std::string statement_;
+  std::shared_ptr<const Catalog> offered_;
+};
 
 struct CoreChoice {
   CoreRecord core;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "pleat/server/database/queries.h"
+#include "pleat/server/database/upkeep.h"
 
 namespace pleat::server {
 
@@ -57,6 +58,9 @@ class Database {
   CreditTable credits{pool_.get()};
   TokenTable tokens{pool_.get()};
   PieceTable pieces{pool_.get()};
+  MachineTable machines{pool_.get()};
+  ReservationTable reservations{pool_.get()};
+  StorageTables storage{pool_.get()};
 };
 
 }  // namespace pleat::server

@@ -199,6 +199,7 @@ class AttemptTables : public Tables {
   bool seal(const Attempt& attempt);
   std::vector<Attempt> unsealed(WallTime issued_before);
   std::int64_t count_open(const std::string& client_id, WallTime now);
+  std::int64_t count_open_at(const std::string& address, WallTime now);
   std::vector<Attempt> open_of(const std::string& client_id);
   void set_expiry(const std::string& id, WallTime expires);
   /// For the open attempts that were issued at a time that is still to come.
@@ -247,7 +248,8 @@ class HostTables : public Tables {
   void save(const Host& host);
   /// Up to two of those whose ids begin with these bytes.
   std::vector<Host> with_prefix(const std::string& bytes);
-  std::vector<HostSummary> summaries();
+  /// Also of the machines that have only asked.
+  std::vector<HostSummary> summaries(WallTime now);
   /// The most strikes first.
   std::vector<Host> failing(int least_strikes, int limit);
   std::vector<Host> resting_past(WallTime time);

@@ -47,7 +47,7 @@ struct SiteRecord {
   /// Grows with every change to the addresses, the cores or the projects.
   std::int64_t revision = 0;
   Addresses addresses;
-  /// The fingerprint of root.pem.
+  /// The fingerprint of the lab's first root.
   std::string root;
   /// The URL of the bucket that holds the payloads; empty for the folder.
   std::string store;
@@ -276,6 +276,8 @@ struct Attempt {
   Offer offer;
   /// It has had a verdict, so no later upload can count against the unit again.
   bool closed = false;
+  /// Where it was claimed from, as net::network_of() gives it. Empty before format 6.
+  std::string address;
 };
 
 struct Holding {
@@ -341,6 +343,19 @@ struct Host {
   int strikes() const { return std::max(streak, dump_streak - kFreeDumps); }
 };
 
+/// What a client last said of itself. It need not have had a unit.
+struct Machine {
+  std::string client_id;
+  std::string name;
+  std::string user;
+  std::string version;
+  /// A line for each: its id, a space and its description.
+  std::string devices;
+  std::string address;
+  WallTime seen_at;
+  protocol::Session session;
+};
+
 /// A host with the totals of its records.
 struct HostSummary {
   Host host;
@@ -349,6 +364,10 @@ struct HostSummary {
   std::int64_t failures = 0;
   /// Its results that one other host has found wrong, and that wait for a third.
   std::int64_t disputed = 0;
+  /// Empty if it has not been heard from since format 6.
+  Machine machine;
+  /// Its attempts that are open and within their deadlines.
+  std::vector<Holding> held;
 };
 
 /// A result whose energies another host is to compute again. The row goes once that is settled.

@@ -54,6 +54,8 @@ class ResultSource {
   virtual bool has_files(const Unit& unit) = 0;
   /// For people.
   virtual std::string where(const Unit& unit) = 0;
+  /// The export that held it when prune removed it, if that is known.
+  virtual std::optional<std::string> pruned_for(const Unit& /*unit*/) { return std::nullopt; }
   virtual Content file(const Unit& unit, const std::string& name) = 0;
   /// Those of them that it has.
   virtual ResultFiles files(const Unit& unit, const std::vector<std::string>& names) = 0;

@@ -6,14 +6,14 @@
 #include <mutex>
 
 #include "pleat/base/files.h"
-#include "pleat/contracts/protocol/server.h"
+#include "pleat/contracts/protocol/statements.h"
 
 namespace pleat::server {
 
 struct KeyTerms {
   int bits = 3072;
   /// Of the assignment and work servers' certificates. The root's and the core's last a century.
-  std::chrono::days lifetime{1825};
+  std::chrono::days lifetime{365};
 };
 
 struct ServerKeys {
@@ -22,7 +22,21 @@ struct ServerKeys {
   /// Of both certificates.
   WallTime not_before;
   WallTime not_after;
+  /// Its certificate is the root in force. It refuses revoked keys.
+  crypto::TrustRoot root;
+  /// Nothing until a key has been revoked.
+  std::optional<protocol::KeyStatement> statement;
+
+  /// Accepts every key that the lab has ever had.
+  crypto::TrustRoot any_root() const;
 };
+
+struct Revocation {
+  bool servers = false;
+  bool core = false;
+};
+
+enum class FormerRoot { kSigns, kIsLost };
 
 class Keyring {
  public:
@@ -30,7 +44,11 @@ class Keyring {
   static void create(const fs::path& site, const fs::path& offline, const KeyTerms& terms, WallTime now);
   explicit Keyring(const fs::path& site);
 
-  const crypto::TrustRoot& root() const { return root_; }
+  /// As ServerKeys::root, but it needs no keys/servers.pem. These three read the files each time.
+  crypto::TrustRoot root() const;
+  /// The one that the root in force took over from.
+  std::optional<crypto::Certificate> former_root() const;
+  bool has_had_root(const std::string& fingerprint) const;
   /// The keys as they are now: a running server picks up a renewal. If the file turns bad, that is
   /// logged once and the last good keys are returned.
   std::shared_ptr<const ServerKeys> server_keys();
@@ -39,6 +57,10 @@ class Keyring {
   protocol::Signer core_signer() const;
   /// Replaces both servers' keys and certificates at once. Needs keys/root.key, which serving does not.
   void renew(const KeyTerms& terms, WallTime now) const;
+  /// The same, but every earlier key of those kinds is revoked, and a revoked core key is replaced too.
+  void revoke(Revocation which, const KeyTerms& terms, WallTime now) const;
+  /// Replaces the root and every key under it.
+  void replace_root(FormerRoot former, const KeyTerms& terms, WallTime now) const;
   /// Whether the certificates are in their last 30 days, or the last third of a shorter life.
   bool renewal_is_due(WallTime now);
   /// Those of keys/servers.pem, or the usual ones if it cannot be read.
@@ -47,10 +69,9 @@ class Keyring {
   bool renew_alike(WallTime now);
 
  private:
-  fs::path folder_;
-  crypto::TrustRoot root_;
+  fs::path site_;
   std::mutex mutex_;
-  /// The file as it was last read, good or not, and what was last logged about it.
+  /// The files as they were last read, good or not, and what was last logged about them.
   std::string seen_text_;
   std::string complaint_;
   std::shared_ptr<const ServerKeys> loaded_;

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "pleat/base/archive/tar.h"
+#include "pleat/base/clock.h"
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/system/io/file_lock.h"
@@ -88,6 +89,16 @@ class PayloadStore {
   std::string where(const std::string& key) const;
   /// Never fails: what cannot be removed only takes up room. An empty key names nothing.
   void discard(const std::string& key) const;
+
+  /// 0 if it is not there.
+  std::uint64_t size(const std::string& key) const;
+  /// The keys of `depth` names that lie under the folder `prefix`, with the times at which they were stored.
+  std::vector<std::pair<std::string, WallTime>> list(const std::string& prefix, int depth) const;
+  /// Takes the final state out of a result, which stays whole at every moment. Throws Damaged, with no
+  /// change.
+  void remove_final_state(const std::string& key) const;
+  /// A copy of the whole store shares this lock, and whatever removes lasting payloads takes it alone.
+  [[nodiscard]] io::FileLock lock_contents(io::FileLock::Kind kind) const;
 
   /// In this server's own folder, whatever holds the payloads.
   fs::path locate(const std::string& name) const { return root_ / name; }

@@ -13,5 +13,8 @@ bool is_held_by_root(const fs::path& file);
 /// If this process is root's and the file is another user's, it becomes that user's for good. Before any
 /// thread starts.
 void become_owner_of(const fs::path& file);
+/// The same, so that the files that it makes are that user's. But it can still read and write wherever root
+/// can, and listen on any port. The programs that it starts cannot.
+void write_as_owner_of(const fs::path& file);
 
 }  // namespace pleat::io

@@ -28,7 +28,8 @@ std::filesystem::path own_executable();
 /// From now on a write that nobody will read, or that passes a limit on a file's size, only fails.
 void survive_failed_writes();
 void outlive_terminal();
-void raise_open_file_limit();
+/// Returns the limit that it then has.
+std::uint64_t raise_open_file_limit();
 /// Returns the free heap to the system.
 void trim_heap();
 

@@ -42,6 +42,7 @@ constexpr auto kOptions = std::to_array<Option>({
   {"user", kText, kDaemon, "Anonymous", "The name that results are credited to"},
   {"team", kInteger, kDaemon, "0", "The team that results are credited to"},
   {"passkey", kPasskey, kDaemon, "", "32 hexadecimal digits that tie the name to you"},
+  {"machine-name", kText, kDaemon, "", "What the lab's list of hosts calls this machine; %h sends its host name"},
   {"fold-anon", kBool, kDaemon, "true", "Whether to fetch work with no user, team or passkey"},
 
   local({"assignment-servers", kUrlList, kDaemon, "", "The lab's servers, tried in turn; a bare host means https"}),

@@ -72,7 +72,7 @@ constexpr auto kUnlisted = std::to_array<Option>({
   any("auto-conf", "true"),
   local("core-dir", "cores", "cores are kept in the data directory"),
   any("cpu-affinity", "false", "use taskset or the CPUAffinity of systemd"),
-  any("gpu-beta", "false", "see beta"), any("machine-name"), any("log-debug"),
+  any("gpu-beta", "false", "see beta"), any("log-debug"),
   any("log-rotate-compression"), any("log-rotate-period"),
 });
 

@@ -112,15 +112,11 @@ Json to_json(const engine::Alert& alert) {
 
 Json to_json(const engine::LabStatus& lab) {
   const engine::LabSpec& spec = lab.spec;
-  Json json{{"id", spec.id},
-            {"name", spec.name},
-            {"url", spec.url},
-            {"share", spec.share},
-            {"user", spec.user},
-            {"team", spec.team},
-            {"leaving", spec.leaving != config::Leaving::kNo},
-            {"folding", lab.folding},
-            {"units", lab.units}};
+  Json json{{"id", spec.id},          {"name", spec.name},
+            {"url", spec.url},        {"host", lab.host},
+            {"share", spec.share},    {"user", spec.user},
+            {"team", spec.team},      {"leaving", spec.leaving != config::Leaving::kNo},
+            {"folding", lab.folding}, {"units", lab.units}};
   add_reason(json, lab.trouble);
   json["retry_in_s"] = seconds(lab.retry_in);
   json["title"] = lab.title();

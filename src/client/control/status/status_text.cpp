@@ -163,6 +163,9 @@ void add_lab(Report& report, const engine::LabStatus& lab, const engine::Status&
   if (lab.news.team) {
     report.row("Team", rank_text(*lab.news.team));
   }
+  if (!lab.host.empty()) {
+    report.row("Host", lab.host);
+  }
   const auto is_shown = [&](const engine::SlotStatus& slot) { return slot.reason == lab.trouble; };
   if (lab.trouble && std::ranges::none_of(status.slots, is_shown)) {
     report.reason("Trouble", *lab.trouble, lab.retry_in);

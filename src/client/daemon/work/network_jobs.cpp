@@ -3,16 +3,17 @@
 #include <algorithm>
 
 #include "pleat/client/runner/expiry.h"
+#include "pleat/client/runner/lab_statements.h"
 #include "pleat/client/runner/membership.h"
 #include "pleat/client/runner/transfers.h"
 #include "pleat/host/machine/system.h"
+#include "pleat/system/io/this_process.h"
 
 namespace pleat::daemon {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kClientKeyBits = 4096;
 constexpr Duration kProgressInterval = 500ms;
 constexpr auto kGpuListLifetime = std::chrono::days(5);
 
@@ -48,6 +49,7 @@ protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& 
     request.gpus.push_back({gpu->id, gpu->vendor, static_cast<int>(gpu->vendor_id),
                             static_cast<int>(gpu->device_id), to_api(gpu->cuda), to_api(gpu->hip),
                             to_api(gpu->opencl)});
+    request.gpus.back().name = gpu->name;
     request.gpus.back().double_precision =
         gpu->cuda || gpu->hip || (gpu->opencl && gpu->opencl->double_precision);
     for (const auto* view : {&gpu->opencl, &gpu->hip, &gpu->cuda}) {
@@ -59,6 +61,8 @@ protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& 
   return request;
 }
 
+}  // namespace
+
 runner::Link make_link(const Services& services, const engine::LabId& id, const std::string& label,
                        const std::stop_token& stop) {
   const config::Settings settings = *services.settings();
@@ -66,20 +70,47 @@ runner::Link make_link(const Services& services, const engine::LabId& id, const 
   const bool is_joined = !lab.name.empty();
   return {.data = services.data,
           .http = runner::http_options(settings, is_joined ? lab.tls_ca_file : settings.tls_ca_file),
-          .lab = lab,
+          .lab = runner::with_latest_keys(services.data, lab),
           .reserve_bytes = settings.min_free_bytes,
           .stop = stop,
           .label = label};
 }
 
-}  // namespace
+engine::Event NetworkJobs::run_with_latest_keys(const engine::LabId& lab, const std::string& label,
+                                                const Job& job, const std::stop_token& stop) const {
+  const runner::Link link = make_link(services_, lab, label, stop);
+  try {
+    return job(link);
+  } catch (const Error& error) {
+    if (runner::to_failure(error).fault != engine::Fault::kInvalid || !runner::refresh_statements(link)) {
+      throw;
+    }
+  }
+  return job(make_link(services_, lab, label, stop));
+}
+
+engine::UnitTerms NetworkJobs::request_work(const runner::Link& link, protocol::Request request,
+                                            engine::SlotId slot) {
+  const fs::path file = link.lab.home.key();
+  for (std::size_t server = first_server(link.lab.id());;) {
+    const crypto::PrivateKey key = keys_.current(file);
+    request.session = keys_.session(file);
+    try {
+      engine::UnitTerms terms = runner::request_work(link, server, request, key, slot);
+      first_server(link.lab.id()) = server;
+      return terms;
+    } catch (const runner::SharedKey&) {
+      keys_.replace(file, key);
+    }
+  }
+}
 
 void NetworkJobs::run(const engine::LabId& lab, const std::string& label, Job job,
                       std::function<engine::Event(engine::Failure)> on_failure) {
   services_.workers.start([this, lab, label, job = std::move(job),
                            on_failure = std::move(on_failure)](const std::stop_token& stop) {
     try {
-      services_.emit(job(make_link(services_, lab, label, stop)));
+      services_.emit(run_with_latest_keys(lab, label, job, stop));
     } catch (const std::exception& error) {
       services_.emit(on_failure(runner::to_failure(error)));
     }
@@ -119,19 +150,17 @@ void NetworkJobs::start(const engine::RequestWork& action, const engine::Planned
   run(
       action.lab, action.label,
       [this, action, slot, number = request_number_++](const runner::Link& link) {
-        std::size_t server = first_server(action.lab);
         protocol::Request request = to_request(link.lab, slot, number);
         request.hours_per_week = std::min(action.hours_per_week, protocol::kHoursPerWeek);
         request.usage_percent = action.usage_percent;
+        const std::string machine = services_.settings()->machine_name;
+        request.machine = machine == "%h" ? io::host_name() : machine;
         for (const engine::ProjectId& project : action.excluded_projects) {
           if (project.lab == link.lab.id()) {
             request.excluded_projects.push_back(project.number);
           }
         }
-        engine::UnitTerms terms =
-            runner::request_work(link, server, request, key(link.lab.home.key()), slot.spec.id);
-        first_server(action.lab) = server;
-        return engine::WorkOffered{slot.spec.id, std::move(terms)};
+        return engine::WorkOffered{slot.spec.id, request_work(link, request, slot.spec.id)};
       },
       [action](engine::Failure failure) {
         return engine::RequestFailed{action.slot, std::move(failure), action.lab};
@@ -140,7 +169,13 @@ void NetworkJobs::start(const engine::RequestWork& action, const engine::Planned
 
 void NetworkJobs::start(const engine::InstallCore& action) {
   fetch_for_unit(action, [this, action](const runner::Link& link) {
-    const std::optional<coreapi::Manifest> manifest = services_.cores.install(link, action.core).manifest;
+    const runner::Ticket ticket = runner::load_ticket(link.data, action.unit);
+    engine::CoreRef core = action.core;
+    if (const std::string named = protocol::work_server_url(*ticket.offer.assignment());
+        core.url.starts_with(named + "/")) {
+      core.url.replace(0, named.size(), runner::work_server(link, ticket));
+    }
+    const std::optional<coreapi::Manifest> manifest = services_.cores.install(link, core).manifest;
     return engine::CoreInstalled{action.unit, {.native = manifest.has_value()}};
   });
 }
@@ -203,37 +238,14 @@ bool NetworkJobs::has_own_key(const engine::UnitTerms& unit) const {
 }
 
 void NetworkJobs::forget_key(const runner::Lab& lab) {
-  const std::lock_guard lock(key_mutex_);
-  keys_.erase(lab.home.key());
+  keys_.forget(lab.home.key());
 }
 
 crypto::PrivateKey NetworkJobs::key_of_unit(const runner::Link& link, const engine::UnitId& unit) {
-  const fs::path main = link.data.key();
-  const bool is_main =
-      fs::exists(main) && link.lab.home.key() != main &&
-      key(main).public_key().id() == runner::load_ticket(link.data, unit).offer.request().client_id;
-  return key(is_main ? main : link.lab.home.key());
-}
-
-crypto::PrivateKey NetworkJobs::key(const fs::path& file) {
-  const std::lock_guard lock(key_mutex_);
-  if (const auto known = keys_.find(file); known != keys_.end()) {
-    return known->second;
-  }
-  if (!fs::exists(file)) {
-    log::info("Making this client's key");
-    make_directories(file.parent_path());
-    write_file_atomically(file, crypto::PrivateKey::generate(kClientKeyBits).pem(), 0600);
-  }
-  const std::string pem = read_file(file);
-  try {
-    return keys_.emplace(file, crypto::PrivateKey::from_pem(pem, file.string())).first->second;
-  } catch (const Error& error) {
-    throw runner::FailureError(
-        {engine::Fault::kHost,
-         {error.what(),
-          "Restore it from a backup; or delete it, and dump the units that were fetched with it"}});
-  }
+  const std::string id = runner::load_ticket(link.data, unit).offer.request().client_id;
+  const std::optional<crypto::PrivateKey> own = keys_.find(link.lab.home.key(), id);
+  const std::optional<crypto::PrivateKey> key = own ? own : keys_.find(link.data.key(), id);
+  return key ? *key : keys_.current(link.lab.home.key());
 }
 
 }  // namespace pleat::daemon

@@ -5,12 +5,17 @@
 
 #include "pleat/client/engine/effects.h"
 #include "pleat/client/engine/slot_plan.h"
+#include "pleat/client/runner/client_keys.h"
 #include "pleat/client/runner/link.h"
 
 #include "bandwidth.h"
 #include "services.h"
 
 namespace pleat::daemon {
+
+/// An empty `id` means the first lab that is joined.
+runner::Link make_link(const Services& services, const engine::LabId& id, const std::string& label,
+                       const std::stop_token& stop);
 
 class NetworkJobs {
  public:
@@ -38,11 +43,13 @@ class NetworkJobs {
   /// An empty `lab` means the first that is joined.
   void run(const engine::LabId& lab, const std::string& label, Job job,
            std::function<engine::Event(engine::Failure)> on_failure);
+  /// What fails a check may be signed by keys that are newer than this client knows.
+  engine::Event run_with_latest_keys(const engine::LabId& lab, const std::string& label, const Job& job,
+                                     const std::stop_token& stop) const;
+  engine::UnitTerms request_work(const runner::Link& link, protocol::Request request, engine::SlotId slot);
   /// `action` names a unit, its lab, its slot and its label.
   void run_for_unit(const auto& action, const Job& job);
   void fetch_for_unit(const auto& action, const Job& job);
-  /// Made on first use, which takes seconds.
-  crypto::PrivateKey key(const fs::path& file);
   /// A lab that was the main one when it gave the unit had the data directory's key.
   crypto::PrivateKey key_of_unit(const runner::Link& link, const engine::UnitId& unit);
   /// Requests start with the lab's server that last made an offer, or the next one if that led to trouble.
@@ -53,8 +60,7 @@ class NetworkJobs {
   std::mutex servers_mutex_;
   std::map<engine::LabId, std::atomic<std::size_t>> first_servers_;
   Bandwidth bandwidth_;
-  std::mutex key_mutex_;
-  std::map<fs::path, crypto::PrivateKey> keys_;
+  runner::ClientKeys keys_;
 };
 
 }  // namespace pleat::daemon

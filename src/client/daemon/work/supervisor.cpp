@@ -1,6 +1,7 @@
 #include "supervisor.h"
 
 #include "pleat/base/text.h"
+#include "pleat/client/runner/lab_statements.h"
 #include "pleat/client/runner/unit_files.h"
 #include "pleat/contracts/coreapi/exit_code.h"
 #include "pleat/host/sensors/power_supply.h"
@@ -9,6 +10,11 @@ namespace pleat::daemon {
 namespace {
 
 constexpr Duration kEvictionPatience = std::chrono::seconds(10);
+constexpr Duration kRevokedPatience = std::chrono::seconds(15);
+
+runner::Lab lab_as_it_stands(const Services& services, const engine::LabId& id) {
+  return runner::with_latest_keys(services.data, runner::find_lab(services.data, id, services.labs()));
+}
 
 }  // namespace
 
@@ -49,7 +55,7 @@ void Supervisor::launch(const engine::LaunchCore& action, const engine::PlannedS
       }
       const runner::LaunchContext context{services_.data,
                                           services_.cores,
-                                          runner::find_lab(services_.data, action.lab, services_.labs()),
+                                          lab_as_it_stands(services_, action.lab),
                                           settings->sandbox,
                                           settings->sandbox_read_paths,
                                           settings->config_files,
@@ -144,6 +150,22 @@ void Supervisor::kill(engine::RunId run) {
   });
 }
 
+void Supervisor::stop_revoked_cores() {
+  for (auto& [run, entry] : entries_) {
+    try {
+      if (entry.revocation ||
+          !services_.cores.is_revoked(entry.action.core, lab_as_it_stands(services_, entry.action.lab))) {
+        continue;
+      }
+      entry.revocation = std::make_unique<io::Timer>(services_.loop, [this, id = run] { kill(id); });
+      entry.revocation->set(mono_now() + kRevokedPatience);
+      stop(run);
+    } catch (const std::exception& error) {
+      log::warning("{}Cannot tell whether the core is revoked: {}", entry.action.label, error.what());
+    }
+  }
+}
+
 void Supervisor::reap() {
   std::erase_if(quitting_, [](const std::shared_ptr<Mps>& mps) { return mps->has_ended(); });
   for (auto next = entries_.begin(); next != entries_.end();) {
@@ -171,6 +193,9 @@ void Supervisor::end(engine::RunId run, engine::Event last_event) {
   if (const std::shared_ptr<Mps>& mps = entries_.at(run).mps; mps.use_count() == 1) {
     mps->stop();
     quitting_.push_back(mps);
+  }
+  if (entries_.at(run).revocation) {
+    last_event = engine::LaunchFailed{run, runner::revoked_core()};
   }
   entries_.erase(run);
   services_.emit(std::move(last_event));

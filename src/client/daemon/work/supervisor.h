@@ -20,6 +20,8 @@ class Supervisor {
   void throttle(engine::RunId run, int percent);
   void stop(engine::RunId run);
   void kill(engine::RunId run);
+  /// Each has a few seconds to checkpoint, and then ends as if it had never been allowed to start.
+  void stop_revoked_cores();
 
  private:
   struct Entry {
@@ -31,6 +33,8 @@ class Supervisor {
     bool native = false;
     bool released = false;
     bool stop_wanted = false;
+    /// Present once its signer is revoked. It kills the core.
+    std::unique_ptr<io::Timer> revocation;
     int usage_percent = 100;
   };
 
