@@ -1,4 +1,6 @@
 // Joining, listing and leaving labs.
+#include <algorithm>
+
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/text.h"
@@ -27,6 +29,24 @@ runner::Invitation to_invitation(const std::string& link, const std::string& fin
     return {invitation.url, fingerprint.empty() ? invitation.fingerprint : fingerprint};
   } catch (const Error& error) {
     throw UsageError("{}", error.what());
+  }
+}
+
+/// Anyone can serve a lab's root certificate, so a true fingerprint does not vouch for a new address.
+void require_name_to_move(const config::Settings& settings, const runner::Invitation& invitation,
+                          const config::Values& given) {
+  const auto lab = std::ranges::find(settings.labs, runner::lab_with_root(settings, invitation.fingerprint),
+                                     &config::LabSettings::name);
+  if (lab == settings.labs.end() || lab->assignment_servers.empty() ||
+      std::ranges::count(lab->assignment_servers, invitation.url) > 0) {
+    return;
+  }
+  if (const auto name = given.find("lab-name"); name == given.end() || name->second != lab->name) {
+    throw Error(
+        "that fingerprint belongs to {0}, which you have joined at {1}, so nothing was changed. Its "
+        "requests, with your passkey, would go to the new address instead. If {0} itself says that it has "
+        "moved, add --name {0}",
+        lab->name, net::origin_of(lab->assignment_servers.front()));
   }
 }
 
@@ -86,6 +106,7 @@ int join_command(CommandLine& line, const Target& target) {
   const runner::Invitation invitation = to_invitation(link, fingerprint);
   const LocalConfig local(target, file);
   const config::Config config = local.read();
+  require_name_to_move(config::to_settings(config), invitation, given);
   const Trust trust = establish_trust(invitation, config::to_settings(config), authority);
   given["assignment-servers"] = invitation.url;
   given["trust-root"] =

@@ -139,6 +139,14 @@ Edit plan_leave(const Config& config, std::string_view name, bool hand_back) {
         "start pleatd without that",
         lab);
   }
+  for (const char* secret : {"passkey", "project-key"}) {
+    if (lab == main_lab_name(config.values) && config.overrides.contains(secret)) {
+      throw Error(
+          "a flag or variable gives the {} of {}, so the next lab that you join would be sent it. Start "
+          "pleatd without that, or move it to config.xml, and then leave",
+          secret, lab);
+    }
+  }
   apply_edits(config, {DeleteLab{lab}}, Reach::kLocal);
   return SetOption{.name = "leave", .value = hand_back ? "hand-back" : "finish", .lab = lab};
 }

@@ -320,7 +320,8 @@ def test_join_keeps_the_old_file_beside_the_one_that_is_named(tmp_path, stack):
     file, here = tmp_path / "etc/pleat.xml", tmp_path / "here"
     here.mkdir()
     for url in (lab.url, lab.url.replace("127.0.0.1", "localhost")):
-        subprocess.run([PLEATCTL, "join", url, fingerprint_of(lab), "--config", file], cwd=here, check=True)
+        words = ["join", url, fingerprint_of(lab), "--name", "lab", "--config", file]
+        subprocess.run([PLEATCTL, *words], cwd=here, check=True)
 
     assert "localhost" in file.read_text() and not list(here.iterdir())
     assert [lab.url in old.read_text() for old in (file.parent / "configs").iterdir()] == [True]

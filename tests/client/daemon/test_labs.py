@@ -142,6 +142,27 @@ def test_each_lab_is_sent_only_its_own_passkey_name_key_and_projects(make_mock, 
     assert (daemon.folder / "config.xml").stat().st_mode & 0o077 == 0
 
 
+def test_a_link_with_a_joined_labs_fingerprint_moves_it_only_by_name(lab, make_daemon):
+    daemon = make_daemon()
+    daemon.ctl("join", lab.link, "--name", "first")
+    daemon.ctl("join", lab.link)
+    elsewhere = lab.link.replace("127.0.0.1", "localhost")
+
+    for flags in ([], ["--name", "second"]):
+        assert "add --name first" in daemon.ctl("join", elsewhere, *flags, check=False).stderr
+    assert labs(daemon)["first"]["url"] == lab.url
+
+    daemon.ctl("join", elsewhere, "--name", "first")
+    assert "localhost" in labs(daemon)["first"]["url"]
+
+
+def test_a_lab_is_not_left_while_a_flag_would_give_its_passkey_to_the_next(make_mock, make_daemon):
+    daemon = configure(make_daemon(passkey=PASSKEYS[0]), naming(make_mock("lab", units=0))).start()
+    daemon.status()
+
+    assert "gives the passkey of 127.0.0.1" in daemon.ctl("leave", "127.0.0.1", check=False).stderr
+
+
 def test_one_labs_signature_is_worth_nothing_for_another_and_each_trouble_is_shown(make_mock, make_daemon):
     empty, signer, other = make_mock("empty", units=0), make_mock("signer", units=9), make_mock("other")
     daemon = configure(

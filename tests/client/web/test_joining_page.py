@@ -8,7 +8,9 @@ from support import web
 from support.daemon import slim_tar
 from support.paths import PLEAT_SERVER
 from support.projects import add_water
+from support.script_core import script_core
 from support.server import Server
+from support.v8_server import MockServer
 
 TITLE = "The <b>Protein</b> Lab"
 
@@ -64,6 +66,22 @@ def test_the_first_screen_joins_a_lab_by_its_link_and_the_labs_view_leaves_it(pa
     assert named_lab.status() == {"waiting": 1, "running": 0, "done": 0, "failed": 0}
     page.go("Overview")
     page.see("#view-overview #join")
+
+
+def test_the_page_names_the_lab_that_a_link_would_move(tmp_path, stack, page, named_lab, make_daemon):
+    elsewhere = named_lab.url.replace("127.0.0.1", "localhost")
+    daemon = make_daemon(**web.ANY_PORT)
+    other_root = stack.enter_context(MockServer(tmp_path / "other", script_core(), lab="other")).root
+    (daemon.folder / "config.xml").write_text(
+        f"<config><assignment-servers v='{elsewhere}'/><trust-root v='{other_root}'/></config>"
+    )
+    daemon.ctl("join", named_lab.link)
+    page.open(f"http://127.0.0.1:{web.port_of(daemon.start())}/#labs")
+
+    page.fill("The lab’s link", named_lab.link.replace(named_lab.url, elsewhere))
+    page.click("Continue")
+
+    page.see("#join-change", f"You have joined this lab at {named_lab.url}")
 
 
 def answer(client, cmd, **members):

@@ -16,8 +16,9 @@ let joined = [];
  * @param {LabPreview} lab
  */
 function changeBy({ url, fingerprint: id }) {
-  const known = joined.find((lab) => (lab.id === id) !== (lab.url === url));
-  if (!known) return "";
+  // As in the daemon, the root decides which lab changes, and the address only failing that.
+  const known = joined.find((lab) => lab.id === id) ?? joined.find((lab) => lab.url === url);
+  if (!known || (known.id === id && known.url === url)) return "";
   return known.id === id
     ? `You have joined this lab at ${known.url}. Its requests, with your passkey, would go to the new address instead.`
     : "You have joined the lab at this address with another fingerprint, which this one would replace.";
