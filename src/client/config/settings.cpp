@@ -7,6 +7,7 @@
 #include "pleat/client/config/labs.h"
 #include "pleat/client/config/length.h"
 #include "pleat/client/config/lookup.h"
+#include "pleat/system/net/url.h"
 
 namespace pleat::config {
 namespace {
@@ -23,6 +24,15 @@ std::vector<int> excluded_projects(const Lookup& option) {
     projects.push_back(parse_number<int>(project).value());
   }
   return projects;
+}
+
+WebhookFormat webhook_format(const Lookup& option) {
+  const WebhookFormat chosen = kWebhookFormats.parse(option.text("webhook-format"));
+  const std::string host = "." + to_lower(net::Url::parse(option.text("webhook")).value_or(net::Url{}).host);
+  return chosen != WebhookFormat::kAuto                                        ? chosen
+         : host.ends_with(".slack.com")                                        ? WebhookFormat::kSlack
+         : host.ends_with(".discord.com") || host.ends_with(".discordapp.com") ? WebhookFormat::kDiscord
+                                                                               : WebhookFormat::kNtfy;
 }
 
 bool names_volunteer(const Lookup& option) {
@@ -171,7 +181,7 @@ Settings to_settings(const Config& config) {
                     .alerts = {option.text("alert-after") == "never"
                                    ? std::nullopt
                                    : std::optional(parse_length(option.text("alert-after"))),
-                               option.text("webhook"), kWebhookFormats.parse(option.text("webhook-format"))},
+                               option.text("webhook"), webhook_format(option)},
                     .access = {addresses("allow"), addresses("deny"), addresses("command-allow-no-pass"),
                                addresses("command-deny-no-pass"), option.text("password")},
                     .command_port = {option.flag("command-enable"), option.text("command-address"),

@@ -9,7 +9,6 @@
 #include "pleat/client/engine/names.h"
 #include "pleat/client/runner/membership.h"
 #include "pleat/system/io/this_process.h"
-#include "pleat/system/net/url.h"
 
 #include "part.h"
 
@@ -24,21 +23,13 @@ constexpr std::size_t kLongestMessage = 900;
 constexpr Duration kFirstPostDelay = std::chrono::seconds(2);
 constexpr Duration kLongestPostDelay = std::chrono::minutes(10);
 
-WebhookFormat format_of(const config::AlertSettings& alerts) {
-  const std::string host = "." + to_lower(net::Url::parse(alerts.webhook).value_or(net::Url{}).host);
-  return alerts.format != WebhookFormat::kAuto                                 ? alerts.format
-         : host.ends_with(".slack.com")                                        ? WebhookFormat::kSlack
-         : host.ends_with(".discord.com") || host.ends_with(".discordapp.com") ? WebhookFormat::kDiscord
-                                                                               : WebhookFormat::kNtfy;
-}
-
 /// The text may hold a server's words, which must not become markup, a link's disguise or a mention.
 std::string webhook_body(WebhookFormat format, std::string text) {
   if (format == WebhookFormat::kSlack) {
     for (const auto& [letter, entity] : {std::pair("&", "&amp;"), {"<", "&lt;"}, {">", "&gt;"}}) {
       boost::replace_all(text, letter, entity);
     }
-    return dump_json({{"text", text}, {"mrkdwn", false}, {"unfurl_links", false}});
+    return dump_json({{"text", text}, {"mrkdwn", false}, {"unfurl_links", false}, {"unfurl_media", false}});
   }
   if (format == WebhookFormat::kDiscord) {
     for (const std::string letter : {"\\", "*", "_", "~", "`", "|", "<", "["}) {
@@ -60,7 +51,7 @@ struct PostFailure {
 
 std::optional<PostFailure> post_message(const config::Settings& settings, const std::string& text,
                                         const std::stop_token& stop) {
-  const WebhookFormat format = format_of(settings.alerts);
+  const WebhookFormat format = settings.alerts.format;
   const std::string body = webhook_body(format, text);
   try {
     const net::ClientReply reply =

@@ -37,6 +37,19 @@ TEST(Config, ReadsEveryFormOfAValue) {
   EXPECT_EQ(settings.lab.trust_root, "/etc/pleat/root.pem");
 }
 
+TEST(Config, AWebhooksHostChoosesItsFormatUnlessThatIsSet) {
+  const auto format = [](const std::string& url, const std::string& more = "") {
+    return to_settings(parse("<webhook v='" + url + "'/>" + more)).alerts.format;
+  };
+
+  EXPECT_EQ(format("https://Hooks.Slack.com/services/a"), WebhookFormat::kSlack);
+  EXPECT_EQ(format("https://discord.com/api/webhooks/1/a"), WebhookFormat::kDiscord);
+  EXPECT_EQ(format("https://ptb.discordapp.com:443/api/webhooks/1/a"), WebhookFormat::kDiscord);
+  EXPECT_EQ(format("https://notslack.com/hooks.slack.com"), WebhookFormat::kNtfy);
+  EXPECT_EQ(format("https://discord.com.example/a"), WebhookFormat::kNtfy);
+  EXPECT_EQ(format("https://discord.com/a/slack", "<webhook-format v='slack'/>"), WebhookFormat::kSlack);
+}
+
 TEST(Config, ContactsNobodyByDefault) {
   EXPECT_THAT(to_settings({}).lab.assignment_servers, ElementsAre());
 }

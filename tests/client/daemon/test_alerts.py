@@ -89,7 +89,7 @@ def test_a_server_that_is_down_gives_one_alert_and_one_end_everywhere(tmp_path, 
             "slack",
             "text",
             "&lt;!channel&gt; @everyone *a* [b](c) &amp;",
-            {"mrkdwn": False, "unfurl_links": False},
+            {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False},
         ),
         (
             "discord",
@@ -112,6 +112,19 @@ def test_a_servers_words_stay_text_in_each_format(
     message = json.loads(webhook.wait_for(1)[0])
     assert text in message[member] and len(message.pop(member)) <= 2000
     assert message == rest and webhook.taken[0][1] == "application/json"
+
+
+def test_the_hook_gets_no_secret_that_a_variable_gave(tmp_path, lab, make_daemon, webhook):
+    lab.serve_options += ["--announce-client", "10.0.0"]
+    secrets = {"PLEAT_WEBHOOK": webhook.url, "PLEAT_PASSKEY": "a" * 32, "PLEAT_PROXY_PASS": "sesame"}
+    seen = tmp_path / "seen"
+    hook = f"/bin/sh -c 'env >{seen}.part; mv {seen}.part {seen}'"
+
+    make_daemon(lab.restart(), env=secrets | {"PLEAT_TEAM": 7}, hook=hook).start()
+
+    wait_until(seen.exists, "the hook")
+    assert "PLEAT_TEAM=7" in seen.read_text()
+    assert [name for name in secrets if name in seen.read_text()] == []
 
 
 def test_a_lab_announces_a_newer_client_and_a_webhook_that_refuses_is_shown(lab, make_daemon, webhook):

@@ -6,6 +6,7 @@
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/editor.h"
+#include "pleat/client/config/shown.h"
 #include "pleat/client/engine/names.h"
 
 namespace pleat::daemon {
@@ -40,6 +41,14 @@ void run_to_end(const io::ProcessSpec& spec) {
   } catch (const Error& error) {
     log::warning("The hook did not start: {}. Check the hook option", error.what());
   }
+}
+
+/// Whether it is a variable that gives an option, and the log would hide that.
+bool holds_secret(std::string_view variable, const std::string& value) {
+  constexpr std::string_view kPrefix = "PLEAT_";
+  const config::Option* option =
+      variable.starts_with(kPrefix) ? config::find_option(variable.substr(kPrefix.size())) : nullptr;
+  return option != nullptr && (option->name == "hook" || config::is_hidden(*option, value));
 }
 
 }  // namespace
@@ -88,6 +97,7 @@ void Hooks::start(const std::vector<std::string>& command, std::optional<engine:
     return;
   }
   io::ProcessSpec spec{.program = command.front(), .arguments = {command.begin() + 1, command.end()}};
+  std::erase_if(spec.environment, [](const auto& entry) { return holds_secret(entry.first, entry.second); });
   spec.environment["PLEAT_SLOT"] = slot ? std::to_string(*slot) : "";
   for (const auto& [name, value] : facts) {
     spec.environment[name] = value;
