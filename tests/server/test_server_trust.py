@@ -186,6 +186,21 @@ def test_a_stranger_needs_a_second_word_and_the_doubt_goes_back_only_one_generat
     assert server.status() == {"waiting": 0, "running": 0, "done": 1, "failed": 1}
 
 
+def test_a_failure_at_once_does_not_withdraw_the_runs_that_began_from_the_result_before(embedded, inputs):
+    embedded.add_project(inputs, gens=2)
+    honest = Scripted(embedded, "honest")
+    honest.finish()
+    place = ["--from-run=0", "--from-clone=0", "--from-gen=0"]
+    embedded.run("add-runs", "--project=1", *place, "--priority=1")
+    assert honest.finish(2, age=1) == [(1, 0, 0), (1, 0, 1)]
+
+    for client in (honest, Scripted(embedded, "second")):
+        assert fail_at_once(client) == (0, 0, 1)
+
+    assert embedded.status()["done"] == 3 and not any(run["withdrawn"] for run in embedded.runs())
+    embedded.wait_for_log("is suspect, but stays since runs have begun from it")
+
+
 def test_a_lab_with_one_host_makes_a_bad_state_again_and_goes_on(embedded, inputs):
     embedded.add_project(inputs, gens=2, max_failures=1)
     only = Scripted(embedded)

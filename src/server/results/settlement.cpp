@@ -7,14 +7,17 @@
 //
 // A unit that fails before its first checkpoint casts doubt on the result that it began from, so its host
 // gets no strike. That result is invalidated if the host has just been finishing units, or if a second host
-// agrees. The doubt never goes further back, or a broken core would undo whole trajectories.
+// agrees. The doubt never goes further back, and spares a result that runs have begun from, or a broken core
+// would undo whole trajectories.
 #include "settlement.h"
 
 #include <algorithm>
 
+#include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/manifest.h"
 
+#include "dispatch/attempts.h"
 #include "dispatch/matching.h"
 #include "trust/host_record.h"
 #include "trust/spot_check.h"
@@ -138,6 +141,11 @@ class Settlement {
   int max_failures() const { return database_.catalog.project(unit_.project).value().max_failures; }
 
   void doubt_start(const Host& host, const std::string& reason) {
+    if (!database_.runs.children_of(unit_.start_key).empty()) {
+      log::warning("The result before {} is suspect, but stays since runs have begun from it: {}",
+                   describe(unit_), printable(reason));
+      return;
+    }
     const bool seconded =
         std::ranges::any_of(database_.hosts.failures_of_unit(unit_.id), [&](const Failure& other) {
           return other.client_id != host.client_id && other.reason.starts_with(kAtOnce);
