@@ -119,6 +119,21 @@ def test_a_checker_that_lies_or_fails_cannot_take_a_result_back(lab, tmp_path, s
     assert [record(lab, name, "dumps", "failures") for name in "bcef"] == [(1, 0), (1, 0), (0, 1), (0, 0)]
 
 
+def test_a_late_answer_to_a_settled_check_needs_no_pruned_state(lab, tmp_path, springs):
+    lab.add_project(springs, gens=3)
+    maker, slow, quick = hosts(lab, tmp_path, "maker", "slow", "quick")
+    maker.finish()
+    answer = slow.fold()
+    lab.run("release", lab.hosts()["slow"]["id"])
+    quick.finish()
+    assert had_a_check(slow) and had_a_check(quick)
+    lab.run("edit-project", "--project", 1, "--spot-checks", 0)
+    maker.finish(2)
+    assert "1 final states" in lab.run("prune", "--project", 1, "--yes").stdout
+
+    assert slow.client.upload(slow.message, answer)["verdict"] == "duplicate"
+
+
 def test_a_state_that_no_core_will_start_from_is_made_again(lab, tmp_path):
     system, integrator, state = systems.springs()
     lab.add_project(systems.write_unit(tmp_path / "in", system, integrator, state, 20, xtcFreq=0), gens=2)

@@ -179,7 +179,9 @@ Settled settle_spot_check(Database& database, RunCache& runs, const PayloadStore
                           const Submission& submission, const Content& payload) {
   const Unit& unit = submission.unit;
   const std::shared_ptr<const RunFacts> facts = runs.facts(unit.project, unit.run);
-  const std::optional<Opinion> opinion = opinion_in(store, facts->settings, submission, payload);
+  // Once another host has settled the check, the state may have been pruned.
+  const std::optional<Opinion> opinion =
+      database.checks.find(unit.id) ? opinion_in(store, facts->settings, submission, payload) : std::nullopt;
   return settle_with(database, submission, [&](const Holding& holding, Settled& settled) {
     const Attempt& attempt = holding.attempt;
     std::optional<Check> check = database.checks.find(unit.id, Read::kForUpdate);
