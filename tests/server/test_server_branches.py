@@ -116,6 +116,11 @@ def test_a_frame_that_is_not_a_whole_state_is_refused(lab, volunteer, tmp_path):
     ]):  # fmt: skip
         assert cause in lab.refusal("add-runs", write_start(tmp_path / str(number), **start), "--project", 1)
 
+    own = write_start(tmp_path / "own", run="switch", clone=0, frame=0)
+    (own / "system.xml").write_text(openmm.XmlSerializer.serialize(system))
+    keeping = ["--project=1", "--saved-values=keep", "--temperature=300"]
+    assert "changes the parameter lambda" in lab.refusal("add-runs", own, *keeping)
+
     # The last frame is the generation's end.
     lab.run("add-runs", write_start(tmp_path / "last", run=0, clone=0, frame=4), "--project", 1)
     assert len(lab.runs()) == 3

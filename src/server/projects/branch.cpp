@@ -208,7 +208,7 @@ Branch make_branch(Site& site, const fs::path& start_file, std::int64_t project,
     unitfile::write_state_xml(site.store.fetch_final_state(fork.parent.result_key), omissions, state);
   } else {
     const FrameData frame = whole_frame(site.store, fork, start_file);
-    if (system.empty()) {
+    if (!omissions.sections.contains("Parameters")) {
       require_steady_parameters(fork, start_file);
     }
     if (start.keep_velocities && frame.velocities.empty()) {
