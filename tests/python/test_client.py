@@ -228,6 +228,8 @@ def test_mistakes_are_told_before_anything_is_sent(scripted):
     project = api.add_project(1, run)
     with pytest.raises(ValueError, match="the list is empty"):
         project.stop(run=[])
+    with pytest.raises(ValueError, match="use pause"):
+        project.stop()
     server.kill()
     with pytest.raises(requests.ConnectionError):
         pleat.Lab(server.url, "pleat_1")

@@ -54,6 +54,8 @@ class Project:
 
     def stop(self, run: Choice = None, clone: Choice = None) -> None:
         """Units that are out are finished, and no more go out."""
+        if run is None and clone is None:
+            raise ValueError("give a run, a clone or both. For a whole project, use pause()")
         self._steer(run, clone, stopped=True)
 
     def resume(self, run: Choice = None, clone: Choice = None) -> None:
