@@ -225,6 +225,17 @@ def test_the_platforms_and_the_precision_bind_the_result_but_do_not_blame_the_un
     assert verdict_on(server, "dee", card, platform="CUDA") == "accepted"
 
 
+def test_a_single_precision_run_is_accepted_beside_a_mixed_one(server, tmp_path):
+    for run, name in enumerate(("single", "mixed")):
+        write_inputs(tmp_path / f"runs/run{run}", core=core_xml(f'<precision v="{name}"/>'))
+    server.add_project(tmp_path / "runs")
+    api = {"platform": 0, "device": 0, "compute": "8.9", "driver": "13.0"}
+    card = {"cpus": 0, "gpus": {"gpu:01:00:00": {"gpu": "nvidia", "cuda": api}}}
+
+    assert verdict_on(server, "ann", card, platform="CUDA", precision="single") == "accepted"
+    assert "needs mixed" in verdict_on(server, "bob", card, platform="CUDA", precision="single")
+
+
 def test_a_project_that_an_earlier_release_took_under_looser_checks_goes_on(server, inputs, tmp_path):
     server.add_project(inputs, gens=2)
     server.forget_hashes()

@@ -31,9 +31,10 @@ void require_allowed(const Stretch& stretch, const Expectation& expected) {
     throw NotAllowed("steps up to {} were made on {}, but the project allows only {}", stretch.last_step,
                      printable(stretch.platform, 20), join(terms.platforms, " or "));
   }
-  // A CPU has nothing better than mixed, and gets a unit that asks for more only if the project lets it.
+  // A CPU has nothing better than mixed, and gets a unit that asks for more only if the project lets it. The
+  // project's precision is that of its most demanding run, and binds no run that asks for less.
   const Precision asked = kPrecisionNames.parse(expected.settings.precision);
-  const Precision needed = std::max(terms.precision, on_host ? std::min(asked, Precision::kMixed) : asked);
+  const Precision needed = on_host ? std::min(asked, std::max(terms.precision, Precision::kMixed)) : asked;
   if (kPrecisionNames.find(stretch.precision).value_or(Precision::kSingle) < needed) {
     throw NotAllowed("steps up to {} were made in {} precision, but the project needs {}", stretch.last_step,
                      printable(stretch.precision, 20), kPrecisionNames.of(needed));

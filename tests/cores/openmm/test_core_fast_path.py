@@ -287,20 +287,19 @@ def test_its_fault_spends_no_retry_and_the_unit_ends_on_openmms_kernels(rig, fau
     assert second.first_step == first.saved_step < 135
 
 
-def test_after_one_blow_up_it_goes_on_with_other_random_numbers(rig, tmp_path):
-    set_faults(rig.machine, FAST, nan_once_at=135)
+def test_after_one_blow_up_it_goes_on_with_other_random_numbers(rig):
+    set_faults(rig.machine, FAST, step_ms=2, nan_once_at=159)
     first = rig.fold().expect("restart", 98)
-    retried = rig.fold().finished()
-    rig.out = tmp_path / "unbroken"
+    lost, _, lost_steps = xtc_frames(first.work / "positions.xtc")
 
-    unbroken = rig.fold().finished()
+    retried = rig.fold().finished()
 
     assert stretches(retried) == [["0", "fast"]] and not (first.work / "numRetries").exists()
-    (frames, _, steps), (expected, _, _) = (
-        xtc_frames(run.work / "positions.xtc") for run in (retried, unbroken)
-    )
-    same = [step for step, one, other in zip(steps, frames, expected, strict=True) if (one == other).all()]
-    assert steps == list(range(20, 201, 20)) and same == list(range(20, retried.first_step + 1, 20))
+    frames, _, steps = xtc_frames(retried.work / "positions.xtc")
+    assert steps == list(range(20, 201, 20)) and lost_steps == steps[:7]
+    assert [(one == other).all() for one, other in zip(lost, frames[:7], strict=True)] == [
+        step <= retried.first_step for step in lost_steps
+    ]
 
 
 def test_its_fourth_blow_up_in_a_unit_is_held_against_it(rig):
