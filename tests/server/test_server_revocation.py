@@ -73,6 +73,16 @@ def test_a_revoked_server_key_vouches_only_for_the_units_that_were_out(
     assert server.status() == {"waiting": 2, "running": 0, "done": 1, "failed": 0}
 
 
+def test_revoking_the_cores_key_leaves_the_servers_keys_listed(tmp_path, core, stack):
+    server = stack.enter_context(Server(tmp_path / "site", core)).start()
+    before = pem_blocks(server.folder / "keys/servers.pem")
+
+    server.run("revoke-key", "--core")
+
+    listed = client_of(server).fetch("GET", "/api/keys").json()["keys"]["data"]["servers"]
+    assert listed[2:] == [key_id(before[n]) for n in (1, 3)]
+
+
 def test_neither_an_old_file_nor_a_lost_one_undoes_a_revocation(tmp_path, core, stack):
     server = stack.enter_context(Server(tmp_path / "site", core)).start()
     client, file = client_of(server), server.folder / "keys/servers.pem"

@@ -116,6 +116,11 @@ void Keyring::revoke(Revocation which, const KeyTerms& terms, WallTime now) cons
     if (last && !which.servers) {
       list.servers.insert(list.servers.end(), last->keys.servers.begin(), last->keys.servers.end());
       list.servers.resize(std::min(list.servers.size(), kMostServerKeys));
+    } else if (!which.servers) {
+      // The first statement must list the present keys too, or it would revoke them.
+      const std::shared_ptr<const ServerKeys> present = Keyring(site_).server_keys();
+      list.servers.push_back(present->assignment.key.public_key().id());
+      list.servers.push_back(present->work.key.public_key().id());
     }
     if (which.core) {
       const IssuedKeys core = make_core_key(signer, terms, now);
