@@ -17,6 +17,10 @@ namespace {
 
 using OpenMM::CustomNonbondedForce;
 
+/// The checks also try the parameters this far from their defaults, since one that starts at 0 could hide a
+/// fault.
+constexpr double kTrialShift = 0.37;
+
 bool seeks(unsigned sets) {
   return sets % (1U << kMostInteractionGroups) != 0;
 }
@@ -171,8 +175,7 @@ class GroupedForceReader {
     for (std::size_t trial = 0; trial < 4096 && !seekers.empty(); ++trial) {
       const int own = atoms_[seekers[trial % seekers.size()].atom].parameters;
       const int other = atoms_[trial * 7919 % atoms_.size()].parameters;
-      // A parameter that starts at 0 could hide it.
-      energy.shift_globals(trial / seekers.size() % 2 == 0 ? 0.37 : 0);
+      energy.shift_globals(trial / seekers.size() % 2 == 0 ? kTrialShift : 0);
       const double forth = energy(own, other, cutoff_ / 2);
       if (std::abs(forth - energy(other, own, cutoff_ / 2)) > 1e-3 * std::abs(forth) + 1e-5) {
         lack("a CustomNonbondedForce whose energy depends on the order of two particles");
@@ -185,7 +188,7 @@ class GroupedForceReader {
     const std::array rules{tail_quadrature(switch_distance_, cutoff_, kWarp),
                            tail_quadrature(switch_distance_, cutoff_, 3 * kWarp)};
     PairEnergy energy(force_, result_.parameters);
-    for (const double shift : {0.0, 0.37}) {
+    for (const double shift : {0.0, kTrialShift}) {
       energy.shift_globals(shift);
       double size = 0;
       double error = 0;

@@ -80,8 +80,9 @@ EnergyTable::Cells EnergyTable::named_cells(const Energies& energies,
     const std::optional<std::size_t> sampled = unitfile::find_state(settings_, state.getParameters());
     cells.emplace_back("state", sampled ? static_cast<double>(*sampled) : -1);
   }
+  const double of_barostat = barostat_energy(state);
   for (std::size_t i = 0; i < state_columns_.size(); ++i) {
-    cells.emplace_back(state_columns_[i], (energies.potentials[i] + barostat_energy(state)) / kt);
+    cells.emplace_back(state_columns_[i], (energies.potentials[i] + of_barostat) / kt);
   }
   return cells;
 }

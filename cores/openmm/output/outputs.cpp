@@ -54,7 +54,6 @@ Outputs::Outputs(const Session& session, const unitfile::Settings& settings, con
 Outputs::Outputs(const Session& session, const unitfile::Settings& settings, const OpenMM::System& system,
                  const Topology& topology, std::int64_t start_step)
     : settings_(settings),
-      energy_table_(settings.energies, system),
       stretches_path_(session.work_folder() / unitfile::kStretchesFile),
       stretches_(stretches_path_),
       viewer_(session.folder(), topology, system.usesPeriodicBoundaryConditions(), settings, start_step) {
@@ -75,6 +74,7 @@ Outputs::Outputs(const Session& session, const unitfile::Settings& settings, con
     globals_header_ += '\n';
   }
   if (settings.energies.interval > 0) {
+    energy_table_.emplace(settings.energies, system);
     energies_.emplace(folder / unitfile::kEnergiesFile);
   }
 }
@@ -127,8 +127,8 @@ void Outputs::write(const Frame& frame) {
   }
   if (frame.energies) {
     using Header = EnergyTable::Header;
-    energies_->write(energy_table_.row(*frame.energies, frame.integrator_globals,
-                                       energies_->empty() ? Header::kWith : Header::kWithout));
+    energies_->write(energy_table_->row(*frame.energies, frame.integrator_globals,
+                                        energies_->empty() ? Header::kWith : Header::kWithout));
   }
   if (is_due(step, viewer_.interval())) {
     viewer_.add_frame(state);

@@ -54,7 +54,7 @@ class Outputs {
   std::optional<TrackedFile> globals_;
   /// As the file had it when this launch began.
   std::string globals_header_;
-  EnergyTable energy_table_;
+  std::optional<EnergyTable> energy_table_;
   std::optional<TrackedFile> energies_;
   fs::path stretches_path_;
   std::optional<TrackedFile> stretches_;
