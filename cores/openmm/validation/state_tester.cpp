@@ -5,6 +5,7 @@
 
 #include <openmm/Context.h>
 #include <openmm/CustomIntegrator.h>
+#include <openmm/CustomNonbondedForce.h>
 #include <openmm/LangevinMiddleIntegrator.h>
 #include <openmm/VerletIntegrator.h>
 #include <openmm/VirtualSite.h>
@@ -96,6 +97,18 @@ const OpenMM::System& borrow_forces(const OpenMM::System& whole, const PmeSetup&
     }
   }
   return part;
+}
+
+/// A context keeps a copy of such a force, which OpenMM makes by serialising it. Its conversion of numbers to
+/// text and back is not safe from two threads at once.
+bool contexts_serialise_a_force(const OpenMM::System& system) {
+  for (int i = 0; i < system.getNumForces(); ++i) {
+    const auto* custom = dynamic_cast<const OpenMM::CustomNonbondedForce*>(&system.getForce(i));
+    if (custom != nullptr && custom->getUseLongRangeCorrection() && custom->getNumGlobalParameters() > 0) {
+      return true;
+    }
+  }
+  return false;
 }
 
 std::optional<double> velocity_shift_ps(const OpenMM::Integrator& integrator) {
@@ -218,6 +231,9 @@ StateTester::StateTester(const Model& model, Tolerances tolerances)
     velocity_shift_ps_ = velocity_shift_ps(*model.make_integrator());
   }
   preparing_ = std::async(std::launch::async, [this] { prepare_cpu(likely_pme_setup(system_)); });
+  if (contexts_serialise_a_force(system_)) {
+    wait_until_ready();
+  }
 }
 
 void StateTester::prepare_cpu(const PmeSetup& pme) {
