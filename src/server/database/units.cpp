@@ -72,10 +72,16 @@ std::optional<Unit> UnitTables::find(std::int64_t project, int run, int clone, i
                          {project, run, clone, gen});
 }
 
-bool UnitTables::has_work(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid) {
-  Choice choice(project, Read::kPlain, avoid);
-  choice.waiting().late(now);
-  return pool_->query("SELECT " + choice.id(), choice.parameters).at(0).at(0).integer != 0;
+Work UnitTables::work_in(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid) {
+  Choice allowed(project, Read::kPlain, avoid);
+  Choice any(project, Read::kPlain, std::nullopt);
+  sql::Row parameters = allowed.waiting().late(now).parameters;
+  std::ranges::copy(any.waiting().late(now).parameters, std::back_inserter(parameters));
+  const sql::Row found = pool_->query(fmt::format("SELECT {}, {}", allowed.id(), any.id()), parameters).at(0);
+  if (found.at(0).integer != 0) {
+    return Work::kSome;
+  }
+  return found.at(1).integer != 0 ? Work::kOnlyAvoided : Work::kNone;
 }
 
 std::optional<Unit> UnitTables::take(std::int64_t project, const Attempt& taker, WallTime until,

@@ -125,9 +125,9 @@ Match choose_project(Database& database, RunCache& runs, const Catalog& catalog,
   std::optional<Match> slow;
   std::optional<Misfit> misfit;
   for (const Project* project : rank_projects(catalog.projects, request, exchange.unit_id())) {
-    if (!database.units.has_work(project->id, now, avoiding(host, project->max_failures)) &&
-        !has_check(database.checks, catalog, *project, request, now)) {
-      if (host && !misfit && database.units.has_work(project->id, now)) {
+    const Work work = database.units.work_in(project->id, now, avoiding(host, project->max_failures));
+    if (work != Work::kSome && !has_check(database.checks, catalog, *project, request, now)) {
+      if (work == Work::kOnlyAvoided && !misfit) {
         misfit = {fmt::format("the units left in project {} have failed on this host, and wait for another",
                               project->id),
                   "Wait, or ask the lab to run pleat-server retry"};

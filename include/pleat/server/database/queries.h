@@ -36,6 +36,9 @@ struct Avoid {
   int times = 1;
 };
 
+/// What a project has to give out.
+enum class Work { kNone, kOnlyAvoided, kSome };
+
 class Tables {
  public:
   explicit Tables(sql::Pool* pool) : pool_(pool) {}
@@ -129,7 +132,8 @@ class UnitTables : public Tables {
   void update(const Unit& unit);
   Unit get(std::int64_t id, Read read = Read::kPlain);
   std::optional<Unit> find(std::int64_t project, int run, int clone, int gen);
-  bool has_work(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid = {});
+  /// One reading, since other servers change the queue between two.
+  Work work_in(std::int64_t project, WallTime now, const std::optional<Avoid>& avoid);
   /// Makes a unit the taker's until that time: one past its timeout, else the waiting one of the highest
   /// priority and the lowest generation. One that the same host is still folding comes last, and those that
   /// another transaction has are passed over.
