@@ -13,70 +13,14 @@ import time
 import numpy
 import openmm
 import pytest
-from bench import inputs
 from support import alchemy, core, systems
-from support.core import Core, set_faults, stand_in_core, xtc_frames
-from support.drivers import Machine, nvidia
-from support.fast_path import EMULATED, Case, fast_platform, reference_platform
+from support.core import set_faults, xtc_frames
+from support.fast_path import Case, fast_platform, reference_platform
+from support.fast_rig import FAST
 from support.integrators import compound, splitting
 from support.paths import is_sanitized
 from support.projects import assert_whole
 from support.server import Server
-
-FAST = "PleatCUDA"
-
-
-@pytest.fixture(scope="module")
-def stand_in(tmp_path_factory):
-    return stand_in_core(tmp_path_factory.mktemp("stand-in"), ("CUDA", "OpenCL", FAST))
-
-
-@pytest.fixture(scope="module")
-def emulated(tmp_path_factory):
-    home = stand_in_core(tmp_path_factory.mktemp("emulated"))
-    shutil.copy(EMULATED, home / f"lib/plugins/libOpenMM{FAST}.so")
-    return home
-
-
-class Rig:
-    def __init__(self, folder, home):
-        self.home, self.out, self.inputs = home, folder / "out", folder / "inputs"
-        self.machine, self.card = Machine(folder / "machine"), nvidia()
-        self.machine.add(self.card)
-        self.machine.cuda([self.card])
-        self.machine.opencl([self.card])
-
-    def launch(self, *arguments):
-        card = ["-gpu-uuid", self.card.uuid, "-cuda-device", 0, "-opencl-device", 0]
-        environment = self.machine.environment(OPENMM_CACHE_DIR=self.machine.root)
-        return Core(self.out, *card, *arguments, home=self.home, env=environment)
-
-    def fold(self, *arguments):
-        return self.launch("-inputs", self.inputs, *arguments)
-
-    def water(self, steps, integrator=None, *forces, **options):
-        case = Case("water", integrator)
-        case.integrator.setRandomNumberSeed(7)
-        for force in forces:
-            case.system.addForce(force)
-        systems.write_unit(
-            self.inputs, case.system, case.integrator, case.state, steps, precision="mixed", **options
-        )
-
-    def droplet(self, steps=200, **options):
-        systems.droplet(self.inputs, steps, **({"checkpointFreq": 40, "xtcFreq": 20} | options))
-
-
-@pytest.fixture
-def real(tmp_path, emulated):
-    return Rig(tmp_path, emulated)
-
-
-@pytest.fixture
-def rig(tmp_path, stand_in):
-    rig = Rig(tmp_path, stand_in)
-    rig.droplet()
-    return rig
 
 
 def stretches(run):
@@ -323,13 +267,20 @@ def test_a_unit_that_fails_on_openmms_kernels_too_is_blamed_there(rig):
 
 
 def test_a_bad_state_that_it_saved_at_a_stop_is_its_fault(rig):
-    rig.droplet(3000, checkpointFreq=0, maxRetriesFromLastCheckpoint=0)
+    # The unit cannot end, however late the stop comes.
+    rig.droplet(10**9, checkpointFreq=0, xtcFreq=0, maxRetriesFromLastCheckpoint=0)
     set_faults(rig.machine, FAST, step_ms=5, wrong_forces_from=12)
     first = rig.fold()
     first.until(step=12)
     first.stop().expect("interrupted", 102)
 
-    assert stretches(rig.fold().finished()) == [["0", "stock"]]
+    second = rig.fold()
+    second.until(phase="stepping")
+    second.stop().expect("interrupted", 102)
+
+    assert (first.opened["fast_path"], second.opened["fast_path"], second.first_step) == (True, False, 0)
+    rows = (second.work / "stretches.log").read_text().split()[1:]
+    assert [row.split(",")[:2] for row in rows] == [["0", "stock"]]
 
 
 def test_one_kill_does_not_count_against_it_and_stops_never_do(rig):
@@ -473,63 +424,3 @@ def test_the_status_shows_the_path_of_the_unit_that_steps_and_not_of_the_one_tha
 
     assert daemon.status()["slots"][0]["fast_path"]
     daemon.wait_for_slot(lambda slot: not slot["fast_path"])
-
-
-def test_the_state_test_sees_a_force_that_is_only_turned(rig):
-    set_faults(rig.machine, FAST, reversed_forces_from=0)
-
-    assert "Force RMSE error" in rig.fold().expect("restart", 98).log
-
-
-@pytest.mark.parametrize("name", ["villin-charmm", "villin-four-site"])
-def test_the_host_tests_a_state_with_the_devices_own_grid(real, name):
-    inputs.write_core_xml(inputs.unpack(name, real.inputs), 1)
-
-    log = real.fold().finished().result.text("science.log")
-
-    errors = re.search(
-        r"Against the host: force RMSE (\S+) kJ/mol/nm, energy error (\S+) kJ/mol, on CPU", log
-    )
-    # On another grid the forces would differ by about 0.5.
-    assert float(errors[1]) < 0.05 and float(errors[2]) < 0.5
-
-
-@pytest.mark.parametrize("switched", [False, True])
-def test_the_host_adds_a_tables_long_range_correction_as_reference_does(real, switched):
-    table = openmm.CustomNonbondedForce("(a(type1,type2)/r^6)^2 - b(type1,type2)/r^6")
-    table.addPerParticleParameter("type")
-    table.addTabulatedFunction("a", openmm.Discrete2DFunction(2, 2, [1e-4, 2e-5, 2e-5, 1e-6]))
-    table.addTabulatedFunction("b", openmm.Discrete2DFunction(2, 2, [9e-4, 3e-5, 3e-5, 1e-6]))
-    table.setNonbondedMethod(table.CutoffPeriodic)
-    table.setCutoffDistance(0.55)
-    table.setUseLongRangeCorrection(True)
-    table.setUseSwitchingFunction(switched)
-    table.setSwitchingDistance(0.4)
-    for atom in range(387):
-        table.addParticle([atom % 3 > 0])
-        table.addExclusion(atom, atom + 1 if atom % 3 < 2 else atom - 2)
-    real.water(1, None, table)
-
-    log = real.fold("-disable-fast-path").finished().result.text("science.log")
-
-    # The correction is about 50 kJ/mol.
-    assert float(re.search(r"energy error (\S+) kJ/mol, on CPU", log)[1]) < 0.05
-
-
-@pytest.mark.parametrize("platform", ["CPU", "OpenCL"])
-@pytest.mark.parametrize("kind", ["LJPME", "uncharged"])
-def test_a_platform_that_cannot_name_its_grid_folds_all_the_same(tmp_path, platform, kind):
-    case = Case("water")
-    if kind == "LJPME":
-        case.nonbonded.setNonbondedMethod(case.nonbonded.LJPME)
-    else:
-        for atom in range(387):
-            case.nonbonded.setParticleParameters(atom, 0, *case.nonbonded.getParticleParameters(atom)[1:])
-    systems.write_unit(tmp_path / "inputs", case.system, case.integrator, case.state, 4)
-
-    run = Core(
-        tmp_path / "out", "-inputs", tmp_path / "inputs", "-platform", platform, env=core.POCL
-    ).finished()
-
-    assert run.result.summary["platform"] == platform
-    assert re.search(r"Against the host: .*, on CPU", run.result.text("science.log"))
