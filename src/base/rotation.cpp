@@ -1,7 +1,6 @@
 #include "pleat/base/rotation.h"
 
 #include <algorithm>
-#include <vector>
 
 #include "pleat/base/clock.h"
 #include "pleat/base/files.h"
@@ -13,8 +12,9 @@ std::string name_at(const fs::path& file, WallTime time) {
   return file.stem().string() + format_time(time, "-%Y%m%d-%H%M%S") + file.extension().string();
 }
 
-/// The newest first.
-std::vector<fs::path> versions(const fs::path& file, const fs::path& folder) {
+}  // namespace
+
+std::vector<fs::path> kept_versions(const fs::path& file, const fs::path& folder) {
   const auto shape = [](std::string name) {
     std::ranges::replace_if(
         name, [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
@@ -33,13 +33,11 @@ std::vector<fs::path> versions(const fs::path& file, const fs::path& folder) {
   return found;
 }
 
-}  // namespace
-
 fs::path next_version(const fs::path& file, const fs::path& folder) {
   make_directories(folder);
   WallTime time = wall_now();
   // Several versions may come in one second, and the clock may have been set back.
-  if (const std::vector<fs::path> old = versions(file, folder); !old.empty()) {
+  if (const std::vector<fs::path> old = kept_versions(file, folder); !old.empty()) {
     std::string stamp = old.front().filename().string().substr(file.stem().native().size() + 1, 15);
     stamp.replace(8, 1, "T").insert(13, ":").insert(11, ":").insert(6, "-").insert(4, "-");
     time = std::max(time, parse_iso(stamp + "Z").value_or(WallTime{}) + std::chrono::seconds(1));
@@ -48,7 +46,7 @@ fs::path next_version(const fs::path& file, const fs::path& folder) {
 }
 
 void prune_versions(const fs::path& file, const fs::path& folder, int keep) {
-  const std::vector<fs::path> old = versions(file, folder);
+  const std::vector<fs::path> old = kept_versions(file, folder);
   for (std::size_t i = keep; i > 0 && i < old.size(); ++i) {
     remove_tree(old[i]);
   }

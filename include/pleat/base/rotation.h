@@ -2,9 +2,13 @@
 #pragma once
 
 #include <filesystem>
+#include <vector>
 
 namespace pleat {
 
+/// Those in `folder`, the newest first.
+std::vector<std::filesystem::path> kept_versions(const std::filesystem::path& file,
+                                                 const std::filesystem::path& folder);
 /// A free name in `folder`, which it makes, that sorts after every earlier version's.
 std::filesystem::path next_version(const std::filesystem::path& file, const std::filesystem::path& folder);
 /// Keeps the newest `keep` versions, or all for 0.

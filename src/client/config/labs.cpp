@@ -130,6 +130,17 @@ Joining plan_join(const Config& config, Values given, const std::optional<std::s
   return joining;
 }
 
+void require_secrets_in_file(const Config& config, std::string_view lab) {
+  for (const char* secret : {"passkey", "project-key"}) {
+    if (lab == main_lab_name(config.values) && config.overrides.contains(secret)) {
+      throw Error(
+          "a flag or variable gives the {} of {}, so the next lab that you join would be sent it. Start "
+          "pleatd without that, or move it to config.xml",
+          secret, lab);
+    }
+  }
+}
+
 Edit plan_leave(const Config& config, std::string_view name, bool hand_back) {
   const std::string lab = lab_named(config, name).name;
   if (lab == main_lab_name(config.values) &&
@@ -139,14 +150,7 @@ Edit plan_leave(const Config& config, std::string_view name, bool hand_back) {
         "start pleatd without that",
         lab);
   }
-  for (const char* secret : {"passkey", "project-key"}) {
-    if (lab == main_lab_name(config.values) && config.overrides.contains(secret)) {
-      throw Error(
-          "a flag or variable gives the {} of {}, so the next lab that you join would be sent it. Start "
-          "pleatd without that, or move it to config.xml, and then leave",
-          secret, lab);
-    }
-  }
+  require_secrets_in_file(config, lab);
   apply_edits(config, {DeleteLab{lab}}, Reach::kLocal);
   return SetOption{.name = "leave", .value = hand_back ? "hand-back" : "finish", .lab = lab};
 }

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "pleat/base/overloaded.h"
+#include "pleat/client/config/labs.h"
 #include "pleat/client/engine/engine.h"
 #include "pleat/client/engine/names.h"
 #include "pleat/client/runner/launcher.h"
@@ -323,6 +324,7 @@ class Daemon : public control::Backend {
     const bool key_is_needed = std::ranges::any_of(
         state_.units, [&](const auto& entry) { return !network_jobs_.has_own_key(entry.second.terms); });
     try {
+      config::require_secrets_in_file(options_.config(), lab->name);
       runner::remove_lab_data(data_, *lab, cores_, key_is_needed);
       network_jobs_.forget_key(*lab);
       options_.edit({config::DeleteLab{lab->name}}, config::Reach::kLocal);

@@ -163,6 +163,44 @@ def test_a_lab_is_not_left_while_a_flag_would_give_its_passkey_to_the_next(make_
     assert "gives the passkey of 127.0.0.1" in daemon.ctl("leave", "127.0.0.1", check=False).stderr
 
 
+def test_nor_is_it_left_that_way_while_the_daemon_is_stopped(lab, other_lab, make_daemon):
+    daemon = make_daemon(passkey=PASSKEYS[0])
+    daemon.ctl("join", lab.link, "--name", "first")
+    daemon.ctl("leave", "first")
+    daemon.start()
+    wait_until(lambda: "gives the passkey of first" in daemon.log() or "Left first" in daemon.log())
+    daemon.stop()
+
+    daemon.ctl("join", other_lab.link, "--name", "next")
+
+    daemon.start().status()
+    assert daemon.ctl("get", "passkey", "--lab", "next").stdout.strip() == ""
+    daemon.stop()
+    daemon.start(passkey=None).wait_for_log("Left first")
+
+
+def test_no_old_copy_of_the_options_keeps_a_passkey_of_a_lab_that_was_left(lab, other_lab, make_daemon):
+    def copies_with(text):
+        return [path for path in daemon.folder.glob("configs/*") if text in path.read_text()]
+
+    replaced = "c" * 32
+    daemon = configure(make_daemon(), "<!-- first -->")
+    daemon.ctl("set", "passkey", PASSKEYS[0].upper())
+    daemon.ctl("join", lab.link, "--name", "main")
+    daemon.ctl("join", other_lab.link, "--name", "second")
+    daemon.start().status()
+    for passkey in (replaced, PASSKEYS[1]):
+        daemon.ctl("set", "passkey", passkey, "--lab", "second")
+
+    daemon.ctl("leave", "second")
+    daemon.wait_for_log("Left second")
+    assert not copies_with(replaced) + copies_with(PASSKEYS[1]) and copies_with(PASSKEYS[0].upper())
+
+    daemon.ctl("leave", "main")
+    daemon.wait_for_log("Left main")
+    assert not copies_with("passkey") and copies_with("first")
+
+
 def test_one_labs_signature_is_worth_nothing_for_another_and_each_trouble_is_shown(make_mock, make_daemon):
     empty, signer, other = make_mock("empty", units=0), make_mock("signer", units=9), make_mock("other")
     daemon = configure(

@@ -33,6 +33,8 @@ struct Joining {
 /// that has this address already, or that `same_root` names, is changed and not added.
 Joining plan_join(const Config& config, Values given, const std::optional<std::string>& same_root);
 
+/// Throws if a flag or variable gives that lab's passkey or project key, which would outlast the lab.
+void require_secrets_in_file(const Config& config, std::string_view lab);
 /// The edit that tells the daemon to leave. Throws if the daemon could not then remove the lab from the file.
 Edit plan_leave(const Config& config, std::string_view name, bool hand_back);
 

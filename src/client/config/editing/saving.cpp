@@ -5,34 +5,18 @@
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/base/limits.h"
-#include "pleat/base/rotation.h"
 #include "pleat/base/text.h"
-#include "pleat/client/config/lookup.h"
-#include "pleat/client/config/settings.h"
+#include "pleat/client/config/options.h"
 #include "pleat/client/config/shown.h"
 #include "pleat/system/io/ownership.h"
+
+#include "old_copies.h"
 
 namespace pleat::config {
 namespace {
 
 /// A new file may come to hold a passkey.
 constexpr int kPrivate = 0600;
-
-void back_up(const Config& config, const std::string& old_text) {
-  const Lookup option(config.values);
-  if (!option.flag("config-rotate")) {
-    return;
-  }
-  const fs::path folder = to_settings(config).data_directory / option.text("config-rotate-dir");
-  const bool is_new = !fs::exists(folder);
-  const fs::path copy = next_version(config.home, folder);
-  if (is_new) {
-    io::copy_owner(folder.parent_path(), folder);
-  }
-  write_file_atomically(copy, old_text, kPrivate);
-  io::copy_owner(folder, copy);
-  prune_versions(config.home, folder, option.integer("config-rotate-max"));
-}
 
 bool is_public(const fs::path& file) {
   return fs::is_regular_file(file) &&
@@ -88,7 +72,7 @@ bool save_config(const Config& config) {
       if (old_text == config.text) {
         return false;
       }
-      back_up(config, old_text);
+      keep_old_copy(config, old_text);
     }
     replace(file, config);
     return true;
