@@ -71,6 +71,29 @@ def test_a_released_clients_unit_goes_back_to_its_lab_after_another_is_joined(tm
     assert lab.server.status()["done"] == 4
 
 
+def test_so_it_does_if_the_other_was_joined_before_this_version_first_ran(tmp_path, stack):
+    fixtures.unpack("client", tmp_path)
+    template = fixtures.unpack("server", tmp_path / "stored")
+    lab = fixtures.Lab(stack, tmp_path, today(), today().core, template, later_s=3600)
+    ada, other = lab.daemon("client", own_key=True), stack.enter_context(Server(tmp_path / "other")).start()
+    released().run(
+        "pleatctl",
+        "join",
+        other.url,
+        "--fingerprint",
+        other.fingerprint,
+        "--config",
+        ada.folder / "config.xml",
+    )
+
+    ada.start().wait_for_slot(lambda slot: slot["status"] == "PAUSED")
+    assert [(each["url"], each["units"]) for each in ada.status()["labs"]] == [(other.url, 0)]
+    ada.ctl("unpause")
+    ada.wait_for_log("Final credit estimate")
+
+    assert lab.server.status()["done"] == 4
+
+
 def test_a_released_clients_folder_becomes_the_main_lab_of_two_and_can_leave_it(tmp_path, stack):
     fixtures.unpack("client", tmp_path)
     template = fixtures.unpack("server", tmp_path / "stored")

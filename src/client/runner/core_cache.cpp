@@ -198,6 +198,17 @@ void unpack(const Link& link, const fs::path& part, const engine::CoreRef& core,
 
 }  // namespace
 
+std::optional<crypto::Certificate> root_of_core(const DataDirectory& home, const engine::CoreRef& core) {
+  try {
+    const fs::path folder = home.cores() / folder_name(core);
+    const fs::path file = folder / kContents / coreapi::kRootFile;
+    const auto root = crypto::Certificate::from_pem(read_file(file, limits::kMessageBytes), file.string());
+    return is_intact(folder, core, crypto::TrustRoot(root)) ? std::optional(root) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) {
   const fs::path folder = link.lab.home.cores() / folder_name(core);
   std::unique_lock members(in_use_mutex_);

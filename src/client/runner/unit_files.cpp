@@ -8,6 +8,7 @@
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/client/engine/recovery.h"
+#include "pleat/client/runner/core_cache.h"
 #include "pleat/client/runner/failure.h"
 #include "pleat/client/runner/ticket.h"
 #include "pleat/contracts/coreapi/launch.h"
@@ -126,6 +127,10 @@ Recovered recover_units(const DataDirectory& data, const std::vector<UnitRecord>
       if (ticket.lab.empty()) {
         name_lab(data, ticket, lab);
       }
+    }
+    // The options may have stopped naming its lab before this version first ran.
+    if (const auto root = ticket.lab.empty() ? root_of_core(data, ticket.terms().core) : std::nullopt) {
+      name_lab(data, ticket, Lab{{}, crypto::TrustRoot(*root), data});
     }
     recovered.units.push_back(recover(data, ticket, stored));
   }

@@ -23,6 +23,10 @@ struct InstalledCore {
   std::optional<coreapi::Manifest> manifest;
 };
 
+/// The root certificate that a Pleat server put into the installed core, if the core was verified under that
+/// very root and is unchanged.
+std::optional<crypto::Certificate> root_of_core(const DataDirectory& home, const engine::CoreRef& core);
+
 class CoreCache {
  public:
   explicit CoreCache(DataDirectory data) : data_(std::move(data)) {}
