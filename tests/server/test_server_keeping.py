@@ -77,7 +77,7 @@ def test_an_export_that_is_ahead_of_a_restored_server_is_kept(server, inputs, tm
     server.export(tmp_path / "early")
     fold(server)
     server.export(tmp_path / "late")
-    run("restore", tmp_path / "restored", "--from", tmp_path / "backup")
+    run("restore", tmp_path / "restored", "--from", tmp_path / "backup", "--keep-secrets")
     restored = stack.enter_context(Server(tmp_path / "again", template=tmp_path / "restored")).start()
 
     assert "generation 1, which this server lacks" in refused_export(restored, tmp_path / "late")

@@ -78,6 +78,7 @@ def test_a_backup_made_while_serving_is_restored(tmp_path, core, inputs, stack, 
     server.kill()
     shutil.rmtree(server.folder)
     server.run("restore", "--from", backup, *(services.new_backends() if target == "fleet" else []))
+    server.publish(core)
 
     assert {path.stat().st_mode & 0o777 for path in server.folder.glob("keys/*")} == {0o600}
     midway.carry_on(server.start(), held=0)
@@ -115,6 +116,7 @@ def go_back_to_format(server, number):
     server.sql(
         "DROP INDEX attempts_by_address",
         "ALTER TABLE attempts DROP COLUMN address",
+        *(f"ALTER TABLE site DROP COLUMN {name}" for name in ("url_since", "restored")),
         *(f"DROP TABLE {name}" for name in ("machines", "reservations", "payloads", "removed_projects")),
         *(f"DROP INDEX {name}" for name in INDEXES_OF_FORMAT_5.split()),
         *(f"DROP TABLE {name}" for name in ("clones", "checks", "invalidations", "tokens", "pieces")),

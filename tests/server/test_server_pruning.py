@@ -58,7 +58,7 @@ def size_of(server):
 
 def restored_copy(server, tmp_path, stack):
     server.run("backup", "--out", tmp_path / "backup")
-    run("restore", tmp_path / "restored", "--from", tmp_path / "backup")
+    run("restore", tmp_path / "restored", "--from", tmp_path / "backup", "--keep-secrets")
     return stack.enter_context(Server(tmp_path / "copy", template=tmp_path / "restored")).start()
 
 

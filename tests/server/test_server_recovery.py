@@ -2,7 +2,6 @@
 
 import os
 import resource
-import shutil
 import signal
 import subprocess
 
@@ -37,9 +36,7 @@ def clock_at(offset):
 
 
 def restore_in_place(server, backup):
-    server.kill()
-    shutil.rmtree(server.folder)
-    server.run("restore", "--from", backup, *(services.new_backends() if server.database else []))
+    server.restore(backup, "--keep-secrets")
     server.start()
 
 

@@ -1,43 +1,13 @@
 """What a server does with revoked keys and a new root, seen by a client that shares no code with it."""
 
-import hashlib
 import re
 import shutil
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import serialization
 from support import v8
+from support.lab_keys import forge, key_id, pem_blocks, verify
 from support.made_up import result
 from support.server import BACKENDS, Server, run
-
-
-def pem_blocks(file):
-    return re.findall(r"-----BEGIN.*?-----END[^\n]*\n", file.read_text(), re.DOTALL)
-
-
-def key_id(pem):
-    key = x509.load_pem_x509_certificate(pem.encode()).public_key()
-    return hashlib.sha256(key.public_numbers().n.to_bytes(key.key_size // 8)).hexdigest()
-
-
-def verify(root, kind, statement, signature="signature"):
-    key = x509.load_pem_x509_certificate(root.encode()).public_key()
-    v8.verify(key, statement[signature], (kind + v8.signed_text(statement["data"])).encode())
-    return statement["data"]
-
-
-def forge(blocks, message, **terms):
-    """The envelopes, signed again with the keys of a servers.pem."""
-    forged = {"request": message["request"]}
-    for name, key in (("assignment", blocks[0]), ("wu", blocks[2])):
-        forged[name] = {
-            **message[name],
-            "data": message[name]["data"] | (terms if name == "assignment" else {}),
-        }
-        private = serialization.load_pem_private_key(key.encode(), None)
-        forged[name]["signature"] = v8.sign(private, v8.signed_bytes(forged, name))
-    return forged
 
 
 def client_of(server):
@@ -69,6 +39,8 @@ def test_a_revoked_server_key_vouches_only_for_the_units_that_were_out(
         client.upload(forge(stolen, message | {"request": client.request()}), result(unit))["verdict"]
         == "expired"
     )
+    other_bytes = forge(stolen, message, wu={"sha256": v8.sha256_b64(b"other inputs")})
+    assert client.upload(other_bytes, result(unit))["verdict"] == "expired"
     assert client.upload(message, result(unit))["verdict"] == "accepted"
     assert server.status() == {"waiting": 2, "running": 0, "done": 1, "failed": 0}
 
@@ -150,7 +122,7 @@ def test_a_root_whose_key_is_lost_is_replaced_and_the_lab_backs_up(tmp_path, cor
     assert "must join again" in server.run("new-root", "--without-former-key").stdout
     server.publish(core)
     server.run("backup", "--out", tmp_path / "backup")
-    run("restore", tmp_path / "restored", "--from", tmp_path / "backup")
+    run("restore", tmp_path / "restored", "--from", tmp_path / "backup", "--keep-secrets")
 
     restored = stack.enter_context(Server(tmp_path / "copy", template=tmp_path / "restored")).start()
     for lab in (server, restored):

@@ -172,7 +172,7 @@ def test_steering_and_tokens_survive_a_backup(server, tmp_path):
     server.kill()
     shutil.rmtree(server.folder)
 
-    server.run("restore", "--from", tmp_path / "backup")
+    server.run("restore", "--from", tmp_path / "backup", "--keep-secrets")
 
     assert server.runs() == runs and "read-write  Ada" in server.run("tokens").stdout
     assert Scripted(server.start()).finish_all() == [(1, 0, 0), (0, 0, 0), (0, 1, 0)]

@@ -127,6 +127,16 @@ class Server:
         for name in ("cores", "inputs", "results"):
             shutil.rmtree(self.folder / "payloads" / name, ignore_errors=True)
 
+    def restore(self, backup, *options):
+        """In place of all that it has, on new back ends of the same kind. It is left stopped."""
+        self.kill()
+        shutil.rmtree(self.folder)
+        if self.database:
+            backends = services.new_backends()
+            _, self.database, _, self.store = backends
+            options = (*options, *backends)
+        return self.run("restore", "--from", backup, *options)
+
     def stored(self, prefix=""):
         """Every lasting payload file's content, by its path as it is in a server's folder."""
         files = {}

@@ -1,6 +1,7 @@
 // The commands that need the root's or the core's key. They work in the folder of the offline keys too.
 #include <array>
 
+#include "pleat/base/text.h"
 #include "pleat/server/cores/cores.h"
 
 #include "commands.h"
@@ -84,14 +85,34 @@ void revoke_key(CommandLine& line) {
   }
 }
 
+/// Clients follow only one successor of a root, so a second would lose those that had heard of the first.
+void require_latest_root(const Keyring& keyring, const std::optional<std::string>& published) {
+  if (!published && keyring.root_is_restored()) {
+    throw Error(
+        "this root came from a backup, and no client would follow if the lab has had a later one. Nothing "
+        "was "
+        "changed. Add --from with the fingerprint that you last published");
+  }
+  if (published && to_lower(trim(*published)) != keyring.root().certificate().fingerprint()) {
+    throw Error(
+        "this folder's root does not have that fingerprint, so nothing was changed. Copy the lab's latest "
+        "root.pem and keys/ over this folder's. If they are lost, use --without-former-key");
+  }
+}
+
 void new_root(CommandLine& line) {
   KeyOptions options(line);
   FormerRoot former = FormerRoot::kSigns;
   line.flag("--without-former-key", [&] { former = FormerRoot::kIsLost; });
+  std::optional<std::string> published;
+  line.text("--from", published);
   Place place(line);
   line.parse();
   const fs::path folder = folder_with_keys(place);
   Keyring keyring(folder);
+  if (former == FormerRoot::kSigns) {
+    require_latest_root(keyring, published);
+  }
   keyring.replace_root(former, options.over(keyring.last_terms()), wall_now());
   fmt::print(
       "The lab has a new root, and new keys under it.\nFingerprint (SHA-256): {}\n{}\n"
@@ -118,6 +139,7 @@ constexpr std::array<Command, 4> kKeyCommands{{
      revoke_key},
     {"new-root", "DIR [--without-former-key]",
      "Move the lab to a new root, with its projects and the units that are out", R"(
+  --from FINGERPRINT    The one that you last published, which must be this folder's. Needed after a restore
   --without-former-key  For a root whose key is lost. Volunteers must then join again
   --days N              How long the servers' new certificates last; by default as long as before
   --key-bits N          The size of the new keys

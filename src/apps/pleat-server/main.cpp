@@ -70,7 +70,9 @@ struct AddressOptions {
   }
 
   Addresses over(const Addresses& old) const {
-    return {url.value_or(old.url), collectors.value_or(old.collection_urls)};
+    // A statement's times are whole seconds, and the clock may have been set back.
+    return {url.value_or(old.url), collectors.value_or(old.collection_urls),
+            url ? std::max(wall_now(), old.since + std::chrono::seconds(1)) : old.since};
   }
 
   std::optional<std::string> url;
@@ -169,9 +171,11 @@ void backup(CommandLine& line) {
 void restore_backup(CommandLine& line) {
   fs::path from;
   line.text("--from", from, Need::kRequired);
+  Secrets secrets = Secrets::kReplace;
+  line.flag("--keep-secrets", [&] { secrets = Secrets::kKeep; });
   Place place(line);
   line.parse();
-  restore(from, place.local_folder(), place.backends, print_line);
+  restore(from, place.local_folder(), place.backends, secrets, print_line);
 }
 
 void move(CommandLine& line) {
@@ -231,7 +235,11 @@ A withdrawn archive comes back only if the version has no others.
     {"configure", "DIR [--url URL] [--collection-servers 'URL ...']", "Change the server's addresses", "",
      configure},
     {"backup", "DIR --out DIR", "Make a backup, or bring one up to date, while serving", "", backup},
-    {"restore", "DIR --from BACKUP [--database URL] [--store URL]", "Make a new server from a backup", "",
+    {"restore", "DIR --from BACKUP [--database URL] [--store URL]", "Make a new server from a backup", R"(
+A backup cannot know what was revoked after it was made, so its keys and tokens are revoked too. The cores must
+then be published again.
+  --keep-secrets  Keep them. Only if no key, root or token has been revoked or replaced since the backup
+)",
      restore_backup},
     {"move", "DIR --database URL --store URL", "Move a stopped server to PostgreSQL, a bucket or both", "",
      move},

@@ -107,16 +107,20 @@ int join_command(CommandLine& line, const Target& target) {
   const LocalConfig local(target, file);
   const config::Config config = local.read();
   require_name_to_move(config::to_settings(config), invitation, given);
-  const Trust trust = establish_trust(invitation, config::to_settings(config), authority);
+  const Trust trust = establish_trust(invitation, config::to_settings(config),
+                                      given.contains("lab-name") ? given.at("lab-name") : "", authority);
+  const engine::LabId id = trust.roots.first.fingerprint();
+  // Only now may it turn out to be a joined lab under a new root.
+  require_name_to_move(config::to_settings(config), {invitation.url, id}, given);
   given["assignment-servers"] = invitation.url;
   given["trust-root"] =
-      runner::save_beside(config, "root", invitation.fingerprint, trust.root.pem()).filename();
+      runner::save_beside(config, "root", trust.roots.latest.fingerprint(), trust.roots.text()).filename();
   if (!trust.authorities.empty()) {
     given["tls-ca-file"] =
         runner::save_beside(config, "tls-ca", to_hex(crypto::sha256(trust.authorities)), trust.authorities)
             .filename();
   }
-  const std::string name = save_lab(local, invitation.fingerprint, given);
+  const std::string name = save_lab(local, id, given);
   fmt::print("Joined {} as the lab {}\nThe fingerprint matches, and {} now names the lab.\n{}\n",
              net::origin_of(invitation.url), name, config.home.string(),
              local.daemon() ? "pleatd has taken it up; see pleatctl status" : local.why_unseen());

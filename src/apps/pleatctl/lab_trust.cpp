@@ -23,13 +23,13 @@ std::string certificates_in(const fs::path& file) {
 }
 
 Trust try_authorities(const runner::Invitation& invitation, const config::Settings& settings,
-                      std::optional<fs::path> authority) {
+                      const std::string& name, std::optional<fs::path> authority) {
   const fs::path present = runner::authorities_for(settings, invitation);
   if (!authority) {
     const std::string inherited = variable("SSL_CERT_FILE");
     io::set_variable("SSL_CERT_FILE", "");
     try {
-      return {runner::fetch_root(invitation, runner::http_options(settings, present), {})};
+      return {runner::fetch_roots(invitation, settings, name, runner::http_options(settings, present), {})};
     } catch (const net::UntrustedServer&) {
       if (inherited.empty()) {
         throw;
@@ -40,16 +40,16 @@ Trust try_authorities(const runner::Invitation& invitation, const config::Settin
   // A unit may still be owed to the lab's earlier address.
   const std::string known = fs::exists(present) ? certificates_in(present) : "";
   const std::string added = certificates_in(*authority);
-  return {runner::fetch_root(invitation, runner::http_options(settings, *authority), {}),
+  return {runner::fetch_roots(invitation, settings, name, runner::http_options(settings, *authority), {}),
           known.find(added) == std::string::npos ? known + added : known};
 }
 
 }  // namespace
 
 Trust establish_trust(const runner::Invitation& invitation, const config::Settings& settings,
-                      const std::optional<fs::path>& authority) {
+                      const std::string& name, const std::optional<fs::path>& authority) {
   try {
-    return try_authorities(invitation, settings, authority);
+    return try_authorities(invitation, settings, name, authority);
   } catch (const net::UntrustedServer& error) {
     throw Error(
         "{}. If the lab has an authority of its own or a self-signed certificate, get that certificate "

@@ -4,21 +4,20 @@
 #include <optional>
 #include <string>
 
-#include "pleat/base/crypto/certificate.h"
 #include "pleat/base/files.h"
 #include "pleat/client/runner/membership.h"
 
 namespace pleat {
 
 struct Trust {
-  crypto::Certificate root;
+  runner::JoinedRoots roots;
   /// What TLS needs beyond the options that the daemon has; may be empty.
   std::string authorities;
 };
 
-/// Fetches the lab's root, and throws unless it has that fingerprint. The daemon does not share this
+/// Calls runner::fetch_roots(). The daemon does not share this
 /// command's variables, so SSL_CERT_FILE counts as `authority`, if it is needed.
 Trust establish_trust(const runner::Invitation& invitation, const config::Settings& settings,
-                      const std::optional<fs::path>& authority);
+                      const std::string& name, const std::optional<fs::path>& authority);
 
 }  // namespace pleat

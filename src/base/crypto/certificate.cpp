@@ -58,7 +58,8 @@ void add_usage(X509* certificate, const CertificateTerms& terms) {
   require(extension && X509_add_ext(certificate, extension.get(), -1) == 1, "add a key usage");
 }
 
-[[noreturn]] void throw_chain_error(X509_STORE_CTX* context, const ChainRequirement& requirement) {
+[[noreturn]] void throw_chain_error(X509_STORE_CTX* context, const ChainRequirement& requirement,
+                                    const char* root_remedy) {
   const int code = X509_STORE_CTX_get_error(context);
   const X509* culprit = X509_STORE_CTX_get_current_cert(context);
   const std::string what =
@@ -72,8 +73,8 @@ void add_usage(X509* certificate, const CertificateTerms& terms) {
     throw Error("{} is not valid before {}. Check this machine's clock, which says {}", what,
                 format_iso(to_wall_time(X509_get0_notBefore(culprit))), format_iso(requirement.time));
   }
-  throw Error("{} was not issued by the trusted root ({}). Check that trust-root is this lab's root.pem",
-              requirement.what, X509_verify_cert_error_string(code));
+  throw Error("{} was not issued by the trusted root ({}). {}", requirement.what,
+              X509_verify_cert_error_string(code), root_remedy);
 }
 
 }  // namespace
@@ -187,7 +188,10 @@ PublicKey TrustRoot::verify(const Certificate& certificate, const ChainRequireme
           "check a certificate");
   X509_STORE_CTX_set_time(context.get(), 0, to_seconds(requirement.time));
   if (X509_verify_cert(context.get()) != 1) {
-    throw_chain_error(context.get(), requirement);
+    throw_chain_error(context.get(), requirement,
+                      keys_ ? "If the lab has published a new fingerprint, join again with it. If it has "
+                              "restored an old backup, it must put its latest keys back"
+                            : "Check that trust-root is this lab's root.pem");
   }
   const std::vector<std::string> usages = certificate.usages();
   if (std::ranges::find_first_of(usages, requirement.usages) == usages.end()) {

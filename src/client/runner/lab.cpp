@@ -11,6 +11,9 @@ namespace pleat::runner {
 
 namespace {
 
+/// Any other certificate after the first is ignored.
+constexpr std::string_view kLatestRootHeading = "The lab's later root, for Pleat (format 1):\n";
+
 /// A lab that has a folder keeps it, wherever its options stand later.
 DataDirectory home_of(const DataDirectory& data, const engine::LabId& id, bool is_main) {
   std::error_code barred;
@@ -30,14 +33,29 @@ Lab load_lab(const DataDirectory& data, const config::LabSettings& lab) {
         "publishes");
   }
   try {
-    const crypto::TrustRoot root(crypto::Certificate::from_pem(read_file(file), file.string()));
-    return Lab{lab, root, home_of(data, root.certificate().fingerprint(), lab.is_main)};
+    const auto [first, latest] = JoinedRoots::read(file);
+    return Lab{lab, crypto::TrustRoot(first), home_of(data, first.fingerprint(), lab.is_main), latest};
   } catch (const Error& error) {
     throw Error("{}. Set trust-root to the root.pem that the lab publishes", error.what());
   }
 }
 
 }  // namespace
+
+JoinedRoots JoinedRoots::read(const fs::path& file) {
+  const std::string text = read_file(file);
+  const auto first = crypto::Certificate::from_pem(text, file.string());
+  const std::size_t heading = text.find(kLatestRootHeading);
+  return {first, heading == std::string::npos
+                     ? first
+                     : crypto::Certificate::from_pem(text.substr(heading), file.string())};
+}
+
+std::string JoinedRoots::text() const {
+  return first.fingerprint() == latest.fingerprint()
+             ? first.pem()
+             : fmt::format("{}{}{}", first.pem(), kLatestRootHeading, latest.pem());
+}
 
 Labs load_labs(const config::Settings& settings) {
   Labs labs;
@@ -68,7 +86,8 @@ void keep_root(const DataDirectory& data, const Lab& lab) {
   static std::mutex writing;
   const std::lock_guard lock(writing);
   const fs::path file = data.lab_root(lab.id());
-  if (const std::string pem = lab.root.certificate().pem(); !fs::exists(file) || read_file(file) != pem) {
+  if (const std::string pem = JoinedRoots{lab.root.certificate(), lab.anchor}.text();
+      !fs::exists(file) || read_file(file) != pem) {
     make_directories(file.parent_path());
     write_file_atomically(file, pem);
   }
@@ -84,9 +103,8 @@ Lab find_lab(const DataDirectory& data, const engine::LabId& id, const Labs& joi
   }
   const fs::path file = data.lab_root(id);
   try {
-    return Lab{{},
-               crypto::TrustRoot(crypto::Certificate::from_pem(read_file(file), file.string())),
-               home_of(data, id, true)};
+    const auto [first, latest] = JoinedRoots::read(file);
+    return Lab{{}, crypto::TrustRoot(first), home_of(data, id, true), latest};
   } catch (const Error& error) {
     throw FailureError({engine::Fault::kHost,
                         {fmt::format("the unit is from a lab that was joined before: {}", error.what()),

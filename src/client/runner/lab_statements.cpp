@@ -1,9 +1,11 @@
 // A statement is kept as it was served, and is verified whenever it is read. One that is older than the one
-// held is ignored, so nobody can bring a revoked key or an old address back by replaying it.
+// held is ignored, so nobody can bring a revoked key or an old address back by replaying it. Nor can an old
+// copy of the lab by signing anew, since a statement also dates the last revocations and the last move.
 #include "pleat/client/runner/lab_statements.h"
 
 #include <algorithm>
 #include <mutex>
+#include <tuple>
 
 #include "pleat/base/files.h"
 #include "pleat/base/json.h"
@@ -28,17 +30,24 @@ std::mutex& statement_mutex() {
 
 std::optional<KeyStatement> held_keys(const DataDirectory& data, const Lab& lab) {
   const fs::path file = data.lab_keys(lab.id());
+  // The first root then counts no more, and what is held may be of a successor that the lab does not own.
+  const bool is_rejoined = lab.anchor.fingerprint() != lab.id();
   try {
-    return fs::exists(file)
-               ? std::optional(protocol::read_key_statement(read_file(file), lab.root.certificate()))
-               : std::nullopt;
+    if (fs::exists(file)) {
+      return protocol::read_key_statement(read_file(file), lab.anchor);
+    }
+    if (!is_rejoined) {
+      return std::nullopt;
+    }
   } catch (const SystemError&) {
     throw;
   } catch (const Error& error) {
-    log::warning("{} is damaged, so no key is trusted until the lab has sent it again: {}", file.string(),
-                 error.what());
-    return KeyStatement{.roots = {lab.root.certificate()}};
+    if (!is_rejoined) {
+      log::warning("{} is damaged, so no key is trusted until the lab has sent it again: {}", file.string(),
+                   error.what());
+    }
   }
+  return KeyStatement{.roots = {lab.anchor}};
 }
 
 /// Nothing too if its signer has been revoked.
@@ -71,15 +80,21 @@ bool fetch_keys(const Link& link, const std::string& server) {
   if (!is_answer(reply)) {
     return false;
   }
-  const KeyStatement offered = protocol::read_key_statement(reply.body, link.lab.root.certificate());
+  const KeyStatement offered = protocol::read_key_statement(reply.body, link.lab.anchor);
   const std::lock_guard lock(statement_mutex());
   const std::optional<KeyStatement> held = held_keys(link.data, link.lab);
-  if (held && !offered.supersedes(*held)) {
+  if (held && held->has_root(offered.roots.back().fingerprint()) && !offered.supersedes(*held)) {
     return false;
   }
-  const crypto::Certificate& before = held ? held->roots.back() : link.lab.root.certificate();
+  const crypto::Certificate& before = held ? held->roots.back() : link.lab.anchor;
   // The way there must lead through the latest root, and not only from the one that was joined.
   protocol::read_key_statement(reply.body, before);
+  if (held && offered.undoes(*held)) {
+    throw Error(
+        "the lab's statement brings back keys that it had revoked, as an old copy of its folder would. The "
+        "lab "
+        "must run pleat-server revoke-key --server --core");
+  }
   save_statement(link.data.lab_keys(link.lab.id()), reply.body);
   log::info("The lab has changed its keys, by a statement of {}", format_iso(offered.keys.time));
   if (const std::string root = offered.roots.back().fingerprint(); root != before.fingerprint()) {
@@ -97,7 +112,8 @@ void fetch_address(const Link& link, const std::string& server) {
   const Lab lab = with_latest_keys(link.data, link.lab);
   const AddressStatement offered = protocol::read_address(reply.body, lab.root);
   const std::optional<AddressStatement> held = held_address(link.data, lab);
-  if (held && offered.time < held->time && held->time < wall_now() + kMostClockLead) {
+  if (held && std::tie(offered.since, offered.time) < std::tie(held->since, held->time) &&
+      std::max(held->since, held->time) < wall_now() + kMostClockLead) {
     return;
   }
   save_statement(link.data.lab_address(lab.id()), reply.body);
@@ -123,6 +139,18 @@ void add_server(std::vector<std::string>& servers, const std::optional<std::stri
 }
 
 }  // namespace
+
+bool has_had_root(const DataDirectory& data, const JoinedRoots& joined, const std::string& fingerprint) {
+  if (joined.first.fingerprint() == fingerprint || joined.latest.fingerprint() == fingerprint) {
+    return true;
+  }
+  try {
+    const std::string text = read_file(data.lab_keys(joined.first.fingerprint()));
+    return protocol::read_key_statement(text, joined.latest).has_root(fingerprint);
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 Lab with_latest_keys(const DataDirectory& data, Lab lab) {
   if (const std::optional<KeyStatement> held = held_keys(data, lab)) {

@@ -6,13 +6,52 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/options.h"
+#include "pleat/client/runner/lab_statements.h"
+#include "pleat/contracts/protocol/statements.h"
 #include "pleat/system/net/url.h"
 
 namespace pleat::runner {
 namespace {
 
+using crypto::Certificate;
+using protocol::KeyStatement;
+
 std::string saved_name(std::string_view kind, const std::string& hash) {
   return fmt::format("{}-{}.pem", kind, hash.substr(0, 16));
+}
+
+std::optional<JoinedRoots> roots_of(const config::LabSettings& lab) {
+  try {
+    return JoinedRoots::read(lab.trust_root);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// The root that the server has, and those that it says came before. The text is empty if it names none.
+KeyStatement fetch_lineage(const std::string& url, const net::ClientOptions& http,
+                           const std::stop_token& stop) {
+  const std::string origin = net::origin_of(url);
+  const net::ClientReply reply = net::perform({.url = url + protocol::kRootPath}, http, stop);
+  if (!reply.ok()) {
+    throw Error(
+        "{} has no root certificate to give (HTTP {}). Check the URL, or get root.pem from the lab "
+        "and set trust-root",
+        origin, reply.status);
+  }
+  const Certificate root = Certificate::from_pem(reply.body, "the answer of " + origin);
+  const net::ClientReply keys = net::perform({.url = url + protocol::kKeysPath}, http, stop);
+  return is_answer(keys) ? protocol::read_key_statement(keys.body, root) : KeyStatement{.roots = {root}};
+}
+
+/// Whether every root from that one on has signed the next.
+bool follows_from(const KeyStatement& lineage, const Certificate& root) {
+  try {
+    return lineage.roots.back().fingerprint() == root.fingerprint() ||
+           protocol::read_key_statement(lineage.text, root).has_root(root.fingerprint());
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 }  // namespace
@@ -55,37 +94,50 @@ fs::path authorities_for(const config::Settings& settings, const Invitation& inv
 }
 
 std::optional<std::string> lab_with_root(const config::Settings& settings, const engine::LabId& fingerprint) {
+  std::optional<std::string> found;
   for (const config::LabSettings& lab : settings.labs) {
-    try {
-      if (crypto::Certificate::from_pem(read_file(lab.trust_root), lab.name).fingerprint() == fingerprint) {
-        return lab.name;
-      }
-    } catch (const Error&) {
-      continue;
+    const std::optional<JoinedRoots> roots = roots_of(lab);
+    if (roots && roots->first.fingerprint() == fingerprint) {
+      return lab.name;
+    }
+    if (roots && !found && has_had_root({settings.data_directory}, *roots, fingerprint)) {
+      found = lab.name;
     }
   }
-  return std::nullopt;
+  return found;
 }
 
-crypto::Certificate fetch_root(const Invitation& invitation, const net::ClientOptions& http,
-                               const std::stop_token& stop) {
-  const std::string origin = net::origin_of(invitation.url);
-  const net::ClientReply reply = net::perform({.url = invitation.url + protocol::kRootPath}, http, stop);
-  if (!reply.ok()) {
-    throw Error(
-        "{} has no root certificate to give (HTTP {}). Check the URL, or get root.pem from the lab "
-        "and set trust-root",
-        origin, reply.status);
-  }
-  crypto::Certificate root = crypto::Certificate::from_pem(reply.body, "the answer of " + origin);
+JoinedRoots fetch_roots(const Invitation& invitation, const config::Settings& settings,
+                        const std::string& name, const net::ClientOptions& http,
+                        const std::stop_token& stop) {
+  const KeyStatement served = fetch_lineage(invitation.url, http, stop);
+  const auto given = std::ranges::find(served.roots, invitation.fingerprint, &Certificate::fingerprint);
   // The other fingerprint is not shown, since pasting it back would undo the check.
-  if (root.fingerprint() != invitation.fingerprint) {
+  if (given == served.roots.end() || !follows_from(served, *given)) {
     throw Error(
         "the root certificate of {} does not have that fingerprint, so nothing was changed. Check the URL "
         "and the fingerprint with the lab",
-        origin);
+        net::origin_of(invitation.url));
   }
-  return root;
+  const std::optional<std::string> known = lab_with_root(settings, invitation.fingerprint);
+  for (const config::LabSettings& lab : settings.labs) {
+    const std::optional<JoinedRoots> roots = roots_of(lab);
+    if (!roots || (known && lab.name != known)) {
+      continue;
+    }
+    // Any lab can claim to succeed another, so without that one's signature it takes the volunteer's word.
+    const bool is_meant = lab.name == name || lab.assignment_servers == std::vector{invitation.url};
+    const bool is_claimed =
+        served.has_root(roots->first.fingerprint()) || served.has_root(roots->latest.fingerprint());
+    if (known || follows_from(served, roots->latest) || (is_meant && is_claimed)) {
+      // An old link must not bring back a root that has been replaced.
+      const bool is_later = given->fingerprint() != roots->first.fingerprint() &&
+                            std::ranges::count(given, served.roots.end(), roots->latest.fingerprint(),
+                                               &Certificate::fingerprint) == 0;
+      return {roots->first, is_later ? *given : roots->latest};
+    }
+  }
+  return {*given, *given};
 }
 
 std::optional<protocol::LabNews> fetch_news(const std::string& server, const std::string& user, int team,
@@ -131,7 +183,8 @@ void remove_lab_data(const DataDirectory& data, const Lab& lab, CoreCache& cores
 }
 
 void remove_certificates(const Lab& lab, const config::Settings& settings) {
-  if (lab.trust_root.filename() == saved_name("root", lab.id())) {
+  if (lab.trust_root.filename() == saved_name("root", lab.anchor.fingerprint())) {
+    remove_tree(lab.trust_root.parent_path() / saved_name("root", lab.id()));
     remove_tree(lab.trust_root);
   }
   const fs::path& authorities = lab.tls_ca_file;

@@ -120,7 +120,8 @@ class DashboardSession : public StreamSession {
   void show_preview(const Json& command, const LabPreview& lab) {
     previewed_ = lab;
     reply(command, {{"result",
-                     {{"title", lab.title},
+                     {{"id", lab.roots.first.fingerprint()},
+                      {"title", lab.title},
                       {"url", net::origin_of(lab.invitation.url)},
                       {"fingerprint", lab.invitation.fingerprint}}}});
   }

@@ -29,7 +29,7 @@ LabPreview preview_lab(const std::string& link, const config::Settings& settings
   net::ClientOptions http = runner::http_options(settings, runner::authorities_for(settings, invitation));
   http.timeout = std::min(http.timeout, kPreviewTimeout);
   try {
-    return {invitation, runner::fetch_root(invitation, http, stop).pem(),
+    return {invitation, runner::fetch_roots(invitation, settings, "", http, stop),
             runner::fetch_news(invitation.url, "", 0, http, stop).value_or(protocol::LabNews{}).title};
   } catch (const net::UntrustedServer& error) {
     throw Error("{}. If the lab has an authority of its own, join with pleatctl join LINK --tls-ca-file FILE",
@@ -38,10 +38,10 @@ LabPreview preview_lab(const std::string& link, const config::Settings& settings
 }
 
 void join_previewed(control::Backend& backend, const LabPreview& lab) {
-  const auto& [url, fingerprint] = lab.invitation;
-  const fs::path root = runner::save_beside(backend.options().config(), "root", fingerprint, lab.root_pem);
-  control::join_lab(backend, control::Rights::kOwner, fingerprint,
-                    {{"assignment-servers", url}, {"trust-root", root.filename()}});
+  const fs::path root = runner::save_beside(backend.options().config(), "root",
+                                            lab.roots.latest.fingerprint(), lab.roots.text());
+  control::join_lab(backend, control::Rights::kOwner, lab.roots.first.fingerprint(),
+                    {{"assignment-servers", lab.invitation.url}, {"trust-root", root.filename()}});
 }
 
 }  // namespace pleat::web

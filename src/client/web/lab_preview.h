@@ -9,8 +9,7 @@ namespace pleat::web {
 
 struct LabPreview {
   runner::Invitation invitation;
-  /// It has the invitation's fingerprint.
-  std::string root_pem;
+  runner::JoinedRoots roots;
   /// Empty if the lab gives none.
   std::string title;
 };

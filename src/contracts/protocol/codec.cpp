@@ -210,11 +210,11 @@ std::uint64_t size_member(const Json& object, const char* name) {
   return number(object, name, limits::kPayloadBytes);
 }
 
-WallTime time_member(const Json& object) {
-  if (const std::optional<WallTime> time = parse_iso(text_member(object, "time"))) {
+WallTime time_member(const Json& object, const char* name) {
+  if (const std::optional<WallTime> time = parse_iso(text_member(object, name))) {
     return *time;
   }
-  throw Error("'time' is not of the form YYYY-MM-DDThh:mm:ssZ");
+  throw Error("'{}' is not of the form YYYY-MM-DDThh:mm:ssZ", name);
 }
 
 std::int64_t version_member(const Json& object, const char* name) {
@@ -363,6 +363,9 @@ Json encode(const Work& work) {
   if (work.simulated_fs > 0) {
     data["simulated_fs"] = work.simulated_fs;
   }
+  if (!work.seal.empty()) {
+    data["seal"] = to_base64(work.seal);
+  }
   return data;
 }
 
@@ -378,7 +381,8 @@ Work decode_work(const Json& data) {
           .estimate = has(data, "estimate") ? std::optional(seconds(data, "estimate")) : std::nullopt,
           // Pleat 0.1.0 gives receipts without saying so, and is known by the size.
           .receipts = has(data, "receipts") ? data.at("receipts") == true : has(data, "size"),
-          .simulated_fs = bits_or_zero(data, "simulated_fs")};
+          .simulated_fs = bits_or_zero(data, "simulated_fs"),
+          .seal = has(data, "seal") ? base64_member(data, "seal") : ""};
 }
 
 Results decode_results(const Json& results) {

@@ -24,7 +24,7 @@ std::string base64_member(const Json& object, const char* name);
 std::uint64_t size_member(const Json& object, const char* name);
 std::int64_t version_member(const Json& object, const char* name);
 /// The member "time".
-WallTime time_member(const Json& object);
+WallTime time_member(const Json& object, const char* name = "time");
 /// Empty if absent.
 std::string optional_text(const Json& object, const char* name);
 

@@ -86,7 +86,10 @@ std::vector<Certificate> verified_roots(const Json& successions, const Certifica
     roots.push_back(to);
   }
   if (!roots.empty() && !past_trusted && roots.back().fingerprint() != trusted.fingerprint()) {
-    throw Error("it does not follow from the trusted root");
+    throw Error(
+        "its root does not follow from the one that this machine trusts. Either the lab has made a new root "
+        "from an old backup, or a thief has made one of the two. Get the present fingerprint from the lab by "
+        "another route, and join again");
   }
   return roots.empty() ? std::vector{trusted} : roots;
 }
@@ -99,7 +102,9 @@ KeyStatement sign_list(const Json& successions, const KeyList& keys, const Root&
   const Json data{{"version", keys.version},
                   {"time", format_iso(keys.time)},
                   {"servers", ids_in_hex(keys.servers)},
-                  {"cores", ids_in_hex(keys.cores)}};
+                  {"cores", ids_in_hex(keys.cores)},
+                  {"servers_revoked", keys.servers_revoked},
+                  {"cores_revoked", keys.cores_revoked}};
   return read_key_statement(dump_json({{"format", kStatementFormat},
                                        {"successions", successions},
                                        {"keys", signed_statement("keys", data, root.key)}}),
@@ -119,6 +124,11 @@ bool KeyStatement::supersedes(const KeyStatement& other) const {
              : has_root(theirs) && !other.has_root(roots.back().fingerprint());
 }
 
+bool KeyStatement::undoes(const KeyStatement& other) const {
+  return roots.back().fingerprint() == other.roots.back().fingerprint() &&
+         (keys.servers_revoked < other.keys.servers_revoked || keys.cores_revoked < other.keys.cores_revoked);
+}
+
 crypto::TrustRoot KeyStatement::trust(const Certificate& known_as) const {
   std::set<std::string> ids(keys.servers.begin(), keys.servers.end());
   ids.insert(keys.cores.begin(), keys.cores.end());
@@ -133,7 +143,8 @@ KeyStatement read_key_statement(std::string_view text, const Certificate& truste
     const Json& data = json.at("keys").at("data");
     return KeyStatement{std::move(roots),
                         {version_member(data, "version"), time_member(data), ids_member(data, "servers"),
-                         ids_member(data, "cores")},
+                         ids_member(data, "cores"), version_member(data, "servers_revoked"),
+                         version_member(data, "cores_revoked")},
                         std::string(text)};
   });
 }
@@ -155,8 +166,9 @@ KeyStatement sign_succession(std::string_view earlier, const KeyList& keys, cons
 }
 
 std::string sign_address(const AddressStatement& address, const Signer& signer) {
-  Json statement =
-      signed_statement("address", {{"url", address.url}, {"time", format_iso(address.time)}}, signer.key);
+  const Json data{
+      {"url", address.url}, {"time", format_iso(address.time)}, {"since", format_iso(address.since)}};
+  Json statement = signed_statement("address", data, signer.key);
   statement["certificate"] = signer.certificate;
   return dump_json({{"format", kStatementFormat}, {"address", statement}});
 }
@@ -170,7 +182,7 @@ AddressStatement read_address(std::string_view text, const crypto::TrustRoot& ro
     require_signed("address", statement, "signature",
                    root.verify_pem(text_member(statement, "certificate"), "",
                                    {"the assignment server's certificate", {"AS"}, time}));
-    return AddressStatement{server_url(text_member(data, "url")), time};
+    return AddressStatement{server_url(text_member(data, "url")), time, time_member(data, "since")};
   });
 }
 

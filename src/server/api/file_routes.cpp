@@ -25,7 +25,9 @@ std::optional<ServerReply> get_file(Site& site, const net::ServerRequest& reques
     return uncached(kJson, keys->statement->text);
   }
   if (request.path == protocol::kAddressPath) {
-    return uncached(kJson, protocol::sign_address({site.addresses().url, wall_now()}, keys->assignment));
+    const Addresses addresses = site.addresses();
+    return uncached(kJson,
+                    protocol::sign_address({addresses.url, wall_now(), addresses.since}, keys->assignment));
   }
   if (request.path == "/GPUs.txt" && fs::is_regular_file(site.folder / "GPUs.txt")) {
     return net::file_reply(request, std::make_unique<InputFile>(site.folder / "GPUs.txt"));

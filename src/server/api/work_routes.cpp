@@ -6,6 +6,7 @@
 
 #include "dispatch/contact.h"
 #include "result_message.h"
+#include "trust/revoked_envelopes.h"
 
 namespace pleat::server {
 namespace {
@@ -50,8 +51,6 @@ protocol::Receipt disowned_receipt(const protocol::Exchange& exchange) {
 
 }  // namespace
 
-// A thief can sign anything with a revoked key. Such envelopes count only where the database shows that this
-// lab gave out that very assignment, so the units that are out survive a revocation and nothing else does.
 WorkRoutes::Verified WorkRoutes::verify(Incoming& incoming, std::string_view body) {
   const std::shared_ptr<const ServerKeys> keys = site_.keyring.server_keys();
   std::optional<Verified> message;
@@ -66,11 +65,12 @@ WorkRoutes::Verified WorkRoutes::verify(Incoming& incoming, std::string_view bod
       throw;
     }
     read(keys->any_root());
-    const std::optional<Attempt> attempt = site_.database.attempts.find(message->exchange.unit_id());
-    if (attempt && attempt->assignment_sha256 != crypto::sha256(message->exchange.assignment_json())) {
+    const Authenticity proven =
+        prove_envelopes(site_.database, packer_, *keys, message->exchange, wall_now());
+    if (proven == Authenticity::kForged) {
       throw Refused(400, kDisowned);
     }
-    message->is_disowned = !attempt;
+    message->is_disowned = proven == Authenticity::kUnproven;
   }
   return *std::move(message);
 }

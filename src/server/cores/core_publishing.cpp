@@ -167,16 +167,17 @@ CoreRecord copy_and_verify(const Keyring& keyring, const fs::path& source, const
   return core;
 }
 
-/// An archive holds the root, so the units that went out under the former root need the archive as it was
+/// An archive holds the root, so the units that went out under a former root need the archive as it was
 /// then. It is made again from `source`, so that nothing that a thief may have published is vouched for.
+/// Returns a line of base64 for each former root.
 std::string sign_former_archive(const Keyring& keyring, const fs::path& source) {
-  const std::optional<crypto::Certificate> former = keyring.former_root();
-  if (!former) {
-    return "";
+  std::string lines;
+  for (const crypto::Certificate& former : keyring.former_roots()) {
+    crypto::Sha256 hash;
+    repack(source, former.pem(), hash, archive::compression_of(source.string()));
+    lines += to_base64(keyring.core_signer().key.sign(hash.digest())) + '\n';
   }
-  crypto::Sha256 hash;
-  repack(source, former->pem(), hash, archive::compression_of(source.string()));
-  return keyring.core_signer().key.sign(hash.digest());
+  return lines;
 }
 
 void vouch_for_former_archive(Site& site, const CoreRecord& published,
@@ -184,17 +185,20 @@ void vouch_for_former_archive(Site& site, const CoreRecord& published,
   const crypto::PublicKey key =
       crypto::Certificate::from_pem(published.certificate, "the core's").public_key();
   const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
-  std::optional<std::string> signature;
+  std::optional<std::vector<std::string>> signatures;
   for (CoreRecord core : catalog->cores) {
     if (core.certificate == published.certificate ||
         fs::path(core.key).filename() != fs::path(published.key).filename()) {
       continue;
     }
-    if (!signature) {
-      signature = sign();
+    if (!signatures) {
+      signatures = split(sign());
     }
-    if (key.verifies(core.sha256, *signature)) {
-      core.signature = *signature;
+    for (const std::string& line : *signatures) {
+      core.signature = from_base64(line).value_or("");
+      if (!key.verifies(core.sha256, core.signature)) {
+        continue;
+      }
       core.certificate = published.certificate;
       core.state = CoreState::kWithdrawn;
       site.database.transaction([&] { site.database.catalog.add_core(core); });
@@ -224,7 +228,7 @@ CoreRecord publish_core(Site& site, const fs::path& source, CoreState state, con
       [&] {
         const fs::path file = source.string() + ".former";
         return site.keyring.has_core_key() ? sign_former_archive(site.keyring, source)
-               : fs::exists(file)          ? from_base64(read_file(file)).value_or("")
+               : fs::exists(file)          ? read_file(file)
                                            : "";
       },
       report);
@@ -253,7 +257,7 @@ fs::path sign_core(const Keyring& keyring, const fs::path& source, const fs::pat
   write_file_atomically(target.string() + ".crt", core.certificate);
   write_file_atomically(target.string() + ".sig", to_base64(core.signature));
   if (const std::string former = sign_former_archive(keyring, source); !former.empty()) {
-    write_file_atomically(target.string() + ".former", to_base64(former));
+    write_file_atomically(target.string() + ".former", former);
   }
   return target;
 }

@@ -32,8 +32,13 @@ void CatalogTables::note_change() {
 }
 
 void CatalogTables::set_addresses(const Addresses& addresses) {
-  pool_->execute("UPDATE site SET url = ?, collection_urls = ?",
-                 {addresses.url, join(addresses.collection_urls, " ")});
+  pool_->execute("UPDATE site SET url = ?, collection_urls = ?, url_since = ?",
+                 {addresses.url, join(addresses.collection_urls, " "), addresses.since});
+  note_change();
+}
+
+void CatalogTables::set_restored(WallTime time) {
+  pool_->execute("UPDATE site SET restored = ?", {time});
   note_change();
 }
 

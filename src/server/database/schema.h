@@ -145,6 +145,8 @@ CREATE INDEX invalidations_by_clone ON invalidations (project, run, clone);
 )";
 
 inline constexpr const char* kSinceFormat6 = R"(
+ALTER TABLE site ADD COLUMN url_since {zero};
+ALTER TABLE site ADD COLUMN restored {zero};
 ALTER TABLE attempts ADD COLUMN address {blank};
 CREATE TABLE machines (
   client_id {blob} PRIMARY KEY, name {text}, donor {text}, version {text}, devices {text}, address {text},

@@ -101,6 +101,8 @@ void visit(Columns& column, SiteRecord& site) {
   column("collection_urls", site.addresses.collection_urls);
   column("root", site.root);
   column("store", site.store);
+  column("url_since", site.addresses.since);
+  column("restored", site.restored);
 }
 
 void visit(Columns& column, CoreRecord& core) {

@@ -1,6 +1,7 @@
 // What puts the records right after a restore, or after a clock that was ahead.
 #include "recovery.h"
 
+#include "pleat/base/json.h"
 #include "pleat/base/log.h"
 
 #include "attempts.h"
@@ -11,6 +12,18 @@ namespace {
 
 /// Each costs a packing.
 constexpr int kMostSeedsTried = 16;
+
+/// The key that sealed the unit may be gone. A server of version 0.1.0 did not name the seal.
+std::optional<unitfile::Seal> seal_named_in(const protocol::Exchange& exchange) {
+  const std::string& signature = exchange.work().value().seal;
+  if (signature.empty()) {
+    return std::nullopt;
+  }
+  return decode_json(exchange.message(), "the message", [&](const Json& json) {
+    const Json& envelope = json.at("wu");
+    return unitfile::Seal{signature, envelope.value("certificate", ""), envelope.value("intermediate", "")};
+  });
+}
 
 }  // namespace
 
@@ -32,6 +45,7 @@ std::optional<Holding> adopt_attempt(Database& database, UnitPacker& packer, con
   attempt.sha256 = work.sha256;
   const std::vector<std::string> features =
       assigned_features(*database.catalog.current(), *exchange.assignment());
+  const std::optional<unitfile::Seal> seal = seal_named_in(exchange);
   // Failures, which change the seed and drop the checkpoint, may have been lost too, or have come since.
   std::vector<Unit> starts{*unit};
   if (!unit->resume_key.empty()) {
@@ -43,7 +57,7 @@ std::optional<Holding> adopt_attempt(Database& database, UnitPacker& packer, con
     const int fewest = std::max(0, unit->failures - kMostSeedsTried / 2);
     for (start.failures = fewest; start.failures < fewest + kMostSeedsTried; ++start.failures) {
       attempt.recipe = recipe_for(project, start, features);
-      if (packer.pack(*unit, keys, attempt)) {
+      if (seal ? packer.pack_with(*unit, *seal, attempt) : packer.pack(*unit, keys, attempt)) {
         database.hosts.add({attempt.client_id, attempt.user});
         database.attempts.add(attempt);
         log::info("{} went to {} after the backup was made, and is still wanted", describe(*unit),

@@ -25,6 +25,10 @@ std::string cache_name(const Attempt& attempt) {
   return attempt.id + attempt.sha256;
 }
 
+Certificates signer_record(const std::string& certificate, const std::string& intermediate) {
+  return {to_hex(crypto::sha256(certificate + intermediate).substr(0, 8)), certificate, intermediate};
+}
+
 /// The result of the generation before, in a form that the core reads. Nothing for the run's own state.
 std::optional<archive::Member> first_state(const PayloadStore& store, const Unit& unit,
                                            const Recipe& recipe) {
@@ -96,13 +100,25 @@ std::optional<Content> UnitPacker::write(const Unit& unit, Attempt& attempt,
 }
 
 bool UnitPacker::pack(const Unit& unit, const ServerKeys& keys, Attempt& attempt) {
-  attempt.recipe.signer = to_hex(crypto::sha256(keys.work.certificate + keys.work.intermediate).substr(0, 8));
-  database_.attempts.add_certificates({attempt.recipe.signer, keys.work.certificate, keys.work.intermediate});
+  const Certificates signer = signer_record(keys.work.certificate, keys.work.intermediate);
+  attempt.recipe.signer = signer.id;
+  database_.attempts.add_certificates(signer);
   const auto sign = [&](std::string_view digest) {
     attempt.recipe.signature = keys.work.key.sign(digest);
     return unitfile::Seal{attempt.recipe.signature, keys.work.certificate, keys.work.intermediate};
   };
   return write(unit, attempt, sign).has_value();
+}
+
+bool UnitPacker::pack_with(const Unit& unit, const unitfile::Seal& seal, Attempt& attempt) {
+  if (!write(unit, attempt, [&](std::string_view) { return seal; })) {
+    return false;
+  }
+  const Certificates signer = signer_record(seal.certificate, seal.intermediate);
+  attempt.recipe.signer = signer.id;
+  attempt.recipe.signature = seal.signature;
+  database_.attempts.add_certificates(signer);
+  return true;
 }
 
 std::optional<Content> UnitPacker::open(const Attempt& attempt) {

@@ -8,6 +8,8 @@
 
 #include "dispatch/attempts.h"
 #include "folder_setup.h"
+#include "key_files.h"
+#include "restored_secrets.h"
 #include "state_copy.h"
 
 namespace pleat::server {
@@ -100,6 +102,8 @@ bool lies_within(const fs::path& path, const fs::path& folder) {
 }
 
 void back_up(Site& site, const fs::path& out, const Report& report) {
+  // Half a change of keys would leave the backup with a root whose key it lacks.
+  begin_key_change(site.folder);
   if (!fs::exists(out / "root.pem")) {
     require_no_site(out);
   } else if (fs::exists(out / kDatabaseFile) || !Backends::of(out).database.empty() ||
@@ -115,7 +119,10 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
     require_nothing_newer(site, out);
   }
   write_file_atomically(out / "root.pem", read_file(site.folder / "root.pem"));
-  copy_keys(site.folder, out);
+  {
+    const io::FileLock unchanging = begin_key_change(site.folder);
+    copy_keys(site.folder, out);
+  }
   const PayloadStore target(out / "payloads");
   target.sweep_scratch();
   const std::int64_t flawed =
@@ -131,7 +138,8 @@ void back_up(Site& site, const fs::path& out, const Report& report) {
   require_no_flaws(flawed, "backed up");
 }
 
-void restore(const fs::path& backup, const fs::path& folder, const Backends& backends, const Report& report) {
+void restore(const fs::path& backup, const fs::path& folder, const Backends& backends, Secrets secrets,
+             const Report& report) {
   if (!fs::exists(backup / kBackupDatabase)) {
     throw Error("{} is not a finished backup: it has no {}", backup.string(), kBackupDatabase);
   }
@@ -145,7 +153,8 @@ void restore(const fs::path& backup, const fs::path& folder, const Backends& bac
     throw Error("{} is inside the backup, which must stay as it is. Choose another folder", folder.string());
   }
   std::int64_t flawed = 0;
-  found_site(folder, backends, "restore " + crypto::sha256_file(backup / kBackupDatabase), [&] {
+  const std::string purpose = secrets == Secrets::kKeep ? "restore --keep-secrets " : "restore ";
+  found_site(folder, backends, purpose + crypto::sha256_file(backup / kBackupDatabase), [&] {
     copy_keys(backup, folder);
     backends.save(folder);
     const PayloadStore target(folder / "payloads", backends.store);
@@ -154,6 +163,11 @@ void restore(const fs::path& backup, const fs::path& folder, const Backends& bac
     const fs::path mirror = scratch / "backup";
     mirror_backup(backup, mirror);
     Database database(mirror / kBackupDatabase);
+    database.transaction([&] { database.catalog.set_restored(wall_now()); });
+    if (secrets == Secrets::kReplace) {
+      revoke_restored_tokens(database, report);
+      revoke_restored_keys(folder, wall_now());
+    }
     // The mirror is gone by the time that anyone reads its name.
     const Report about_backup = [&](std::string line) {
       if (const std::size_t at = line.find(mirror.native()); at != std::string::npos) {
@@ -167,11 +181,14 @@ void restore(const fs::path& backup, const fs::path& folder, const Backends& bac
   if (const std::string keys = signing_keys_in(folder); !keys.empty()) {
     report(
         fmt::format("The backup brought {}, which serving does not need. If you keep such a key offline, "
-                    "take it off this "
-                    "machine again",
+                    "take it off this machine again",
                     keys));
   }
-  report(fmt::format("Restored to {0}. Start it with: pleat-server serve {0}", folder.string()));
+  report("Restored to " + folder.string());
+  if (secrets == Secrets::kReplace) {
+    report(steps_after_revoking(folder));
+  }
+  report("Start it with: pleat-server serve " + folder.string());
   require_no_flaws(flawed, "restored");
 }
 

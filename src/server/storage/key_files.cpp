@@ -25,6 +25,17 @@ std::optional<protocol::KeyStatement> statement_in_servers_file(const fs::path& 
   }
 }
 
+void finish_key_change(const fs::path& site) {
+  const fs::path next = site / kNextKeysFolder;
+  // A running server goes by the first, which also leads it from the former root.pem to the new root.
+  for (const fs::path name : {kServersFile, kStatementFile, kCoreKeyFile, kRootKeyFile, kRootFile}) {
+    if (fs::exists(next / name.filename())) {
+      rename_durably(next / name.filename(), site / name);
+    }
+  }
+  remove_tree(next);
+}
+
 }  // namespace
 
 std::vector<std::string> pem_blocks(std::string_view text, std::size_t count, const fs::path& file) {
@@ -50,6 +61,10 @@ std::string statement_block(const protocol::KeyStatement& statement) {
     block += letters.substr(at, kPemColumns) + '\n';
   }
   return block + "-----END PLEAT KEY STATEMENT-----\n";
+}
+
+std::string restored_mark(const crypto::Certificate& root) {
+  return fmt::format("format = 1\nroot = {}\n", root.fingerprint());
 }
 
 crypto::Certificate read_root_file(const fs::path& site) {
@@ -83,6 +98,12 @@ std::optional<protocol::KeyStatement> latest_statement(const fs::path& site) {
   return served;
 }
 
+io::FileLock begin_key_change(const fs::path& site) {
+  io::FileLock lock = io::FileLock::on_folder(site / "keys");
+  finish_key_change(site);
+  return lock;
+}
+
 void change_key_files(const fs::path& site, const std::map<std::string, std::string>& texts) {
   const fs::path draft = (site / kNextKeysFolder) += ".tmp";
   remove_tree(draft);
@@ -92,17 +113,6 @@ void change_key_files(const fs::path& site, const std::map<std::string, std::str
   }
   rename_durably(draft, site / kNextKeysFolder);
   finish_key_change(site);
-}
-
-void finish_key_change(const fs::path& site) {
-  const fs::path next = site / kNextKeysFolder;
-  // A running server goes by the first, which also leads it from the former root.pem to the new root.
-  for (const fs::path name : {kServersFile, kStatementFile, kCoreKeyFile, kRootKeyFile, kRootFile}) {
-    if (fs::exists(next / name.filename())) {
-      rename_durably(next / name.filename(), site / name);
-    }
-  }
-  remove_tree(next);
 }
 
 }  // namespace pleat::server

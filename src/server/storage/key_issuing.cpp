@@ -8,7 +8,6 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/error.h"
 #include "pleat/server/storage/keyring.h"
-#include "pleat/system/io/file_lock.h"
 
 #include "key_files.h"
 
@@ -59,13 +58,6 @@ IssuedKeys make_server_keys(const Root& root, const KeyTerms& terms, WallTime no
           {as_key.public_key().id(), ws_key.public_key().id()}};
 }
 
-/// Keeps other changes out, and completes one that was cut short.
-io::FileLock begin_key_change(const fs::path& site) {
-  io::FileLock lock = io::FileLock::on_folder(site / "keys");
-  finish_key_change(site);
-  return lock;
-}
-
 PrivateKey read_root_key(const fs::path& site, const Certificate& root) {
   const fs::path file = site / kRootKeyFile;
   PrivateKey key = PrivateKey::from_pem(read_offline_key(file), file.string());
@@ -77,9 +69,16 @@ PrivateKey read_root_key(const fs::path& site, const Certificate& root) {
 
 /// A version is at least the time in seconds, so that a folder that was restored from an old backup still
 /// signs a later one than clients hold.
-KeyList next_list(const std::optional<KeyStatement>& last, const IssuedKeys& servers, WallTime now) {
+KeyList next_list(const std::optional<KeyStatement>& last, Revocation which, const IssuedKeys& servers,
+                  WallTime now) {
   const std::int64_t seconds = now.time_since_epoch() / std::chrono::seconds(1);
-  return {std::max(last ? last->keys.version + 1 : 1, seconds), now, servers.ids};
+  const KeyList before = last ? last->keys : KeyList();
+  const std::int64_t version = std::max(before.version + 1, seconds);
+  return {.version = version,
+          .time = now,
+          .servers = servers.ids,
+          .servers_revoked = which.servers ? version : before.servers_revoked,
+          .cores_revoked = which.core ? version : before.cores_revoked};
 }
 
 }  // namespace
@@ -112,7 +111,7 @@ void Keyring::revoke(Revocation which, const KeyTerms& terms, WallTime now) cons
   const IssuedKeys servers = make_server_keys(signer, terms, now);
   std::map<std::string, std::string> files{{kServersFile, servers.pem}};
   if (last || which.servers || which.core) {
-    KeyList list = next_list(last, servers, now);
+    KeyList list = next_list(last, which, servers, now);
     if (last && !which.servers) {
       list.servers.insert(list.servers.end(), last->keys.servers.begin(), last->keys.servers.end());
       list.servers.resize(std::min(list.servers.size(), kMostServerKeys));
@@ -145,7 +144,7 @@ void Keyring::replace_root(FormerRoot former, const KeyTerms& terms, WallTime no
   const Root successor = make_root(terms, now);
   const IssuedKeys core = make_core_key(successor, terms, now);
   const IssuedKeys servers = make_server_keys(successor, terms, now);
-  KeyList list = next_list(last, servers, now);
+  KeyList list = next_list(last, {.servers = true, .core = true}, servers, now);
   list.cores = core.ids;
   const KeyStatement statement =
       protocol::sign_succession(last ? last->text : "", list, successor, before, former_key);

@@ -57,7 +57,8 @@ void require_progress(const ServerKeys& before, const ServerKeys& after, const f
   if (const WallTime now = wall_now(); after.not_after <= now && now < before.not_after) {
     throw Error("{} expired on {}", file.string(), format_iso(after.not_after));
   }
-  if (before.statement && (!after.statement || before.statement->supersedes(*after.statement))) {
+  if (before.statement && (!after.statement || before.statement->supersedes(*after.statement) ||
+                           after.statement->undoes(*before.statement))) {
     throw Error("{} is from before the last change of keys", file.string());
   }
   const std::string root = before.root.certificate().fingerprint();
@@ -91,9 +92,15 @@ crypto::TrustRoot Keyring::root() const {
   return root_under(site_, latest_statement(site_));
 }
 
-std::optional<Certificate> Keyring::former_root() const {
+std::vector<Certificate> Keyring::former_roots() const {
   const std::optional<KeyStatement> statement = latest_statement(site_);
-  return statement && statement->roots.size() > 1 ? std::optional(statement->roots.end()[-2]) : std::nullopt;
+  return statement ? std::vector(statement->roots.begin(), statement->roots.end() - 1)
+                   : std::vector<Certificate>();
+}
+
+bool Keyring::root_is_restored() const {
+  const fs::path file = site_ / kRestoredFile;
+  return fs::exists(file) && read_file(file) == restored_mark(root().certificate());
 }
 
 bool Keyring::has_had_root(const std::string& fingerprint) const {

@@ -2,66 +2,17 @@
 
 import functools
 import http.server
-import json
+import os
 import shutil
 import threading
 
 import pytest
-from releases import springs
+from releases.versions import clock_set_back
 from support import v8
 from support.daemon import is_alive, slim_tar
+from support.lab_changes import assert_exact, at_new_address, have_it_ask, hurry, outcomes
 from support.server import BACKENDS, Server
 from support.waiting import wait_until
-
-
-@pytest.fixture
-def make_lab(tmp_path, stack):
-    def make(backend="embedded", **options):
-        lab = stack.enter_context(Server(tmp_path / "lab", slim_tar(), backend=backend))
-        springs.add_project(lab, tmp_path / "inputs", spot_checks=0, **options)
-        return lab.start()
-
-    return make
-
-
-@pytest.fixture
-def begin(make_daemon, tmp_path):
-    """A daemon that is part of the way through a unit, and stays so until it is hurried."""
-
-    def begin(lab, name="client", **options):
-        root = shutil.copy(lab.root, tmp_path / "joined.pem")
-        daemon = make_daemon(lab, name, trust_root=root, cpu_usage=1, **options).start()
-        daemon.wait_for_step()
-        return daemon
-
-    return begin
-
-
-def hurry(daemon, lab, done):
-    daemon.ctl("set", "cpu-usage", 100)
-    wait_until(lambda: daemon.ctl("unpause") and lab.status()["done"] == done, "results", pause_s=0.3)
-    wait_until(lambda: daemon.ctl("unpause") and not daemon.status()["units"], "receipts", pause_s=0.3)
-
-
-def have_it_ask(daemon):
-    """It asks the lab for its statements when an option changes, as it does every hour."""
-    daemon.ctl("set", "checkpoint", 14)
-
-
-def outcomes(daemon):
-    return [unit["outcome"] for unit in json.loads(daemon.ctl("history", "--json").stdout)["units"]]
-
-
-def assert_exact(lab, gens):
-    lab.export(lab.folder / "export")
-    springs.assert_exported(lab.folder / "export", run=0, gens=gens)
-
-
-def at_new_address(lab, tmp_path, stack):
-    """The same lab, which has stopped where it was."""
-    lab.stop()
-    moved = stack.enter_context(Server(tmp_path / "moved", template=lab.folder))
-    return moved.start()
 
 
 @pytest.mark.parametrize(
@@ -174,6 +125,85 @@ def test_any_web_server_at_the_old_address_can_pass_on_the_labs_word(make_lab, b
 
     assert outcomes(daemon) == ["credited"]
     assert_exact(moved, gens=1)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_old_server_that_is_started_again_does_not_call_the_client_back(
+    make_lab, begin, tmp_path, stack, backend
+):
+    lab = make_lab(backend)
+    daemon = begin(lab, max_units=1)
+    lab.run("backup", "--out", tmp_path / "backup")
+    lab.stop()
+    moved = stack.enter_context(Server(tmp_path / "moved", backend=backend))
+    moved.restore(tmp_path / "backup", "--keep-secrets")
+    moved.advertise(moved.url)
+    moved.start()
+    daemon.ctl("set", "assignment-servers", moved.url)
+    (kept,) = wait_until(lambda: list(daemon.folder.glob("labs/*.address.json")))
+    wait_until(lambda: moved.url in kept.read_text())
+    moved.stop()
+
+    # The next server is asked once the old one has been heard.
+    other = stack.enter_context(Server(tmp_path / "other", root=1)).start()
+    lab.start(env=os.environ | clock_set_back(-60))
+    daemon.stop()
+    daemon.start(assignment_servers=f"{lab.url} {other.url}").wait_for_log(f"Ignoring what {other.url} says")
+
+    assert moved.url in kept.read_text()
+    hurry(daemon, moved.start(), done=1)
+    assert lab.status()["done"] == 0
+
+
+@pytest.mark.parametrize("way", ["heard", "unheard", "old link", "stopped"])
+def test_a_lab_with_a_new_root_is_the_same_lab_when_it_is_joined_at_a_new_address(
+    make_lab, make_daemon, tmp_path, stack, way
+):
+    lab = make_lab()
+    daemon, first = make_daemon(cpu_usage=1, max_units=1), lab.fingerprint
+    daemon.ctl("join", lab.link, "--name", "ours")
+    daemon.start().wait_for_step()
+    if way != "heard":
+        lab.stop()
+    lab.run("new-root")
+    lab.publish(slim_tar())
+    if way == "heard":
+        have_it_ask(daemon)
+        daemon.wait_for_log("has a new root")
+        lab.stop()
+    moved = stack.enter_context(Server(tmp_path / "moved", template=lab.folder)).start()
+    link = f"{moved.url}/#fingerprint={first}" if way == "old link" else moved.link
+    if way == "stopped":
+        daemon.stop()
+
+    assert "add --name ours" in daemon.ctl("join", link, check=False).stderr
+    daemon.ctl("join", link, "--name", "ours")
+
+    status = (daemon.start() if way == "stopped" else daemon).status()
+    assert [(each["id"], each["url"]) for each in status["labs"]] == [(first, moved.url)]
+    hurry(daemon, moved, done=1)
+    assert outcomes(daemon) == ["credited"]
+    daemon.ctl("leave", "ours")
+    daemon.wait_for_log("Left ours")
+    assert not list(daemon.folder.glob("root-*"))
+
+
+def test_a_root_that_nobody_has_signed_succeeds_only_on_the_volunteers_word(make_lab, make_daemon):
+    lab = make_lab()
+    daemon = make_daemon(cpu_usage=1, max_units=1)
+    daemon.ctl("join", lab.link, "--name", "ours")
+    daemon.start().wait_for_step()
+    lab.run("new-root", "--without-former-key")
+    lab.publish(slim_tar())
+    stranger = make_daemon(name="stranger")
+    for name in ("config.xml", *(path.name for path in daemon.folder.glob("root-*"))):
+        shutil.copy(daemon.folder / name, stranger.folder)
+
+    assert "also folds for ours" in stranger.ctl("join", lab.link.replace("127.0.0.1", "localhost")).stdout
+    daemon.ctl("join", lab.link)
+
+    hurry(daemon, lab, done=1)
+    assert outcomes(daemon) == ["credited"]
 
 
 def test_a_hand_back_follows_a_lab_once_the_client_is_told_and_never_another_lab(

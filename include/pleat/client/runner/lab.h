@@ -8,10 +8,24 @@
 
 namespace pleat::runner {
 
+/// What a trust-root file holds.
+struct JoinedRoots {
+  /// Throws unless the file begins with a certificate.
+  static JoinedRoots read(const std::filesystem::path& file);
+  std::string text() const;
+
+  /// The lab is known by it for good, so that its units, key and history stay its own.
+  crypto::Certificate first;
+  /// The one whose fingerprint the volunteer last gave. The lab's statements must follow from it.
+  crypto::Certificate latest;
+};
+
 struct Lab : config::LabSettings {
   crypto::TrustRoot root;
   /// Holds its client key, its cores and their caches.
   DataDirectory home;
+  /// JoinedRoots::latest.
+  crypto::Certificate anchor = root.certificate();
 
   engine::LabId id() const { return root.certificate().fingerprint(); }
 };

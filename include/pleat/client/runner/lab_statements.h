@@ -7,6 +7,8 @@
 
 namespace pleat::runner {
 
+/// As far as this client has heard.
+bool has_had_root(const DataDirectory& data, const JoinedRoots& joined, const std::string& fingerprint);
 /// The lab, with a root that follows its latest statement of keys.
 Lab with_latest_keys(const DataDirectory& data, Lab lab);
 /// Throws an Error if the assignment names a later statement than this client has.

@@ -26,12 +26,14 @@ Invitation read_invitation(std::string_view written);
 net::ClientOptions http_options(const config::Settings& settings, const fs::path& tls_ca_file);
 /// The authorities that the daemon would use for that lab, if it were joined with no others.
 fs::path authorities_for(const config::Settings& settings, const Invitation& invitation);
-/// The name of the joined lab that has this root. One whose root cannot be read is passed over.
+/// The name of the joined lab that has or had this root. One whose root cannot be read is passed over.
 std::optional<std::string> lab_with_root(const config::Settings& settings, const engine::LabId& fingerprint);
 
-/// Blocks. Throws unless the lab's root has the fingerprint.
-crypto::Certificate fetch_root(const Invitation& invitation, const net::ClientOptions& http,
-                               const std::stop_token& stop);
+/// Blocks. What trust-root is to hold: if this is a joined lab that has changed its root, the root by which
+/// it is known comes first. `name` is what the volunteer has called it, if anything. Throws unless the lab
+/// has the fingerprint, or follows from a root that had it.
+JoinedRoots fetch_roots(const Invitation& invitation, const config::Settings& settings,
+                        const std::string& name, const net::ClientOptions& http, const std::stop_token& stop);
 /// Blocks. With a `user`, it asks for the ranks too. Nothing from a server that tells no news; throws if the
 /// server cannot be asked now.
 std::optional<protocol::LabNews> fetch_news(const std::string& server, const std::string& user, int team,

@@ -17,6 +17,9 @@ struct KeyList {
   /// As PublicKey::id() gives them, the newest first.
   std::vector<std::string> servers;
   std::vector<std::string> cores;
+  /// The version that last revoked every key of that kind; 0 if none has.
+  std::int64_t servers_revoked = 0;
+  std::int64_t cores_revoked = 0;
 };
 
 struct KeyStatement {
@@ -29,6 +32,9 @@ struct KeyStatement {
   bool has_root(const std::string& fingerprint) const;
   /// A later root's statement replaces an earlier root's, whatever their versions.
   bool supersedes(const KeyStatement& other) const;
+  /// Whether it was signed in ignorance of a revocation in `other`, as in a folder that was put back from a
+  /// copy. It may then list revoked keys.
+  bool undoes(const KeyStatement& other) const;
   /// Accepts only what the last root has issued for a listed key.
   crypto::TrustRoot trust(const crypto::Certificate& known_as) const;
 };
@@ -52,7 +58,10 @@ KeyStatement sign_succession(std::string_view earlier, const KeyList& keys, cons
 struct AddressStatement {
   /// With no final slash.
   std::string url;
+  /// When it was signed.
   WallTime time;
+  /// When the lab was given this address.
+  WallTime since;
 };
 
 /// `signer` is the assignment server's.

@@ -55,6 +55,7 @@ class CatalogTables : public Tables {
   /// As it is now, for the price of one small query unless it has changed.
   std::shared_ptr<const Catalog> current();
   void set_addresses(const Addresses& addresses);
+  void set_restored(WallTime time);
   void set_store(const std::string& store);
   void add_core(const CoreRecord& core);
   /// A withdrawal also ends every host's streak.

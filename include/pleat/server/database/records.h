@@ -39,6 +39,8 @@ class DatabaseFault : public Error {
 struct Addresses {
   std::string url;
   std::vector<std::string> collection_urls;
+  /// When `url` was given. Clients go by the latest that they have heard of.
+  WallTime since;
 };
 
 /// The database's one row about itself.
@@ -51,6 +53,8 @@ struct SiteRecord {
   std::string root;
   /// The URL of the bucket that holds the payloads; empty for the folder.
   std::string store;
+  /// When it was last made from a backup, and so may have forgotten units that had gone out.
+  WallTime restored;
 };
 
 enum class CoreState { kReleased, kBeta, kWithdrawn };

@@ -46,8 +46,8 @@ class Keyring {
 
   /// As ServerKeys::root, but it needs no keys/servers.pem. These three read the files each time.
   crypto::TrustRoot root() const;
-  /// The one that the root in force took over from.
-  std::optional<crypto::Certificate> former_root() const;
+  /// Those before the root in force.
+  std::vector<crypto::Certificate> former_roots() const;
   bool has_had_root(const std::string& fingerprint) const;
   /// The keys as they are now: a running server picks up a renewal. If the file turns bad, that is
   /// logged once and the last good keys are returned.
@@ -61,6 +61,8 @@ class Keyring {
   void revoke(Revocation which, const KeyTerms& terms, WallTime now) const;
   /// Replaces the root and every key under it.
   void replace_root(FormerRoot former, const KeyTerms& terms, WallTime now) const;
+  /// Whether the root came from a backup, which cannot know of a later one.
+  bool root_is_restored() const;
   /// Whether the certificates are in their last 30 days, or the last third of a shorter life.
   bool renewal_is_due(WallTime now);
   /// Those of keys/servers.pem, or the usual ones if it cannot be read.

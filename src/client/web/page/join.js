@@ -15,11 +15,11 @@ let joined = [];
  * Anyone can serve a lab's root certificate, so a true fingerprint does not vouch for a new address.
  * @param {LabPreview} lab
  */
-function changeBy({ url, fingerprint: id }) {
+function changeBy({ id, url, fingerprint: given }) {
   // As in the daemon, the root decides which lab changes, and the address only failing that.
   const known = joined.find((lab) => lab.id === id) ?? joined.find((lab) => lab.url === url);
-  if (!known || (known.id === id && known.url === url)) return "";
-  return known.id === id
+  if (!known || (known.id === given && known.url === url)) return "";
+  return known.url !== url
     ? `You have joined this lab at ${known.url}. Its requests, with your passkey, would go to the new address instead.`
     : "You have joined the lab at this address with another fingerprint, which this one would replace.";
 }

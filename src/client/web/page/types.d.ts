@@ -99,6 +99,8 @@ interface Lab extends Reason {
 }
 
 interface LabPreview {
+  /** That of a joined lab, if this is one under a later root. */
+  id: string;
   title: string;
   url: string;
   fingerprint: string;
