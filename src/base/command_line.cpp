@@ -127,15 +127,6 @@ std::vector<std::string> CommandLine::parse_with_more_words() {
   return parse(std::not_fn(looks_like_option));
 }
 
-std::int64_t whole_number(std::string_view name, std::string_view text, std::int64_t least,
-                          std::int64_t most) {
-  const auto value = parse_number<std::int64_t>(text);
-  if (!value || *value < least || *value > most) {
-    throw UsageError("{} must be a whole number from {} to {}, not '{}'", name, least, most, printable(text));
-  }
-  return *value;
-}
-
 std::string one_of(std::string_view name, std::string_view word, const std::vector<std::string>& choices) {
   const auto found = std::ranges::find(choices, to_lower(word), to_lower);
   if (found == choices.end()) {

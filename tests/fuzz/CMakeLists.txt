@@ -4,7 +4,8 @@ project(PleatFuzz LANGUAGES CXX)
 
 set(root ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 set(harness
-  base_targets.cpp control_targets.cpp file_targets.cpp local_targets.cpp main.cpp mutator.cpp protocol_targets.cpp)
+  base_targets.cpp control_targets.cpp file_targets.cpp local_targets.cpp main.cpp mutator.cpp protocol_targets.cpp
+  lab_targets.cpp)
 include_directories(${root} ${root}/include ${root}/src/client/config ${root}/src/client/control ${root}/src/host
                     ${root}/src/client/engine ${root}/src/server)
 
@@ -28,13 +29,13 @@ endif()
 set(json
   base/json client/control/status/status_json contracts/coreapi/channel contracts/coreapi/manifest
   contracts/coreapi/viewer contracts/protocol/codec contracts/protocol/envelopes contracts/protocol/steps
-  contracts/protocol/lab_news contracts/unitfile/codec)
+  contracts/protocol/lab_news contracts/protocol/statements contracts/unitfile/codec)
 set(formats
   base/archive/* base/crypto/* contracts/protocol/* contracts/unitfile/*
   server/formats/cif server/formats/pdb server/formats/xtc server/results/run_physics server/results/state_survey)
 set(local
   base/clock base/content base/encoding base/error base/format_library base/lines base/stream base/text
-  base/version contracts/coreapi/launch system/files/files system/gpuapi/identity system/io/tcp system/io/this_process
+  base/version base/whole_number contracts/coreapi/launch system/files/files system/gpuapi/identity system/io/tcp system/io/this_process
   system/net/url
   host/gpus/hardware host/gpus/probe_child host/machine/* host/sensors/power_supply)
 set(commands
@@ -42,9 +43,10 @@ set(commands
   client/config/editing/rewrite client/config/editing/shown
   client/control/commands client/control/access/access client/control/status/* client/control/v7/*
   client/engine/status client/engine/units/stage)
+set(serving apps/pleat-server/serve_settings server/api/address)
 
 add_executable(pleat_fuzz)
-foreach(group formats local commands json harness)
+foreach(group formats local commands serving json harness)
   if(NOT group STREQUAL "harness")
     list(TRANSFORM ${group} REPLACE ".+" "${root}/src/\\0.cpp")
     file(GLOB ${group} CONFIGURE_DEPENDS ${${group}})

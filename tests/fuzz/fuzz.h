@@ -25,6 +25,7 @@ struct Target {
 std::vector<Target> base_targets();
 std::vector<Target> control_targets();
 std::vector<Target> file_targets();
+std::vector<Target> lab_targets();
 std::vector<Target> local_targets();
 std::vector<Target> protocol_targets();
 

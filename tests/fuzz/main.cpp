@@ -24,7 +24,8 @@ std::string_view argument_after(std::string_view prefix, std::span<char*> argume
 
 Target find_target(std::string_view name) {
   std::string names;
-  for (const auto group : {base_targets, control_targets, local_targets, protocol_targets, file_targets}) {
+  for (const auto group :
+       {base_targets, control_targets, local_targets, protocol_targets, lab_targets, file_targets}) {
     for (const Target& target : group()) {
       if (target.name == name) {
         return target;

@@ -112,8 +112,11 @@ void apply_line(const std::string& line, const fs::path& folder, std::set<std::s
   }
 }
 
-void apply_file(const fs::path& file, ServeSettings& settings) {
-  std::string text = config::to_utf8(read_file(file, limits::kMessageBytes), file.string());
+}  // namespace
+
+ServeSettings parse_serve_file(std::string_view bytes, const fs::path& file) {
+  ServeSettings settings;
+  std::string text = config::to_utf8(bytes, file.string());
   if (text.find('\n') == std::string::npos) {
     std::ranges::replace(text, '\r', '\n');
   }
@@ -130,9 +133,8 @@ void apply_file(const fs::path& file, ServeSettings& settings) {
       throw Error("{}:{}: {}", file.string(), number, error.what());
     }
   }
+  return settings;
 }
-
-}  // namespace
 
 ServeOptions::ServeOptions(CommandLine& line) {
   line.text("--config", file_);
@@ -148,10 +150,8 @@ ServeOptions::ServeOptions(CommandLine& line) {
 }
 
 ServeSettings ServeOptions::read() const {
-  ServeSettings settings;
-  if (!file_.empty()) {
-    apply_file(file_, settings);
-  }
+  ServeSettings settings =
+      file_.empty() ? ServeSettings() : parse_serve_file(read_file(file_, limits::kMessageBytes), file_);
   for (const auto& [name, text] : given_) {
     setting_named(name).set(settings, {name, text});
   }

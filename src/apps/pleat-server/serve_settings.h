@@ -13,6 +13,9 @@ struct ServeSettings {
   ServiceOptions service;
 };
 
+/// What a configuration file with these bytes says.
+ServeSettings parse_serve_file(std::string_view bytes, const fs::path& file);
+
 class ServeOptions {
  public:
   /// Declares them. They are filled in when the line is parsed.
