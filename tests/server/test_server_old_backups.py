@@ -1,4 +1,4 @@
-"""A restore brings back nothing that was revoked after the backup, and loses no unit that went out after it."""
+"""A restore undoes no revocation, and loses no unit that went out after the backup."""
 
 import os
 import shutil
