@@ -12,6 +12,8 @@ readonly TEST_PACKAGES=(
   postgresql-15 desktop-file-utils systemd dbus-daemon python3-dbusmock
 )
 readonly PACKAGING_PACKAGES=(apt-utils debhelper gpg gpg-agent gpgv patchelf xz-utils)
+readonly WINDOWS_PACKAGES=(nsis xz-utils)
+readonly WINE_PACKAGES=(wine wine64)
 readonly FUZZ_PACKAGES=(clang-14 libclang-rt-14-dev)
 readonly LINT_PACKAGES=(clang-format-14 clang-tidy-22 git shellcheck)
 
@@ -62,6 +64,21 @@ debian_program() (
   echo "$program"
 )
 
+# debian_source POOL_PATH SHA256 FOLDER unpacks a source archive of Debian's into the folder. It comes from the mirror
+# that apt uses, or from PLEAT_DEBIAN_MIRROR.
+debian_source() {
+  local archive=$CACHE/sources/${1##*/} mirror
+  if ! sha256sum --check --status <<<"$2  $archive" 2>/dev/null; then
+    # shellcheck disable=SC2016 # It is apt's variable.
+    mirror=${PLEAT_DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
+    [[ $mirror ]] || fail "apt knows no mirror of Debian. Run apt-get update, or set PLEAT_DEBIAN_MIRROR to a mirror's address."
+    curl -fsSL --create-dirs -o "$archive" "${mirror%/}/pool/main/$1" || fail "cannot download $1 from $mirror. Check the network."
+    sha256sum --check --status <<<"$2  $archive" || fail "$archive has the wrong checksum. Try another mirror in PLEAT_DEBIAN_MIRROR."
+  fi
+  mkdir -p "$3"
+  tar -xf "$archive" -C "$3" --strip-components=1
+}
+
 # Prints the path of a conda package manager, fetching micromamba if there is none.
 conda_tool() {
   local tool fetched=$CACHE/bin/micromamba
@@ -81,7 +98,8 @@ conda_tool() {
   echo "$fetched"
 }
 
-# Prints the folder of the environment that packaging/environments/NAME.txt describes, creating it if need be.
+# environment NAME [PLATFORM] prints the folder of the environment that packaging/environments/NAME.txt describes,
+# creating it if need be.
 # The folder is named after the file's contents, so checkouts share it and a changed pin gets a new one.
 environment() (
   local spec prefix tool
@@ -94,7 +112,7 @@ environment() (
     tool=$(conda_tool) || exit
     say "Installing the $1 environment from conda-forge into $prefix"
     rm -rf "$prefix"
-    MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$CACHE/mamba} "$tool" create --yes --quiet --prefix "$prefix" \
+    MAMBA_ROOT_PREFIX=${MAMBA_ROOT_PREFIX:-$CACHE/mamba} "$tool" create --yes --quiet --prefix "$prefix" ${2:+--platform "$2"} \
       --override-channels --channel conda-forge --file "$spec" >&2 ||
       fail "$tool could not create the $1 environment. Check the network and the free space in $CACHE."
     touch "$prefix/.complete"
