@@ -19,13 +19,14 @@ LAYERS = [
     "client/control client/runner client/store",
     "client/web",
     "client/daemon",
-    "apps/pleat-idle apps/pleat-server apps/pleatctl apps/pleatd",
+    "apps/pleat-idle apps/pleat-server apps/pleat-tray apps/pleatctl apps/pleatd",
 ]
 LAYER_OF = {module: number for number, row in enumerate(LAYERS) for module in row.split()}
 # Whatever the layers allow, these never meet.
 KEPT_APART = {("client", "server"), ("cores", "client"), ("cores", "server"), ("cores", "host")}
 
 MAY_CALL_THE_SYSTEM = ("system", "host")
+ADD_AN_INTERFACE = "only the system and host wings may call the operating system; add an interface there"
 # Elsewhere a header is C++'s own or one of these libraries', all of which Windows has too.
 PORTABLE = re.compile(
     r"(?!csignal$)[a-z_]+|pugixml\.hpp"
@@ -67,7 +68,9 @@ def fault_in_include(root: Path, module: str, header: str) -> str | None:
     if header.startswith("<"):
         if wing_of(module) in MAY_CALL_THE_SYSTEM or PORTABLE.fullmatch(name):
             return None
-        return "only the system and host wings may call the operating system; add an interface there"
+        return ADD_AN_INTERFACE
+    if name.startswith("pleat/system/windows/"):
+        return None if wing_of(module) in MAY_CALL_THE_SYSTEM else ADD_AN_INTERFACE
     if name.startswith("pleat/"):
         return fault_in_use(root, module, module_of(name.removeprefix("pleat/")))
     return "name a private header from its module's folder" if name.startswith("../") else None

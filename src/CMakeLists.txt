@@ -5,13 +5,23 @@ foreach(module
     contracts/coreapi contracts/protocol contracts/unitfile
     host
     client/config client/doctor client/engine client/control client/runner client/store client/web client/daemon
-    server
-    apps/pleat-idle apps/pleat-server apps/pleatctl apps/pleatd)
+    apps/pleatctl apps/pleatd)
   add_subdirectory(${module})
 endforeach()
+if(WIN32)
+  add_subdirectory(apps/pleat-tray)
+  add_custom_target(client ALL
+    COMMAND ${PROJECT_SOURCE_DIR}/packaging/windows/dlls ${PROJECT_BINARY_DIR}/bin $<TARGET_FILE:pleatd>
+            $<TARGET_FILE:pleatctl> $<TARGET_FILE:pleat-tray> -- ${PLEAT_WINDOWS_DLL_FOLDERS}
+    COMMENT "Copying the client's DLLs" VERBATIM)
+else()
+  add_subdirectory(server)
+  add_subdirectory(apps/pleat-idle)
+  add_subdirectory(apps/pleat-server)
+endif()
 
 # The client mostly waits, and -O1 takes much less time to build. There g++ takes a std::optional for uninitialised.
-if(CMAKE_BUILD_TYPE STREQUAL Release)
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT WIN32)
   foreach(module config control coreapi daemon doctor engine gpuapi host io runner sandbox store web)
     target_compile_options(pleat_${module} PRIVATE -O1 $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
   endforeach()

@@ -2,10 +2,20 @@
 
 # -O3 doubles the build time and buys nothing: the arithmetic is OpenMM's.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
-add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -fstack-protector-strong
-                    -fPIC -fno-semantic-interposition -ffunction-sections -fdata-sections)
+add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -fstack-protector-strong)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
-add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
+if(WIN32)
+  set(PLEAT_SYSTEM windows)
+  add_compile_definitions(_WIN32_WINNT=0x0A00 NOMINMAX WIN32_LEAN_AND_MEAN NOGDI)
+  # As src/CMakeLists.txt has it for the client. This g++ wants the same for a precompiled header and its users.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -Wno-maybe-uninitialized")
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wa,-mbig-obj>)
+  add_link_options(LINKER:--gc-sections,--dynamicbase,--nxcompat,--high-entropy-va)
+else()
+  set(PLEAT_SYSTEM linux)
+  add_compile_options(-fPIC -fno-semantic-interposition -ffunction-sections -fdata-sections)
+  add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
+endif()
 
 if(PLEAT_SANITIZE)
   add_compile_options(-fsanitize=${PLEAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
@@ -36,12 +46,23 @@ endfunction()
 
 pleat_precompile(pleat_headers)
 
+# pleat_sources(VARIABLE PATTERN ...) finds files in a folder and its rooms. A folder named linux or windows is
+# for that system alone.
+function(pleat_sources variable)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${ARGN})
+  set(others linux windows)
+  list(REMOVE_ITEM others ${PLEAT_SYSTEM})
+  list(FILTER files EXCLUDE REGEX "/${others}/")
+  list(TRANSFORM files PREPEND ${PROJECT_SOURCE_DIR}/)
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
 # pleat_module(NAME [SOURCES ...] [USES modules...] [LINKS libraries...]) makes the library pleat_NAME, by default of
 # all the C++ files in this folder and its rooms. packaging/layers.py checks USES against the includes.
 function(pleat_module name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES;LINKS" ${ARGN})
   if(NOT ARG_SOURCES)
-    file(GLOB_RECURSE ARG_SOURCES CONFIGURE_DEPENDS *.cpp)
+    pleat_sources(ARG_SOURCES *.cpp)
   endif()
   list(TRANSFORM ARG_USES PREPEND pleat_)
   add_library(pleat_${name} STATIC ${ARG_SOURCES})
@@ -51,12 +72,22 @@ function(pleat_module name)
   pleat_batch(pleat_${name})
 endfunction()
 
+# Gives a program for Windows its manifest and its start.
+function(pleat_windows_program name)
+  target_link_libraries(${name} PRIVATE pleat_windows_start)
+  # As much stack as on Linux.
+  target_link_options(${name} PRIVATE LINKER:--stack,8388608)
+endfunction()
+
 # pleat_program(NAME [USES modules...] [LINKS libraries...]) makes a program in build/bin of this folder's C++ files.
 function(pleat_program name)
   cmake_parse_arguments(ARG "" "" "USES;LINKS" ${ARGN})
-  file(GLOB ARG_SOURCES CONFIGURE_DEPENDS *.cpp)
+  pleat_sources(ARG_SOURCES *.cpp)
   list(TRANSFORM ARG_USES PREPEND pleat_)
   add_executable(${name} ${ARG_SOURCES})
+  if(WIN32)
+    pleat_windows_program(${name})
+  endif()
   target_link_libraries(${name} PRIVATE ${ARG_USES} ${ARG_LINKS})
   target_precompile_headers(${name} REUSE_FROM pleat_headers)
   pleat_batch(${name})

@@ -17,10 +17,6 @@ WallTime wall_now() {
   return std::chrono::floor<Duration>(std::chrono::system_clock::now());
 }
 
-MonoTime mono_now() {
-  return std::chrono::floor<Duration>(std::chrono::steady_clock::now());
-}
-
 std::string format_time(WallTime time, const char* format) {
   return date::format(format, std::chrono::floor<std::chrono::seconds>(time));
 }
@@ -39,13 +35,13 @@ std::optional<WallTime> parse_iso(std::string_view text) {
   }
   std::istringstream input{std::string(text)};
   WallTime time;
-  input >> date::parse(kIsoFormat, time);
+  date::from_stream(input, kIsoFormat, time);
   // Parsing takes times that do not exist, such as a 61st minute.
   return input && format_iso(time) == text ? std::optional(time) : std::nullopt;
 }
 
 std::string format_duration(Duration duration) {
-  const auto seconds = std::max<long>(0, std::chrono::ceil<std::chrono::seconds>(duration).count());
+  const auto seconds = std::max<std::int64_t>(0, std::chrono::ceil<std::chrono::seconds>(duration).count());
   if (seconds >= 86400) {
     return fmt::format("{}d {}h", seconds / 86400, seconds % 86400 / 3600);
   }

@@ -24,7 +24,7 @@ std::vector<fs::path> kept_versions(const fs::path& file, const fs::path& folder
   std::vector<fs::path> found;
   std::error_code unreadable;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     if (name.starts_with(file.stem().string()) && shape(name) == wanted) {
       found.push_back(entry.path());
     }
@@ -38,7 +38,7 @@ fs::path next_version(const fs::path& file, const fs::path& folder) {
   WallTime time = wall_now();
   // Several versions may come in one second, and the clock may have been set back.
   if (const std::vector<fs::path> old = kept_versions(file, folder); !old.empty()) {
-    std::string stamp = old.front().filename().string().substr(file.stem().native().size() + 1, 15);
+    std::string stamp = old.front().filename().string().substr(file.stem().string().size() + 1, 15);
     stamp.replace(8, 1, "T").insert(13, ":").insert(11, ":").insert(6, "-").insert(4, "-");
     time = std::max(time, parse_iso(stamp + "Z").value_or(WallTime{}) + std::chrono::seconds(1));
   }

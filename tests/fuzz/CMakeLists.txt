@@ -35,9 +35,10 @@ set(formats
   server/formats/cif server/formats/pdb server/formats/xtc server/results/run_physics server/results/state_survey)
 set(local
   base/clock base/content base/encoding base/error base/format_library base/lines base/stream base/text
-  base/version base/whole_number contracts/coreapi/launch system/files/files system/gpuapi/identity system/io/tcp system/io/this_process
-  system/net/url
-  host/gpus/hardware host/gpus/probe_child host/machine/* host/sensors/power_supply)
+  base/version base/whole_number contracts/coreapi/launch system/clock/linux/* system/files/files system/files/linux/*
+  system/gpuapi/identity system/io/addresses system/io/linux/conventions system/io/linux/this_process system/net/url
+  host/desktop/linux/local_zone host/gpus/findings host/gpus/probe_child host/machine/cpu host/machine/linux/*
+  host/sensors/linux/power_supply)
 set(commands
   base/option_xml/* client/config/* client/config/options/* client/config/editing/elements
   client/config/editing/rewrite client/config/editing/shown

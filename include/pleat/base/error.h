@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <stdexcept>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include <fmt/core.h>
@@ -28,9 +29,11 @@ class SystemError : public Error {
  public:
   /// `action` reads "cannot open x"; the system's description of `code` is appended.
   SystemError(int code, const std::string& action);
+  SystemError(const std::error_code& error, const std::string& action);
 
+  /// An errno.
   int code() const { return code_; }
-  bool disk_full() const { return code_ == ENOSPC || code_ == EDQUOT; }
+  bool disk_full() const;
 
  private:
   int code_;

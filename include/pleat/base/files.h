@@ -14,7 +14,8 @@ namespace pleat {
 
 namespace fs = std::filesystem;
 
-/// Owns an open file, pipe or socket. Only the system and host wings look inside it.
+/// Owns an open file, pipe or socket. Only the system and host wings look inside it. Windows' handles have 32
+/// significant bits, so they fit too.
 class OsHandle {
  public:
   OsHandle() = default;
@@ -54,7 +55,8 @@ class InputFile : public Source {
   OsHandle fd_;
 };
 
-/// Appends to a file, creating it if need be. Never follows a link.
+/// Appends to a file, creating it if need be. Never follows a link. On Windows, a `mode` that lets nobody
+/// else read keeps out other accounts and confined cores.
 class OutputFile : public Sink {
  public:
   explicit OutputFile(fs::path path, int mode = 0644);

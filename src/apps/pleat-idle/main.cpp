@@ -37,7 +37,7 @@ void report(const OsHandle& daemon) {
     const std::optional<host::DesktopIdle::Answer> answer = desktop.ask();
     say_once(answer ? "reporting what " + answer->source + " says" : kNoSource);
     const std::string line = answer ? fmt::format("{}\n", answer->idle_for / 1s) : "unknown\n";
-    if (!io::send_all(daemon, line)) {
+    if (!io::send_all(daemon, line, kConnectInterval)) {
       return;
     }
     std::this_thread::sleep_for(kReportInterval);

@@ -2,6 +2,7 @@
 
 #include "pleat/base/error.h"
 #include "pleat/base/version.h"
+#include "pleat/system/io/conventions.h"
 #include "pleat/system/io/process.h"
 
 namespace pleat {
@@ -10,6 +11,12 @@ namespace {
 /// A build tree has its cores and demo beside bin/. An installation has them under lib/pleat and share/pleat.
 /// Both are found from the program, so that either can be moved.
 fs::path bundled(const fs::path& installed_folder, const fs::path& relative, std::string_view package) {
+  if (!io::kIsLinux) {
+    throw Error(
+        "{} comes only with Pleat for Linux. Here, join a lab, or give pleatctl run a core's folder in "
+        "--core",
+        relative.filename().string());
+  }
   const fs::path top = io::own_executable().parent_path().parent_path();
   const fs::path installed = top / installed_folder / relative;
   for (const fs::path& path : {installed, top / relative}) {

@@ -171,7 +171,7 @@ int set_command(CommandLine& line, const Target& target) {
   const config::Option* option = config::find_option(name);
   // The daemon would take a relative path from its configuration's folder.
   if (option != nullptr && option->type == config::Type::kPath && !value.empty()) {
-    value = fs::absolute(value).lexically_normal();
+    value = fs::absolute(value).lexically_normal().string();
   }
   const std::string request = (holder.slot  ? "slot-options"
                                : holder.lab ? "lab-options"

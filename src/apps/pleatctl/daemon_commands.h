@@ -23,6 +23,7 @@ int shutdown_command(CommandLine& line, const Target& target);
 int join_command(CommandLine& line, const Target& target);
 int leave_command(CommandLine& line, const Target& target);
 int labs_command(CommandLine& line, const Target& target);
+int import_command(CommandLine& line, const Target& target);
 int machines_command(CommandLine& line, const Target& target);
 
 }  // namespace pleat

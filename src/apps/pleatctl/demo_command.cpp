@@ -8,9 +8,9 @@
 #include "pleat/base/text.h"
 #include "pleat/host/gpus/probe.h"
 #include "pleat/system/io/event_loop.h"
-#include "pleat/system/io/local_socket.h"
 #include "pleat/system/io/process.h"
 #include "pleat/system/io/screen.h"
+#include "pleat/system/net/listening.h"
 
 #include "bundled.h"
 
@@ -149,8 +149,8 @@ class Demo {
   void start_server() {
     say("Starting a private server at {} with villin, a small protein in water\n", url_);
     run_server_command({"init", server_, "--url", url_, "--key-bits", "2048"});
-    run_server_command({"publish-core", server_, bundled_core_archive()});
-    run_server_command({"add-project", server_, bundled_demo_inputs(), "--id", "1", "--gens",
+    run_server_command({"publish-core", server_, bundled_core_archive().string()});
+    run_server_command({"add-project", server_, bundled_demo_inputs().string(), "--id", "1", "--gens",
                         std::to_string(units_), "--no-trial"});
     serving_.emplace(loop_, io::ProcessSpec{bundled_program("pleat-server"), {"serve", server_}},
                      [this](std::string_view line) {
@@ -173,9 +173,9 @@ class Demo {
     const Child daemon(
         loop_,
         {bundled_program("pleatd"),
-         {"--data-directory", scratch_.path() / (use_gpus ? "client" : "cpu-client"), "--assignment-servers",
-          url_, "--trust-root", server_ / "root.pem", "--max-units", std::to_string(units_),
-          "--exit-when-done", "--core-priority=normal", "--min-free-disk=50",
+         {"--data-directory", (scratch_.path() / (use_gpus ? "client" : "cpu-client")).string(),
+          "--assignment-servers", url_, "--trust-root", server_ + "/root.pem", "--max-units",
+          std::to_string(units_), "--exit-when-done", "--core-priority=normal", "--min-free-disk=50",
           // The core is the one that came with this program.
           "--sandbox=partial",
           // The usual ports are left to the machine's own daemon.
@@ -193,7 +193,7 @@ class Demo {
   }
 
   void finish(const fs::path& out) {
-    run_server_command({"export", server_, "--project", "1", "--out", out});
+    run_server_command({"export", server_, "--project", "1", "--out", out.string()});
     say("\nFolded {} generation{} at {:.1f} ns/day on {}.\n", units_, units_ == 1 ? "" : "s",
         narrator_.speed(), narrator_.platform());
     for (const auto& [label, extension] :
@@ -213,8 +213,8 @@ class Demo {
  private:
   std::int64_t units_;
   TemporaryDirectory scratch_{fs::temp_directory_path(), "pleat-demo-work-"};
-  fs::path server_ = scratch_.path() / "server";
-  std::string url_ = fmt::format("http://127.0.0.1:{}", io::free_loopback_port());
+  std::string server_ = (scratch_.path() / "server").string();
+  std::string url_ = fmt::format("http://127.0.0.1:{}", net::port_of(net::listen_on("127.0.0.1", 0)));
   Narrator narrator_;
   io::EventLoop loop_;
   std::optional<Child> serving_;

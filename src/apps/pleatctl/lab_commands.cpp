@@ -114,11 +114,12 @@ int join_command(CommandLine& line, const Target& target) {
   require_name_to_move(config::to_settings(config), {invitation.url, id}, given);
   given["assignment-servers"] = invitation.url;
   given["trust-root"] =
-      runner::save_beside(config, "root", trust.roots.latest.fingerprint(), trust.roots.text()).filename();
+      runner::save_beside(config, "root", trust.roots.latest.fingerprint(), trust.roots.text()).filename().string();
   if (!trust.authorities.empty()) {
     given["tls-ca-file"] =
         runner::save_beside(config, "tls-ca", to_hex(crypto::sha256(trust.authorities)), trust.authorities)
-            .filename();
+            .filename()
+            .string();
   }
   const std::string name = save_lab(local, id, given);
   fmt::print("Joined {} as the lab {}\nThe fingerprint matches, and {} now names the lab.\n{}\n",

@@ -4,6 +4,7 @@
 #include "pleat/base/text.h"
 #include "pleat/client/config/saving.h"
 #include "pleat/client/config/settings.h"
+#include "pleat/system/io/conventions.h"
 
 namespace pleat {
 namespace {
@@ -21,7 +22,7 @@ control::DaemonAddress control_socket_of(const Target& target) {
   }
   const fs::path working_folder = control::ask(found, "get-info System CWD");
   control::DaemonAddress socket{
-      (working_folder / control::ask(found, "option data-directory")).lexically_normal()};
+      (working_folder / io::expand_path(control::ask(found, "option data-directory"))).lexically_normal()};
   try {
     control::ask(socket, "rights");
   } catch (const Error&) {
@@ -85,7 +86,8 @@ config::Config LocalConfig::read() const {
   } catch (const UsageError&) {
     throw;
   } catch (const std::runtime_error& error) {
-    throw Error("{}. If that is the service's file, run this with sudo", error.what());
+    throw Error("{}{}", error.what(),
+                io::kIsLinux ? ". If that is the service's file, run this with sudo" : "");
   }
 }
 

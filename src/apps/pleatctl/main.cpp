@@ -18,7 +18,7 @@ using namespace pleat;
 
 constexpr std::string_view kHelp = R"(Usage: pleatctl [--data-directory DIR | --host HOST:PORT] COMMAND
 Watches and steers pleatd. With neither flag it looks in the current folder, PLEAT_DATA_DIRECTORY,
-~/.local/share/pleat and /var/lib/pleat, and then on 127.0.0.1:36330.
+~/.local/share/pleat and /var/lib/pleat (on Windows, %LOCALAPPDATA%\Pleat), and then on 127.0.0.1:36330.
 
 With a running pleatd:
   status [--json]     What each slot is doing, or why it is not folding and what to do
@@ -49,6 +49,8 @@ With or without one:
                       Finish a lab's units, or hand them back, and then remove its cores, key and options
   machines [add | remove | pause | unpause | finish] [ADDRESS] [--json] [--config FILE]
                       List the other daemons with their state, change the list, or steer one or all of them
+  import-fahclient [FOLDER] [--config FILE]
+                      Take the name, team and passkey from FAHClient's data folder, where Pleat has none yet
 
 On their own:
   doctor [--json]     The GPUs, the platform each would use, and how to mend any problem
@@ -115,6 +117,7 @@ constexpr auto kCommands = std::to_array<Command>({{"status", status_command},
                                                    {"labs", labs_command},
                                                    {"leave", leave_command},
                                                    {"machines", machines_command},
+                                                   {"import-fahclient", import_command},
                                                    {"doctor", doctor},
                                                    {"run", alone<run_command>},
                                                    {"demo", alone<demo_command>}});

@@ -7,6 +7,7 @@
 #include "pleat/client/runner/core_process.h"
 #include "pleat/contracts/coreapi/exit_code.h"
 #include "pleat/contracts/unitfile/start_options.h"
+#include "pleat/system/io/conventions.h"
 
 #include "bundled.h"
 
@@ -35,7 +36,7 @@ void claim_folder(const fs::path& out) {
     return;
   }
   for (const fs::directory_entry& entry : fs::directory_iterator(out)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     if (name == "01" || name.ends_with("_01.dat") ||
         (name.starts_with("viewer") && name.ends_with(".json"))) {
       throw Error("{} would be replaced, and no run made it. Choose another folder with --out",
@@ -61,7 +62,7 @@ runner::CoreJob read_job(CommandLine& line) {
   line.word("INPUTS", launch.inputs);
   line.parse();
   start.check();
-  launch.inputs = fs::absolute(launch.inputs);
+  launch.inputs = fs::absolute(launch.inputs).string();
   launch.velocity_temperature = start.temperature;
   launch.keep_velocities = start.keep_velocities;
   launch.keep_outputs = true;
@@ -73,12 +74,12 @@ runner::CoreJob read_job(CommandLine& line) {
   }
 
   const fs::path program = (core ? fs::absolute(*core) : bundled_core_folder()) /
-                           coreapi::executable_name(coreapi::kOpenMmCoreType);
+                           (coreapi::executable_name(coreapi::kOpenMmCoreType) + io::kProgramSuffix);
   claim_folder(out);
   const fs::path folder = fs::canonical(out);
-  launch.directory = folder.filename();
+  launch.directory = folder.filename().string();
   if (!review.omissions.empty()) {
-    launch.inputs = folder / "01/without-saved-values";
+    launch.inputs = (folder / "01/without-saved-values").string();
     copy_inputs(inputs, review.omissions, launch.inputs);
   }
   return {.process = {.program = program,

@@ -44,10 +44,11 @@ void print_help() {
 void print_info() {
   const host::System system = host::describe_system();
   fmt::print(
-      "Pleat:    {}\nLinux:    {}\nglibc:    {}\nCPU:      {}, {} usable\nMemory:   {}\nSandbox:  {}\n"
+      "Pleat:    {}\n{:10}{}\n{}CPU:      {}, {} usable\nMemory:   {}\nSandbox:  {}\n"
       "For the GPUs, run pleatctl doctor.\n",
-      version(), system.kernel_release, system.glibc_version, system.cpu.brand, system.usable_cpus,
-      format_size(system.total_memory_bytes), sandbox::sandbox_support().describe());
+      version(), system.os_name + ":", system.kernel_release,
+      system.glibc_version.empty() ? "" : "glibc:    " + system.glibc_version + "\n", system.cpu.brand,
+      system.usable_cpus, format_size(system.total_memory_bytes), sandbox::sandbox_support().describe());
 }
 
 void print_gpus(const config::Config& config) {

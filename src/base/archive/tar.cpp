@@ -58,7 +58,8 @@ std::string confined_path(const char* raw, const std::string& what) {
   const std::string_view name = raw != nullptr ? raw : "";
   std::vector<std::string> parts = split(name, "/");
   std::erase(parts, ".");
-  if (name.starts_with('/') || std::ranges::count(parts, "..") > 0) {
+  // By this system's rules, since Windows also has drives and backslashes.
+  if (const fs::path path(name); path.has_root_path() || std::count(path.begin(), path.end(), "..") > 0) {
     throw Error("{} holds '{}', a path that escapes its folder", what, printable(name, 200));
   }
   if (name.size() > kMaxPathBytes) {

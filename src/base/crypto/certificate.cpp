@@ -31,7 +31,9 @@ std::time_t to_seconds(WallTime time) {
 WallTime to_wall_time(const ASN1_TIME* time) {
   std::tm parts{};
   require(ASN1_TIME_to_tm(time, &parts) == 1, "read a certificate's date");
-  return WallTime{std::chrono::seconds(timegm(&parts))};
+  using namespace std::chrono;
+  const sys_days day = year(parts.tm_year + 1900) / (parts.tm_mon + 1) / parts.tm_mday;
+  return day + hours(parts.tm_hour) + minutes(parts.tm_min) + seconds(parts.tm_sec);
 }
 
 void add_extension(X509* certificate, X509* issuer, int nid, const char* value) {

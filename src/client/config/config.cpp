@@ -10,6 +10,7 @@
 #include "pleat/base/text.h"
 #include "pleat/client/config/labs.h"
 #include "pleat/client/config/options.h"
+#include "pleat/system/io/conventions.h"
 
 #include "options/overrides.h"
 
@@ -147,7 +148,9 @@ fs::path home_of(const Overrides& given) {
     return given.file;
   }
   const auto directory = given.values.find("data-directory");
-  return fs::path(directory != given.values.end() ? directory->second : "") / "config.xml";
+  const fs::path folder =
+      io::expand_path(directory != given.values.end() ? directory->second : io::kDefaultDataDirectory);
+  return (directory == given.values.end() && folder == "." ? "" : folder) / "config.xml";
 }
 
 void lay_over(Config& config, const Values& overrides) {

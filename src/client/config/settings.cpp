@@ -7,6 +7,7 @@
 #include "pleat/client/config/labs.h"
 #include "pleat/client/config/length.h"
 #include "pleat/client/config/lookup.h"
+#include "pleat/system/io/conventions.h"
 #include "pleat/system/net/url.h"
 
 namespace pleat::config {
@@ -158,8 +159,8 @@ bool has_identity(const Config& config) {
 Settings to_settings(const Config& config) {
   const Values none;
   const Lookup option(none, config.values);
-  const std::filesystem::path data_directory =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(option.text("data-directory")));
+  const std::filesystem::path data_directory = std::filesystem::weakly_canonical(
+      std::filesystem::absolute(io::expand_path(option.text("data-directory"))));
   // FAHControl writes ":8080" for no proxy.
   const bool proxied = option.flag("proxy-enable") && !option.text("proxy").starts_with(':');
   const auto addresses = [&](std::string_view name) { return parse_address_list(option.text(name)); };

@@ -39,9 +39,11 @@ void log_banner(const config::Config& config, const config::Settings& settings) 
   log_fact("CPUs", system.usable_cpus);
   log_fact("Memory", format_size(system.total_memory_bytes));
   log_fact("Free Memory", format_size(system.available_memory_bytes));
-  log_fact("OS", "Linux " + system.kernel_release);
+  log_fact("OS", system.os_name + " " + system.kernel_release);
   log_fact("OS Arch", system.cpu.architecture);
-  log_fact("glibc", system.glibc_version);
+  if (!system.glibc_version.empty()) {
+    log_fact("glibc", system.glibc_version);
+  }
   log_bar("");
   for (const std::string& line : split(config::to_xml(config, config::Listed::kGiven), "\n")) {
     log::info("{}", line);

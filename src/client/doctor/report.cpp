@@ -54,8 +54,9 @@ std::string gpu_section(const host::Gpu& gpu, const host::Plan& plan, bool has_c
 std::string machine_section(const Report& report) {
   const host::System& system = report.system;
   std::string text = "This machine\n";
-  text += row("System", fmt::format("Linux {}, glibc {}, {} of memory", system.kernel_release,
-                                    system.glibc_version, format_size(system.total_memory_bytes)));
+  text += row("System", fmt::format("{} {}{}, {} of memory", system.os_name, system.kernel_release,
+                                    system.glibc_version.empty() ? "" : ", glibc " + system.glibc_version,
+                                    format_size(system.total_memory_bytes)));
   text += row("CPU", fmt::format("{}, {} usable", printable(system.cpu.brand), system.usable_cpus));
   text += row("Core", report.core ? printable(fmt::format("{} ({}), OpenMM {}", report.core->version,
                                                           report.core->variant, report.core->openmm))

@@ -7,6 +7,7 @@
 #include "pleat/base/log.h"
 #include "pleat/base/text.h"
 #include "pleat/client/runner/failure.h"
+#include "pleat/system/io/ownership.h"
 
 namespace pleat::runner {
 namespace {
@@ -40,6 +41,10 @@ crypto::PrivateKey ClientKeys::load(const fs::path& file) {
     log::info("Making this client's key");
     make_directories(file.parent_path());
     write_file_atomically(file, crypto::PrivateKey::generate(kClientKeyBits).pem(), 0600);
+  }
+  // A copy from a backup may have lost its protection.
+  if (io::is_public(file)) {
+    io::make_private(file);
   }
   const std::string pem = read_file(file);
   try {

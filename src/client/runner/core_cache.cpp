@@ -12,6 +12,7 @@
 #include "pleat/client/runner/unit_files.h"
 #include "pleat/contracts/coreapi/launch.h"
 #include "pleat/contracts/protocol/client.h"
+#include "pleat/system/io/conventions.h"
 
 namespace pleat::runner {
 namespace {
@@ -57,7 +58,7 @@ std::string hash_tree(const fs::path& folder) {
   for (const fs::directory_entry& entry : entries) {
     const fs::file_status status = entry.symlink_status();
     const bool executable = (status.permissions() & fs::perms::owner_exec) != fs::perms::none;
-    const std::string name = entry.path().lexically_relative(folder);
+    const std::string name = entry.path().lexically_relative(folder).generic_string();
     const std::string content = fs::is_regular_file(status) ? to_hex(crypto::sha256_file(entry))
                                 : fs::is_directory(status)  ? "folder"
                                                             : "other";
@@ -105,7 +106,7 @@ void remove_unwanted(const DataDirectory& home,
   std::error_code absent;
   for (const fs::directory_entry& entry : std::vector(fs::directory_iterator(home.cores(), absent), {})) {
     const bool is_mark = entry.path().extension() == kMarkSuffix;
-    const std::string name = is_mark ? entry.path().stem() : entry.path().filename();
+    const std::string name = (is_mark ? entry.path().stem() : entry.path().filename()).string();
     const fs::path proof = is_mark ? entry.path() : entry.path() / kReceiptFile;
     const std::optional<std::string> hash = archive_vouched_for(proof, name);
     if (hash && !is_wanted(*hash, proof) && !entry.is_symlink()) {
@@ -183,7 +184,7 @@ void unpack(const Link& link, const fs::path& part, const engine::CoreRef& core,
     require_space(link.data, entry.size, link.reserve_bytes);
   });
 
-  const std::string executable = coreapi::executable_name(core.type);
+  const std::string executable = coreapi::executable_name(core.type) + io::kProgramSuffix;
   if (!fs::is_regular_file(unpacked / name / executable)) {
     throw Error("{} lacks {}/{}", what, name, executable);
   }
@@ -213,7 +214,7 @@ InstalledCore CoreCache::install(const Link& link, const engine::CoreRef& core) 
   const fs::path folder = link.lab.home.cores() / folder_name(core);
   std::unique_lock members(in_use_mutex_);
   in_use_.insert(core.sha256);
-  std::mutex& installing = installing_[folder];
+  std::mutex& installing = installing_[folder.string()];
   members.unlock();
   const std::shared_lock no_pruning(folder_mutex_);
   const std::lock_guard lock(installing);
@@ -264,7 +265,7 @@ std::optional<InstalledCore> CoreCache::find_verified(const engine::CoreRef& cor
   if (is_revoked(core, lab) || !is_intact(folder, core, lab.root)) {
     return std::nullopt;
   }
-  return InstalledCore{folder / kContents / coreapi::executable_name(core.type),
+  return InstalledCore{folder / kContents / (coreapi::executable_name(core.type) + io::kProgramSuffix),
                        lab.home.caches() / folder_name(core), read_manifest(folder)};
 }
 

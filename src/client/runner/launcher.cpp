@@ -59,7 +59,7 @@ std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchC
   }
   std::vector<std::string> arguments = coreapi::to_arguments({
       .task = launch.task,
-      .directory = job.folder.filename(),
+      .directory = job.folder.filename().string(),
       .lifeline_pid = io::process_id(),
       .cpus = cpus,
       .gpu = job.gpu,
@@ -74,31 +74,17 @@ std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchC
   return arguments;
 }
 
-/// The loader opens every driver that it is shown, and a broken one can bring the core down.
-fs::path show_only(const std::string& opencl_library, const fs::path& scratch) {
-  const fs::path vendors = scratch / "vendors";
-  fs::create_directory(vendors);
-  if (!opencl_library.empty()) {
-    OutputFile(vendors / "chosen.icd").write(opencl_library + "\n");
-  }
-  return vendors;
-}
-
-io::Environment environment_for(const InstalledCore& core, const fs::path& temporary,
-                                const fs::path& vendors) {
+io::Environment environment_for(const sandbox::Folders& folders, const std::string& opencl_library) {
   io::Environment environment = sandbox::clean_environment(io::current_environment());
-  std::string& libraries = environment["LD_LIBRARY_PATH"];
-  libraries = core.executable.parent_path().string() + (libraries.empty() ? "" : ":") + libraries;
-  environment["HOME"] = environment["TMPDIR"] = temporary;
-  environment["OPENMM_CACHE_DIR"] = environment["XDG_CACHE_HOME"] = core.cache;
-  environment["CUDA_CACHE_PATH"] = core.cache / "cuda";
-  environment["POCL_CACHE_DIR"] = core.cache / "pocl";
-  environment["OCL_ICD_VENDORS"] = vendors / "";
+  sandbox::add_folders(environment, folders, opencl_library);
+  environment["OPENMM_CACHE_DIR"] = folders.cache.string();
+  environment["CUDA_CACHE_PATH"] = (folders.cache / "cuda").string();
+  environment["POCL_CACHE_DIR"] = (folders.cache / "pocl").string();
   return environment;
 }
 
 void join_mps(io::ProcessSpec& process, const fs::path& directory, const host::Gpu& gpu, int thread_percent) {
-  process.environment["CUDA_MPS_PIPE_DIRECTORY"] = directory;
+  process.environment["CUDA_MPS_PIPE_DIRECTORY"] = directory.string();
   process.environment["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = std::to_string(thread_percent);
   // MPS numbers only its own card, so an index from a job scheduler would miss it.
   process.environment["CUDA_VISIBLE_DEVICES"] = "GPU-" + gpu.uuid;
@@ -159,16 +145,17 @@ CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& l
          {"the unit's file is missing or has changed, so it will be fetched again", "Check the disk"}});
   }
   const fs::path temporary = scratch / "tmp";
-  for (const fs::path& folder : {job.folder, temporary, core.cache}) {
+  const fs::path vendors = scratch / "vendors";
+  for (const fs::path& folder : {job.folder, temporary, core.cache, vendors}) {
     make_directories(folder);
   }
   remove_tree(job.folder / coreapi::kResultFile);
 
   const std::string opencl_library = uses_gpu && slot.gpu->opencl ? slot.gpu->opencl_library : "";
-  const fs::path vendors = show_only(opencl_library, scratch);
   job.process = {.program = core.executable,
                  .arguments = arguments_for(job, launch, slot, cpus),
-                 .environment = environment_for(core, temporary, vendors),
+                 .environment = environment_for(
+                     {core.executable.parent_path(), temporary, core.cache, vendors}, opencl_library),
                  .working_directory = job.folder.parent_path(),
                  .priority = to_priority(slot.settings.core_priority)};
   if (shared) {

@@ -42,7 +42,7 @@ std::string encode(const Ticket& ticket) {
 }
 
 Ticket read_ticket(const fs::path& file, const engine::UnitId& id) {
-  const std::string name = file;
+  const std::string name = file.string();
   return decode_json(read_file(file), name, [&](const Json& json) {
     // Another format may have another kind of checksum.
     if (json.at("format").is_number() && json.at("format") > kFormat) {

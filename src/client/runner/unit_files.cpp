@@ -28,7 +28,7 @@ constexpr std::uint64_t kMaxEvidenceBytes = limits::kMiB;
 std::set<UnitId> possible_ids(const DataDirectory& data) {
   std::set<UnitId> ids;
   for (const fs::directory_entry& entry : fs::directory_iterator(data.work())) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     if (const std::string id = name.substr(0, name.find('.')); id.size() == kUnitIdLength) {
       ids.insert(id);
     }
@@ -80,7 +80,7 @@ UnitRecord recover(const DataDirectory& data, const Ticket& ticket, const std::v
 void prune_evidence(const DataDirectory& data, std::size_t name_length, const IsClosed& is_closed) {
   std::vector<fs::directory_entry> kept(fs::directory_iterator(data.evidence()), {});
   std::erase_if(kept, [&](const fs::directory_entry& entry) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     return name.size() != name_length || !is_closed(name.substr(name_length - kUnitIdLength)) ||
            !fs::exists(entry.path() / coreapi::kLogFile);
   });

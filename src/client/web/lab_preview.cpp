@@ -41,7 +41,7 @@ void join_previewed(control::Backend& backend, const LabPreview& lab) {
   const fs::path root = runner::save_beside(backend.options().config(), "root",
                                             lab.roots.latest.fingerprint(), lab.roots.text());
   control::join_lab(backend, control::Rights::kOwner, lab.roots.first.fingerprint(),
-                    {{"assignment-servers", lab.invitation.url}, {"trust-root", root.filename()}});
+                    {{"assignment-servers", lab.invitation.url}, {"trust-root", root.filename().string()}});
 }
 
 }  // namespace pleat::web

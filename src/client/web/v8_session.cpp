@@ -216,10 +216,10 @@ class V8Session : public StreamSession {
 
   Json info() const {
     const host::System system = host::describe_system();
-    const std::string folder = sources().data_directory;
+    const std::string folder = sources().data_directory.string();
     return {{"version", kV8Version},
             {"url", client().url},
-            {"os", "linux"},
+            {"os", system.os_type},
             {"os_version", system.kernel_version},
             {"cpu", system.cpu.architecture},
             {"cpu_brand", system.cpu.brand},

@@ -21,7 +21,7 @@ constexpr const char* kCertificateFile = "unit.crt";
 constexpr const char* kIntermediateFile = "intermediate.crt";
 
 archive::Member under_standard_name(std::string name, const fs::path& file) {
-  const archive::Compression compression = archive::compression_of(file.native());
+  const archive::Compression compression = archive::compression_of(file.string());
   if (compression != archive::Compression::kNone) {
     name += compression == archive::Compression::kBzip2 ? ".bz2" : ".gz";
   }
@@ -84,7 +84,8 @@ std::vector<archive::Member> unit_files(const Inputs& inputs, const std::optiona
   if (!resume.empty()) {
     for (const fs::directory_entry& entry : fs::directory_iterator(resume)) {
       if (entry.is_regular_file()) {
-        files.push_back(archive::Member::of_file(kResumeFolder / entry.path().filename(), entry.path()));
+        files.push_back(archive::Member::of_file((kResumeFolder / entry.path().filename()).generic_string(),
+                                                 entry.path()));
       }
     }
     std::ranges::sort(files, {}, &archive::Member::path);

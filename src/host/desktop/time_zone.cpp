@@ -14,21 +14,17 @@ constexpr std::time_t kStride = 3L * 24 * 3600;
 constexpr std::time_t kYear = 366L * 24 * 3600;
 
 seconds offset_at(std::time_t time) {
-  std::tm local{};
-  return seconds(localtime_r(&time, &local) != nullptr ? local.tm_gmtoff : 0);
+  return local_zone_at(WallTime(seconds(time))).offset;
 }
 
 }  // namespace
 
 std::string name_time_zone(WallTime time) {
-  const std::time_t moment = std::chrono::floor<seconds>(time).time_since_epoch().count();
-  std::tm local{};
-  if (localtime_r(&moment, &local) == nullptr || std::string_view(local.tm_zone) == "UTC") {
-    return "UTC";
-  }
-  const auto minutes = std::abs(local.tm_gmtoff) / 60;
-  return fmt::format("{}, UTC{}{:02}:{:02}", local.tm_zone, local.tm_gmtoff < 0 ? '-' : '+', minutes / 60,
-                     minutes % 60);
+  const LocalZone zone = local_zone_at(time);
+  const auto minutes = std::abs(zone.offset.count()) / 60;
+  return zone.name == "UTC" ? zone.name
+                            : fmt::format("{}, UTC{}{:02}:{:02}", zone.name,
+                                          zone.offset.count() < 0 ? '-' : '+', minutes / 60, minutes % 60);
 }
 
 TimeZone read_time_zone(WallTime from) {

@@ -79,20 +79,23 @@ struct Findings {
   std::string vendors_folder;
 };
 
-// hardware.cpp
+// findings.cpp
 /// Empty if the folder cannot be read.
 std::set<std::string> names_in(const fs::path& folder);
 /// Trimmed, or empty if it cannot be read.
 std::string read_attribute(const fs::path& file);
-Hardware read_hardware(const ProbeOptions& options);
 /// Fills in names and species from GPUs.txt.
 void name_cards(std::vector<Gpu>& gpus, const fs::path& gpu_list);
-
-// drivers.cpp
-std::vector<Driver> find_drivers(const io::Environment& environment);
-std::string vendors_folder(const io::Environment& environment);
 /// Changes when the driver's library does.
 std::string file_stamp(const Driver& driver);
+
+// Each system's hardware.cpp and drivers.cpp
+Hardware read_hardware(const ProbeOptions& options);
+std::vector<Driver> find_drivers(const io::Environment& environment);
+std::string vendors_folder(const io::Environment& environment);
+bool has_opencl_loader(const io::Environment& environment);
+/// Leaves a child only this OpenCL driver, where the loader allows that.
+void choose_opencl_driver(io::Environment& environment, const std::string& library);
 
 // probe_child.cpp
 std::string encode_listing(gpuapi::Listing listing);
@@ -105,7 +108,7 @@ Answer ask_driver(const Driver& driver, const ProbeOptions& options);
 Inventory merge(const Findings& findings, const ProbeOptions& options);
 const std::optional<gpuapi::Device>& view_of(const Gpu& gpu, Api api);
 
-// diagnose.cpp
+// Each system's diagnose.cpp
 void diagnose(Inventory& inventory, const Findings& findings);
 
 }  // namespace pleat::host

@@ -16,7 +16,7 @@ std::optional<fs::path> find_library(const std::string& name, const io::Environm
   const io::LibraryPath path(environment);
   std::optional<fs::path> found = path.find(name);
   for (const fs::path& folder : gpuapi::toolkit_folders(environment)) {
-    found = found ? found : path.find(folder / name);
+    found = found ? found : path.find((folder / name).string());
   }
   return found;
 }
@@ -29,7 +29,8 @@ std::optional<Problem> toolkit_obstacle(const gpuapi::Device& device, int major,
   // The library's real name has its whole version.
   const std::string name =
       fs::canonical(find_library(fmt::format("{}{}", kStem, major), environment).value_or(""), unknown)
-          .filename();
+          .filename()
+          .string();
   std::vector<std::string> numbers = split(name.starts_with(kStem) ? name.substr(kStem.size()) : "", ".");
   numbers.resize(2, "0");
   const std::string version = join(numbers, ".");

@@ -42,8 +42,7 @@ std::string device_signature(const ProbeOptions& options) {
     text += fmt::format("{} {}\n", file_stamp(driver), driver.source);
   }
   std::error_code ignored;
-  return text + fmt::format("{} {}\n",
-                            io::LibraryPath(options.environment).find("libOpenCL.so.1").has_value(),
+  return text + fmt::format("{} {}\n", has_opencl_loader(options.environment),
                             fs::last_write_time(options.gpu_list, ignored).time_since_epoch().count());
 }
 

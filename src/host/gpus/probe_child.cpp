@@ -1,10 +1,7 @@
 // Both ends of the exchange with a child that opens one driver. They are the same program, so the answer
 // needs no version: it is a mark, then fields that each end in a zero byte.
 #include <cstdio>
-
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <unistd.h>
+#include <cstdlib>
 
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
@@ -89,13 +86,10 @@ Answer ask_driver(const Driver& driver, const ProbeOptions& options) {
   if (driver.library.empty()) {
     return {driver};
   }
-  // This path still works once an upgrade has replaced the program's file.
   io::ProcessSpec spec{
-      "/proc/self/exe", {std::string(kProbeFlag), api_argument(driver.api)}, options.environment};
+      io::same_program(), {std::string(kProbeFlag), api_argument(driver.api)}, options.environment};
   if (driver.api == Api::kOpenCl) {
-    // The ocl-icd loader takes a library in the first, and Khronos's in the second.
-    spec.environment["OCL_ICD_VENDORS"] = driver.library;
-    spec.environment["OCL_ICD_FILENAMES"] = driver.library;
+    choose_opencl_driver(spec.environment, driver.library);
   }
   try {
     const io::Captured child = io::run_captured(spec, options.timeout);
@@ -116,11 +110,10 @@ std::optional<int> run_probe_if_asked(int argc, char** argv) {
     return run_sensors_if_asked(argc, argv);
   }
   // A driver that crashes at every probe must not fill the disk with dumps.
-  const rlimit no_dumps{0, 0};
-  setrlimit(RLIMIT_CORE, &no_dumps);
+  io::forgo_crash_dumps();
   // Whatever the driver prints stays out of the answer.
-  std::FILE* answer = fdopen(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3), "w");
-  if (answer == nullptr || dup2(STDERR_FILENO, STDOUT_FILENO) < 0) {
+  std::FILE* answer = io::reserve_standard_output();
+  if (answer == nullptr) {
     return 1;
   }
   const std::string_view api = argv[2];
@@ -129,7 +122,7 @@ std::optional<int> run_probe_if_asked(int argc, char** argv) {
                                                                            : gpuapi::list_opencl());
   std::fwrite(text.data(), 1, text.size(), answer);
   // Drivers' exit handlers are one more place to hang.
-  _exit(std::fclose(answer) == 0 ? 0 : 1);
+  std::_Exit(std::fclose(answer) == 0 ? 0 : 1);
 }
 
 }  // namespace pleat::host

@@ -1,4 +1,4 @@
-// Reads one card, through NVML or through the kernel's hwmon and DRM statistics.
+// Reads one card, through NVML or through the kernel.
 #pragma once
 
 #include <map>
@@ -31,10 +31,14 @@ class CardSensors {
   /// By engine and client.
   using Counters = std::map<std::pair<std::string, std::string>, Counter>;
 
-  void read_hwmon(SensorReading& reading, MonoTime now);
   void read_nvml_load(SensorReading& reading);
-  void read_drm_load(SensorReading& reading, MonoTime now);
+
+  // Each system's.
+  static const char* why_no_kernel_sensors();
+  void read_kernel_sensors(SensorReading& reading, MonoTime now);
+  void read_kernel_load(SensorReading& reading, MonoTime now);
   void add_counters(const fs::path& fdinfo, MonoTime now, Counters& counters) const;
+  bool is_visible(int pid) const;
   bool is_ours(int pid) const;
 
   SensedCard card_;

@@ -5,8 +5,6 @@
 #include <thread>
 
 #include <fmt/core.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "pleat/base/text.h"
 
@@ -17,7 +15,7 @@ namespace {
 
 constexpr std::string_view kSensorsFlag = "--read-sensors";
 constexpr std::string_view kReadingMark = "pleat-reading";
-constexpr int kFirstCardArgument = 3;
+constexpr int kFirstCardArgument = 4;
 constexpr int kArgumentsPerCard = 5;
 constexpr std::size_t kFields = 7;
 constexpr Duration kInterval = std::chrono::seconds(1);
@@ -34,7 +32,8 @@ std::string field(const std::string& text) {
 }  // namespace
 
 io::ProcessSpec sensor_process(const std::vector<SensedCard>& cards, const fs::path& sysfs_root) {
-  io::ProcessSpec spec{"/proc/self/exe", {std::string(kSensorsFlag), sysfs_root}};
+  io::ProcessSpec spec{io::same_program(),
+                       {std::string(kSensorsFlag), sysfs_root.string(), std::to_string(io::process_id())}};
   for (const SensedCard& card : cards) {
     spec.arguments.insert(spec.arguments.end(), {std::to_string(card.key), card.vendor, card.uuid, card.pci,
                                                  card.load ? "load" : "-"});
@@ -57,23 +56,22 @@ std::optional<int> run_sensors_if_asked(int argc, char** argv) {
   if (argc < kFirstCardArgument || argv[1] != kSensorsFlag) {
     return std::nullopt;
   }
-  const rlimit no_dumps{0, 0};
-  setrlimit(RLIMIT_CORE, &no_dumps);
-  const SensorRoots roots{.sysfs = argv[2], .own_pid = getppid()};
+  io::forgo_crash_dumps();
+  const SensorRoots roots{.sysfs = argv[2], .own_pid = parse_number<int>(argv[3]).value_or(0)};
   std::list<std::pair<std::string, CardSensors>> cards;
   for (int i = kFirstCardArgument; i + kArgumentsPerCard <= argc; i += kArgumentsPerCard) {
     const SensedCard card{0, argv[i + 1], argv[i + 2], argv[i + 3], std::string_view(argv[i + 4]) == "load"};
     cards.emplace_back(std::piecewise_construct, std::tuple(argv[i]), std::tuple(card, roots));
   }
-  while (std::ferror(stdout) == 0) {
+  std::FILE* answer = io::reserve_standard_output();
+  while (answer != nullptr && std::ferror(answer) == 0) {
     for (auto& [key, sensors] : cards) {
       const SensorReading reading = sensors.read(mono_now());
-      // A driver may have left a line of its own unfinished.
-      fmt::print("\n{}\t{}\t{}\t{}\t{}\t{}\t{}\n", kReadingMark, key, field(reading.temperature_c),
+      fmt::print(answer, "{}\t{}\t{}\t{}\t{}\t{}\t{}\n", kReadingMark, key, field(reading.temperature_c),
                  field(reading.power_w), field(reading.others_percent), field(reading.why_no_temperature),
                  field(reading.why_others_hidden));
     }
-    std::fflush(stdout);
+    std::fflush(answer);
     std::this_thread::sleep_for(kInterval);
   }
   return 1;

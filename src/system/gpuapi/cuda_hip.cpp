@@ -142,14 +142,12 @@ class Lister {
 }  // namespace
 
 Listing list_cuda() {
-  return Lister(Library({"libcuda.so.1"}), {"cu", "_v2", 0x10de, 1, 8, 1000, 10, cuda_error_name}).list();
+  return Lister(Library(Runtime::kCuda), {"cu", "_v2", 0x10de, 1, 8, 1000, 10, cuda_error_name}).list();
 }
 
 Listing list_hip() {
-  // ROCm's own folder is not always known to the dynamic loader.
-  Library library({"libamdhip64.so.6", "libamdhip64.so.7", "libamdhip64.so.5", "libamdhip64.so",
-                   "/opt/rocm/lib/libamdhip64.so"});
-  return Lister(std::move(library), {"hip", "", 0x1002, 56, 74, 10'000'000, 100'000, hip_error_name}).list();
+  return Lister(Library(Runtime::kHip), {"hip", "", 0x1002, 56, 74, 10'000'000, 100'000, hip_error_name})
+      .list();
 }
 
 }  // namespace pleat::gpuapi

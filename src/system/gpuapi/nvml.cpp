@@ -40,7 +40,7 @@ struct NvmlCard::State {
     return text != nullptr && code > 0 ? text(code) : fmt::format("error {}", code);
   }
 
-  Library library{"libnvidia-ml.so.1"};
+  Library library{Runtime::kNvml};
   Handle card = nullptr;
   unsigned long long last_sample_us = 0;
 };

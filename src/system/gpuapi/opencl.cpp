@@ -1,13 +1,10 @@
 #define CL_TARGET_OPENCL_VERSION 300
 
 #include <array>
-#include <cstdlib>
 
 #include <CL/cl_ext.h>
 
-#include "pleat/base/environment.h"
 #include "pleat/base/text.h"
-#include "pleat/system/gpuapi/icd.h"
 #include "pleat/system/gpuapi/identity.h"
 
 #include "library.h"
@@ -103,6 +100,14 @@ Device describe(const DeviceInfo& info, int platform_index, int device_index) {
   return device;
 }
 
+/// Windows offers each card a second time, through Direct3D, with neither its address nor double precision.
+bool is_mapping_layer(const Library& loader, cl_platform_id platform) {
+  std::array<char, 256> name{};
+  loader.require<decltype(clGetPlatformInfo)>("clGetPlatformInfo")(platform, CL_PLATFORM_NAME,
+                                                                   name.size() - 1, name.data(), nullptr);
+  return std::string_view(name.data()) == "OpenCLOn12";
+}
+
 std::vector<Device> list_devices(const Library& loader) {
   constexpr cl_uint kMost = 256;
   std::array<cl_platform_id, kMost> platforms{};
@@ -113,6 +118,9 @@ std::vector<Device> list_devices(const Library& loader) {
   }
   std::vector<Device> devices;
   for (cl_uint platform = 0; platform < std::min(platform_count, kMost); ++platform) {
+    if (is_mapping_layer(loader, platforms[platform])) {
+      continue;
+    }
     std::array<cl_device_id, kMost> ids{};
     cl_uint count = 0;
     // The types that OpenMM asks for, so that the indices are its own.
@@ -130,31 +138,10 @@ std::vector<Device> list_devices(const Library& loader) {
   return devices;
 }
 
-Listing explain_no_devices() {
-  IcdSettings settings{variable("OCL_ICD_VENDORS"), variable("OCL_ICD_FILENAMES")};
-  if (const std::string folder = variable("OPENCL_VENDOR_PATH"); !folder.empty()) {
-    settings.default_folder = folder;
-  }
-  Listing listing;
-  std::vector<std::string> reasons;
-  for (const Icd& icd : registered_icds(settings)) {
-    if (icd.library.empty()) {
-      reasons.push_back(icd.source + " names no library");
-    } else if (dlopen(icd.library.c_str(), RTLD_LAZY | RTLD_LOCAL) == nullptr) {
-      listing.load_failed = true;
-      reasons.push_back(fmt::format("the OpenCL driver {} cannot load: {}", icd.library, dlerror()));
-    } else {
-      reasons.push_back(fmt::format("the OpenCL driver {} lists no device", icd.library));
-    }
-  }
-  listing.error = reasons.empty() ? "no OpenCL driver is registered" : join(reasons, "; ");
-  return listing;
-}
-
 }  // namespace
 
 Listing list_opencl() {
-  const Library loader({"libOpenCL.so.1"});
+  const Library loader(Runtime::kOpenCl);
   if (!loader) {
     return loader.failure();
   }

@@ -1,1 +1,1 @@
-pleat_module(io USES base LINKS Boost::headers)
+pleat_module(io USES base LINKS Boost::headers $<$<PLATFORM_ID:Windows>:mswsock$<SEMICOLON>ntdll>)

@@ -1,4 +1,3 @@
-find_package(OpenSSL 3 REQUIRED)
 pleat_module(net USES base io LINKS Boost::headers CURL::libcurl OpenSSL::SSL)
 # Beast and Asio are slow to optimise, and the bytes are moved by the kernel, OpenSSL and libcurl anyway.
 target_compile_options(pleat_net PRIVATE -O0)

@@ -9,6 +9,7 @@
 
 #include <curl/curl.h>
 
+#include "pleat/base/environment.h"
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
@@ -164,9 +165,13 @@ class Call {
     if (options.download_limit) {
       set(CURLOPT_BUFFERSIZE, static_cast<long>(options.download_limit->piece(CURL_MAX_WRITE_SIZE)));
     }
-    const char* ca_file = options.ca_file.empty() ? std::getenv("SSL_CERT_FILE") : options.ca_file.c_str();
-    if (ca_file != nullptr && *ca_file != '\0') {
-      set(CURLOPT_CAINFO, ca_file);
+    if (const std::string ca_file =
+            options.ca_file.empty() ? variable("SSL_CERT_FILE") : options.ca_file.string();
+        !ca_file.empty()) {
+      set(CURLOPT_CAINFO, ca_file.c_str());
+    } else {
+      // Windows keeps its authorities in a store rather than a file.
+      set(CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_NATIVE_CA});
     }
     const bool direct = options.direct_on_loopback && is_plain_loopback(request_.url);
     const std::string proxy = direct ? "" : proxy_with_login();

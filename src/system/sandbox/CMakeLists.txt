@@ -1,1 +1,1 @@
-pleat_module(sandbox USES base io LINKS seccomp)
+pleat_module(sandbox USES base io LINKS $<$<PLATFORM_ID:Linux>:seccomp>)

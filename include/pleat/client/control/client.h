@@ -63,6 +63,7 @@ class Connection {
   std::string read_reply();
 
   OsHandle socket_;
+  Duration patience_;
 };
 
 /// Throws if `output` is a refusal, saying what to do about it.

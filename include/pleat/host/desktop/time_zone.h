@@ -16,7 +16,14 @@ struct TimeZone {
   bool operator==(const TimeZone&) const = default;
 };
 
-/// What TZ or /etc/localtime says now about the year that follows `from`.
+struct LocalZone {
+  std::string name = "UTC";
+  std::chrono::seconds offset{};
+};
+
+LocalZone local_zone_at(WallTime time);
+
+/// What TZ or the system's setting says now about the year that follows `from`.
 TimeZone read_time_zone(WallTime from);
 
 /// The zone that is in force at that time, as "CET, UTC+01:00".

@@ -24,12 +24,18 @@ struct Cpu {
   std::uint64_t features_80000001 = 0;
 };
 
+Cpu describe_cpu();
+
 struct System {
-  /// "6.12.48+deb13-amd64"
+  /// "Linux" or "Windows"
+  std::string os_name;
+  /// The same in the words of the protocol: "linux" or "win32".
+  std::string os_type;
+  /// "6.12.48+deb13-amd64" or "10.0.22631"
   std::string kernel_release;
   /// "6.12"
   std::string kernel_version;
-  /// "2.36"
+  /// "2.36", or empty on Windows.
   std::string glibc_version;
   Cpu cpu;
   /// What the affinity mask and the control group's quota allow; at least 1.

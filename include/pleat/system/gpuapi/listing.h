@@ -1,4 +1,4 @@
-// Lists GPUs through their drivers, opened with dlopen. This loads a driver into the calling process, so only
+// Lists GPUs through their drivers, opened at run time. This loads a driver into the calling process, so only
 // a probe's child process and a core may call it.
 #pragma once
 

@@ -30,6 +30,7 @@ class EventLoop {
   friend class Timer;
   friend class Stream;
   friend class Acceptor;
+  friend class FileWatch;
   struct State;
   std::unique_ptr<State> state_;
 };

@@ -42,7 +42,7 @@ struct ProcessSpec {
 };
 
 struct ExitStatus {
-  /// If it did not exit, a number above 127 that stands for the cause, as a shell would give.
+  /// If it did not exit, a number that stands for the cause, as a shell would give.
   int code = 0;
   ExitCause cause = ExitCause::kExited;
 
@@ -53,8 +53,8 @@ struct ExitStatus {
   std::string describe() const;
 };
 
-/// A child in its own process group. It never outlives this object, and is an orphan once the thread that
-/// started it has ended.
+/// A child in its own process group, or on Windows its own job. It never outlives this object, and is an
+/// orphan once the thread that started it has ended.
 class Process {
  public:
   /// Throws a SystemError if the program cannot be started.
@@ -64,7 +64,8 @@ class Process {
   ~Process();
 
   int pid() const { return pid_; }
-  /// These reach the whole group, unless the child has been waited for.
+  /// These reach the whole group, unless the child has been waited for. Windows has no way to ask, so there
+  /// the first ends the child as an unheeded request would.
   void ask_to_stop();
   void kill();
   void set_suspended(bool suspended);
@@ -73,11 +74,14 @@ class Process {
   ExitStatus wait();
 
  private:
-  void signal(int number);
-  std::optional<ExitStatus> reap(int options);
+  /// `patience` is in the system's own terms.
+  std::optional<ExitStatus> reap(int patience);
 
   std::shared_ptr<const Confinement> confinement_;
   int pid_ = 0;
+  /// What Windows needs besides the number.
+  struct Handles;
+  std::shared_ptr<Handles> handles_;
   std::optional<ExitStatus> status_;
 };
 

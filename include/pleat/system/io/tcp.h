@@ -10,7 +10,6 @@
 
 namespace pleat::io {
 
-/// Connecting, reads and writes fail after `timeout`.
 OsHandle connect_tcp(const std::string& host, int port, Duration timeout);
 
 /// The 4 bytes of an IPv4 address, also one mapped into IPv6, or the 16 of another. Empty if it is neither.

@@ -1,4 +1,5 @@
-// Confines a core with Landlock and seccomp. docs/sandbox.md lists each promise and what is left open.
+// Confines a core, with Landlock and seccomp or with a restricted token. docs/sandbox.md lists each promise
+// and what is left open.
 #pragma once
 
 #include <string>
@@ -12,9 +13,11 @@ struct Support {
   /// 0 without Landlock.
   int landlock_abi = 0;
   bool seccomp = false;
+  /// Windows' way, at low integrity.
+  bool restricted_token = false;
 
   /// Whether every promise is kept, without which no core runs by default.
-  bool sufficient() const { return landlock_abi > 0 && seccomp; }
+  bool sufficient() const { return restricted_token || (landlock_abi > 0 && seccomp); }
   /// For the log: what confines cores or, if that is not sufficient, what a core would be free to do.
   std::string describe() const;
   /// Empty if sufficient.
@@ -27,6 +30,19 @@ Support sandbox_support();
 /// Only the variables that drivers, OpenMM and the dynamic loader read. OCL_ICD_FILENAMES is dropped, because
 /// it would add drivers to the one that a core is shown.
 io::Environment clean_environment(const io::Environment& environment);
+
+/// Where a core is to find its libraries, and to leave its files.
+struct Folders {
+  fs::path program;
+  fs::path temporary;
+  fs::path cache;
+  /// An empty folder, which the core may read.
+  fs::path vendors;
+};
+
+/// Tells a core of its folders. Where the loader allows, it is shown no OpenCL driver but `opencl_library`,
+/// since the loader opens every one and a broken one can bring the core down.
+void add_folders(io::Environment& environment, const Folders& folders, const std::string& opencl_library);
 
 /// Besides these, a core may read the system's programs and libraries, and those that its environment names.
 struct Policy {

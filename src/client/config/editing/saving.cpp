@@ -18,11 +18,6 @@ namespace {
 /// A new file may come to hold a passkey.
 constexpr int kPrivate = 0600;
 
-bool is_public(const fs::path& file) {
-  return fs::is_regular_file(file) &&
-         (fs::status(file).permissions() & fs::perms::others_read) != fs::perms::none;
-}
-
 bool names_secret_option(std::string text) {
   for (std::size_t start = text.find("<!--"); start != std::string::npos; start = text.find("<!--", start)) {
     text.erase(start, std::min(text.find("-->", start), text.size()) - start + 1);
@@ -52,7 +47,7 @@ void replace(const fs::path& file, const Config& config) {
   next.write(config.text);
   const fs::path draft = file.string() + ".tmp";
   const bool exists = fs::exists(file);
-  const bool turns_private = is_public(file) && holds_secret(config);
+  const bool turns_private = io::is_public(file) && holds_secret(config);
   // Once a file of root's is private, the service can read it only as its own.
   io::copy_owner(exists && !(turns_private && io::belongs_to_root(file)) ? file : file.parent_path(), draft);
   if (exists && !turns_private) {
@@ -90,14 +85,13 @@ std::vector<std::string> protect_secrets(const Config& config) {
   files.push_back(config.home);
   std::vector<std::string> warnings;
   for (const fs::path& file : files) {
-    std::error_code refused;
-    if (is_public(file) && file_holds_secret(file)) {
-      if (io::belongs_to_root(file)) {
-        io::copy_owner(fs::absolute(file).parent_path(), file);
-      }
-      fs::permissions(file, static_cast<fs::perms>(kPrivate), refused);
+    if (!io::is_public(file) || !file_holds_secret(file)) {
+      continue;
     }
-    if (refused) {
+    if (io::belongs_to_root(file)) {
+      io::copy_owner(fs::absolute(file).parent_path(), file);
+    }
+    if (!io::make_private(file)) {
       warnings.push_back(
           fmt::format("Every user may read {}, which holds a passkey or another secret. Run "
                       "chmod o-r on it",

@@ -117,7 +117,7 @@ std::vector<std::string> parse_command(std::string_view text) {
       words.back() += letter;
     }
   }
-  if (quote != 0 || (!words.empty() && !words.front().starts_with('/'))) {
+  if (quote != 0 || (!words.empty() && !std::filesystem::path(words.front()).is_absolute())) {
     throw Error("hook {}: '{}'. Write it like '/usr/local/bin/tell-me --subject \"Pleat news\"'",
                 quote != 0 ? "has a quote that is never closed" : "must start with a program's full path",
                 // Its arguments may hold a token, and this goes to the log.

@@ -9,6 +9,7 @@
 #include "pleat/base/text.h"
 #include "pleat/client/config/labs.h"
 #include "pleat/client/config/shown.h"
+#include "pleat/system/io/conventions.h"
 #include "pleat/system/net/url.h"
 
 #include "option_tables.h"
@@ -50,7 +51,7 @@ constexpr auto kOptions = std::to_array<Option>({
   {"lab-name", kText, kDaemon, "", "What commands call the main lab; unset, its server's host", "", 0, 0, Reach::kNetwork, Applies::kLive, check_name_of_lab},
   {"share", kInteger, kDaemon, "100", "The lab's part of each slot's time, beside the other labs' shares; 0 makes it a backup", "", 0, 10000, Reach::kNetwork, Applies::kLive, check_share},
   local({"leave", kChoice, kDaemon, "no", "Leave the lab, once its units are finished or handed back", "no finish hand-back"}),
-  at_start(local({"data-directory", kPath, kDaemon, ".", "Holds the log, units, cores, database, key and control socket"})),
+  at_start(local({"data-directory", kPath, kDaemon, io::kDefaultDataDirectory, "Holds the log, units, cores, database, key and control socket"})),
   {"config-rotate", kBool, kDaemon, "true", "Keep a copy of config.xml before saving over it"},
   local({"config-rotate-dir", kText, kDaemon, "configs", "Where the copies go, relative to the data directory"}),
   {"config-rotate-max", kInteger, kDaemon, "16", "Copies to keep; 0 keeps all"},

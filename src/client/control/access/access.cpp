@@ -57,12 +57,9 @@ Peer identify_peer(std::string address, const OsHandle& socket) {
 }
 
 std::string explain_refusal(Rights rights, std::string_view action) {
-  return fmt::format(
-      "this account may {}, so it cannot {}. Add it to the daemon's group with 'sudo adduser $USER {}' and "
-      "connect "
-      "again, or give the daemon's password if it has one",
-      rights == Rights::kConsole ? "only watch, pause and resume" : "only watch", action,
-      host::own_group_name());
+  return fmt::format("this account may {}, so it cannot {}. {}, or give the daemon's password if it has one",
+                     rights == Rights::kConsole ? "only watch, pause and resume" : "only watch", action,
+                     host::how_to_gain_rights());
 }
 
 void require_rights(Rights rights, Rights needed, std::string_view action) {

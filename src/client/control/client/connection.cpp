@@ -43,7 +43,7 @@ std::string rights_at(const DaemonAddress& address) {
 }
 
 Connection::Connection(const DaemonAddress& address, Duration patience)
-    : socket_(connect_to(address, patience)) {
+    : socket_(connect_to(address, patience)), patience_(patience) {
   const std::string greeting = read_reply();
   if (greeting.empty()) {
     throw Refusal("pleatd at {} turned this program away. {}", name_of(address),
@@ -61,7 +61,7 @@ Connection::Connection(const DaemonAddress& address, Duration patience)
 }
 
 void Connection::send(std::string_view line) {
-  if (!io::send_all(socket_, std::string(line) + "\n")) {
+  if (!io::send_all(socket_, std::string(line) + "\n", patience_)) {
     throw_errno("cannot send the command to pleatd");
   }
 }
@@ -71,7 +71,7 @@ void Connection::end_requests() {
 }
 
 std::string Connection::read_some() {
-  if (std::optional<std::string> bytes = io::receive_some(socket_)) {
+  if (std::optional<std::string> bytes = io::receive_some(socket_, patience_)) {
     return *std::move(bytes);
   }
   throw Error("pleatd did not answer. See whether it is still running, and read its log");

@@ -3,6 +3,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 #include "pleat/client/config/lookup.h"
+#include "pleat/system/io/conventions.h"
 
 #include "connection.h"
 
@@ -10,8 +11,6 @@ namespace pleat::control {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr const char* kServiceDirectory = "/var/lib/pleat";
 
 }  // namespace
 
@@ -35,13 +34,7 @@ std::vector<fs::path> usual_data_directories() {
     folders.emplace_back(named);
     return folders;
   }
-  if (const std::string data = variable("XDG_DATA_HOME"); !data.empty()) {
-    folders.push_back(fs::path(data) / "pleat");
-  }
-  if (const std::string home = variable("HOME"); !home.empty()) {
-    folders.push_back(fs::path(home) / ".local/share/pleat");
-  }
-  folders.emplace_back(kServiceDirectory);
+  std::ranges::copy(io::installed_data_directories(), std::back_inserter(folders));
   return folders;
 }
 

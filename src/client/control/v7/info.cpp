@@ -8,6 +8,7 @@
 #include "pleat/base/version.h"
 #include "pleat/client/config/lookup.h"
 #include "pleat/client/config/shown.h"
+#include "pleat/host/desktop/time_zone.h"
 #include "pleat/host/machine/system.h"
 #include "pleat/host/sensors/power_supply.h"
 #include "pleat/system/gpuapi/identity.h"
@@ -38,7 +39,7 @@ Entries build_entries(const host::System& system) {
           {"Branch", "pleat"},
           {"Compiler", __VERSION__},
           {"Options", "-std=c++20"},
-          {"Platform", "linux " + system.kernel_release},
+          {"Platform", system.os_type + " " + system.kernel_release},
           {"Bits", std::to_string(sizeof(void*) * 8)},
           {"Mode", "Release"}};
 }
@@ -86,26 +87,24 @@ Entries system_entries(const host::System& system, const config::Config& config,
                        const host::Inventory& inventory) {
   const host::PowerSupply supply = host::read_power_supply(config::Lookup(config.values).text("sysfs-root"));
   const host::Cpu& cpu = system.cpu;
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
   std::error_code gone;
-  Entries entries{{"CPU", cpu.brand},
-                  {"CPU ID", fmt::format("{} Family {} Model {} Stepping {}", cpu.vendor, cpu.family,
-                                         cpu.model, cpu.stepping)},
-                  {"CPUs", std::to_string(system.usable_cpus)},
-                  {"Memory", format_size(system.total_memory_bytes)},
-                  {"Free Memory", format_size(system.available_memory_bytes)},
-                  {"Threads", "POSIX_THREADS"},
-                  {"OS Version", system.kernel_version},
-                  {"Has Battery", fmt::format("{}", supply.has_battery)},
-                  {"On Battery", fmt::format("{}", supply.on_battery)},
-                  {"UTC Offset", std::to_string(local.tm_gmtoff / 3600)},
-                  {"PID", std::to_string(io::process_id())},
-                  {"CWD", fs::current_path(gone).string()},
-                  {"OS", fmt::format("Linux {} {}", system.kernel_release,
-                                     cpu.architecture == "amd64" ? "x86_64" : cpu.architecture)},
-                  {"OS Arch", upper(cpu.architecture)}};
+  Entries entries{
+      {"CPU", cpu.brand},
+      {"CPU ID",
+       fmt::format("{} Family {} Model {} Stepping {}", cpu.vendor, cpu.family, cpu.model, cpu.stepping)},
+      {"CPUs", std::to_string(system.usable_cpus)},
+      {"Memory", format_size(system.total_memory_bytes)},
+      {"Free Memory", format_size(system.available_memory_bytes)},
+      {"Threads", "POSIX_THREADS"},
+      {"OS Version", system.kernel_version},
+      {"Has Battery", fmt::format("{}", supply.has_battery)},
+      {"On Battery", fmt::format("{}", supply.on_battery)},
+      {"UTC Offset", std::to_string(host::local_zone_at(wall_now()).offset / std::chrono::hours(1))},
+      {"PID", std::to_string(io::process_id())},
+      {"CWD", fs::current_path(gone).string()},
+      {"OS", fmt::format("{} {} {}", system.os_name, system.kernel_release,
+                         cpu.architecture == "amd64" ? "x86_64" : cpu.architecture)},
+      {"OS Arch", upper(cpu.architecture)}};
   add_gpus(entries, inventory.gpus);
   return entries;
 }

@@ -2,8 +2,8 @@
 // rule depends on.
 #include "part.h"
 
-#include "pleat/host/desktop/logind.h"
 #include "pleat/host/desktop/programs.h"
+#include "pleat/host/desktop/session_manager.h"
 
 #include "hooks.h"
 #include "idle_helpers.h"
@@ -120,7 +120,7 @@ class Desktop : public Part {
   }
 
   void meet_needs() {
-    host::LogindWishes wishes{.watch_idle = interests_.presence};
+    host::SessionWishes wishes{.watch_idle = interests_.presence};
     std::vector<host::SensedCard> cards;
     for (const auto& [id, needs] : needs_) {
       wishes.delay_sleep = wishes.delay_sleep || needs.delay_sleep;
@@ -135,22 +135,22 @@ class Desktop : public Part {
     wish(wishes);
   }
 
-  void wish(const host::LogindWishes& wishes) {
-    if (!logind_ && wishes != host::LogindWishes{}) {
-      logind_.emplace();
+  void wish(const host::SessionWishes& wishes) {
+    if (!session_ && wishes != host::SessionWishes{}) {
+      session_.emplace();
       services_.workers.start([this](const std::stop_token& stop) {
-        logind_->run(
-            [this](const host::LogindNews& news) { services_.loop.post([this, news] { hear(news); }); },
+        session_->run(
+            [this](const host::SessionNews& news) { services_.loop.post([this, news] { hear(news); }); },
             stop);
       });
     }
-    if (logind_) {
-      logind_->wish(wishes);
+    if (session_) {
+      session_->wish(wishes);
     }
   }
 
-  void hear(const host::LogindNews& news) {
-    logind_presence_ = news.presence;
+  void hear(const host::SessionNews& news) {
+    session_presence_ = news.presence;
     seen_.going_down = news.going_down;
     seen_.why_sleep_not_blocked = news.why_not_blocked;
     tell();
@@ -159,7 +159,7 @@ class Desktop : public Part {
   void tell() {
     // A helper sees the input itself, while logind hears of it late or never.
     const std::optional<host::Presence> reported = helpers_ ? helpers_->presence() : std::nullopt;
-    seen_.presence = reported ? reported : logind_presence_;
+    seen_.presence = reported ? reported : session_presence_;
     if (std::exchange(told_, seen_) != seen_) {
       services_.emit(engine::Sensed{seen_});
     }
@@ -171,8 +171,8 @@ class Desktop : public Part {
   std::map<engine::SlotId, engine::Needs> needs_;
   engine::Surroundings seen_;
   engine::Surroundings told_;
-  std::optional<host::Presence> logind_presence_;
-  std::optional<host::Logind> logind_;
+  std::optional<host::Presence> session_presence_;
+  std::optional<host::SessionManager> session_;
   std::optional<IdleHelpers> helpers_;
   Hooks hooks_;
   SensorWatch sensors_;

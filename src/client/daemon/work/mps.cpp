@@ -45,7 +45,7 @@ Mps::Mps(io::EventLoop& loop, const std::string& control, const std::string& gpu
     make_directories(sockets());
     io::Pipe lifeline = io::make_pipe();
     io::Pipe errors = io::make_pipe();
-    io::ProcessSpec spec = shell(kKeeper, folder_->path());
+    io::ProcessSpec spec = shell(kKeeper, folder_->path().string());
     spec.input = &lifeline.read;
     spec.errors = &errors.write;
     spec.orphan = io::Orphan::kLivesOn;
@@ -68,11 +68,11 @@ io::ProcessSpec Mps::eviction(int pid) const {
 }
 
 io::ProcessSpec Mps::shell(const std::string& script, const std::string& argument) const {
-  io::ProcessSpec spec{"/bin/sh", {"-c", script, control_, argument}};
+  io::ProcessSpec spec{"/bin/sh", {"-c", script, control_.string(), argument}};
   // Set for the service, this would bound every client.
   spec.environment.erase("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
-  spec.environment["CUDA_MPS_PIPE_DIRECTORY"] = sockets();
-  spec.environment["CUDA_MPS_LOG_DIRECTORY"] = folder_->path();
+  spec.environment["CUDA_MPS_PIPE_DIRECTORY"] = sockets().string();
+  spec.environment["CUDA_MPS_LOG_DIRECTORY"] = folder_->path().string();
   spec.environment["CUDA_VISIBLE_DEVICES"] = "GPU-" + gpu_uuid_;
   return spec;
 }

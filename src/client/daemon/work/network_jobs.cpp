@@ -36,6 +36,7 @@ protocol::Request to_request(const runner::Lab& lab, const engine::PlannedSlot& 
       .team = lab.team,
       .passkey = lab.passkey,
       .os_version = system.kernel_version,
+      .os_type = system.os_type,
       .memory_bytes = system.available_memory_bytes,
       .cause = slot.settings.cause,
       .beta = slot.settings.beta,

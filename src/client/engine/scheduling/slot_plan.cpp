@@ -248,7 +248,7 @@ Policy to_policy(const config::Settings& settings, const std::vector<LabId>& lab
                 .max_shutdown_wait = settings.max_shutdown_wait,
                 .stall_timeout = settings.stall_timeout,
                 .batch = settings.batch,
-                .data_directory = settings.data_directory,
+                .data_directory = settings.data_directory.string(),
                 .labs = {},
                 .alert_after = settings.alerts.after};
   const Reason no_lab{"no lab is configured",
