@@ -11,7 +11,7 @@
 
 #include "pleat/system/io/confinement.h"
 
-#include "landlock.h"
+#include "ruleset.h"
 #include "syscalls.h"
 
 namespace pleat::sandbox {

@@ -22,7 +22,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/text.h"
 
-#include "landlock.h"
+#include "ruleset.h"
 
 namespace pleat::sandbox {
 namespace {

@@ -1,4 +1,4 @@
-#include "landlock.h"
+#include "ruleset.h"
 
 #include <array>
 #include <cstring>
