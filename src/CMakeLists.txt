@@ -10,10 +10,6 @@ foreach(module
 endforeach()
 if(WIN32)
   add_subdirectory(apps/pleat-tray)
-  add_custom_target(client ALL
-    COMMAND ${PROJECT_SOURCE_DIR}/packaging/windows/dlls ${PROJECT_BINARY_DIR}/bin $<TARGET_FILE:pleatd>
-            $<TARGET_FILE:pleatctl> $<TARGET_FILE:pleat-tray> -- ${PLEAT_WINDOWS_DLL_FOLDERS}
-    COMMENT "Copying the client's DLLs" VERBATIM)
 else()
   add_subdirectory(server)
   add_subdirectory(apps/pleat-idle)

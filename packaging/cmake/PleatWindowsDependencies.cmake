@@ -4,7 +4,6 @@ if(NOT EXISTS "${PLEAT_WINDOWS_LIBRARIES}/include")
   message(FATAL_ERROR "PLEAT_WINDOWS_LIBRARIES names no libraries. Run packaging/quickstart windows.")
 endif()
 include_directories(SYSTEM ${PLEAT_WINDOWS_LIBRARIES}/include)
-set(PLEAT_WINDOWS_DLL_FOLDERS ${PLEAT_WINDOWS_LIBRARIES}/bin ${PLEAT_MINGW}/x86_64-w64-mingw32/lib)
 
 # pleat_import(TARGET [FILE [SYSTEM LIBRARY ...]])
 function(pleat_import target)

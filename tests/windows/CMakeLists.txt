@@ -1,0 +1,5 @@
+add_executable(stand_in EXCLUDE_FROM_ALL stand_in.cpp)
+target_link_libraries(stand_in PRIVATE pleat_io)
+target_link_options(stand_in PRIVATE -static -s)
+target_precompile_headers(stand_in REUSE_FROM pleat_headers)
+pleat_windows_program(stand_in)
