@@ -41,8 +41,8 @@ class Wine:
             if not name.lower().endswith("_proxy") and not name.startswith(("PLEAT_", "DISPLAY"))
         }
         self.env |= {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "USER": USER, "LC_ALL": "C.UTF-8"}
-        # Wine would fetch .NET and a browser, and add to this machine's menus.
-        self.env["WINEDLLOVERRIDES"] = "mscoree,mshtml,winemenubuilder.exe="
+        # Wine would fetch .NET and a browser, add to this machine's menus, and keep a crashed program for its debugger.
+        self.env["WINEDLLOVERRIDES"] = "mscoree,mshtml,winemenubuilder.exe,winedbg.exe="
         self.env |= {"OCL_ICD_VENDORS": str(drivers.POCL_VENDORS), "HOME": str(prefix)}
 
     def __enter__(self):
@@ -64,7 +64,9 @@ class Wine:
 
     def _quietly(self, *command):
         nowhere = subprocess.DEVNULL
-        subprocess.run(command, env=self.env, stdin=nowhere, stdout=nowhere, stderr=nowhere, timeout=PATIENCE_S)
+        subprocess.run(
+            command, env=self.env, stdin=nowhere, stdout=nowhere, stderr=nowhere, timeout=PATIENCE_S
+        )
 
     def path(self, path):
         """As Windows names it."""
@@ -129,11 +131,15 @@ class WindowsDaemon(Daemon):
         flags = [f"--data-directory={self.wine.path(self.folder)}"]
         for name, value in self.options.items():
             if value is not None:
-                flags.append(f"--{name.replace('_', '-')}={self.wine.path(value) if isinstance(value, Path) else value}")
+                flags.append(
+                    f"--{name.replace('_', '-')}={self.wine.path(value) if isinstance(value, Path) else value}"
+                )
         return self.wine.command(self.programs / "pleatd.exe", *flags)
 
     def ctl(self, *arguments, check=True):
-        return self.wine.run(self.programs / "pleatctl.exe", "--data-directory", self.folder, *arguments, check=check)
+        return self.wine.run(
+            self.programs / "pleatctl.exe", "--data-directory", self.folder, *arguments, check=check
+        )
 
     def stop(self):
         self.ctl("shutdown")
@@ -150,9 +156,16 @@ class Installation:
 
     def __init__(self, wine, **variables):
         self.wine = wine
-        self.programs, self.data = (wine.home / "AppData/Local" / name for name in ("Programs/Pleat", "Pleat"))
+        self.programs, self.data = (
+            wine.home / "AppData/Local" / name for name in ("Programs/Pleat", "Pleat")
+        )
         # Other tests' daemons run too, so this one takes no fixed port.
-        self.env = {"PLEAT_COMMAND_ENABLE": "false", "PLEAT_WEB_ENABLE": "false", "PLEAT_CPUS": "1", **variables}
+        self.env = {
+            "PLEAT_COMMAND_ENABLE": "false",
+            "PLEAT_WEB_ENABLE": "false",
+            "PLEAT_CPUS": "1",
+            **variables,
+        }
 
     def __enter__(self):
         return self
@@ -167,7 +180,9 @@ class Installation:
 
     def _silently(self, program, *switches):
         nowhere = subprocess.DEVNULL
-        return self.wine.popen(program, "/S", *switches, env=self.env, stdout=nowhere, stderr=nowhere).wait(PATIENCE_S)
+        return self.wine.popen(program, "/S", *switches, env=self.env, stdout=nowhere, stderr=nowhere).wait(
+            PATIENCE_S
+        )
 
     def install(self, *switches):
         """Returns the exit code."""
@@ -182,7 +197,9 @@ class Installation:
         return "".join(path.read_text("utf-16") for path in self.wine.home.glob("**/Temp/pleat-setup.log"))
 
     def at_logon(self):
-        return self.wine.run("reg", "query", self.RUN_KEY, "/v", "Pleat", check=False).stdout.partition("REG_SZ")[2]
+        return self.wine.run("reg", "query", self.RUN_KEY, "/v", "Pleat", check=False).stdout.partition(
+            "REG_SZ"
+        )[2]
 
     def ctl(self, *arguments, check=True):
         return self.wine.run(self.programs / "pleatctl.exe", *arguments, check=check)

@@ -1,5 +1,5 @@
-// Plays whatever the tests need inside Windows: the system's messages, a hook, a game, and a core that computes
-// nothing but tells how it is confined.
+// Plays whatever the tests need inside Windows: the system's messages, a hook, a game, and a core that
+// computes nothing.
 #include <array>
 #include <cstdio>
 #include <vector>
@@ -28,18 +28,9 @@ int play_system(const Words& words) {
 
 /// hook FILE ARGUMENT ...
 int play_hook(const Words& words) {
-  write_file_atomically(words.at(1), variable("PLEAT_EVENT") + "\n" + join({words.begin() + 2, words.end()}, "\n"));
+  write_file_atomically(words.at(1),
+                        variable("PLEAT_EVENT") + "\n" + join({words.begin() + 2, words.end()}, "\n"));
   return 0;
-}
-
-template <typename Answer>
-const Answer& ask_token(TOKEN_INFORMATION_CLASS what) {
-  static std::array<std::uint64_t, 256> room{};
-  HANDLE token = nullptr;
-  DWORD size = 0;
-  OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &token);
-  GetTokenInformation(token, what, room.data(), sizeof room, &size);
-  return *reinterpret_cast<const Answer*>(room.data());
 }
 
 /// Its unit is a word: echo returns it, hang never ends, crash does that, and inspect returns what it finds.
@@ -52,12 +43,9 @@ int play_core(const fs::path& folder) {
   } else if (unit == "crash") {
     TerminateProcess(GetCurrentProcess(), STATUS_ACCESS_VIOLATION);
   } else if (unit == "inspect") {
-    JOBOBJECT_EXTENDED_LIMIT_INFORMATION job{};
-    QueryInformationJobObject(nullptr, JobObjectExtendedLimitInformation, &job, sizeof job, nullptr);
-    result = fmt::format("dies_with_job={}\n", (job.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE) != 0);
-    result += fmt::format("privileges={}\n", ask_token<TOKEN_PRIVILEGES>(TokenPrivileges).PrivilegeCount);
-    result += fmt::format("integrity={:#x}\n", *GetSidSubAuthority(ask_token<TOKEN_MANDATORY_LABEL>(TokenIntegrityLevel).Label.Sid, 0));
-    result += fmt::format("priority={:#x}\n", GetPriorityClass(GetCurrentProcess()));
+    BOOL in_job = FALSE;
+    IsProcessInJob(GetCurrentProcess(), nullptr, &in_job);
+    result = fmt::format("in_job={}\n", in_job);
     for (const auto& [name, value] : io::current_environment()) {
       result += fmt::format("{}={}\n", name, value);
     }

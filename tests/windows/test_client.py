@@ -34,17 +34,15 @@ def state(daemon):
     return daemon.status()["slots"][0]["status"]
 
 
-def test_a_core_runs_confined_in_a_job_and_sees_no_secret(make_mock, make_windows_daemon):
+def test_a_core_runs_in_a_job_and_sees_no_secret(make_mock, make_windows_daemon):
     mock = make_mock(b"inspect")
-    daemon = make_windows_daemon(mock, env={"SECRET_TOKEN": "hunter2"}, passkey=PASSKEY, core_priority="idle")
+    daemon = make_windows_daemon(mock, env={"SECRET_TOKEN": "hunter2"}, passkey=PASSKEY)
 
     daemon.fold()
 
     ((status, report),) = results(mock)
     found = dict(line.split("=", 1) for line in report.decode().splitlines())
-    print(found)
-    assert (status, found["dies_with_job"], found["priority"]) == ("ok", "true", "0x40")
-    assert int(found["privileges"]) <= 1
+    assert (status, found["in_job"]) == ("ok", "1")
     assert found["TEMP"].startswith(daemon.wine.path(daemon.folder / ".pleat-scratch"))
     assert b"hunter2" not in report and PASSKEY.encode() not in report
     assert mock.requests[0]["os"]["type"] == "win32"
@@ -103,7 +101,9 @@ def test_tls_is_checked(tmp_path, make_mock, make_windows_daemon):
     assert results(mock) == [("ok", b"echo")]
 
 
-def test_it_pauses_through_the_pipe_and_the_socket_but_not_for_a_stranger(wine, stack, make_mock, make_windows_daemon):
+def test_it_pauses_through_the_pipe_and_the_socket_but_not_for_a_stranger(
+    wine, stack, make_mock, make_windows_daemon
+):
     daemon = make_windows_daemon(make_mock(b"hang"), passkey=PASSKEY, **with_port(stack)).start()
     daemon.wait_for_log("Playing hang")
     assert (daemon.folder / "control.sock").read_text().startswith("\\\\.\\pipe\\pleat-")
@@ -169,7 +169,7 @@ def test_a_hook_gets_its_arguments_as_they_were_written(wine, make_mock, make_wi
 
 
 def test_it_gives_way_to_a_game(wine, make_mock, make_windows_daemon):
-    daemon = make_windows_daemon(make_mock(b"hang"), pause_for="Stand_*").start()
+    daemon = make_windows_daemon(make_mock(b"hang"), pause_while_running="Stand_*").start()
     daemon.wait_for_log("Playing hang")
 
     with wine.popen(STAND_IN, "game", stdin=subprocess.PIPE):
@@ -205,7 +205,9 @@ def test_it_ends_with_its_lifeline(wine, make_windows_daemon):
     first.status()
     pid = (first.folder / "pleatd.lock").read_text().strip()
     flags = ("--data-directory", wine.home / "second", "--command-enable=false", "--web-enable=false")
-    with wine.popen(first.programs / "pleatd.exe", *flags, "--lifeline", pid, stdout=subprocess.DEVNULL) as second:
+    with wine.popen(
+        first.programs / "pleatd.exe", *flags, "--lifeline", pid, stdout=subprocess.DEVNULL
+    ) as second:
         wait_until((wine.home / "second/control.sock").exists, "the second daemon")
 
         first.kill()

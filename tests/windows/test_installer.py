@@ -39,7 +39,11 @@ def test_a_silent_install_joins_takes_fahclients_identity_and_starts_at_logon(wi
     assert code == 0, installation.complaint()
     wait_until(lambda: "no project" in tooltip(wine), "the lab's answer")
     assert tooltip(wine).startswith("Pleat: Not folding\n")
-    assert [installation.ctl("get", name).stdout for name in ("user", "team", "power")] == ["Zoë\n", "234\n", "medium\n"]
+    assert [installation.ctl("get", name).stdout for name in ("user", "team", "power")] == [
+        "Zoë\n",
+        "234\n",
+        "medium\n",
+    ]
     assert PASSKEY in (installation.data / "config.xml").read_text()
     assert "pleat-tray.exe" in installation.at_logon()
 

@@ -18,18 +18,23 @@ namespace fs = std::filesystem;
 /// significant bits, so they fit too.
 class OsHandle {
  public:
+  /// Windows has other calls for a socket than for the rest.
+  enum class Kind { kKernel, kWinsock };
+
   OsHandle() = default;
-  explicit OsHandle(int fd) : fd_(fd) {}
-  OsHandle(OsHandle&& other) noexcept : fd_(other.release()) {}
+  explicit OsHandle(int fd, Kind kind = Kind::kKernel) : fd_(fd), kind_(kind) {}
+  OsHandle(OsHandle&& other) noexcept : fd_(other.release()), kind_(other.kind_) {}
   OsHandle& operator=(OsHandle&& other) noexcept;
   ~OsHandle();
 
   int get() const { return fd_; }
+  Kind kind() const { return kind_; }
   int release() { return std::exchange(fd_, -1); }
   explicit operator bool() const { return fd_ >= 0; }
 
  private:
   int fd_ = -1;
+  Kind kind_ = Kind::kKernel;
 };
 
 enum class Links { kFollow, kRefuse };

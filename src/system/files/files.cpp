@@ -13,7 +13,7 @@ fs::path fresh_draft_path(fs::path path) {
 }  // namespace
 
 OsHandle& OsHandle::operator=(OsHandle&& other) noexcept {
-  const OsHandle old(std::exchange(fd_, other.release()));
+  const OsHandle old(std::exchange(fd_, other.release()), std::exchange(kind_, other.kind_));
   return *this;
 }
 

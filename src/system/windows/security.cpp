@@ -52,31 +52,40 @@ Security::Security(const std::wstring& sddl) {
 }
 
 Security Security::for_owner_alone() {
-  return Security(L"D:P(A;;FA;;;" + sid_in_token(GetCurrentProcess(), TokenUser) +
-                  L")(A;;FA;;;SY)S:(ML;;NRNWNX;;;ME)");
+  return Security(L"D:P(A;;GA;;;" + sid_in_token(GetCurrentProcess(), TokenUser) +
+                  L")(A;;GA;;;SY)S:(ML;;NRNWNX;;;ME)");
 }
 
 Security Security::low_label() {
   return Security(L"S:(ML;OICI;NW;;;LW)");
 }
 
-DWORD Security::apply_to(const fs::path& path) const {
-  BOOL has_list = FALSE;
+PACL Security::access_list() const {
   BOOL unused = FALSE;
   PACL list = nullptr;
+  GetSecurityDescriptorDacl(descriptor_.get(), &unused, &list, &unused);
+  return list;
+}
+
+DWORD Security::apply_to(const fs::path& path) const {
+  BOOL unused = FALSE;
+  PACL list = access_list();
   PACL label = nullptr;
-  GetSecurityDescriptorDacl(descriptor_.get(), &has_list, &list, &unused);
   GetSecurityDescriptorSacl(descriptor_.get(), &unused, &label, &unused);
   const SECURITY_INFORMATION parts =
       LABEL_SECURITY_INFORMATION |
-      (has_list != 0 ? DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION : 0);
-  return SetNamedSecurityInfoW(path.wstring().data(), SE_FILE_OBJECT, parts, nullptr, nullptr, list, label);
+      (list != nullptr ? DACL_SECURITY_INFORMATION | PROTECTED_DACL_SECURITY_INFORMATION : 0);
+  const OsHandle file =
+      open_file(path, READ_CONTROL | WRITE_DAC | WRITE_OWNER, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
+  return file ? SetSecurityInfo(raw(file), SE_FILE_OBJECT, parts, nullptr, nullptr, list, label)
+              : GetLastError();
 }
 
 bool Security::has_label_of(const fs::path& path) const {
   PSECURITY_DESCRIPTOR found = nullptr;
-  if (GetNamedSecurityInfoW(path.c_str(), SE_FILE_OBJECT, LABEL_SECURITY_INFORMATION, nullptr, nullptr,
-                            nullptr, nullptr, &found) != ERROR_SUCCESS) {
+  const OsHandle file = open_file(path, READ_CONTROL, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
+  if (!file || GetSecurityInfo(raw(file), SE_FILE_OBJECT, LABEL_SECURITY_INFORMATION, nullptr, nullptr,
+                               nullptr, nullptr, &found) != ERROR_SUCCESS) {
     return false;
   }
   const std::shared_ptr<void> theirs(found, LocalFree);

@@ -29,7 +29,7 @@ inline OsHandle own(HANDLE handle) {
 }
 
 inline OsHandle own(SOCKET socket) {
-  return OsHandle(static_cast<int>(socket));
+  return OsHandle(static_cast<int>(socket), OsHandle::Kind::kWinsock);
 }
 
 /// Zero stands for no limit.

@@ -18,6 +18,8 @@ class Security {
   static Security low_label();
 
   SECURITY_ATTRIBUTES* attributes() { return &attributes_; }
+  /// Null for a label alone.
+  PACL access_list() const;
   /// Also to all that a folder holds. Returns Windows' code.
   DWORD apply_to(const fs::path& path) const;
   /// Whether the file's label is this one's.

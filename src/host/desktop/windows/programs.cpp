@@ -49,8 +49,7 @@ std::set<std::string> find_running(const std::set<std::string>& names, const fs:
   const Processes processes = list_processes();
   std::set<std::string> running;
   for (const std::string& name : names) {
-    const std::string file = name.substr(name.find_last_of("/\\") + 1);
-    const std::wstring pattern = windows::widen(file + (to_lower(file).ends_with(".exe") ? "" : ".exe"));
+    const std::wstring pattern = windows::widen(name + (to_lower(name).ends_with(".exe") ? "" : ".exe"));
     for (const auto& [pid, process] : processes) {
       if (PathMatchSpecW(process.name.c_str(), pattern.c_str()) != 0 &&
           !is_below(processes, pid, GetCurrentProcessId())) {

@@ -84,8 +84,8 @@ bool SystemError::disk_full() const {
 OsHandle::~OsHandle() {
   // The caller may be about to report why something else failed.
   const DWORD last_error = GetLastError();
-  if (fd_ >= 0 && closesocket(fd_) != 0) {
-    CloseHandle(raw(*this));
+  if (fd_ >= 0) {
+    kind_ == Kind::kWinsock ? closesocket(fd_) : CloseHandle(raw(*this));
   }
   SetLastError(last_error);
 }

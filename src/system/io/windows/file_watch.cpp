@@ -44,11 +44,11 @@ struct FolderWatch : std::enable_shared_from_this<FolderWatch> {
            GetLastError() == ERROR_NOTIFY_ENUM_DIR;
     // With none, there were too many to list.
     bool matters = size == 0;
-    for (const DWORD* place = records.data(); size > 0;) {
+    for (const char* place = records.data(); size > 0;) {
       const auto& record = *reinterpret_cast<const FILE_NOTIFY_INFORMATION*>(place);
       matters = matters || names.contains(folded({record.FileName, record.FileNameLength / sizeof(wchar_t)}));
       size = record.NextEntryOffset;
-      place += size / sizeof(DWORD);
+      place += size;
     }
     if (open) {
       start();
@@ -64,7 +64,7 @@ struct FolderWatch : std::enable_shared_from_this<FolderWatch> {
   std::function<void()> on_change;
   std::set<std::wstring> names;
   OVERLAPPED overlapped{};
-  std::array<DWORD, 2048> records{};
+  alignas(DWORD) std::array<char, 8 << 10> records{};
   bool open = false;
 };
 

@@ -61,6 +61,8 @@ void end_sending(const OsHandle& socket) {
   if (is_socket(socket)) {
     shutdown(windows::socket_of(socket), SD_SEND);
   } else {
+    // Read together with earlier bytes, the empty message would go unnoticed.
+    FlushFileBuffers(windows::raw(socket));
     send_all(socket, "", {});
   }
 }

@@ -13,13 +13,6 @@ bool carries_messages(const OsHandle& pipe) {
 
 }  // namespace
 
-bool is_socket(const OsHandle& handle) {
-  int type = 0;
-  int size = sizeof type;
-  return getsockopt(windows::socket_of(handle), SOL_SOCKET, SO_TYPE, reinterpret_cast<char*>(&type), &size) ==
-         0;
-}
-
 Transfer::Transfer(const OsHandle& handle)
     : handle_(handle), empty_read_is_end_(is_socket(handle) || carries_messages(handle)) {}
 

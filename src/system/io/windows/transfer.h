@@ -5,7 +5,9 @@
 
 namespace pleat::io {
 
-bool is_socket(const OsHandle& handle);
+inline bool is_socket(const OsHandle& handle) {
+  return handle.kind() == OsHandle::Kind::kWinsock;
+}
 
 class Transfer {
  public:

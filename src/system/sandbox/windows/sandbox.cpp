@@ -41,9 +41,13 @@ OsHandle restricted_token() {
   OsHandle token = windows::own(handle);
   WellKnownSid low(WinLowLabelSid);
   TOKEN_MANDATORY_LABEL level{{low.get(), SE_GROUP_INTEGRITY}};
-  return SetTokenInformation(handle, TokenIntegrityLevel, &level, sizeof level + GetLengthSid(low.get())) != 0
-             ? std::move(token)
-             : OsHandle();
+  // An administrator's objects are by default that group's, and the core could then not open its own.
+  const windows::Security own = windows::Security::for_owner_alone();
+  TOKEN_DEFAULT_DACL objects{own.access_list()};
+  const bool set =
+      SetTokenInformation(handle, TokenDefaultDacl, &objects, sizeof objects) != 0 &&
+      SetTokenInformation(handle, TokenIntegrityLevel, &level, sizeof level + GetLengthSid(low.get())) != 0;
+  return set ? std::move(token) : OsHandle();
 }
 
 /// Only once, because the label spreads to all that the folder holds, and by then a core may have put links
