@@ -37,7 +37,7 @@ def test_a_silent_install_joins_takes_fahclients_identity_and_starts_at_logon(wi
 
     shutil.rmtree(fahclient)
     assert code == 0, installation.complaint()
-    wait_until(lambda: "no project" in tooltip(wine), "the lab's answer")
+    wait_until(lambda: "not published a core" in tooltip(wine), "the lab's answer")
     assert tooltip(wine).startswith("Pleat: Not folding\n")
     assert [installation.ctl("get", name).stdout for name in ("user", "team", "power")] == [
         "Zoë\n",
@@ -78,7 +78,7 @@ def test_the_icon_steers_the_daemon_restarts_it_and_says_why_it_cannot_start(win
 
 def test_uninstalling_leaves_the_work_and_other_files_unless_asked(wine, installation, server):
     assert installation.install(f"/LAB={server.link}") == 0
-    wait_until(lambda: "no project" in tooltip(wine), "the lab's answer")
+    wait_until(lambda: "not published a core" in tooltip(wine), "the lab's answer")
     (installation.programs / "mine.txt").touch()
     key = (installation.data / "client-key.pem").read_bytes()
 

@@ -38,6 +38,11 @@ void DaemonKeeper::read_errors() {
   last_words_.erase(0, last_words_.size() - std::min(last_words_.size(), kMaxLastWords));
 }
 
+bool DaemonKeeper::has_socket() const {
+  std::error_code ignored;
+  return fs::exists(address_.data_directory / control::kSocketName, ignored);
+}
+
 void DaemonKeeper::tend(bool one_answers) {
   if (one_answers) {
     failure_.clear();
@@ -46,18 +51,16 @@ void DaemonKeeper::tend(bool one_answers) {
     const std::optional<io::ExitStatus> status = daemon_->wait(0ms);
     read_errors();
     if (status) {
-      done_ = was_asked_to_end(*status);
+      done_ = was_asked_to_end(*status) && !has_socket();
       failure_ = trim(last_words_).empty() ? "pleatd ended with " + status->describe()
                                            : join(split(last_words_), " ");
       daemon_.reset();
       start_at_ = mono_now() + kRestartDelay;
     }
   } else if (one_answers) {
-    // Someone else has started it, and it takes its socket away when it is asked to end.
     follows_anothers_ = true;
     start_at_ = mono_now() + kRestartDelay;
-  } else if (std::error_code ignored;
-             follows_anothers_ && !fs::exists(address_.data_directory / control::kSocketName, ignored)) {
+  } else if (follows_anothers_ && !has_socket()) {
     done_ = true;
   } else if (mono_now() >= start_at_) {
     try {

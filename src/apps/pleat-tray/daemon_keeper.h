@@ -23,6 +23,8 @@ class DaemonKeeper {
  private:
   void start();
   void read_errors();
+  /// A daemon takes it away only when it ends in good order.
+  bool has_socket() const;
 
   std::vector<std::string> flags_;
   control::DaemonAddress address_;
@@ -31,6 +33,7 @@ class DaemonKeeper {
   std::string last_words_;
   std::string failure_;
   MonoTime start_at_;
+  /// The daemon is one that somebody else has started.
   bool follows_anothers_ = false;
   bool done_ = false;
 };
