@@ -226,5 +226,6 @@ Section Uninstall
     ; Unlike RMDir /r, this follows no junction that a core may have left.
     nsExec::Exec '"$SYSDIR\cmd.exe" /c rmdir /s /q Pleat'
     Pop $0
+    RMDir "${DATA}"
   ${EndIf}
 SectionEnd

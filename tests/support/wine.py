@@ -41,7 +41,7 @@ class Wine:
             if not name.lower().endswith("_proxy") and not name.startswith(("PLEAT_", "DISPLAY"))
         }
         self.env |= {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "USER": USER, "LC_ALL": "C.UTF-8"}
-        # Wine would fetch .NET and a browser, add to this machine's menus, and keep a crashed program for its debugger.
+        # Wine would fetch .NET and a browser, add to this machine's menus, and hold a crash for its debugger.
         self.env["WINEDLLOVERRIDES"] = "mscoree,mshtml,winemenubuilder.exe,winedbg.exe="
         self.env |= {"OCL_ICD_VENDORS": str(drivers.POCL_VENDORS), "HOME": str(prefix)}
 
@@ -130,10 +130,8 @@ class WindowsDaemon(Daemon):
     def command(self):
         flags = [f"--data-directory={self.wine.path(self.folder)}"]
         for name, value in self.options.items():
-            if value is not None:
-                flags.append(
-                    f"--{name.replace('_', '-')}={self.wine.path(value) if isinstance(value, Path) else value}"
-                )
+            text = self.wine.path(value) if isinstance(value, Path) else value
+            flags += [] if value is None else [f"--{name.replace('_', '-')}={text}"]
         return self.wine.command(self.programs / "pleatd.exe", *flags)
 
     def ctl(self, *arguments, check=True):
@@ -191,7 +189,7 @@ class Installation:
     def uninstall(self, *switches):
         assert self._silently(self.programs / "uninstall.exe", *switches) == 0
         # It hands over to a copy of itself.
-        wait_until(lambda: not (self.programs / "uninstall.exe").exists() and not self.wine.pids("Un_A.exe"))
+        wait_until(lambda: not (self.programs / "uninstall.exe").exists() and not self.wine.pids("Un.exe"))
 
     def complaint(self):
         return "".join(path.read_text("utf-16") for path in self.wine.home.glob("**/Temp/pleat-setup.log"))

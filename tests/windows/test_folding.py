@@ -44,7 +44,9 @@ def test_it_is_installed_folds_three_generations_and_is_upgraded_in_mid_unit(ins
 
 
 def test_three_generations_fold_on_opencl(lab, make_windows_daemon):
-    lab.add_project(systems.write_unit(lab.folder / "droplet", *systems.KINDS["langevin"](), steps=50), gens=3)
+    lab.add_project(
+        systems.write_unit(lab.folder / "droplet", *systems.KINDS["langevin"](), steps=50), gens=3
+    )
     daemon = make_windows_daemon(lab, gpu=True, opencl_cpu_devices=True)
 
     assert daemon.start(max_units=3, exit_when_done=True).wait(600) == 0
@@ -92,7 +94,9 @@ def test_a_core_that_is_ended_from_the_task_manager_is_no_fault_of_the_unit(wine
 
 
 @pytest.mark.parametrize("first", ["Linux", "Windows"])
-def test_a_unit_that_one_system_hands_back_finishes_on_the_other(lab, make_daemon, make_windows_daemon, first):
+def test_a_unit_that_one_system_hands_back_finishes_on_the_other(
+    lab, make_daemon, make_windows_daemon, first
+):
     add_water(lab, 3000)
     giver, taker = [make_daemon(lab), make_windows_daemon(lab)][:: 1 if first == "Linux" else -1]
     unit = giver.start(max_units=1, exit_when_done=True).wait_for_step(100)

@@ -37,8 +37,8 @@ def test_a_silent_install_joins_takes_fahclients_identity_and_starts_at_logon(wi
 
     shutil.rmtree(fahclient)
     assert code == 0, installation.complaint()
-    wait_until(lambda: "not published a core" in tooltip(wine), "the lab's answer")
-    assert tooltip(wine).startswith("Pleat: Not folding\n")
+    wait_until(lambda: "not published a core" in installation.log(), "the lab's answer")
+    wait_until(lambda: tooltip(wine).startswith("Pleat: Not folding\n"), "the icon")
     assert [installation.ctl("get", name).stdout for name in ("user", "team", "power")] == [
         "Zoë\n",
         "234\n",

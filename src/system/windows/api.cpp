@@ -39,6 +39,7 @@ class Category : public std::error_category {
 std::wstring widen(std::string_view text) {
   const auto size = static_cast<int>(text.size());
   std::wstring wide(text.size(), L'\0');
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
   wide.resize(MultiByteToWideChar(CP_UTF8, 0, text.data(), size, wide.data(), size));
   return wide;
 }
@@ -47,6 +48,7 @@ std::string narrow(std::wstring_view text) {
   constexpr int kMostBytesPerUnit = 3;
   const auto size = static_cast<int>(text.size());
   std::string bytes(text.size() * kMostBytesPerUnit, '\0');
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
   bytes.resize(WideCharToMultiByte(CP_UTF8, 0, text.data(), size, bytes.data(), size * kMostBytesPerUnit,
                                    nullptr, nullptr));
   return bytes;

@@ -29,7 +29,6 @@ void HiddenWindow::serve(const OsHandle* event, DWORD milliseconds) {
 }
 
 LRESULT CALLBACK HiddenWindow::dispatch(HWND window, UINT message, WPARAM first, LPARAM second) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how a window carries its owner.
   auto* self = reinterpret_cast<HiddenWindow*>(GetWindowLongPtrW(window, GWLP_USERDATA));
   const std::optional<LRESULT> answer =
       self != nullptr ? self->handler_(message, first, second) : std::nullopt;
