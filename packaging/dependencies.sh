@@ -12,7 +12,7 @@ readonly TEST_PACKAGES=(
   postgresql-15 desktop-file-utils systemd dbus-daemon python3-dbusmock
 )
 readonly PACKAGING_PACKAGES=(apt-utils debhelper gpg gpg-agent gpgv patchelf xz-utils)
-readonly WINDOWS_PACKAGES=(icoutils librsvg2-bin nsis xz-utils)
+readonly WINDOWS_PACKAGES=(icoutils librsvg2-bin nsis patch python3 xz-utils)
 readonly WINE_PACKAGES=(wine wine64)
 readonly FUZZ_PACKAGES=(clang-14 libclang-rt-14-dev)
 readonly LINT_PACKAGES=(clang-format-14 clang-tidy-22 git shellcheck)
