@@ -116,9 +116,10 @@ void init(CommandLine& line) {
       offline.empty() ? "ARCHIVE" : "signed/ARCHIVE");
 }
 
-void warn_of_cuda(Site& site) {
-  if (const std::optional<std::string> warning = cuda_warning(site.database.catalog.current()->cores)) {
-    print_line("Warning: " + *warning);
+void warn_of_cores(Site& site) {
+  const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
+  for (const std::string& warning : core_warnings(*catalog)) {
+    print_line("Warning: " + warning);
   }
 }
 
@@ -136,7 +137,7 @@ void publish(CommandLine& line) {
     fmt::print("Published core 0x{:02x}, version {}, {}at {}/{}\n", core.type, core.version,
                core.state == CoreState::kBeta ? "for beta clients, " : "", site.addresses().url, core.key);
   }
-  warn_of_cuda(site);
+  warn_of_cores(site);
 }
 
 template <CoreState State>
@@ -149,7 +150,7 @@ void change_core(CommandLine& line) {
   for (const CoreRecord& core : set_core_state(site, version, State)) {
     fmt::print("/{} {} {}\n", core.key, core.state == State ? "is" : "stays", kCoreStateNames.of(core.state));
   }
-  warn_of_cuda(site);
+  warn_of_cores(site);
 }
 
 void configure(CommandLine& line) {

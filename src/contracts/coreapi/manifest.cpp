@@ -10,16 +10,43 @@ std::string printable_at(const Json& object, const char* name) {
   return printable(object.at(name).get<std::string>());
 }
 
+XmlTypes decode_xml_types(const Json& types) {
+  XmlTypes decoded;
+  for (const auto& [name, type] : types.get_ref<const Json::object_t&>()) {
+    XmlType& entry = decoded[name];
+    type.at("versions").get_to(entry.versions);
+    if (type.contains("names")) {
+      const std::vector<std::string> names = type.at("names");
+      entry.names.emplace(names.begin(), names.end());
+    }
+  }
+  return decoded;
+}
+
 }  // namespace
+
+std::string os_name(std::string_view os) {
+  return os == kLinux ? "Linux" : os == kWindows ? "Windows" : fmt::format("'{}'", printable(os, 20));
+}
 
 Manifest decode_manifest(std::string_view text, std::string_view what) {
   return decode_json(text, what, [&](const Json& json) {
     if (json.at("format") != 1) {
       throw Error("{} has a format that this version of Pleat cannot read; upgrade Pleat", what);
     }
-    Manifest manifest{integer_at<int>(json, "type", what), printable_at(json, "version"),
-                      printable_at(json, "variant"),       printable_at(json, "openmm"),
-                      printable_at(json, "min_glibc"),     json.at("platforms")};
+    Manifest manifest{integer_at<int>(json, "type", what),
+                      printable_at(json, "version"),
+                      printable_at(json, "variant"),
+                      printable_at(json, "openmm"),
+                      "",
+                      json.at("platforms")};
+    manifest.os = printable(json.value("os", manifest.os));
+    if (manifest.os == kLinux) {
+      manifest.min_glibc = printable_at(json, "min_glibc");
+    }
+    if (json.contains("xml")) {
+      manifest.xml = decode_xml_types(json.at("xml"));
+    }
     for (std::string& platform : manifest.platforms) {
       platform = printable(platform);
     }

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <map>
+#include <mutex>
 #include <tuple>
 
 #include "pleat/base/text.h"
@@ -43,22 +45,24 @@ std::variant<Fit, Misfit> fit_gpu(const Manifest& manifest, const protocol::GpuO
     return fit_without_cuda(manifest);
   }
   misfit = hip ? hip : misfit;
+  if (!has_platform(manifest, "CUDA") && !has_platform(manifest, "HIP") && has_platform(manifest, "OpenCL")) {
+    return Misfit{
+        fmt::format("the core for {} uses a card only through OpenCL, which this card does not offer or "
+                    "the project does not allow",
+                    coreapi::os_name(manifest.os)),
+        "Install the card's OpenCL driver, or wait for a project that allows OpenCL"};
+  }
   return misfit.value_or(
       Misfit{fmt::format("the card offers none of the core's platforms ({})", join(manifest.platforms, ", ")),
              "Install the card's CUDA, HIP or OpenCL driver; pleatctl doctor says what is missing"});
 }
 
 /// `gpu` is null for the CPUs.
-std::variant<Candidate, Misfit> fit_core(const CoreRecord& core, const protocol::Request& request,
-                                         const protocol::GpuOffer* gpu) {
+std::variant<Candidate, Misfit> fit_core(const CoreRecord& core, const protocol::GpuOffer* gpu) {
   if (core.manifest.empty()) {
     return Candidate{&core, Fit::kWithoutCuda};
   }
-  const Manifest manifest = coreapi::decode_manifest(core.manifest, core.key);
-  if (request.os_type != "linux") {
-    return Misfit{fmt::format("the core is for Linux, not {}", printable(request.os_type, 20)),
-                  "Fold on Linux"};
-  }
+  const Manifest& manifest = manifest_of(core);
   if (gpu == nullptr) {
     if (has_platform(manifest, "CPU") || has_platform(manifest, "Reference")) {
       return Candidate{&core, fit_without_cuda(manifest)};
@@ -93,11 +97,36 @@ Misfit combine(const std::vector<Misfit>& misfits) {
   return {"no core fits: " + join(reasons, "; "), join(remedies, ". Or: ")};
 }
 
+Misfit why_none_is_offered(const std::vector<CoreRecord>& cores, std::string_view os) {
+  if (cores.empty()) {
+    return {"the lab has not published a core yet", "Ask the lab to run pleat-server publish-core"};
+  }
+  const std::string name = coreapi::os_name(os);
+  if (std::ranges::none_of(cores, [&](const CoreRecord& core) { return runs_on(core, os); })) {
+    return {"the lab has no core for " + name, "Ask the lab to publish one, or fold on another system"};
+  }
+  return {"the lab has no released core for " + name, "Ask the lab to run pleat-server release-core"};
+}
+
 }  // namespace
 
+const Manifest& manifest_of(const CoreRecord& core) {
+  static std::mutex mutex;
+  static std::map<std::string, Manifest> decoded;
+  const std::lock_guard lock(mutex);
+  auto found = decoded.find(core.manifest);
+  if (found == decoded.end()) {
+    found = decoded.emplace(core.manifest, coreapi::decode_manifest(core.manifest, core.key)).first;
+  }
+  return found->second;
+}
+
+bool runs_on(const CoreRecord& core, std::string_view os) {
+  return core.manifest.empty() ? os != coreapi::kWindows : manifest_of(core).os == os;
+}
+
 std::vector<std::string> features_of(const CoreRecord& core) {
-  return core.manifest.empty() ? std::vector<std::string>()
-                               : coreapi::decode_manifest(core.manifest, core.key).features;
+  return core.manifest.empty() ? std::vector<std::string>() : manifest_of(core).features;
 }
 
 std::vector<CoreRecord> cores_with(const std::vector<std::string>& features, std::vector<CoreRecord> cores) {
@@ -112,13 +141,11 @@ std::vector<CoreRecord> cores_with(const std::vector<std::string>& features, std
 std::variant<CoreChoice, Misfit> choose_core(const std::vector<CoreRecord>& cores,
                                              const protocol::Request& request) {
   const auto is_offered = [&](const CoreRecord& core) {
-    return core.state == CoreState::kReleased || (core.state == CoreState::kBeta && request.beta);
+    return (core.state == CoreState::kReleased || (core.state == CoreState::kBeta && request.beta)) &&
+           runs_on(core, request.os_type);
   };
-  if (!cores.empty() && std::ranges::none_of(cores, is_offered)) {
-    return Misfit{"the lab has no released core", "Ask the lab to run pleat-server release-core"};
-  }
-  if (cores.empty()) {
-    return Misfit{"the lab has not published a core yet", "Ask the lab to run pleat-server publish-core"};
+  if (std::ranges::none_of(cores, is_offered)) {
+    return why_none_is_offered(cores, request.os_type);
   }
   std::vector<const protocol::GpuOffer*> devices;
   devices.reserve(request.gpus.size() + 1);
@@ -138,7 +165,7 @@ std::variant<CoreChoice, Misfit> choose_core(const std::vector<CoreRecord>& core
       if (!is_offered(core)) {
         continue;
       }
-      const std::variant<Candidate, Misfit> fit = fit_core(core, request, gpu);
+      const std::variant<Candidate, Misfit> fit = fit_core(core, gpu);
       if (const auto* misfit = std::get_if<Misfit>(&fit)) {
         misfits.push_back(*misfit);
       } else if (!best || is_better(std::get<Candidate>(fit), *best)) {
@@ -155,7 +182,7 @@ std::variant<CoreChoice, Misfit> choose_core(const std::vector<CoreRecord>& core
 std::optional<std::string> cuda_warning(const std::vector<CoreRecord>& cores) {
   std::string newest;
   for (const CoreRecord& core : cores) {
-    if (core.state == CoreState::kReleased &&
+    if (core.state == CoreState::kReleased && runs_on(core, coreapi::kLinux) &&
         (newest.empty() || compare_versions(core.version, newest) > 0)) {
       newest = core.version;
     }
@@ -166,7 +193,7 @@ std::optional<std::string> cuda_warning(const std::vector<CoreRecord>& cores) {
         core.manifest.empty()) {
       continue;
     }
-    const Manifest manifest = coreapi::decode_manifest(core.manifest, core.key);
+    const Manifest& manifest = manifest_of(core);
     if (manifest.cuda && manifest.cuda->bundled) {
       return std::nullopt;
     }

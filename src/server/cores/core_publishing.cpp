@@ -16,12 +16,15 @@ namespace {
 using archive::Compression;
 
 constexpr std::string_view kExecutablePrefix = "FahCore_";
+constexpr std::string_view kWindowsSuffix = ".exe";
 
 struct Contents {
   /// The one folder that holds everything. v8 wants the archive named after it.
   std::string name;
   /// One for each FahCore_XX.
   std::vector<int> types;
+  /// One for each FahCore_XX.exe.
+  std::vector<int> windows_types;
   std::string manifest;
 };
 
@@ -74,8 +77,10 @@ Contents repack(const fs::path& source, const std::string& root_pem, Sink& outpu
       writer.add_bytes(entry->path, contents.manifest);
       continue;
     }
-    if (const std::optional<int> type = core_type_of(inner); type && entry->size > 0) {
-      contents.types.push_back(*type);
+    const bool for_windows = inner.ends_with(kWindowsSuffix);
+    const std::string stem = inner.substr(0, inner.size() - (for_windows ? kWindowsSuffix.size() : 0));
+    if (const std::optional<int> type = core_type_of(stem); type && entry->size > 0) {
+      (for_windows ? contents.windows_types : contents.types).push_back(*type);
       entry->executable = true;
     }
     writer.add(*entry, reader);
@@ -83,7 +88,7 @@ Contents repack(const fs::path& source, const std::string& root_pem, Sink& outpu
   // The compression's checksum comes after the tar's end.
   FunctionSink nowhere([](std::string_view) {});
   copy_stream(plain, nowhere);
-  if (contents.types.empty()) {
+  if (contents.types.empty() && contents.windows_types.empty()) {
     throw Error("{} has no executable FahCore_XX (two lower-case hex digits) in its top folder", what);
   }
   writer.add_bytes(contents.name + "/" + coreapi::kRootFile, root_pem);
@@ -105,14 +110,20 @@ std::string version_in(const std::string& name) {
 
 CoreRecord identify(const Contents& contents, const std::string& what) {
   if (contents.manifest.empty()) {
+    if (contents.types.empty()) {
+      throw Error(R"({} holds a core for Windows, and no core.json to say so. Add one with "os": "{}")", what,
+                  coreapi::kWindows);
+    }
     if (contents.types.size() > 1) {
       throw Error("{} holds several FahCore_XX files, and no core.json to say which is the core", what);
     }
     return {.type = contents.types.front(), .version = version_in(contents.name)};
   }
   const coreapi::Manifest manifest = coreapi::decode_manifest(contents.manifest, "core.json in " + what);
-  if (std::ranges::count(contents.types, manifest.type) == 0) {
-    throw Error("{} has no FahCore_{:02x}, which its core.json names", what, manifest.type);
+  const bool for_windows = manifest.os == coreapi::kWindows;
+  if (std::ranges::count(for_windows ? contents.windows_types : contents.types, manifest.type) == 0) {
+    throw Error("{} has no FahCore_{:02x}{}, which its core.json names", what, manifest.type,
+                for_windows ? kWindowsSuffix : "");
   }
   return {.type = manifest.type, .version = manifest.version, .manifest = contents.manifest};
 }
@@ -221,6 +232,9 @@ CoreRecord publish_core(Site& site, const fs::path& source, CoreState state, con
   const bool known = earlier != catalog->cores.end();
   // Demoting it could leave every other client without a core.
   core.state = known && earlier->state == CoreState::kReleased ? CoreState::kReleased : state;
+  if (!runs_on(core, coreapi::kLinux)) {
+    survey_projects(site, report);
+  }
   site.store.put(core.key, scratch / "core");
   site.database.transaction([&] { site.database.catalog.add_core(core); });
   vouch_for_former_archive(

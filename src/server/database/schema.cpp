@@ -14,7 +14,7 @@ namespace {
 using sql::Connection;
 using sql::Row;
 
-constexpr std::int64_t kFormat = 6;
+constexpr std::int64_t kFormat = 7;
 /// That of the first release.
 constexpr std::int64_t kOldestFormat = 3;
 
@@ -81,11 +81,17 @@ void migrate_from_format_5(Connection& connection) {
   set_format(connection, 6);
 }
 
+void migrate_from_format_6(Connection& connection) {
+  create_tables(connection, schema::kSinceFormat7);
+  set_format(connection, 7);
+}
+
 void create_current_tables(Connection& connection) {
   create_tables(connection, schema::kTables);
   create_tables(connection, schema::kColumnsSinceFormat4);
   create_tables(connection, schema::kSinceFormat5);
   create_tables(connection, schema::kSinceFormat6);
+  create_tables(connection, schema::kSinceFormat7);
 }
 
 void require_empty(Connection& connection) {
@@ -171,6 +177,9 @@ void sql::require_current_format(Connection& connection) {
       }
       if (connection.format() == 5) {
         migrate_from_format_5(connection);
+      }
+      if (connection.format() == 6) {
+        migrate_from_format_6(connection);
       }
     });
   }

@@ -165,4 +165,8 @@ CREATE INDEX reservations_by_address ON reservations (address);
 CREATE INDEX payloads_by_time ON payloads (project, time);
 )";
 
+inline constexpr const char* kSinceFormat7 = R"(
+ALTER TABLE projects ADD COLUMN xml_terms {blank};
+)";
+
 }  // namespace pleat::server::schema

@@ -144,6 +144,7 @@ void visit(Columns& column, Project& project) {
   column("features", project.needs.features);
   column("planned_units", project.planned_units);
   column("spot_check_percent", project.spot_check_percent);
+  column("xml_terms", project.needs.xml);
 }
 
 void visit(Columns& column, Run& run) {

@@ -11,6 +11,7 @@
 
 #include "attempts.h"
 #include "matching.h"
+#include "trust/spot_check.h"
 
 namespace pleat::server {
 namespace {
@@ -50,8 +51,16 @@ void require_welcome(const std::optional<Host>& host, WallTime now) {
       "Look in the log for why they were given back", wait);
 }
 
-bool can_check(const std::vector<std::string>& features) {
-  return std::ranges::count(features, coreapi::kEnergiesFeature) > 0;
+bool can_check(const CoreRecord& core) {
+  return std::ranges::count(features_of(core), coreapi::kEnergiesFeature) > 0 &&
+         unread_by(core, {.xml = spot_check_terms()}).empty();
+}
+
+/// An empty one if the lab no longer has it.
+const CoreRecord& assigned_core(const Catalog& catalog, const protocol::Assignment& assignment) {
+  static const CoreRecord kUnknown;
+  const auto core = std::ranges::find(catalog.cores, assignment.core.sha256, &CoreRecord::sha256);
+  return core != catalog.cores.end() ? *core : kUnknown;
 }
 
 std::optional<Avoid> avoiding(const std::optional<Host>& host, int times) {
@@ -116,7 +125,7 @@ bool has_check(CheckTable& checks, const Catalog& catalog, const Project& projec
     return false;
   }
   const std::variant<CoreChoice, Misfit> fit = fit_project(project, catalog.cores, request);
-  return std::holds_alternative<CoreChoice>(fit) && can_check(features_of(std::get<CoreChoice>(fit).core));
+  return std::holds_alternative<CoreChoice>(fit) && can_check(std::get<CoreChoice>(fit).core);
 }
 
 Match choose_project(Database& database, RunCache& runs, const Catalog& catalog, const Exchange& exchange,
@@ -163,12 +172,16 @@ const Project& project_of(const Catalog& catalog, const protocol::Assignment& as
                                   project == nullptr ? "unknown" : kProjectStateNames.of(project->state)),
                       kAskAgain);
   }
-  if (const auto core = std::ranges::find(catalog.cores, assignment.core.sha256, &CoreRecord::sha256);
-      core != catalog.cores.end() && core->state == CoreState::kWithdrawn) {
-    throw Unavailable(fmt::format("version {} of the core has been withdrawn", core->version), kAskAgain);
+  const CoreRecord& core = assigned_core(catalog, assignment);
+  if (core.state == CoreState::kWithdrawn) {
+    throw Unavailable(fmt::format("version {} of the core has been withdrawn", core.version), kAskAgain);
+  }
+  if (const std::string unread = unread_by(core, project->needs); !unread.empty()) {
+    throw Unavailable(fmt::format("project {} now uses {}, which the core cannot read", project->id, unread),
+                      kAskAgain);
   }
   for (const std::string& feature : project->needs.features) {
-    if (std::ranges::count(assigned_features(catalog, assignment), feature) == 0) {
+    if (std::ranges::count(features_of(core), feature) == 0) {
       throw Unavailable(fmt::format("project {} now needs a core that has {}", project->id, feature),
                         kAskAgain);
     }
@@ -180,9 +193,9 @@ const Project& project_of(const Catalog& catalog, const protocol::Assignment& as
 struct AlreadyClaimed : std::exception {};
 
 /// Makes a check or a unit the attempt's, and fills in its recipe.
-Unit take_work(Database& database, const Project& project, const std::vector<std::string>& features,
+Unit take_work(Database& database, const Project& project, const CoreRecord& core,
                const std::optional<Host>& host, WallTime until, Attempt& attempt) {
-  const std::optional<Check> check = project.spot_check_percent > 0 && can_check(features)
+  const std::optional<Check> check = project.spot_check_percent > 0 && can_check(core)
                                          ? database.checks.take(project.id, attempt, until)
                                          : std::nullopt;
   std::optional<Unit> unit = check ? database.units.get(check->unit)
@@ -194,7 +207,7 @@ Unit take_work(Database& database, const Project& project, const std::vector<std
     throw Unavailable(fmt::format("project {} has no work left", project.id), kAskAgain);
   }
   attempt.unit = unit->id;
-  attempt.recipe = recipe_for(project, *unit, features);
+  attempt.recipe = recipe_for(project, *unit, features_of(core));
   attempt.recipe.is_check = check.has_value();
   return *std::move(unit);
 }
@@ -204,13 +217,13 @@ std::optional<Holding> claim_unit(Database& database, const Catalog& catalog, co
                                   const std::string& address, WallTime now) {
   const protocol::Assignment& assignment = exchange.assignment().value();
   const Project& project = project_of(catalog, assignment, now);
-  const std::vector<std::string> features = assigned_features(catalog, assignment);
+  const CoreRecord& core = assigned_core(catalog, assignment);
   Attempt attempt = attempt_for(exchange, now);
   attempt.address = address;
   const std::optional<Host> host = database.hosts.find(attempt.client_id);
   std::optional<Unit> unit;
   const auto take = [&] {
-    unit = take_work(database, project, features, host, now + assignment.timeout, attempt);
+    unit = take_work(database, project, core, host, now + assignment.timeout, attempt);
     if (!database.attempts.add(attempt)) {
       throw AlreadyClaimed();
     }

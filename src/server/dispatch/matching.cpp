@@ -136,13 +136,26 @@ std::variant<CoreChoice, Misfit> fit_project(const Project& project, const std::
   if (first_reason && narrowed.gpus.empty() && narrowed.cpu.count == 0) {
     return misfit(*first_reason);
   }
-  const std::vector<CoreRecord> able = cores_with(needs.features, cores);
-  if (able.empty() && !cores.empty()) {
+  std::vector<CoreRecord> able = cores_with(needs.features, cores);
+  const auto runs_there = [&](const CoreRecord& core) { return runs_on(core, request.os_type); };
+  if (std::ranges::none_of(able, runs_there) && std::ranges::any_of(cores, runs_there)) {
     return Misfit{
         fmt::format("project {} needs a core that has {}", project.id, join(needs.features, " and ")),
         "Ask the lab to publish a newer core"};
   }
-  return choose_core(able, narrowed);
+  std::variant<CoreChoice, Misfit> best = choose_core(able, narrowed);
+  const auto* choice = std::get_if<CoreChoice>(&best);
+  const std::string unread = choice != nullptr ? unread_by(choice->core, needs) : "";
+  if (unread.empty()) {
+    return best;
+  }
+  std::erase_if(able, [&](const CoreRecord& core) { return !unread_by(core, needs).empty(); });
+  if (best = choose_core(able, narrowed); std::holds_alternative<CoreChoice>(best)) {
+    return best;
+  }
+  return Misfit{fmt::format("project {} uses {}, which the lab's core for {} cannot read", project.id, unread,
+                            coreapi::os_name(request.os_type)),
+                "Wait for another project, or ask the lab for a newer core"};
 }
 
 std::string device_name(const std::optional<std::string>& gpu, int cpus) {

@@ -136,6 +136,13 @@ void settle_terms(Project& project, std::optional<double> slowest, const DryRunO
   }
 }
 
+void warn_of_reading(Site& site, std::int64_t id, const Report& report) {
+  for (const std::string& warning :
+       reading_warnings(site.database.catalog.current()->cores, site.database.catalog.required_project(id))) {
+    report("Warning: " + warning);
+  }
+}
+
 Run pattern_for(const Project& project, int priority) {
   return {.project = project.id,
           .run = project.runs,
@@ -162,6 +169,7 @@ Project add_project(Site& site, const ProjectSpec& spec, const Report& report) {
     site.database.catalog.add_project(project);
     return project;
   });
+  warn_of_reading(site, project.id, report);
   return site.database.catalog.required_project(project.id);
 }
 
@@ -189,6 +197,7 @@ std::vector<Run> add_runs(Site& site, const ProjectSpec& spec, const Report& rep
                        std::ssize(fresh.runs) * project.clones);
     return latest;
   });
+  warn_of_reading(site, spec.id, report);
   std::vector<Run> added;
   added.reserve(fresh.runs.size());
   for (NewRun& run : fresh.runs) {

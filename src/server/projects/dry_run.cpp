@@ -47,7 +47,7 @@ std::vector<protocol::GpuOffer> gpus_to_try(const Requirements& needs, const Dry
 /// Those that the project names, the fastest first; then whatever works, which still shows that a run is
 /// sound.
 std::vector<std::string> platforms_to_try(const Requirements& needs, const CoreChoice& choice) {
-  const coreapi::Manifest manifest = coreapi::decode_manifest(choice.core.manifest, choice.core.key);
+  const coreapi::Manifest& manifest = manifest_of(choice.core);
   std::vector<std::string> platforms;
   for (const std::string_view name : {"CUDA", "HIP", "OpenCL", "CPU"}) {
     if ((choice.gpu || name == "CPU") && std::ranges::count(needs.platforms, name) > 0 &&
@@ -59,8 +59,8 @@ std::vector<std::string> platforms_to_try(const Requirements& needs, const CoreC
   return platforms;
 }
 
-std::string why_no_core_to_try(const Site& site, const std::vector<CoreRecord>& cores,
-                               const Project& project) {
+std::string why_no_core_to_try(const Site& site, std::vector<CoreRecord> cores, const Project& project) {
+  std::erase_if(cores, [](const CoreRecord& core) { return !runs_on(core, coreapi::kLinux); });
   if (const auto beta = std::ranges::find(cores, CoreState::kBeta, &CoreRecord::state);
       beta != cores.end() && !project.beta) {
     return fmt::format(
@@ -112,9 +112,11 @@ std::optional<DryRun> DryRun::prepare(Site& site, const Project& project, const 
     return std::nullopt;
   }
   const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
-  const auto chosen =
-      choose_core(cores_with(project.needs.features, catalog->cores),
-                  {.beta = project.beta, .cpu = {.count = 1}, .gpus = gpus_to_try(project.needs, options)});
+  const auto chosen = choose_core(cores_with(project.needs.features, catalog->cores),
+                                  {.os_type = coreapi::kLinux,
+                                   .beta = project.beta,
+                                   .cpu = {.count = 1},
+                                   .gpus = gpus_to_try(project.needs, options)});
   const auto* choice = std::get_if<CoreChoice>(&chosen);
   if (choice == nullptr || choice->core.manifest.empty()) {
     report("Not tried: " + (choice == nullptr

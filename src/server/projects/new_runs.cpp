@@ -6,6 +6,7 @@
 #include "pleat/base/encoding.h"
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/manifest.h"
+#include "pleat/contracts/unitfile/vocabulary.h"
 
 #include "branch.h"
 #include "dispatch/attempts.h"
@@ -86,22 +87,33 @@ NewRun NewRuns::stage(const fs::path& folder, const ProjectSpec& spec, Run recor
   if (!topology.empty() || !branch.topology.empty()) {
     store_topology(topology.empty() ? branch.topology : topology, staged);
   }
-  return {std::move(record),      folder, staged, checked.steps, checked.precision, checked.has_energies,
-          !branch.is_continuation};
+  return {std::move(record),
+          folder,
+          staged,
+          checked.steps,
+          checked.precision,
+          checked.has_energies,
+          !branch.is_continuation,
+          unitfile::xml_terms(branch.inputs)};
 }
 
 void NewRuns::record(const Project& before) {
   Database& database = site_.database;
   Project after = before;
+  std::set<std::string> terms(before.needs.xml.begin(), before.needs.xml.end());
   for (NewRun& run : runs) {
     if (run.record.parent.project != 0) {
       require_standing(database.units, run.record.parent);
     }
     run.record.run = after.runs++;
     database.runs.add(run.record);
+    terms.insert(run.xml_terms.begin(), run.xml_terms.end());
     if (run.has_energies && std::ranges::count(after.needs.features, coreapi::kEnergiesFeature) == 0) {
       after.needs.features.emplace_back(coreapi::kEnergiesFeature);
     }
+  }
+  if (before.runs == 0 || !before.needs.xml.empty()) {
+    after.needs.xml.assign(terms.begin(), terms.end());
   }
   const NewRun& largest = *std::ranges::max_element(runs, {}, &NewRun::work);
   if (before.runs == 0 || largest.work() > site_.runs.facts(before.id, before.largest_run)->work()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct NewRun {
   Precision precision = Precision::kSingle;
   bool has_energies = false;
   bool needs_trial = true;
+  std::set<std::string> xml_terms;
 
   double work() const { return static_cast<double>(record.atoms) * static_cast<double>(steps); }
 };

@@ -28,14 +28,14 @@ std::string failure_line(const Failure& failure) {
                      failure.reason);
 }
 
-std::string cores_text(const std::vector<CoreRecord>& cores, const ServerKeys& keys) {
+std::string cores_text(const Catalog& catalog, const ServerKeys& keys) {
   std::string text;
-  for (const CoreRecord& core : cores) {
+  for (const CoreRecord& core : catalog.cores) {
     text += fmt::format("Core:         /{} (version {}, {})\n", core.key, printable(core.version),
                         is_revoked(core, keys) ? "signed by a revoked key" : kCoreStateNames.of(core.state));
   }
-  if (const std::optional<std::string> warning = cuda_warning(cores)) {
-    text += fmt::format("Warning:      {}\n", *warning);
+  for (const std::string& warning : core_warnings(catalog)) {
+    text += fmt::format("Warning:      {}\n", warning);
   }
   return text.empty() ? "Core:         none, so no work goes out; run pleat-server publish-core\n" : text;
 }
@@ -133,7 +133,7 @@ std::string status_text(Site& site, WallTime now) {
   const fs::space_info disk = fs::space(site.store.locate(""));
   text +=
       fmt::format("Disk:         {} free of {}\n", format_size(disk.available), format_size(disk.capacity));
-  text += cores_text(catalog->cores, *keys);
+  text += cores_text(*catalog, *keys);
   if (catalog->projects.empty()) {
     return text + "Projects:     none; run pleat-server add-project\n";
   }

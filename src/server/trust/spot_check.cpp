@@ -143,6 +143,10 @@ void pass_check(Database& database, const Check& check, const Unit& unit, WallTi
 
 }  // namespace
 
+std::vector<std::string> spot_check_terms() {
+  return {"CustomIntegrator:3", "CustomIntegrator.Variable", "CustomIntegrator.integrationForceGroups"};
+}
+
 void consider_spot_check(Database& database, const Unit& unit) {
   const std::string& maker = unit.made.client_id;
   const Project project = database.catalog.project(unit.project).value();

@@ -21,4 +21,7 @@ std::vector<archive::Member> spot_check_files(const PayloadStore& store, const R
 Settled settle_spot_check(Database& database, RunCache& runs, const PayloadStore& store,
                           const Submission& submission, const Content& payload);
 
+/// What a core must read, beyond a project's own XML, to make a check.
+std::vector<std::string> spot_check_terms();
+
 }  // namespace pleat::server

@@ -2,7 +2,9 @@
 // none.
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +19,21 @@ inline constexpr const char* kRootFile = "root.pem";
 inline constexpr const char* kEnergiesFeature = "energies";
 /// It reads a binary state, and writes one when its unit asks.
 inline constexpr const char* kBinaryStateFeature = "binary-state";
+
+/// Operating systems, as a request names them.
+inline constexpr const char* kLinux = "linux";
+inline constexpr const char* kWindows = "win32";
+
+/// For people.
+std::string os_name(std::string_view os);
+
+/// How much of one of OpenMM's XML types a core reads.
+struct XmlType {
+  std::vector<int> versions;
+  /// Of the elements and attributes inside it, less any digits at the end. Nothing if it does not say.
+  std::optional<std::set<std::string, std::less<>>> names;
+};
+using XmlTypes = std::map<std::string, XmlType, std::less<>>;
 
 struct CudaSupport {
   /// Compute capabilities, such as "7.5".
@@ -37,6 +54,7 @@ struct Manifest {
   /// slim, cuda12 or cuda13
   std::string variant;
   std::string openmm;
+  /// Empty but for Linux.
   std::string min_glibc;
   /// OpenMM's names: CUDA, HIP, OpenCL, CPU, Reference.
   std::vector<std::string> platforms;
@@ -45,6 +63,9 @@ struct Manifest {
   std::optional<int> hip_major;
   /// What it can do that version 0.1.0 could not.
   std::vector<std::string> features;
+  /// Version 0.1.0 said neither of these.
+  std::string os = kLinux;
+  std::optional<XmlTypes> xml;
 };
 
 Manifest decode_manifest(std::string_view text, std::string_view what);

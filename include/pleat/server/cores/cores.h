@@ -22,6 +22,20 @@ fs::path sign_core(const Keyring& keyring, const fs::path& archive, const fs::pa
 /// version has no others.
 std::vector<CoreRecord> set_core_state(Site& site, const std::string& version, CoreState state);
 
+/// It must have one. Each is decoded once, since every request looks at them all. Safe from any thread.
+const coreapi::Manifest& manifest_of(const CoreRecord& core);
+/// `os` is as a request names it. A core without a manifest is for any but Windows, whose programs end in
+/// .exe.
+bool runs_on(const CoreRecord& core, std::string_view os);
+
+/// What the core cannot read of a project's XML, in words; empty if it reads it all. Only a Linux core is
+/// trusted with a project that has not been surveyed.
+std::string unread_by(const CoreRecord& core, const Requirements& needs);
+/// One for each operating system that has cores, of which none reads the project.
+std::vector<std::string> reading_warnings(const std::vector<CoreRecord>& cores, const Project& project);
+/// Reads the inputs of the projects whose terms are not known, and records those.
+void survey_projects(Site& site, const Report& report);
+
 /// Those that its manifest lists.
 std::vector<std::string> features_of(const CoreRecord& core);
 /// The cores that have all of those features.
@@ -49,6 +63,7 @@ struct CoreChoice {
   std::optional<std::string> gpu;
 };
 
+/// Of the cores for the request's operating system.
 /// Serves the first GPU that a core fits, else the CPUs. Takes the newest version that fits, and of its
 /// variants one that bundles a fitting CUDA, else one that fits the host's CUDA, else one with HIP or OpenCL.
 /// `cores` has the latest published first. Only a beta client gets a beta core, and nobody a withdrawn one.
@@ -58,5 +73,7 @@ std::variant<CoreChoice, coreapi::Misfit> choose_core(const std::vector<CoreReco
 /// Says so, with the remedy, if NVIDIA cards that have only a driver would get a core without CUDA's
 /// libraries.
 std::optional<std::string> cuda_warning(const std::vector<CoreRecord>& cores);
+/// That, and the reading_warnings() of each active project.
+std::vector<std::string> core_warnings(const Catalog& catalog);
 
 }  // namespace pleat::server

@@ -88,6 +88,9 @@ struct Requirements {
   std::int64_t gpu_memory_mib = 0;
   /// What the core's manifest must list, since some run needs it.
   std::vector<std::string> features;
+  /// The terms of all its runs' XML, which the core must read. Empty if it was added before format 7 and has
+  /// not been surveyed since.
+  std::vector<std::string> xml;
 };
 
 struct Project {
