@@ -1,5 +1,32 @@
 # The OpenMM core. Each variant is staged as build/cores/pleat-core-VERSION-VARIANT/, which runs in place, and packed
-# beside it. The targets are core-VARIANT-folder and core-VARIANT.
+# beside it. The targets are core-VARIANT-folder and core-VARIANT. For Windows the name ends in -win64.
+
+# pleat_core_sources(NAME) makes the program, less OpenMM.
+function(pleat_core_sources name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name} EXCLUDE_FROM_ALL ${sources})
+  target_include_directories(${name} PRIVATE . ${PROJECT_SOURCE_DIR}/cores)
+  target_link_libraries(${name} PRIVATE pleat_gpuapi pleat_io pleat_unitfile)
+  target_precompile_headers(${name} REUSE_FROM pleat_headers)
+  pleat_batch(${name})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
+endfunction()
+
+# pleat_core_targets(VARIANT FOLDER PYTHON [ALL]) packs the folder, which another command must stage.
+function(pleat_core_targets variant folder python)
+  add_custom_command(OUTPUT ${folder}.tar.bz2
+    COMMAND ${python} -I ${CMAKE_CURRENT_SOURCE_DIR}/packaging/stage.py pack ${folder}
+    DEPENDS ${folder}/core.json
+    COMMENT "Packing the ${variant} core" VERBATIM)
+  add_custom_target(core-${variant}-folder DEPENDS ${folder}/core.json)
+  add_custom_target(core-${variant} ${ARGN} DEPENDS ${folder}.tar.bz2)
+  add_dependencies(core-${variant} core-${variant}-folder)
+endfunction()
+
+if(WIN32)
+  include(packaging/windows.cmake)
+  return()
+endif()
 
 # Plain C, so that it starts whatever libstdc++ the host has. A sanitizer would link that library in.
 add_executable(pleat_core_launcher ${PROJECT_SOURCE_DIR}/src/system/core_launcher/launcher.c)
@@ -17,16 +44,12 @@ function(pleat_core_program name prefix)
                           "packaging/environments/cuda13.txt, or set PLEAT_BUILD_CORE=OFF.")
     endif()
   endforeach()
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  add_executable(${name} EXCLUDE_FROM_ALL ${sources})
-  target_include_directories(${name} PRIVATE . ${PROJECT_SOURCE_DIR}/cores)
-  target_precompile_headers(${name} REUSE_FROM pleat_headers)
-  pleat_batch(${name})
-  set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
+  pleat_core_sources(${name})
+  target_compile_definitions(${name} PRIVATE PLEAT_PLUGIN_FILE="libOpenMM{}.so")
   # Last in the search, because the environment has its own headers for OpenSSL and others.
   target_compile_options(${name} PRIVATE "SHELL:-idirafter ${prefix}/include")
   # OpenMM needs symbols that the compiler's own libstdc++ may lack.
-  target_link_libraries(${name} PRIVATE pleat_gpuapi pleat_io pleat_unitfile ${CMAKE_DL_LIBS}
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS}
     ${prefix}/lib/libOpenMM.so ${prefix}/lib/libxdrfile.so ${prefix}/lib/libstdc++.so.6 ${prefix}/lib/libgcc_s.so.1)
   if(PLEAT_SANITIZE)
     # The sanitizers wrap the XDR functions that xdrfile calls, and cannot find glibc's own, which are hidden.
@@ -55,13 +78,7 @@ function(pleat_core_variant variant program fast_path prefix)
             --fast-path $<TARGET_FILE:${fast_path}> ${carried}
     DEPENDS packaging/stage.py pleat_core_launcher ${program} ${fast_path} ${cufft}
     COMMENT "Staging the ${variant} core" VERBATIM)
-  add_custom_command(OUTPUT ${folder}.tar.bz2
-    COMMAND ${stage} pack ${folder}
-    DEPENDS ${folder}/core.json
-    COMMENT "Packing the ${variant} core" VERBATIM)
-  add_custom_target(core-${variant}-folder DEPENDS ${folder}/core.json)
-  add_custom_target(core-${variant} ${ARGN} DEPENDS ${folder}.tar.bz2)
-  add_dependencies(core-${variant} core-${variant}-folder)
+  pleat_core_targets(${variant} ${folder} ${prefix}/bin/python ${ARGN})
 endfunction()
 
 pleat_core_program(pleat_core "${PLEAT_OPENMM_PREFIX}")

@@ -21,6 +21,12 @@ using coreapi::Outcome;
 /// For the handler of std::terminate, which takes no argument.
 ClientLink* client_link = nullptr;
 
+/// The program is FahCore_50 itself where that needs no launcher.
+fs::path find_home() {
+  const fs::path folder = io::own_executable().parent_path();
+  return folder.filename() == "libexec" ? folder.parent_path() : folder;
+}
+
 coreapi::Manifest read_manifest(const fs::path& home) {
   const fs::path path = home / coreapi::kManifestFile;
   return coreapi::decode_manifest(read_file(path), path.string());
@@ -68,7 +74,7 @@ void limit_pme_threads(const coreapi::Launch& launch) {
 }
 
 [[noreturn]] void run(const std::vector<std::string>& arguments, CoreLog& log, ClientLink& client) {
-  const fs::path home = io::own_executable().parent_path().parent_path();
+  const fs::path home = find_home();
   if (std::ranges::count(arguments, "--info") > 0 || arguments == std::vector<std::string>{"--version"}) {
     load_host_plugins(home);
     std::puts(join(describe(read_manifest(home)), "\n").c_str());

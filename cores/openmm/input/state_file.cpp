@@ -112,7 +112,7 @@ void write_state(const fs::path& file, const Snapshot& snapshot, const Unit& uni
   if (snapshot.carryover.hasProperty("stepSize") || !snapshot.carryover.getChildren().empty()) {
     root.getChildren().push_back(snapshot.carryover);
   }
-  unitfile::is_binary_state(file.native()) ? write_binary(file, root, snapshot.state)
+  unitfile::is_binary_state(file.string()) ? write_binary(file, root, snapshot.state)
                                            : write_nodes(file, root);
 }
 

@@ -1,5 +1,6 @@
 #include "unit.h"
 
+#include <algorithm>
 #include <cstring>
 #include <limits>
 
@@ -7,6 +8,7 @@
 #include "pleat/contracts/coreapi/exit_code.h"
 #include "pleat/contracts/unitfile/energies.h"
 #include "pleat/contracts/unitfile/state.h"
+#include "pleat/contracts/unitfile/vocabulary.h"
 
 namespace pleat::core {
 namespace {
@@ -85,6 +87,21 @@ void log_settings(const Session& session, const unitfile::Settings& settings) {
   }
 }
 
+/// OpenMM refuses a type or a version by itself, but skips a name that it does not know.
+void refuse_unread_xml(const coreapi::Manifest& manifest, const unitfile::Inputs& inputs) {
+  if (!manifest.xml ||
+      std::ranges::none_of(*manifest.xml, [](const auto& type) { return type.second.names.has_value(); })) {
+    return;
+  }
+  const std::set<std::string> terms = unitfile::xml_terms(inputs);
+  if (const std::string unread = unitfile::unread_terms(manifest, {terms.begin(), terms.end()});
+      !unread.empty()) {
+    throw Error(
+        "the unit uses {}, which this core for {} cannot read. It needs a core with a newer OpenMM than {}",
+        unread, coreapi::os_name(manifest.os), manifest.openmm);
+  }
+}
+
 void plan_energies(Unit& unit) {
   if (unit.settings.energies.interval == 0) {
     return;
@@ -117,6 +134,7 @@ Unit open_unit(const Session& session) {
   }
   unit.settings =
       blaming_unit([&] { return unitfile::read_settings(unit.inputs, local ? launch.steps : std::nullopt); });
+  blaming_unit([&] { refuse_unread_xml(session.manifest, unit.inputs); });
   unit.dynamics = blaming_unit([&] { return unitfile::read_dynamics(unit.inputs); });
   blaming_unit([&] { plan_energies(unit); });
   unit.fingerprint = fingerprint(unit, launch);

@@ -44,7 +44,7 @@ Floats box_of(const OpenMM::State& state) {
 /// xdrfile writes only to a named file, and does not report a full disk. So it is given one in memory.
 std::string encode_with_xdr(const std::function<int(XDRFILE*)>& write) {
   const io::MemoryFile memory;
-  XDRFILE* file = xdrfile_open(memory.path().c_str(), "w");
+  XDRFILE* file = xdrfile_open(memory.path().string().c_str(), "w");
   if (file == nullptr) {
     throw_errno("cannot make a file in memory for a trajectory frame");
   }

@@ -69,7 +69,7 @@ Outputs::Outputs(const Session& session, const unitfile::Settings& settings, con
   }
   if (settings.globals_interval > 0) {
     globals_.emplace(folder / settings.globals_file);
-    std::ifstream table(folder / settings.globals_file);
+    std::ifstream table(folder / settings.globals_file, std::ios::binary);
     std::getline(table, globals_header_);
     globals_header_ += '\n';
   }

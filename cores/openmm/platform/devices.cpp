@@ -87,8 +87,22 @@ Target host_target(const Session& session, const std::string& platform) {
   return target;
 }
 
+bool is_shipped(const Session& session, const std::string& platform) {
+  return std::ranges::count(session.manifest.platforms, platform) > 0;
+}
+
+std::string absence_of(const Session& session, const std::string& platform) {
+  return fmt::format("this core for {} has no platform '{}'", coreapi::os_name(session.manifest.os),
+                     platform);
+}
+
 Target gpu_target(const Session& session, const std::string& platform, const std::string& plugin,
                   const PlatformOptions& options) {
+  if (!is_shipped(session, platform)) {
+    throw Unavailable(
+        absence_of(session, platform),
+        fmt::format("Ask the lab for a core that has {}. This one uses a card through OpenCL", platform));
+  }
   const gpuapi::Device device = find_device(session.launch, platform);
   if (platform == "CUDA" && session.manifest.cuda) {
     if (const auto misfit = coreapi::cuda_misfit(*session.manifest.cuda, device.compute, device.driver)) {
@@ -133,13 +147,16 @@ std::vector<std::string> offered_platforms(const Session& session) {
         return {name};
       }
     }
-    throw Fault({{coreapi::Outcome::kHostFault, fmt::format("there is no platform '{}'", launch.platform),
+    throw Fault({{coreapi::Outcome::kHostFault, absence_of(session, launch.platform),
                   "Choose one of " + join(session.manifest.platforms, ", ")},
                  coreapi::kBadArguments});
   }
   if (!launch.gpu) {
-    return launch.cpus > 0 ? std::vector<std::string>{"CPU"}
-                           : std::vector<std::string>{"CUDA", "HIP", "OpenCL", "CPU"};
+    std::vector<std::string> order{"CUDA", "HIP", "OpenCL", "CPU"};
+    std::erase_if(order, [&](const std::string& name) {
+      return name != "CPU" && (launch.cpus > 0 || !is_shipped(session, name));
+    });
+    return order;
   }
   std::vector<std::string> order{"CUDA", "HIP", "OpenCL"};
   if (launch.gpu->vendor == "amd") {

@@ -9,7 +9,7 @@ namespace pleat::core {
 namespace {
 
 fs::path plugin_file(const fs::path& home, const std::string& name) {
-  return home / "lib/plugins" / ("libOpenMM" + name + ".so");
+  return home / "lib" / "plugins" / fmt::format(PLEAT_PLUGIN_FILE, name);
 }
 
 /// The library that the loader's error says is absent, or "".
@@ -83,7 +83,7 @@ void load_plugin(const fs::path& file) {
     }
     last_absent = absent;
   }
-  OpenMM::Platform::loadPluginLibrary(file);
+  OpenMM::Platform::loadPluginLibrary(file.string());
 }
 
 /// A plugin adds its kernels only to the platforms that are loaded already.
