@@ -82,7 +82,8 @@ def xml_types_in_source(folder: Path) -> dict[str, Any]:
     registration = (folder / "SerializationProxyRegistration.cpp").read_text()
     registered = re.findall(r"registerProxy\(typeid\((\w+)\)", registration)
     sources = "".join(path.read_text() for path in sorted(folder.glob("*.cpp")))
-    _, *pieces = re.split(r'SerializationProxy\("(\w+)"\)', re.sub(r"#include.*|//.*", "", sources))
+    code = re.sub(r"(?s:/\*.*?\*/)|//.*|#include.*", "", sources)
+    _, *pieces = re.split(r'SerializationProxy\("(\w+)"\)', code)
     code_of = dict(zip(pieces[::2], pieces[1::2], strict=True))
     types = {}
     for name in sorted(registered):
