@@ -5,6 +5,7 @@
 
 #include "pleat/base/text.h"
 #include "pleat/contracts/coreapi/exit_code.h"
+#include "pleat/system/io/exit.h"
 #include "pleat/system/io/file_lock.h"
 #include "pleat/system/io/this_process.h"
 
@@ -79,7 +80,7 @@ void limit_pme_threads(const coreapi::Launch& launch) {
     load_host_plugins(home);
     std::puts(join(describe(read_manifest(home)), "\n").c_str());
     std::fflush(stdout);
-    std::_Exit(0);
+    io::exit_at_once(0);
   }
   const Session session{parse_launch(arguments), home, read_manifest(home), log, client};
   limit_pme_threads(session.launch);

@@ -59,7 +59,7 @@ std::optional<Checkpoint> CheckpointStore::load(const char* name) {
     throw;
   } catch (const Error& error) {
     log_.say("WARNING: Cannot resume from {}: {}", name, error.what());
-    fs::remove(path);
+    remove_tree(path);
     return std::nullopt;
   }
 }
@@ -84,14 +84,14 @@ void CheckpointStore::save_tested(Checkpoint checkpoint) {
   AtomicFile file(folder_ / kNewest);
   write_checkpoint(file, checkpoint);
   if (fs::exists(folder_ / kNewest)) {
-    fs::rename(folder_ / kNewest, folder_ / kPrevious);
+    rename_file(folder_ / kNewest, folder_ / kPrevious);
   }
   file.commit();
 
   const std::lock_guard lock(mutex_);
   tested_step_ = checkpoint.step();
   if (untested_step_ <= tested_step_) {
-    fs::remove(folder_ / kUntested);
+    remove_tree(folder_ / kUntested);
   }
 }
 
@@ -108,7 +108,7 @@ void CheckpointStore::save_untested(Checkpoint checkpoint) {
 
 void CheckpointStore::discard_untested() {
   const std::lock_guard lock(mutex_);
-  fs::remove(folder_ / kUntested);
+  remove_tree(folder_ / kUntested);
 }
 
 int CheckpointStore::failures(std::int64_t step) const {
@@ -132,7 +132,7 @@ int CheckpointStore::add_failure(std::int64_t bad_step) {
 }
 
 void CheckpointStore::clear_failures() {
-  fs::remove(folder_ / kRetries);
+  remove_tree(folder_ / kRetries);
 }
 
 }  // namespace pleat::core

@@ -6,6 +6,7 @@
 
 #include "pleat/base/lines.h"
 #include "pleat/contracts/coreapi/exit_code.h"
+#include "pleat/system/io/exit.h"
 
 namespace pleat::core {
 namespace {
@@ -37,7 +38,7 @@ void ClientLink::watch(int lifeline_pid) {
       [this](const std::string& reason) { request_stop(reason); });
   request_stop("the client has gone");
   std::this_thread::sleep_for(kOrphanGrace);
-  std::_Exit(coreapi::kClientDied);
+  io::exit_at_once(coreapi::kClientDied);
 }
 
 void ClientLink::obey(const coreapi::Command& command) {
@@ -183,7 +184,7 @@ void ClientLink::conclude(const Ending& ending) {
   }
   mutex_.lock();
   parent_.send(coreapi::encode(verdict), io::ParentLink::IfFull::kWait);
-  std::_Exit(ending.exit_code);
+  io::exit_at_once(ending.exit_code);
 }
 
 }  // namespace pleat::core

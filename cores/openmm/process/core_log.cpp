@@ -44,10 +44,13 @@ void CoreLog::set_percent(int percent) {
 }
 
 void replace_file(const fs::path& path, std::string_view bytes) {
-  OutputFile draft(path.string() + ".tmp");
-  draft.truncate(0);
-  draft.write(bytes);
-  fs::rename(draft.path(), path);
+  const fs::path draft = path.string() + ".tmp";
+  {
+    OutputFile file(draft);
+    file.truncate(0);
+    file.write(bytes);
+  }
+  rename_file(draft, path);
 }
 
 }  // namespace pleat::core

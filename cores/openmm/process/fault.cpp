@@ -29,8 +29,8 @@ int usual_exit_code(Outcome outcome) {
   return coreapi::kCoreStartupError;
 }
 
-Ending refused_by_system(int code, std::string reason) {
-  if (code == ENOSPC || code == EDQUOT) {
+Ending refused_by_system(bool disk_full, std::string reason) {
+  if (disk_full) {
     return make_ending(Outcome::kDiskFull, std::move(reason), "Free some space on that disk");
   }
   return {{Outcome::kHostFault, std::move(reason)}, coreapi::kFileIoError};
@@ -48,9 +48,9 @@ Ending ending_of(const std::exception_ptr& failure) {
   } catch (const Fault& fault) {
     return fault.ending();
   } catch (const SystemError& error) {
-    return refused_by_system(error.code(), error.what());
+    return refused_by_system(error.disk_full(), error.what());
   } catch (const std::system_error& error) {
-    return refused_by_system(error.code().value(), error.what());
+    return refused_by_system(SystemError(error.code(), "").disk_full(), error.what());
   } catch (const std::bad_alloc&) {
     return {{Outcome::kHostFault, "there is too little memory for this unit",
              "Close other programs, or raise the memory limit"},

@@ -119,6 +119,8 @@ void write_file_atomically(const fs::path& path, std::string_view bytes, int mod
 /// Makes a folder and its parents, durably.
 void make_directories(const fs::path& path);
 void sync_directory(const fs::path& path);
+/// Replaces any file that is there, and syncs nothing.
+void rename_file(const fs::path& from, const fs::path& to);
 void rename_durably(const fs::path& from, const fs::path& to);
 /// Removes a file or a whole folder, even parts whose permissions were taken away. Absence is no error.
 void remove_tree(const fs::path& path);

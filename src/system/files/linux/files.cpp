@@ -179,10 +179,14 @@ void sync_directory(const fs::path& path) {
   }
 }
 
-void rename_durably(const fs::path& from, const fs::path& to) {
+void rename_file(const fs::path& from, const fs::path& to) {
   if (std::rename(from.c_str(), to.c_str()) != 0) {
     throw_errno("cannot rename {} to {}", from.string(), to.string());
   }
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  rename_file(from, to);
   sync_directory(to.has_parent_path() ? to.parent_path() : ".");
 }
 

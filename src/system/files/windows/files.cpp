@@ -218,12 +218,16 @@ void sync_directory(const fs::path& path) {
   }
 }
 
-void rename_durably(const fs::path& from, const fs::path& to) {
+void rename_file(const fs::path& from, const fs::path& to) {
   if (!with_patience([&] {
         return MoveFileExW(from.c_str(), to.c_str(), MOVEFILE_REPLACE_EXISTING | MOVEFILE_WRITE_THROUGH);
       })) {
     throw_last_error("cannot rename {} to {}", from.string(), to.string());
   }
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  rename_file(from, to);
   sync_directory(to / "..");
 }
 
