@@ -1,6 +1,7 @@
 """Small units that between them use each of OpenMM's types, to compare two versions of it.
 
-Each of CASES gives (system, integrator, state). None depends on random numbers: the thermostats are at 0 K.
+Each of CASES gives (system, integrator, state). Each is repeatable on Reference: its thermostat is at
+0 K, or it has a seed.
 """
 
 import functools
@@ -185,8 +186,22 @@ def _implicit():
     return system, _verlet(), state
 
 
+def _seeded(bath):
+    return _water(bath, integrator=systems.langevin(seed=5, step_ps=STEP_PS))
+
+
 def _method(method):
     return _water(change=lambda _, nonbonded: nonbonded.setNonbondedMethod(method))
+
+
+def charged_box():
+    """Over 1,000 atoms, with a net charge whose background has an energy of tens of kJ/mol."""
+    system, positions = feature_systems.water_in("tip3p.xml", "tip3p", numpy.diag([2.3] * 3), nonbondedCutoff=0.7)
+    nonbonded = feature_systems.nonbonded_of(system)
+    for atom in range(0, 300, 3):
+        charge, *others = nonbonded.getParticleParameters(atom)
+        nonbonded.setParticleParameters(atom, charge._value + 0.06, *others)
+    return _unit(system, positions, systems.langevin(step_ps=STEP_PS))
 
 
 _INTEGRATORS = {
@@ -213,7 +228,13 @@ CASES = {
     "tables": _tables,
     "many-body": _many_body,
     "collective": _collective,
+    "transfer": _transfer,
     "virtual-sites": _flat_sites,
+    "barostat": lambda: _seeded(openmm.MonteCarloBarostat(1, 300, 2)),
+    "flexible-barostat": lambda: _seeded(openmm.MonteCarloFlexibleBarostat(1, 300, 2, False)),
+    "anisotropic-barostat": lambda: _seeded(openmm.MonteCarloAnisotropicBarostat((1, 2, 3), 300, True, True, True, 2)),
+    "membrane-barostat": lambda: _seeded(openmm.MonteCarloMembraneBarostat(1, 10, 300, 0, 0, 2)),
+    "andersen": lambda: _seeded(openmm.AndersenThermostat(300, 50)),
 }
 
 _AXES = [openmm.Vec3(*row) for row in numpy.eye(3)]
@@ -226,7 +247,6 @@ NEWER = {
         openmm.TwoParticleAverageSite(0, 1, 0.4, 0.6), openmm.TwoParticleAverageSite(8, 2, 0.5, 0.5)
     ),
     "VariableLangevinIntegrator": lambda: _water(integrator=openmm.VariableLangevinIntegrator(0, 20, 1e-4)),
-    "ATMForce": _transfer,
     "RGForce": lambda: _beads(openmm.RGForce()),
     "DrudeForce": systems.KINDS["drude"],
 }

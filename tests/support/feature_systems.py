@@ -79,7 +79,7 @@ def charmm():
     return system, splitting(STEP_PS), positions
 
 
-def _water(file, model, vectors, **options):
+def water_in(file, model, vectors, **options):
     force_field = app.ForceField(file)
     box = app.Modeller(app.Topology(), [])
     box.addSolvent(force_field, model=model, boxVectors=[openmm.Vec3(*vector) for vector in vectors])
@@ -90,7 +90,7 @@ def _water(file, model, vectors, **options):
 def water():
     """The least that the fast path takes, for tests that make many steps."""
     vectors = numpy.diag([1.6, 1.6, 1.6])
-    system, positions = _water("tip3p.xml", "tip3p", vectors, nonbondedCutoff=0.55, ewaldErrorTolerance=0.002)
+    system, positions = water_in("tip3p.xml", "tip3p", vectors, nonbondedCutoff=0.55, ewaldErrorTolerance=0.002)
     return system, langevin_middle(0.004), positions
 
 
@@ -153,7 +153,7 @@ def _add_site(system, positions, site, charge):
 def restraints():
     """Every custom force and kind of virtual site, fixed atoms and far exceptions, in a skewed box."""
     vectors = [(2.3, 0, 0), (0.5, 2.2, 0), (-0.6, 0.7, 2.1)]
-    system, positions = _water("tip5p.xml", "tip5p", vectors, nonbondedCutoff=0.7, removeCMMotion=False)
+    system, positions = water_in("tip5p.xml", "tip5p", vectors, nonbondedCutoff=0.7, removeCMMotion=False)
     oxygens = list(range(0, len(positions), 5))
     for force in _restraints(oxygens, positions):
         system.addForce(force)
@@ -187,7 +187,7 @@ def restraints():
 
 def vapour():
     """So thin that its clusters are wide, with flexible water and a drop that overflows the lists."""
-    system, positions = _water(
+    system, positions = water_in(
         "tip3p.xml", "tip3p", numpy.diag([2.0] * 3), nonbondedCutoff=0.9, rigidWater=False
     )
     system.setDefaultPeriodicBoxVectors(*numpy.diag([9.0, 7.0, 5.0]))
@@ -200,7 +200,7 @@ def vapour():
 def alchemical():
     """Parameter offsets, a switched soft core and a bond that all change at each step, in a skewed box."""
     vectors = [(1.9, 0, 0), (0.4, 1.8, 0), (-0.5, 0.6, 1.8)]
-    system, positions = _water("tip3p.xml", "tip3p", vectors, nonbondedCutoff=0.65, switchDistance=0.55)
+    system, positions = water_in("tip3p.xml", "tip3p", vectors, nonbondedCutoff=0.65, switchDistance=0.55)
     nonbonded = nonbonded_of(system)
     nonbonded.setExceptionsUsePeriodicBoundaryConditions(True)
     nonbonded.addException(9, 60, -0.05, 0.3, 0.4)
