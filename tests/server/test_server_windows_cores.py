@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from support import made_up, v8
+from support import every_type, made_up, systems, v8
+from support.core import CORE
 from support.server import BACKENDS, Server
 from support.v8_server import core_archive
 
@@ -119,6 +120,17 @@ def test_a_project_goes_only_to_cores_that_read_it(site, words):
 
     assert "Warning" not in site.add(id=2)
     assert {site.offer(os=WINDOWS) for _ in range(8)} == {(2, "windows")}
+
+
+def test_the_linux_core_says_that_it_reads_whatever_its_openmm_writes(site):
+    xml = json.loads((CORE / "core.json").read_text())["xml"]
+    site.server.publish(site.archive("linux", "FahCore_50", min_glibc="2.17", xml=xml))
+    for run, make in enumerate((every_type.CASES | every_type.NEWER | systems.KINDS).values()):
+        systems.write_unit(site.folder / f"all/run{run}", *make(), 10)
+
+    assert "goes to no machine" not in site.server.add_project(site.folder / "all", temperature=300).stdout
+    assert site.offer() == (1, "linux")
+    assert "no core for Linux reads version 3 of HarmonicBondForce" in site.add(BOND.format(3, "", ""), id=2)
 
 
 def test_an_older_core_is_used_if_only_that_reads_the_project(site):

@@ -5,6 +5,7 @@ Each of CASES gives (system, integrator, state). Each is repeatable on Reference
 """
 
 import functools
+import re
 
 import numpy
 import openmm
@@ -161,6 +162,12 @@ def _transfer():
     return _beads(force)
 
 
+def _older_transfer():
+    """As OpenMM 8.1 wrote it."""
+    system, *others = _transfer()
+    return re.sub(r' p[ij]1="-1"| type="fixed"', "", openmm.XmlSerializer.serialize(system)), *others
+
+
 def _sites(*sites):
     system, integrator, state = _beads()
     pull = openmm.CustomExternalForce("100 * (x^2 + y * z)")
@@ -196,12 +203,17 @@ def _method(method):
 
 def charged_box():
     """Over 1,000 atoms, with a net charge whose background has an energy of tens of kJ/mol."""
-    system, positions = feature_systems.water_in("tip3p.xml", "tip3p", numpy.diag([2.3] * 3), nonbondedCutoff=0.7)
+    system, positions = feature_systems.water_in(
+        "tip3p.xml", "tip3p", numpy.diag([2.3] * 3), nonbondedCutoff=0.7
+    )
     nonbonded = feature_systems.nonbonded_of(system)
     for atom in range(0, 300, 3):
         charge, *others = nonbonded.getParticleParameters(atom)
         nonbonded.setParticleParameters(atom, charge._value + 0.06, *others)
-    return _unit(system, positions, systems.langevin(step_ps=STEP_PS))
+    context = systems.reference_context(system)
+    context.setPositions(positions)
+    openmm.LocalEnergyMinimizer.minimize(context, maxIterations=20)
+    return _unit(system, context.getState(positions=True).getPositions(), systems.langevin(step_ps=STEP_PS))
 
 
 _INTEGRATORS = {
@@ -228,11 +240,13 @@ CASES = {
     "tables": _tables,
     "many-body": _many_body,
     "collective": _collective,
-    "transfer": _transfer,
+    "transfer": _older_transfer,
     "virtual-sites": _flat_sites,
     "barostat": lambda: _seeded(openmm.MonteCarloBarostat(1, 300, 2)),
     "flexible-barostat": lambda: _seeded(openmm.MonteCarloFlexibleBarostat(1, 300, 2, False)),
-    "anisotropic-barostat": lambda: _seeded(openmm.MonteCarloAnisotropicBarostat((1, 2, 3), 300, True, True, True, 2)),
+    "anisotropic-barostat": lambda: _seeded(
+        openmm.MonteCarloAnisotropicBarostat((1, 2, 3), 300, True, True, True, 2)
+    ),
     "membrane-barostat": lambda: _seeded(openmm.MonteCarloMembraneBarostat(1, 10, 300, 0, 0, 2)),
     "andersen": lambda: _seeded(openmm.AndersenThermostat(300, 50)),
 }
@@ -247,6 +261,7 @@ NEWER = {
         openmm.TwoParticleAverageSite(0, 1, 0.4, 0.6), openmm.TwoParticleAverageSite(8, 2, 0.5, 0.5)
     ),
     "VariableLangevinIntegrator": lambda: _water(integrator=openmm.VariableLangevinIntegrator(0, 20, 1e-4)),
+    "pi in ATMForce": _transfer,
     "RGForce": lambda: _beads(openmm.RGForce()),
     "DrudeForce": systems.KINDS["drude"],
 }

@@ -90,7 +90,9 @@ def water_in(file, model, vectors, **options):
 def water():
     """The least that the fast path takes, for tests that make many steps."""
     vectors = numpy.diag([1.6, 1.6, 1.6])
-    system, positions = water_in("tip3p.xml", "tip3p", vectors, nonbondedCutoff=0.55, ewaldErrorTolerance=0.002)
+    system, positions = water_in(
+        "tip3p.xml", "tip3p", vectors, nonbondedCutoff=0.55, ewaldErrorTolerance=0.002
+    )
     return system, langevin_middle(0.004), positions
 
 

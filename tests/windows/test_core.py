@@ -2,10 +2,8 @@
 
 import io
 import json
-import os
 import re
 import shutil
-import subprocess
 import tarfile
 
 import numpy
@@ -14,43 +12,42 @@ import pandas
 import pytest
 from support import every_type, integrators, projects, systems, v8
 from support.core import CORE, PATIENCE, POCL, Core, Result, pack, xtc_frames
-from support.paths import SOURCE
+from support.paths import shared_data
 from support.volunteer import Volunteer
 from support.waiting import wait_until
+from support.wine import USER, built
 
-WINDOWS_CORE = SOURCE / f"build-windows/cores/{CORE.name}-win64"
 WINDOWS = {"version": "10.0", "type": "win32", "memory": 1 << 34}
 FINISHED, BAD_ARGUMENTS, BAD_UNIT, NO_PLATFORM = 100, 115, 114, 126
-SPACIOUS = "Zoë Ōkubo 大久保"
-
-pytestmark = pytest.mark.skipif(
-    not (WINDOWS_CORE / "core.json").exists(), reason="run packaging/quickstart windows first"
-)
 
 
 @pytest.fixture(scope="module")
-def launch(tmp_path_factory):
-    """Starts the core, from a folder with spaces and letters that no one code page has."""
-    top = tmp_path_factory.mktemp("windows")
-    usual_home = shutil.copytree(WINDOWS_CORE, top / SPACIOUS)
-    environment = os.environ | POCL | {"WINEPREFIX": str(top / "wine"), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
-    (top / "wine").mkdir()
-    subprocess.run(["wineserver", "-p"], env=environment, check=True)
-    subprocess.run(["wine", "winecfg", "-v", "win10"], env=environment, check=True)
-    yield lambda folder, *arguments, home=usual_home: WindowsRun(folder, arguments, home, environment)
-    subprocess.run(["wineserver", "-k"], env=environment, check=False)
+def windows_core():
+    return built(f"cores/{CORE.name}-win64/core.json").parent
+
+
+@pytest.fixture(scope="module")
+def launch(windows_core, wine):
+    """Starts the core, by default from the user's folder."""
+    copy = shutil.copytree(windows_core, wine.home / "a core")
+    yield lambda folder, *arguments, home=copy, **options: WindowsRun(
+        wine, home, folder, arguments, **options
+    )
+    shutil.rmtree(copy)
 
 
 class WindowsRun:
-    """One launch, with no channel."""
+    """One launch, with no channel.
 
-    def __init__(self, folder, arguments, home, environment):
+    Once PoCL has compiled, its signal handlers can turn Wine's end of a process into a SIGQUIT. So `start`
+    reports the exit code as Windows has it, unless the test needs the core's own process.
+    """
+
+    def __init__(self, wine, home, folder, arguments, to_be_killed=False):
         self.folder = folder
         self._log_start = len(self._whole_log())
-        words = [f"Z:{word}".replace("/", "\\") if isinstance(word, os.PathLike) else str(word) for word in arguments]
-        self.process = subprocess.Popen(
-            ["wine", home / "FahCore_50.exe", "-dir", folder.name, *words], cwd=folder.parent, env=environment
-        )
+        command = [*([] if to_be_killed else ["start", "/b", "/wait"]), home / "FahCore_50.exe"]
+        self.process = wine.popen(*command, "-dir", folder.name, *arguments, cwd=folder.parent, env=POCL)
 
     def _whole_log(self):
         path = self.folder / "logfile_01.txt"
@@ -104,9 +101,11 @@ def potentials(result):
 def fold_on_both(launch, tmp_path, case, platform):
     """The results of 20 steps there and on the Linux core's Reference."""
     options = {"trrFreq": 20, "saveForcesInTrr": 1, "energyFreq": 10, "precision": "mixed"}
-    inputs = systems.write_unit(tmp_path / SPACIOUS, *every_type.CASES[case](), 20, **options)
+    inputs = systems.write_unit(tmp_path / USER, *every_type.CASES[case](), 20, **options)
     linux = Core(tmp_path / "linux", "-inputs", inputs, "-keep-velocities", "-platform", "Reference")
-    windows = launch(tmp_path / "windows", "-inputs", inputs, "-keep-velocities", "-platform", platform, "-np", 2)
+    windows = launch(
+        tmp_path / "windows", "-inputs", inputs, "-keep-velocities", "-platform", platform, "-np", 2
+    )
     return windows.finished().result, linux.finished().result
 
 
@@ -116,7 +115,6 @@ def assert_alike(windows, linux, nm, force, energy):
         "force": abs(last_forces(windows) - last_forces(linux)).max(),
         "energy": abs(potentials(windows) - potentials(linux)).max(),
     }
-    print(differences)
     assert differences["nm"] < nm and differences["force"] < force and differences["energy"] < energy
     assert windows.summary["time_ps"] == pytest.approx(linux.summary["time_ps"])
 
@@ -135,13 +133,14 @@ def test_the_fast_platforms_agree_with_linux(launch, tmp_path, case, platform):
     assert_alike(windows, linux, nm=1e-5, force=0.1, energy=0.02)
 
 
-def test_every_type_that_the_core_claims_is_compared():
+def test_every_type_that_the_core_claims_is_compared(windows_core):
     used = set()
     for make in every_type.CASES.values():
         for thing in make():
-            used |= set(re.findall(r'type="(\w+)" .*?version=', openmm.XmlSerializer.serialize(thing)))
+            text = thing if isinstance(thing, str) else openmm.XmlSerializer.serialize(thing)
+            used |= set(re.findall(r'type="(\w+)" .*?version=', text))
 
-    assert set(json.loads((WINDOWS_CORE / "core.json").read_text())["xml"]) <= used
+    assert set(json.loads((windows_core / "core.json").read_text())["xml"]) <= used
 
 
 @pytest.mark.parametrize("words", every_type.NEWER)
@@ -155,7 +154,7 @@ def test_what_it_would_misread_is_refused(launch, tmp_path, words):
 
 @pytest.mark.parametrize("platform", ["CPU", "OpenCL"])
 def test_it_knows_the_known_answer(launch, tmp_path, platform):
-    log = launch(tmp_path / SPACIOUS, "-self-test", "-platform", platform, "-np", 2).finished().log
+    log = launch(tmp_path / USER, "-self-test", "-platform", platform, "-np", 2).finished().log
 
     assert f"Using {platform}" in log and "The known-answer test passed" in log
 
@@ -171,8 +170,9 @@ def test_it_says_that_it_has_no_cuda(launch, tmp_path):
 
 
 def assert_every_frame(run, steps):
-    (run.folder / "frames.xtc").write_bytes(run.result.files["positions.xtc"])
-    positions, times, numbers = xtc_frames(run.folder / "frames.xtc")
+    # MDTraj opens only names in ASCII.
+    (run.folder.parent / "frames.xtc").write_bytes(run.result.files["positions.xtc"])
+    positions, times, numbers = xtc_frames(run.folder.parent / "frames.xtc")
     assert numbers == list(range(steps // 20, steps + 1, steps // 20))
     numpy.testing.assert_allclose(times, numpy.array(numbers) * systems.STEP_PS, rtol=1e-5)
     numpy.testing.assert_allclose(positions[-1], vectors(run.result, "Positions"), atol=6e-4)
@@ -181,13 +181,15 @@ def assert_every_frame(run, steps):
 
 
 def long_unit(tmp_path, steps):
-    return systems.water_box(tmp_path / "inputs", steps, seed=1, xtcFreq=-5, globalVarFreq=-5, checkpointFreq=-5)
+    return systems.water_box(
+        tmp_path / "inputs", steps, seed=1, xtcFreq=-5, globalVarFreq=-5, checkpointFreq=-5
+    )
 
 
 @pytest.mark.parametrize("platform", ["CPU", "OpenCL"])
 def test_a_killed_core_resumes_and_loses_no_frame(launch, tmp_path, platform):
-    command = [tmp_path / SPACIOUS, "-inputs", long_unit(tmp_path, 1000), "-platform", platform, "-np", 1]
-    launch(*command).kill_after_checkpoint()
+    command = [tmp_path / USER, "-inputs", long_unit(tmp_path, 1000), "-platform", platform, "-np", 1]
+    launch(*command, to_be_killed=True).kill_after_checkpoint()
 
     run = launch(*command).finished()
 
@@ -197,7 +199,7 @@ def test_a_killed_core_resumes_and_loses_no_frame(launch, tmp_path, platform):
 
 def test_a_checkpoint_crosses_to_linux_and_back(launch, tmp_path):
     command = [tmp_path / "out", "-inputs", long_unit(tmp_path, 3000), "-platform", "CPU", "-np", 1]
-    launch(*command).kill_after_checkpoint()
+    launch(*command, to_be_killed=True).kill_after_checkpoint()
     linux = Core(*command)
     linux.until("stepping")
     linux.until(checkpoint_step=linux.progress[-1]["step"] + 1)
@@ -224,18 +226,18 @@ class WindowsVolunteer(Volunteer):
         self.unit.mkdir()
         (self.unit / "wudata_01.dat").write_bytes(self.payload)
 
-    def run(self, *options):
-        return self._launch(self.unit, "-np", 1, *options, home=self.core.parent)
+    def run(self, *arguments, **options):
+        return self._launch(self.unit, "-np", 1, *arguments, home=self.core.parent, **options)
 
     def launch(self, *options):
         return self.run(*options).process
 
 
 @pytest.fixture
-def volunteers(lab, launch, tmp_path):
+def volunteers(lab, launch, windows_core, tmp_path):
     """One on Windows and one on Linux."""
-    lab.publish(pack(shutil.copytree(WINDOWS_CORE, tmp_path / WINDOWS_CORE.name)))
-    return WindowsVolunteer(lab, tmp_path / SPACIOUS, launch), Volunteer(lab, tmp_path / "linux", "linux")
+    lab.publish(pack(shutil.copytree(windows_core, tmp_path / windows_core.name)))
+    return WindowsVolunteer(lab, tmp_path / USER, launch), Volunteer(lab, tmp_path / "linux", "linux")
 
 
 def test_a_unit_that_is_handed_back_finishes_on_the_other_system(lab, volunteers, tmp_path):
@@ -254,7 +256,7 @@ def test_a_unit_that_is_handed_back_finishes_on_the_other_system(lab, volunteers
     windows.upload("ok")
 
     windows.take()
-    windows.run().kill_after_checkpoint()
+    windows.run(to_be_killed=True).kill_after_checkpoint()
     handed_back = windows.run("-hand-back").finished().result.summary
     windows.upload("returned")
     linux.take()
@@ -262,6 +264,17 @@ def test_a_unit_that_is_handed_back_finishes_on_the_other_system(lab, volunteers
     linux.upload("ok")
 
     projects.assert_whole(lab, steps=500, gens=2)
+
+
+@pytest.mark.parametrize("name", ["fahbench-dhfr", "sars2-protein3a-custom-4fs"])
+def test_real_units_of_older_openmms_go_to_windows(lab, volunteers, tmp_path, name):
+    inputs = shutil.copytree(
+        shared_data(f"units/{name}"), tmp_path / "inputs", ignore=shutil.ignore_patterns("core.*")
+    )
+    (inputs / "core.xml").write_text(systems.core_xml(numSteps=10, xtcFreq=10))
+    lab.add_project(inputs, saved_values="keep")
+
+    assert "-win64" in volunteers[0].client.assign(os=WINDOWS)["assignment"]["data"]["core"]["url"]
 
 
 def test_each_system_passes_the_spot_checks_of_the_other(lab, volunteers, tmp_path):

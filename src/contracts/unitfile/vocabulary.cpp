@@ -26,7 +26,7 @@ std::string term_part(std::string_view text) {
   return part;
 }
 
-/// Any object may have the first three. A barostat that lacks the last behaves as one that has it.
+/// Of an object's own attributes. A barostat that lacks the last behaves as one that has it.
 bool needs_no_reader(std::string_view attribute, std::string_view value) {
   return attribute == "type" || attribute == "version" || attribute == "name" ||
          (attribute == "rigidScaling" && value == "1");
@@ -39,7 +39,9 @@ class TermSurvey {
     while (!objects_.empty() && objects_.back().depth >= depth) {
       objects_.pop_back();
     }
-    if (element.is_root() || (element.find("type") != nullptr && element.find("version") != nullptr)) {
+    const bool is_object =
+        element.is_root() || (element.find("type") != nullptr && element.find("version") != nullptr);
+    if (is_object) {
       const std::string type = term_part(element.type());
       terms_.insert(type + ":" + term_part(element.text("version")));
       objects_.push_back({depth, &names_[type]});
@@ -51,7 +53,7 @@ class TermSurvey {
       return;
     }
     for (const char** pair = element.attributes; *pair != nullptr; pair += 2) {
-      if (!needs_no_reader(pair[0], pair[1])) {
+      if (!is_object || !needs_no_reader(pair[0], pair[1])) {
         add_name(pair[0]);
       }
     }
@@ -155,10 +157,13 @@ std::string unread_terms(const coreapi::Manifest& core, const std::vector<std::s
   std::vector<std::string> unread;
   for (const std::string& term : terms) {
     if (std::string words = describe_unread(*core.xml, term);
-        !words.empty() && unread.size() < kTermsShown && std::ranges::count(unread, words) == 0) {
+        !words.empty() && std::ranges::count(unread, words) == 0) {
       unread.push_back(std::move(words));
     }
   }
+  // An element's name says more than those of its attributes, and is longer.
+  std::ranges::stable_sort(unread, std::greater(), [](const std::string& words) { return words.size(); });
+  unread.resize(std::min(unread.size(), kTermsShown));
   return join(unread, ", ");
 }
 
