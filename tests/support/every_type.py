@@ -165,7 +165,7 @@ def _transfer():
 def _older_transfer():
     """As OpenMM 8.1 wrote it."""
     system, *others = _transfer()
-    return re.sub(r' p[ij]1="-1"| type="fixed"', "", openmm.XmlSerializer.serialize(system)), *others
+    return re.sub(r' p[ij][01]="-1"| type="fixed"', "", openmm.XmlSerializer.serialize(system)), *others
 
 
 def _sites(*sites):
