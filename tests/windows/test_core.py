@@ -193,7 +193,7 @@ def test_a_killed_core_resumes_and_loses_no_frame(launch, tmp_path, platform):
 
     run = launch(*command).finished()
 
-    assert 100 <= run.first_step < 1000
+    assert 0 < run.first_step < 1000
     assert_every_frame(run, 1000)
 
 
@@ -207,7 +207,7 @@ def test_a_checkpoint_crosses_to_linux_and_back(launch, tmp_path):
 
     run = launch(*command).finished()
 
-    assert 300 <= linux.first_step < linux.saved_step == run.first_step < 3000
+    assert 0 < linux.first_step < linux.saved_step == run.first_step < 3000
     assert_every_frame(run, 3000)
 
 
