@@ -162,7 +162,8 @@ std::string unread_terms(const coreapi::Manifest& core, const std::vector<std::s
     }
   }
   // An element's name says more than those of its attributes, and is longer.
-  std::ranges::stable_sort(unread, std::greater(), [](const std::string& words) { return words.size(); });
+  std::ranges::sort(unread, {},
+                    [](const std::string& words) { return std::pair(-std::ssize(words), words); });
   unread.resize(std::min(unread.size(), kTermsShown));
   return join(unread, ", ");
 }
