@@ -49,3 +49,24 @@ def test_both_upgrade_in_mid_unit_and_the_lab_then_moves_to_a_new_root(tmp_path,
     assert [host["results"] for host in server.hosts().values()] == [2]
     server.export(tmp_path / "export")
     springs.assert_exported(tmp_path / "export", run=0, gens=2, formats=["xtc"])
+
+
+def test_a_unit_that_the_release_sent_after_its_backup_counts_once_that_is_restored(tmp_path, stack):
+    old = released()
+    old.run("pleat-server", "init", tmp_path / "new", "--url", "http://127.0.0.1:1", "--key-bits", 2048)
+    server = stack.enter_context(Server(old, tmp_path / "server", tmp_path / "new"))
+    server.publish(old.core_archive)
+    springs.add_project(server, tmp_path / "inputs", gens=1)
+    server.run("backup", "--out", tmp_path / "backup")
+    root = shutil.copy(server.root, tmp_path / "joined.pem")
+    daemon = stack.enter_context(Daemon(today(), tmp_path / "client", server.start(), trust_root=root))
+    daemon.start(cpu_usage=1).wait_for_step()
+
+    server.version = today()
+    server.restore(tmp_path / "backup")
+    server.publish(old.core_archive)
+    server.start()
+    daemon.ctl("set", "cpu-usage", 100)
+    wait_until(lambda: daemon.ctl("unpause") and server.status()["done"] == 1, pause_s=0.3)
+
+    assert daemon.log().count("Received Unit") == 1 and daemon.first_steps().count(0) == 1

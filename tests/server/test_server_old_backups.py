@@ -44,6 +44,7 @@ def test_no_key_or_token_of_a_backup_counts_after_a_restore(server, core, inputs
     assert not ids_in(tmp_path / "backup") & {*keys["servers"], *keys["cores"]}
     assert "tokens are revoked (Ada)" in said and "add-token" in said and "publish-core" in said
     assert (status_with(server.add_token("Ada")), status_with(stolen)) == (200, 401)
+    assert server.url in said and "the lab offers no core" in server.run("status").stdout
     with pytest.raises(v8.Refused, match="503 .*core"):
         client_of(server).assign()
     server.publish(core)
@@ -81,12 +82,12 @@ def test_a_revoked_key_vouches_for_a_forgotten_unit_only_as_the_lab_would_have_s
     other_core = message["assignment"]["data"]["core"] | {"sha256": "0" * 64}
     for forged in (
         forge(stolen, message, wu={"sha256": v8.sha256_b64(b"other inputs")}),
-        forge(stolen, message, core=other_core),
-        forge(stolen, message, credit=10**9),
-        forge(stolen, message, deadline=10**7),
         forge(stolen, message | {"request": client.request()}),
     ):
         assert client.upload(forged, result(unit))["verdict"] == "expired"
+    with pytest.raises(v8.Refused, match="503 .*lacks this result's core"):
+        client.upload(forge(stolen, message, core=other_core), result(unit))
+    assert client.ask(forge(stolen, message, core=other_core)) == "expired"
     assert client.upload(message, result(unit, "failed"), "failed")["verdict"] == "expired"
     assert server.status() == {"waiting": 3, "running": 0, "done": 0, "failed": 0}
     assert client.upload(message, result(unit))["verdict"] == "accepted"
@@ -94,6 +95,23 @@ def test_a_revoked_key_vouches_for_a_forgotten_unit_only_as_the_lab_would_have_s
     server.kill()
     server.start(env=os.environ | clock_set_back(-700))
     assert client.upload(late[0], result(late[1]))["verdict"] == "expired"
+
+
+def test_terms_that_were_raised_after_the_backup_count_as_the_backups(server, core, inputs, tmp_path):
+    server.add_project(inputs, clones=2, credit=100, deadline=600, timeout=600)
+    server.run("backup", "--out", tmp_path / "backup")
+    client = client_of(server)
+    before = client.download()
+    server.run("edit-project", "--project", 1, "--credit", 10**6, "--deadline", 10**6, "--timeout", 10**6)
+    after = client.download()
+
+    server.restore(tmp_path / "backup")
+    server.start()
+
+    receipts = [client.upload(message, result(unit)) for message, unit in (before, after)]
+    assert [receipt["verdict"] for receipt in receipts] == ["accepted"] * 2
+    assert 100 <= receipts[0]["credit"] < 10**4
+    assert receipts[1]["credit"] == pytest.approx(receipts[0]["credit"], rel=0.5)
 
 
 def test_a_restored_root_hands_over_only_if_it_is_the_one_last_published(tmp_path, stack):

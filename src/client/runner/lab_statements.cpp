@@ -59,10 +59,10 @@ std::optional<AddressStatement> held_address(const DataDirectory& data, const La
   }
 }
 
-/// Whoever signed it, it may be the only place left at which to ask for the statements.
-std::optional<std::string> last_known_address(const DataDirectory& data, const Lab& lab) {
+/// Whoever signed it, it may name the only place left at which to ask for the statements.
+std::optional<std::string> address_in(const fs::path& file) {
   try {
-    return decode_json(read_file(data.lab_address(lab.id())), "the address", [](const Json& json) {
+    return decode_json(read_file(file), "the address", [](const Json& json) {
       return json.at("address").at("data").at("url").get<std::string>();
     });
   } catch (const Error&) {
@@ -103,10 +103,11 @@ bool fetch_keys(const Link& link, const std::string& server) {
   return true;
 }
 
-void fetch_address(const Link& link, const std::string& server) {
+/// Whether the server has an address that the lab has signed.
+bool fetch_address(const Link& link, const std::string& server) {
   const net::ClientReply reply = link.call({.url = server + protocol::kAddressPath});
   if (!is_answer(reply)) {
-    return;
+    return false;
   }
   const std::lock_guard lock(statement_mutex());
   const Lab lab = with_latest_keys(link.data, link.lab);
@@ -114,12 +115,18 @@ void fetch_address(const Link& link, const std::string& server) {
   const std::optional<AddressStatement> held = held_address(link.data, lab);
   if (held && std::tie(offered.since, offered.time) < std::tie(held->since, held->time) &&
       std::max(held->since, held->time) < wall_now() + kMostClockLead) {
-    return;
+    return true;
   }
-  save_statement(link.data.lab_address(lab.id()), reply.body);
+  const fs::path file = link.data.lab_address(lab.id());
+  if (!held && offered.url != server && address_in(file) == server) {
+    // A lab that was restored here from a backup of its former place says so until it is told otherwise.
+    save_statement(link.data.lab_other_address(lab.id()), read_file(file));
+  }
+  save_statement(file, reply.body);
   if (offered.url != (held ? held->url : server)) {
     log::info("The lab says that it is now at {}", offered.url);
   }
+  return true;
 }
 
 void logging_failure(const std::string& server, const std::function<void()>& ask) {
@@ -195,20 +202,25 @@ std::string work_server(const Link& link, const Ticket& ticket) {
 }
 
 bool refresh_statements(const Link& link, const std::vector<std::string>& others) {
+  const fs::path latest = link.data.lab_address(link.lab.id());
   std::vector<std::string> servers;
-  add_server(servers, last_known_address(link.data, link.lab));
+  add_server(servers, address_in(latest));
   for (const std::vector<std::string>* list : {&link.lab.assignment_servers, &others}) {
     std::ranges::for_each(*list, [&](const std::string& server) { add_server(servers, server); });
   }
   bool changed = false;
+  bool is_found = false;
   for (std::size_t i = 0; i < servers.size() && !link.stop.stop_requested(); ++i) {
     logging_failure(servers[i], [&] {
       changed = fetch_keys(link, servers[i]) || changed;
-      fetch_address(link, servers[i]);
+      is_found = fetch_address(link, servers[i]) || is_found;
     });
     // One step at a time, so that no chain of addresses can keep this going.
     if (i < link.lab.assignment_servers.size() + others.size()) {
-      add_server(servers, last_known_address(link.data, link.lab));
+      add_server(servers, address_in(latest));
+    }
+    if (!is_found && i + 1 == servers.size()) {
+      add_server(servers, address_in(link.data.lab_other_address(link.lab.id())));
     }
   }
   return changed;

@@ -176,8 +176,8 @@ void remove_lab_data(const DataDirectory& data, const Lab& lab, CoreCache& cores
   } else if (!keep_key) {
     remove_tree(data.key());
   }
-  for (const fs::path& file :
-       {data.lab_keys(lab.id()), data.lab_address(lab.id()), data.lab_root(lab.id())}) {
+  for (const fs::path& file : {data.lab_keys(lab.id()), data.lab_address(lab.id()),
+                               data.lab_other_address(lab.id()), data.lab_root(lab.id())}) {
     remove_tree(file);
   }
 }

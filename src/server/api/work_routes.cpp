@@ -2,8 +2,10 @@
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/limits.h"
+#include "pleat/base/log.h"
 #include "pleat/base/text.h"
 
+#include "dispatch/attempts.h"
 #include "dispatch/contact.h"
 #include "result_message.h"
 #include "trust/revoked_envelopes.h"
@@ -66,9 +68,14 @@ WorkRoutes::Verified WorkRoutes::verify(Incoming& incoming, std::string_view bod
     }
     read(keys->any_root());
     const Authenticity proven =
-        prove_envelopes(site_.database, packer_, *keys, message->exchange, wall_now());
+        prove_envelopes(site_.database, packer_, site_.keyring, message->exchange, wall_now());
     if (proven == Authenticity::kForged) {
       throw Refused(400, kDisowned);
+    }
+    if (proven == Authenticity::kLacksCore) {
+      throw Unavailable(fmt::format("the lab was restored from a backup that lacks this result's core, {}",
+                                    printable(message->exchange.assignment()->core.url)),
+                        "The lab must publish that core again");
     }
     message->is_disowned = proven == Authenticity::kUnproven;
   }
@@ -165,6 +172,9 @@ ServerReply WorkRoutes::take_results(Incoming& incoming, ResultMessage& body) {
   }
   const ResultStatus status = exchange.results()->status;
   if (message.is_disowned) {
+    log::info("A result of project {} from {} is turned away: {}, and the lab would not have sent that unit",
+              exchange.assignment().value().project,
+              describe_host(printable(exchange.request().user), exchange.request().client_id), kDisowned);
     return verdict_reply(incoming, status, disowned_receipt(exchange));
   }
   note_contact(site_.database.machines, exchange.request().client_id, wall_now());

@@ -167,6 +167,7 @@ CREATE INDEX payloads_by_time ON payloads (project, time);
 
 inline constexpr const char* kSinceFormat7 = R"(
 ALTER TABLE projects ADD COLUMN xml_terms {blank};
+ALTER TABLE attempts ADD COLUMN is_capped {zero};
 )";
 
 }  // namespace pleat::server::schema

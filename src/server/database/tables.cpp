@@ -223,6 +223,7 @@ void visit(Columns& column, Attempt& attempt) {
   column("least_precision", attempt.recipe.precision, kPrecisionNames);
   column("features", attempt.recipe.features);
   column("is_check", attempt.recipe.is_check);
+  column("is_capped", attempt.is_capped);
   column("upload_status", attempt.offer.status, protocol::kResultStatusNames);
   column("upload_sha256", attempt.offer.sha256, kBlob);
   column("upload_size", attempt.offer.size);

@@ -26,7 +26,7 @@ bool packs_without_checkpoint(UnitPacker& packer, Holding claim, const ServerKey
     return false;
   }
   try {
-    packer.pack(claim.unit, keys, claim.attempt);
+    packer.pack(claim.unit, keys.work, claim.attempt);
   } catch (const std::exception&) {
     return false;
   }
@@ -78,7 +78,7 @@ Attempt complete_claim(Database& database, UnitPacker& packer, const Holding& cl
   std::exception_ptr failure;
   Fate fate = Fate::kQueued;
   try {
-    packer.pack(claim.unit, keys, attempt);
+    packer.pack(claim.unit, keys.work, attempt);
   } catch (const std::exception& error) {
     failure = std::current_exception();
     if (is_about_the_unit(error)) {

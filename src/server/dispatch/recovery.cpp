@@ -13,15 +13,12 @@ namespace {
 /// Each costs a packing.
 constexpr int kMostSeedsTried = 16;
 
-/// The key that sealed the unit may be gone. A server of version 0.1.0 did not name the seal.
-std::optional<unitfile::Seal> seal_named_in(const protocol::Exchange& exchange) {
-  const std::string& signature = exchange.work().value().seal;
-  if (signature.empty()) {
-    return std::nullopt;
-  }
+/// The key that sealed the unit may be gone. A server of version 0.1.0 did not name the signature.
+unitfile::Seal seal_named_in(const protocol::Exchange& exchange) {
   return decode_json(exchange.message(), "the message", [&](const Json& json) {
     const Json& envelope = json.at("wu");
-    return unitfile::Seal{signature, envelope.value("certificate", ""), envelope.value("intermediate", "")};
+    return unitfile::Seal{exchange.work().value().seal, envelope.value("certificate", ""),
+                          envelope.value("intermediate", "")};
   });
 }
 
@@ -30,8 +27,8 @@ std::optional<unitfile::Seal> seal_named_in(const protocol::Exchange& exchange) 
 // The envelopes name the unit, but not the state that it began with. The restored server may have another
 // result for the generation before, or other inputs under the project's number, and to join such a result on
 // would break the trajectory. Only packing the unit again, to the signed hash, proves that it belongs.
-std::optional<Holding> adopt_attempt(Database& database, UnitPacker& packer, const ServerKeys& keys,
-                                     const protocol::Exchange& exchange) {
+std::optional<Holding> adopt_attempt(Database& database, UnitPacker& packer, Keyring& keyring,
+                                     const protocol::Exchange& exchange, Terms terms) {
   const protocol::Work& work = exchange.work().value();
   const std::optional<Unit> unit =
       database.units.find(exchange.assignment().value().project, work.run, work.clone, work.gen);
@@ -43,9 +40,15 @@ std::optional<Holding> adopt_attempt(Database& database, UnitPacker& packer, con
   Attempt attempt = attempt_for(exchange, work.time);
   attempt.unit = unit->id;
   attempt.sha256 = work.sha256;
+  if (terms == Terms::kCapped) {
+    attempt.is_capped = true;
+    attempt.expires = std::min(attempt.expires, work.time + project.deadline);
+  }
   const std::vector<std::string> features =
       assigned_features(*database.catalog.current(), *exchange.assignment());
-  const std::optional<unitfile::Seal> seal = seal_named_in(exchange);
+  const unitfile::Seal seal = seal_named_in(exchange);
+  const std::optional<protocol::Signer> signer =
+      seal.signature.empty() ? std::optional(keyring.work_signer(seal.certificate)) : std::nullopt;
   // Failures, which change the seed and drop the checkpoint, may have been lost too, or have come since.
   std::vector<Unit> starts{*unit};
   if (!unit->resume_key.empty()) {
@@ -57,7 +60,7 @@ std::optional<Holding> adopt_attempt(Database& database, UnitPacker& packer, con
     const int fewest = std::max(0, unit->failures - kMostSeedsTried / 2);
     for (start.failures = fewest; start.failures < fewest + kMostSeedsTried; ++start.failures) {
       attempt.recipe = recipe_for(project, start, features);
-      if (seal ? packer.pack_with(*unit, *seal, attempt) : packer.pack(*unit, keys, attempt)) {
+      if (signer ? packer.pack(*unit, *signer, attempt) : packer.pack_with(*unit, seal, attempt)) {
         database.hosts.add({attempt.client_id, attempt.user});
         database.attempts.add(attempt);
         log::info("{} went to {} after the backup was made, and is still wanted", describe(*unit),

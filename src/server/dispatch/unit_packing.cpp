@@ -99,13 +99,13 @@ std::optional<Content> UnitPacker::write(const Unit& unit, Attempt& attempt,
   return packed;
 }
 
-bool UnitPacker::pack(const Unit& unit, const ServerKeys& keys, Attempt& attempt) {
-  const Certificates signer = signer_record(keys.work.certificate, keys.work.intermediate);
+bool UnitPacker::pack(const Unit& unit, const protocol::Signer& work, Attempt& attempt) {
+  const Certificates signer = signer_record(work.certificate, work.intermediate);
   attempt.recipe.signer = signer.id;
   database_.attempts.add_certificates(signer);
   const auto sign = [&](std::string_view digest) {
-    attempt.recipe.signature = keys.work.key.sign(digest);
-    return unitfile::Seal{attempt.recipe.signature, keys.work.certificate, keys.work.intermediate};
+    attempt.recipe.signature = work.key.sign(digest);
+    return unitfile::Seal{attempt.recipe.signature, work.certificate, work.intermediate};
   };
   return write(unit, attempt, sign).has_value();
 }

@@ -17,7 +17,7 @@ class UnitPacker {
 
   /// Packs and signs the unit, and fills in the attempt's recipe, hash and size. False if the attempt has a
   /// hash already, and the unit comes out with another.
-  bool pack(const Unit& unit, const ServerKeys& keys, Attempt& attempt);
+  bool pack(const Unit& unit, const protocol::Signer& work, Attempt& attempt);
   /// The same for an attempt that has a hash, with the seal that the unit had.
   bool pack_with(const Unit& unit, const unitfile::Seal& seal, Attempt& attempt);
   /// Packs it again if this server does not have it. Nothing if the checkpoint that it held has been

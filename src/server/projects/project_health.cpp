@@ -38,7 +38,7 @@ ProjectHealth health_of(Database& database, const ServerKeys& keys, const Projec
   } else if (std::ssize(failures) == kFailuresInARow &&
              (!latest || failures.back().time > latest->made.time)) {
     mark(Condition::kFailing, fmt::format("its last {} units have all failed", kFailuresInARow));
-  } else if (counts.running == 0 && !has_usable_core(*database.catalog.current(), keys)) {
+  } else if (!has_usable_core(*database.catalog.current(), keys)) {
     mark(Condition::kStuck, "the lab offers no core");
   } else if (counts.running == 0 && now - since > project.timeout) {
     mark(Condition::kStuck,

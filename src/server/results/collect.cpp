@@ -1,5 +1,7 @@
 #include "collect.h"
 
+#include <algorithm>
+
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/log.h"
 
@@ -94,7 +96,7 @@ std::variant<Receipt, Submission> Collector::look_up(const Exchange& exchange, s
   }
   std::optional<Holding> holding = database_.attempts.holding(exchange.unit_id());
   if (!holding && brings_work(exchange.results()->status)) {
-    holding = adopt_attempt(database_, packer_, *keyring_.server_keys(), exchange);
+    holding = adopt_attempt(database_, packer_, keyring_, exchange, Terms::kAsSigned);
   }
   if (!holding) {
     return no_record(database_.attempts, exchange, now);
@@ -103,6 +105,11 @@ std::variant<Receipt, Submission> Collector::look_up(const Exchange& exchange, s
   Submission submission{attempt, holding->unit, now};
   Offer& offer = submission.attempt.offer;
   offer = offer_in(exchange, size, attempt.offer.round);
+  if (attempt.is_capped) {
+    const Project project = database_.catalog.required_project(holding->unit.project);
+    offer.credit = std::min(offer.credit, project.credit);
+    offer.timeout = std::min(offer.timeout, project.timeout);
+  }
   if (std::optional<Receipt> receipt = turn_away(submission)) {
     return *receipt;
   }
@@ -200,7 +207,7 @@ Receipt Collector::inquire(const Exchange& exchange, WallTime now) {
   Receipt receipt = no_record(database_.attempts, exchange, now);
   std::optional<Holding> holding = database_.attempts.holding(exchange.unit_id());
   if (!holding && now <= exchange.work().value().time + exchange.assignment().value().deadline) {
-    holding = adopt_attempt(database_, packer_, *keyring_.server_keys(), exchange);
+    holding = adopt_attempt(database_, packer_, keyring_, exchange, Terms::kAsSigned);
   }
   if (holding) {
     const Submission submission{holding->attempt, holding->unit, now};

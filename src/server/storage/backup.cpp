@@ -153,6 +153,7 @@ void restore(const fs::path& backup, const fs::path& folder, const Backends& bac
     throw Error("{} is inside the backup, which must stay as it is. Choose another folder", folder.string());
   }
   std::int64_t flawed = 0;
+  std::string url;
   const std::string purpose = secrets == Secrets::kKeep ? "restore --keep-secrets " : "restore ";
   found_site(folder, backends, purpose + crypto::sha256_file(backup / kBackupDatabase), [&] {
     copy_keys(backup, folder);
@@ -164,6 +165,7 @@ void restore(const fs::path& backup, const fs::path& folder, const Backends& bac
     mirror_backup(backup, mirror);
     Database database(mirror / kBackupDatabase);
     database.transaction([&] { database.catalog.set_restored(wall_now()); });
+    url = database.catalog.current()->site.addresses.url;
     if (secrets == Secrets::kReplace) {
       revoke_restored_tokens(database, report);
       revoke_restored_keys(folder, wall_now());
@@ -184,7 +186,10 @@ void restore(const fs::path& backup, const fs::path& folder, const Backends& bac
                     "take it off this machine again",
                     keys));
   }
-  report("Restored to " + folder.string());
+  report(
+      fmt::format("Restored to {0}\nIt sends clients to {1}. If the lab is elsewhere now, first run: "
+                  "pleat-server configure {0} --url URL",
+                  folder.string(), url));
   if (secrets == Secrets::kReplace) {
     report(steps_after_revoking(folder));
   }

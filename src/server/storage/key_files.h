@@ -20,6 +20,9 @@ inline constexpr const char* kServersFile = "keys/servers.pem";
 inline constexpr const char* kStatementFile = "keys/statement.json";
 /// Holds restored_mark() of a root that came from a backup.
 inline constexpr const char* kRestoredFile = "keys/restored.conf";
+/// The kServersFile that a backup had. Nothing that leaves the server is signed with it but units that it had
+/// signed before.
+inline constexpr const char* kRestoredServersFile = "keys/restored-servers.pem";
 
 /// For clients whose clocks are slow.
 inline constexpr std::chrono::days kBackdating{7};

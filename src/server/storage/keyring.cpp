@@ -143,6 +143,15 @@ std::shared_ptr<const ServerKeys> Keyring::server_keys() {
   }
 }
 
+protocol::Signer Keyring::work_signer(const std::string& certificate) {
+  if (const fs::path file = site_ / kRestoredServersFile; fs::exists(file)) {
+    if (const std::vector<std::string> pem = pem_blocks(read_file(file), 4, file); pem[3] == certificate) {
+      return {PrivateKey::from_pem(pem[2], file.string()), pem[3], pem[1]};
+    }
+  }
+  return server_keys()->work;
+}
+
 bool Keyring::has_core_key() const {
   return fs::exists(site_ / kCoreKeyFile);
 }

@@ -19,6 +19,7 @@ void revoke_restored_tokens(Database& database, const Report& report) {
 }
 
 void revoke_restored_keys(const fs::path& folder, WallTime now) {
+  write_file_atomically(folder / kRestoredServersFile, read_file(folder / kServersFile), 0600);
   if (!fs::exists(folder / kRootKeyFile)) {
     remove_tree(folder / kServersFile);
     return;
@@ -43,7 +44,8 @@ std::string steps_after_revoking(const fs::path& folder) {
       "If you keep the keys offline, run revoke-key --server --core there, and copy root.pem and "
       "keys/servers.pem here.\n"
       "No core runs or goes out until it is signed again. For each archive that you trust, run: "
-      "pleat-server publish-core {0} ARCHIVE",
+      "pleat-server publish-core {0} ARCHIVE\n"
+      "Add --beta for a beta, and leave out the withdrawn ones",
       folder.string());
 }
 

@@ -2,9 +2,9 @@
 // this lab gave out that very assignment and unit.
 //
 // A restore forgets the units that went out after the backup. Such a unit counts if the lab would have sent
-// the same bytes and core to that client, on no better terms: an honest client has then folded the right
-// thing, and a thief gains only what asking for work would have given. That holds only for units from before
-// the restore, and only for one deadline after it.
+// the same bytes and core to that client, and then on no better terms than the project's: an honest client
+// has folded the right thing, and a thief gains only what asking for work would have given. That holds only
+// for units from before the restore, and only for one deadline after it.
 #include "revoked_envelopes.h"
 
 #include <algorithm>
@@ -24,9 +24,7 @@ bool may_be_forgotten(const Catalog& catalog, const protocol::Exchange& exchange
       now > restored + project->deadline) {
     return false;
   }
-  return (project->key == 0 || project->key == exchange.request().project_key) &&
-         assignment.credit <= project->credit && assignment.deadline <= project->deadline &&
-         std::ranges::count(catalog.cores, assignment.core.sha256, &CoreRecord::sha256) > 0;
+  return project->key == 0 || project->key == exchange.request().project_key;
 }
 
 /// There is then nothing to save.
@@ -37,12 +35,16 @@ bool reports_no_work(const protocol::Exchange& exchange) {
 
 }  // namespace
 
-Authenticity prove_envelopes(Database& database, UnitPacker& packer, const ServerKeys& keys,
+Authenticity prove_envelopes(Database& database, UnitPacker& packer, Keyring& keyring,
                              const protocol::Exchange& exchange, WallTime now) {
   std::optional<Attempt> attempt = database.attempts.find(exchange.unit_id());
+  const std::shared_ptr<const Catalog> catalog = database.catalog.current();
   if (!attempt && exchange.work() && !reports_no_work(exchange) &&
-      may_be_forgotten(*database.catalog.current(), exchange, now)) {
-    adopt_attempt(database, packer, keys, exchange);
+      may_be_forgotten(*catalog, exchange, now)) {
+    if (std::ranges::count(catalog->cores, exchange.assignment()->core.sha256, &CoreRecord::sha256) == 0) {
+      return exchange.results() ? Authenticity::kLacksCore : Authenticity::kUnproven;
+    }
+    adopt_attempt(database, packer, keyring, exchange, Terms::kCapped);
     attempt = database.attempts.find(exchange.unit_id());
   }
   if (!attempt) {

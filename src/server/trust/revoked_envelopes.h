@@ -11,11 +11,13 @@ enum class Authenticity {
   /// This lab gave out that very unit, or would have. The database then has the attempt.
   kGenuine,
   kUnproven,
+  /// A result that may yet prove genuine, once its core has been published again.
+  kLacksCore,
   /// The lab answered that request with another assignment.
   kForged
 };
 
-Authenticity prove_envelopes(Database& database, UnitPacker& packer, const ServerKeys& keys,
+Authenticity prove_envelopes(Database& database, UnitPacker& packer, Keyring& keyring,
                              const protocol::Exchange& exchange, WallTime now);
 
 }  // namespace pleat::server

@@ -4,7 +4,7 @@ import time
 
 import pytest
 from support.daemon import slim_tar
-from support.lab_changes import assert_exact, have_it_ask, hurry, outcomes
+from support.lab_changes import assert_exact, at_new_address, have_it_ask, hurry, outcomes
 from support.lab_keys import listed_keys
 from support.server import BACKENDS
 from support.waiting import wait_until
@@ -32,6 +32,27 @@ def test_a_unit_that_went_out_after_the_backup_outlasts_the_restores_new_keys(
     hurry(daemon, lab, done=1)
 
     assert_exact(lab, gens=1)
+    assert outcomes(daemon) == ["credited"] and daemon.first_steps().count(0) == 1
+
+
+def test_a_backup_from_before_a_move_does_not_lose_the_client_its_way(make_lab, begin, tmp_path, stack):
+    lab = make_lab()
+    daemon = begin(lab, max_units=1)
+    lab.run("backup", "--out", tmp_path / "backup")
+    moved = at_new_address(lab, tmp_path, stack)
+    lab.start().advertise(moved.url)
+    have_it_ask(daemon)
+    daemon.wait_for_log(f"it is now at {moved.url}")
+    lab.stop()
+
+    assert f"It sends clients to {lab.url}" in moved.restore(tmp_path / "backup").stdout
+    moved.publish(slim_tar())
+    moved.start()
+    daemon.ctl("set", "checkpoint", 13)
+    daemon.wait_for_log(f"it is now at {lab.url}")
+    moved.advertise(moved.url)
+
+    hurry(daemon, moved, done=1)
     assert outcomes(daemon) == ["credited"] and daemon.first_steps().count(0) == 1
 
 

@@ -20,6 +20,10 @@ struct DataDirectory {
   /// Its latest signed statements.
   std::filesystem::path lab_keys(const std::string& id) const { return labs() / (id + ".keys.json"); }
   std::filesystem::path lab_address(const std::string& id) const { return labs() / (id + ".address.json"); }
+  /// One that had to give way to an earlier address, since its signer was revoked.
+  std::filesystem::path lab_other_address(const std::string& id) const {
+    return labs() / (id + ".other-address.json");
+  }
   /// Where a lab other than the main one has its own key, cores and caches.
   DataDirectory lab_home(const std::string& id) const { return {labs() / id}; }
   std::filesystem::path cores() const { return root / "cores"; }

@@ -285,6 +285,8 @@ struct Attempt {
   bool closed = false;
   /// Where it was claimed from, as net::network_of() gives it. Empty before format 6.
   std::string address;
+  /// Only a revoked key vouches for its terms, so it is credited on no better ones than its project's.
+  bool is_capped = false;
 };
 
 struct Holding {

@@ -52,6 +52,9 @@ class Keyring {
   /// The keys as they are now: a running server picks up a renewal. If the file turns bad, that is
   /// logged once and the last good keys are returned.
   std::shared_ptr<const ServerKeys> server_keys();
+  /// The work server's key from before a restore if that is its certificate, and else the present one. It is
+  /// for packing a forgotten unit again.
+  protocol::Signer work_signer(const std::string& certificate);
   bool has_core_key() const;
   /// Needs keys/core.pem, which serving does not.
   protocol::Signer core_signer() const;

@@ -14,6 +14,9 @@ namespace {
 
 constexpr Duration kStatementPeriod = std::chrono::hours(1);
 
+/// A unit is not known to be from a server with the extensions until that server has been reached.
+enum class Units { kExtended, kAll };
+
 template <typename... Kinds>
 bool is_one_of(const engine::Event& event) {
   return (std::holds_alternative<Kinds>(event) || ...);
@@ -52,7 +55,7 @@ class LabWatch : public Part {
       : services_(services),
         backend_(backend),
         supervisor_(supervisor),
-        timer_(services.loop, [this] { ask_all(); }) {}
+        timer_(services.loop, [this] { ask_hourly(); }) {}
 
   void on_configured() override {
     read_host_ids();
@@ -74,7 +77,7 @@ class LabWatch : public Part {
     }
     if (const auto* failed = std::get_if<JobFailed>(&event);
         failed && failed->failure.fault == Fault::kNetwork) {
-      ask_all();
+      ask_about_units(Units::kAll);
     }
   }
 
@@ -93,11 +96,15 @@ class LabWatch : public Part {
     }
   }
 
-  void ask_all() {
+  void ask_hourly() {
     timer_.set(mono_now() + kStatementPeriod);
+    ask_about_units(Units::kExtended);
+  }
+
+  void ask_about_units(Units which) {
     std::map<engine::LabId, std::vector<engine::UnitId>> units;
     for (const engine::UnitStatus& unit : backend_.status().units) {
-      if (unit.record.terms.extended) {
+      if (which == Units::kAll || unit.record.terms.extended) {
         units[unit.record.terms.lab].push_back(unit.record.terms.id);
       }
     }
