@@ -82,6 +82,16 @@ void fuzz_address(std::string_view input) {
           "only what was signed is taken");
 }
 
+Seeds address_seeds() {
+  Seeds seeds = seeds_from(sound_address(), "address");
+  for (const char* url : {"https://lab.test:\x1b", "file:///lab"}) {
+    Json data = parse_json(sound_address(), "the seed").at("address").at("data");
+    data["url"] = url;
+    seeds.push_back("s" + dump_json(data));
+  }
+  return seeds;
+}
+
 void fuzz_serve_file(std::string_view input) {
   const auto settings = attempt([&] { return server::parse_serve_file(input, "/etc/serve.conf"); });
   if (!settings) {
@@ -109,7 +119,7 @@ Seeds serve_file_seeds() {
 std::vector<Target> lab_targets() {
   return {
       {"keys", fuzz_keys, [] { return seeds_from(sound_keys().text, "keys"); }},
-      {"address", fuzz_address, [] { return seeds_from(sound_address(), "address"); }},
+      {"address", fuzz_address, address_seeds},
       {"serve-conf", fuzz_serve_file, serve_file_seeds},
   };
 }

@@ -4,6 +4,7 @@
 
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
+#include "pleat/base/text.h"
 
 #include "codec.h"
 #include "envelopes.h"
@@ -182,7 +183,11 @@ AddressStatement read_address(std::string_view text, const crypto::TrustRoot& ro
     require_signed("address", statement, "signature",
                    root.verify_pem(text_member(statement, "certificate"), "",
                                    {"the assignment server's certificate", {"AS"}, time}));
-    return AddressStatement{server_url(text_member(data, "url")), time, time_member(data, "since")};
+    const std::string url = server_url(text_member(data, "url"));
+    if (url != printable(url) || !(url.starts_with("http://") || url.starts_with("https://"))) {
+      throw Error("'{}' is not an http or https address", printable(url));
+    }
+    return AddressStatement{url, time, time_member(data, "since")};
   });
 }
 
