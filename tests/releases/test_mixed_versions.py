@@ -60,7 +60,7 @@ def test_a_unit_that_the_release_sent_after_its_backup_counts_once_that_is_resto
     server.run("backup", "--out", tmp_path / "backup")
     root = shutil.copy(server.root, tmp_path / "joined.pem")
     daemon = stack.enter_context(Daemon(today(), tmp_path / "client", server.start(), trust_root=root))
-    daemon.start(cpu_usage=1).wait_for_step()
+    daemon.start(cpu_usage=1, max_units=1).wait_for_step()
 
     server.version = today()
     server.restore(tmp_path / "backup")

@@ -84,6 +84,7 @@ def test_so_it_does_if_the_other_was_joined_before_this_version_first_ran(tmp_pa
         other.fingerprint,
         "--config",
         ada.folder / "config.xml",
+        cwd=ada.folder,
     )
 
     ada.start().wait_for_slot(lambda slot: slot["status"] == "PAUSED")

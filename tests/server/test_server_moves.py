@@ -115,6 +115,7 @@ INDEXES_OF_FORMAT_5 = "units_waiting units_by_host attempts_by_unit legs_by_unit
 def go_back_to_format(server, number):
     server.sql(
         "ALTER TABLE projects DROP COLUMN xml_terms",
+        "ALTER TABLE attempts DROP COLUMN is_capped",
         "DROP INDEX attempts_by_address",
         "ALTER TABLE attempts DROP COLUMN address",
         *(f"ALTER TABLE site DROP COLUMN {name}" for name in ("url_since", "restored")),

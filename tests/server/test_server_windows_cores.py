@@ -164,6 +164,7 @@ def test_projects_of_an_older_database_are_surveyed_when_windows_comes(tmp_path,
     site.add(id=2)
     site.server.sql(
         "ALTER TABLE projects DROP COLUMN xml_terms",
+        "ALTER TABLE attempts DROP COLUMN is_capped",
         "UPDATE site SET format = 6",
         *([] if site.server.database else ["PRAGMA user_version = 6"]),
     )

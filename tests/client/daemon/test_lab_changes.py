@@ -109,15 +109,17 @@ def test_a_result_follows_a_lab_that_announced_its_move(make_lab, begin, tmp_pat
 
 
 def test_a_unit_that_was_offered_under_a_wrong_address_follows_its_correction(make_lab, make_daemon):
-    lab = make_lab()
+    lab = make_lab(gens=2)
+    daemon = make_daemon(lab)
+    # An offer is kept only once its core is here.
+    daemon.fold()
     lab.advertise("http://127.0.0.1:1")
-    daemon = make_daemon(lab, max_units=1).start()
-    daemon.wait_for_unit(lambda unit: unit["attempts"] > 0)
+    daemon.start(exit_when_done=False).wait_for_unit(lambda unit: unit["attempts"] > 0)
 
     lab.advertise(lab.url)
 
-    hurry(daemon, lab, done=1)
-    assert outcomes(daemon) == ["credited"]
+    hurry(daemon, lab, done=2)
+    assert outcomes(daemon) == ["credited"] * 2
 
 
 def test_any_web_server_at_the_old_address_can_pass_on_the_labs_word(make_lab, begin, tmp_path, stack):
