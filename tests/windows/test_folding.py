@@ -99,11 +99,12 @@ def test_a_unit_that_one_system_hands_back_finishes_on_the_other(
 ):
     add_water(lab, 3000)
     giver, taker = [make_daemon(lab), make_windows_daemon(lab)][:: 1 if first == "Linux" else -1]
-    unit = giver.start(max_units=1, exit_when_done=True).wait_for_step(100)
+    unit = giver.start().wait_for_step(100)
 
+    giver.ctl("pause")
     giver.ctl("hand-back", unit["id"])
 
-    assert giver.wait() == 0
+    wait_until(lambda: not giver.status()["units"])
     taker.fold()
-    assert 100 <= taker.first_steps()[0] < 3000
+    assert unit["step"] <= taker.first_steps()[0] < 3000
     assert_whole(lab, 3000)

@@ -30,7 +30,7 @@ def test_a_silent_install_joins_takes_fahclients_identity_and_starts_at_logon(wi
     fahclient = wine.prefix / "drive_c/ProgramData/FAHClient"
     fahclient.mkdir()
     (fahclient / "config.xml").write_text(
-        f"<config><user v='Zoë'/><team v='234'/><passkey v='{PASSKEY}'/><power v='full'/></config>"
+        f"<config><user v='Zoë'/><team v='234'/><passkey v='{PASSKEY}'/><power v='light'/></config>"
     )
 
     code = installation.install(f"/LAB={server.url}", f"/FINGERPRINT={server.fingerprint}")
@@ -42,7 +42,7 @@ def test_a_silent_install_joins_takes_fahclients_identity_and_starts_at_logon(wi
     assert [installation.ctl("get", name).stdout for name in ("user", "team", "power")] == [
         "Zoë\n",
         "234\n",
-        "medium\n",
+        "full\n",
     ]
     assert PASSKEY in (installation.data / "config.xml").read_text()
     assert "pleat-tray.exe" in installation.at_logon()
