@@ -114,7 +114,9 @@ int join_command(CommandLine& line, const Target& target) {
   require_name_to_move(config::to_settings(config), {invitation.url, id}, given);
   given["assignment-servers"] = invitation.url;
   given["trust-root"] =
-      runner::save_beside(config, "root", trust.roots.latest.fingerprint(), trust.roots.text()).filename().string();
+      runner::save_beside(config, "root", trust.roots.latest.fingerprint(), trust.roots.text())
+          .filename()
+          .string();
   if (!trust.authorities.empty()) {
     given["tls-ca-file"] =
         runner::save_beside(config, "tls-ca", to_hex(crypto::sha256(trust.authorities)), trust.authorities)
