@@ -144,7 +144,8 @@ void fuzz_headers(std::string_view input) {
 }
 
 Seeds header_seeds() {
-  return {encode(unitfile::SignedContents{kDescription, {{"core.xml", "00"}}}), encode(kSummary)};
+  return {encode(unitfile::SignedContents{kDescription, {{"core.xml", "00"}}}),
+          encode(unitfile::SignedContents{kDescription, {}}), encode(kSummary)};
 }
 
 void fuzz_containers(std::string_view input) {

@@ -44,9 +44,7 @@ std::string encode(const SignedContents& contents) {
   if (description.binary_state) {
     json["binary_state"] = true;
   }
-  for (const auto& [name, hash] : contents.hashes) {
-    json["files"][name] = hash;
-  }
+  json["files"] = contents.hashes;
   return dump_json(json, 2) + "\n";
 }
 
