@@ -1,4 +1,4 @@
-; Installs Pleat for one user. packaging/windows/installer defines VERSION, FILES, REMOVALS, ICON and OUTPUT.
+; Installs Pleat for one user. packaging/windows/installer defines VERSION, FILES, NAMES, REMOVALS, ICON and OUTPUT.
 Target amd64-unicode
 RequestExecutionLevel user
 ManifestDPIAware true
@@ -12,6 +12,7 @@ SetCompressor /SOLID lzma
 !include WinVer.nsh
 !include WordFunc.nsh
 
+!define USUAL_FOLDER "$LOCALAPPDATA\Programs\Pleat"
 !define DATA "$LOCALAPPDATA\Pleat"
 !define CTL '"$INSTDIR\pleatctl.exe" --data-directory "${DATA}"'
 !define RUN_KEY "Software\Microsoft\Windows\CurrentVersion\Run"
@@ -23,7 +24,7 @@ SetCompressor /SOLID lzma
 
 Name Pleat
 OutFile "${OUTPUT}"
-InstallDir "$LOCALAPPDATA\Programs\Pleat"
+InstallDir "${USUAL_FOLDER}"
 InstallDirRegKey HKCU "${UNINSTALL_KEY}" InstallLocation
 BrandingText "Pleat ${VERSION}"
 !define MUI_ICON "${ICON}"
@@ -159,11 +160,45 @@ Function Join
   ${EndIf}
 FunctionEnd
 
+!macro RequireFree NAME
+  ${If} ${FileExists} "$INSTDIR\${NAME}"
+    StrCpy $3 "${NAME}"
+  ${EndIf}
+!macroend
+
+; A second copy would leave the first one running, and files of the same names would be lost.
+Function CheckFolder
+  ReadRegStr $3 HKCU "${UNINSTALL_KEY}" InstallLocation
+  ${If} $3 == $INSTDIR
+    Return
+  ${ElseIf} $3 != ""
+  ${AndIf} ${FileExists} "$3\pleatd.exe"
+    !insertmacro Complain "Pleat is installed in $3, so nothing was changed. Leave out /D, or remove Pleat first; your work stays." ${NOT_INSTALLED}
+    Abort
+  ${EndIf}
+  StrCpy $3 ""
+  ${If} $INSTDIR != "${USUAL_FOLDER}"
+    !include "${NAMES}"
+    !insertmacro RequireFree uninstall.exe
+    !insertmacro RequireFree licences
+  ${EndIf}
+  ${If} $3 != ""
+    !insertmacro Complain "$INSTDIR already holds $3, so nothing was changed. Choose an empty folder." ${NOT_INSTALLED}
+    Abort
+  ${EndIf}
+FunctionEnd
+
 Section
+  Call CheckFolder
   !insertmacro StopPleat
+  ClearErrors
   SetOutPath $INSTDIR
   File /r "${FILES}/*"
   WriteUninstaller "$INSTDIR\uninstall.exe"
+  ${If} ${Errors}
+    !insertmacro Complain "Some files could not be written in $INSTDIR. Close what uses them, or choose a folder of your own, and install again." ${NOT_INSTALLED}
+    Abort
+  ${EndIf}
   WriteRegStr HKCU "${RUN_KEY}" Pleat '"$INSTDIR\pleat-tray.exe"'
   WriteRegStr HKCU "${UNINSTALL_KEY}" DisplayName Pleat
   WriteRegStr HKCU "${UNINSTALL_KEY}" DisplayVersion "${VERSION}"

@@ -34,7 +34,7 @@ class RotatingFile : public spdlog::sinks::base_sink<spdlog::details::null_mutex
   RotatingFile(Options options, const Subscribers& subscribers)
       : options_(std::move(options)), subscribers_(subscribers) {
     try {
-      start();
+      start(options_.rotate && has_text() && move_away());
     } catch (const SystemError& error) {
       if (!error.disk_full()) {
         throw Error("{}. Set log and log-rotate-dir to places that can be written, on one file system",
@@ -52,7 +52,7 @@ class RotatingFile : public spdlog::sinks::base_sink<spdlog::details::null_mutex
     spdlog::memory_buf_t line;
     formatter_->format(message, line);
     try {
-      if (!file_ || (options_.rotate && file_->size() >= options_.max_bytes)) {
+      if (!file_ || (options_.rotate && file_->size() >= options_.max_bytes && mono_now() >= next_move_)) {
         start_again();
       }
       if (options_.date_bar_seconds > 0 &&
@@ -83,28 +83,47 @@ class RotatingFile : public spdlog::sinks::base_sink<spdlog::details::null_mutex
     return fmt::format("{:*^80}{}", " " + title + " ", options_.crlf ? "\r\n" : "\n");
   }
 
-  void start() {
+  bool has_text() const {
     std::error_code absent;
-    const bool has_text = fs::file_size(options_.file, absent) > 0 && !absent;
-    if (has_text && options_.rotate) {
+    return fs::file_size(options_.file, absent) > 0 && !absent;
+  }
+
+  /// False while a monitor holds the file, as it can on Windows. Finding that out takes seconds.
+  bool move_away() {
+    try {
       rename_durably(options_.file, next_version(options_.file, options_.rotate_directory));
+      return true;
+    } catch (const SystemError& error) {
+      if (!error.in_use()) {
+        throw;
+      }
+      next_move_ = mono_now() + std::chrono::hours(1);
+      return false;
     }
+  }
+
+  void start(bool was_moved) {
     make_directories(options_.file.parent_path().empty() ? "." : options_.file.parent_path());
     file_.reset();
     file_.emplace(options_.file);
-    if (has_text && options_.truncate) {
+    if (options_.truncate && has_text()) {
       file_->truncate(0);
     }
     cut_short_ = false;
     put(bar("Log Started " + format_iso(wall_now())), true);
-    if (has_text && options_.rotate) {
+    if (was_moved) {
       prune_versions(options_.file, options_.rotate_directory, options_.rotate_max);
     }
   }
 
   void start_again() {
     try {
-      start();
+      const bool is_due = options_.rotate && has_text();
+      const bool was_moved = is_due && move_away();
+      if (file_ && is_due && !was_moved) {
+        return;
+      }
+      start(was_moved);
     } catch (const SystemError&) {
       // A log that cannot be moved away is better long than silent.
       if (!file_) {
@@ -146,6 +165,7 @@ class RotatingFile : public spdlog::sinks::base_sink<spdlog::details::null_mutex
   const Subscribers& subscribers_;
   std::optional<OutputFile> file_;
   WallTime dated_;
+  MonoTime next_move_;
   std::map<int, std::vector<std::string>> openings_;
   bool cut_short_ = false;
 };

@@ -1,5 +1,6 @@
 """A Windows of the tests' own, under Wine, and the programs that packaging/quickstart windows builds."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ BUILD = Path(os.environ.get("PLEAT_WINDOWS_BUILD", SOURCE / "build-windows"))
 STAND_IN = BUILD / "tests/windows/stand_in.exe"
 # So that every path has a space and letters beyond ASCII, and beyond Western Europe's code page.
 USER = "Zoë Łukasz 李"
+SHARE_READ, SHARE_WRITE = 1, 2
 
 
 def built(pattern):
@@ -93,6 +95,15 @@ class Wine:
         )
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
+
+    @contextlib.contextmanager
+    def holding(self, path, sharing=SHARE_READ | SHARE_WRITE):
+        """Another program has the file open. By default it is one that follows a log."""
+        with self.popen(
+            STAND_IN, "hold", path, sharing, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as reader:
+            assert reader.stdout.readline().strip() == b"held"
+            yield
 
     def pids(self, program):
         """Linux's numbers for this Windows' processes of that name."""

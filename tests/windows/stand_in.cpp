@@ -1,5 +1,5 @@
-// Plays whatever the tests need inside Windows: the system's messages, a hook, a game, and a core that
-// computes nothing.
+// Plays whatever the tests need inside Windows: the system's messages, a hook, a game, a reader, and a core
+// that computes nothing.
 #include <array>
 #include <cstdio>
 #include <vector>
@@ -33,6 +33,17 @@ int play_hook(const Words& words) {
   return 0;
 }
 
+/// hold FILE SHARING keeps the file open, with those FILE_SHARE_ flags, until its input ends.
+int play_reader(const Words& words) {
+  if (CreateFileW(windows::widen(words.at(1)).c_str(), GENERIC_READ, std::stoul(words.at(2)), nullptr,
+                  OPEN_EXISTING, 0, nullptr) == INVALID_HANDLE_VALUE) {
+    return 1;
+  }
+  std::puts("held");
+  std::fflush(stdout);
+  return std::getchar();
+}
+
 /// Its unit is a word: echo returns it, hang never ends, crash does that, and inspect returns what it finds.
 int play_core(const fs::path& folder) {
   const std::string unit = read_file(folder / "wudata_01.dat");
@@ -63,6 +74,7 @@ int main(int argc, char** argv) {
   }
   return words[0] == "window" ? play_system(words)
          : words[0] == "hook" ? play_hook(words)
+         : words[0] == "hold" ? play_reader(words)
          : words[0] == "-dir" ? play_core(words.at(1))
                               : 0;
 }

@@ -101,6 +101,35 @@ def test_tls_is_checked(tmp_path, make_mock, make_windows_daemon):
     assert results(mock) == [("ok", b"echo")]
 
 
+def test_a_program_that_follows_the_log_neither_bars_the_start_nor_slows_the_daemon(
+    wine, make_windows_daemon
+):
+    daemon = make_windows_daemon(log_rotate_size=64)
+    (daemon.folder / "log.txt").write_text("An old line\n" * 10_000)
+
+    with wine.holding(daemon.folder / "log.txt"):
+        daemon.start().wait_for_reason("no lab is configured")
+        assert daemon.stop() == 0
+
+    log = (daemon.folder / "log.txt").read_text()
+    assert log.count("An old line") == 10_000 and log.count("Log Started") == 1 and "Clean exit" in log
+
+
+def test_a_result_that_a_scanner_holds_is_kept_and_sent_later(wine, make_mock, make_windows_daemon):
+    mock = make_mock()
+    mock.errors["upload"] = 503
+    daemon = make_windows_daemon(mock, max_units=1, exit_when_done=True).start()
+    daemon.wait_for_unit(lambda unit: unit["phase"] == "sending" and unit["attempts"] > 0)
+
+    with wine.holding(next(daemon.folder.glob("work/*/wuresults_01.dat")), sharing=0):
+        daemon.wait_for_log("wuresults_01.dat: Sharing violation")
+    mock.errors.clear()
+    daemon.ctl("unpause")
+
+    assert daemon.wait() == 0
+    assert results(mock) == [("ok", b"echo")] and daemon.log().count("Playing echo") == 1
+
+
 def test_it_pauses_through_the_pipe_and_the_socket_but_not_for_a_stranger(
     wine, stack, make_mock, make_windows_daemon
 ):

@@ -2,6 +2,7 @@
 
 import bz2
 import random
+import tarfile
 import time
 
 import pytest
@@ -91,6 +92,29 @@ def test_a_core_that_is_ended_from_the_task_manager_is_no_fault_of_the_unit(wine
 
     wait_until(lambda: daemon.ctl("unpause") and lab.status()["done"] == 1, "the unit", patience=600)
     assert_whole(lab, 3000)
+
+
+def test_a_monitor_that_holds_the_progress_file_does_not_stop_the_core(wine, lab, make_windows_daemon):
+    add_water(lab, 3000)
+    daemon = make_windows_daemon(lab, max_units=1, exit_when_done=True)
+    daemon.start().wait_for_step(100)
+
+    with wine.holding(next(daemon.folder.glob("work/*/wuinfo_01.dat"))):
+        daemon.wait_for_log("FahCore returned: FINISHED_UNIT")
+
+    assert daemon.wait() == 0
+    assert daemon.log().count("Started FahCore") == 1
+    assert_whole(lab, 3000)
+
+
+def test_a_second_labs_core_is_unpacked_within_windows_limit_on_paths(windows_core):
+    user = "u" * 32
+    draft = (
+        rf"C:\Users\{user}\AppData\Local\Pleat\labs\{'0' * 64}\cores\{windows_core.stem}-{'0' * 16}.tmp\new"
+    )
+
+    with tarfile.open(windows_core) as archive:
+        assert max(len(f"{draft}/{name}") for name in archive.getnames()) < 260
 
 
 @pytest.mark.parametrize("first", ["Linux", "Windows"])

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import ssl
 
 import pytest
+from support import v8
 from support.server import Server
 from support.waiting import wait_until
-from support.wine import STAND_IN
+from support.wine import SHARE_READ, STAND_IN
 
 PASSKEY = "0123456789abcdef0123456789abcdef"
 WM_COMMAND = 0x111
@@ -93,3 +95,61 @@ def test_uninstalling_leaves_the_work_and_other_files_unless_asked(wine, install
     installation.uninstall("/PURGE")
 
     assert not installation.data.exists()
+
+
+def test_a_variable_in_the_data_directory_is_expanded(wine, installation):
+    installation.data.mkdir(parents=True)
+    (installation.data / "config.xml").write_text(
+        r"<config><data-directory v='%USERPROFILE%\Fold Data'/></config>"
+    )
+
+    assert installation.install() == 0
+
+    log = wine.home / "Fold Data/log.txt"
+    wait_until(lambda: log.exists() and f"starting in {wine.path(log.parent)}," in log.read_text(), "the log")
+    wait_until(lambda: "no lab is configured" in tooltip(wine), "the icon")
+
+
+def test_an_authority_that_comes_with_pleat_is_trusted(tmp_path, stack, installation):
+    certificate, key = v8.tls_files(tmp_path)
+    server = stack.enter_context(Server(tmp_path / "server", tls=(certificate, key))).start()
+    assert installation.install(f"/LAB={server.link}", "/NOSTART") == 3
+    bundle = installation.programs / "authorities.pem"
+    assert "ISRG Root X1" in str(ssl.create_default_context(cafile=bundle).get_ca_certs())
+
+    bundle.write_text(bundle.read_text() + certificate.read_text())
+
+    installation.ctl("join", server.link)
+    assert server.address in installation.ctl("labs").stdout
+
+
+def test_a_file_that_cannot_be_replaced_fails_the_installation(wine, installation):
+    assert installation.install("/NOSTART") == 0
+
+    with wine.holding(installation.programs / "sqlite3.dll", SHARE_READ):
+        assert installation.install("/NOSTART") == 2
+
+    assert "Some files could not be written" in installation.complaint()
+    assert installation.install("/NOSTART") == 0
+
+
+def test_another_folder_must_hold_none_of_its_names_and_be_the_only_one(wine, installation):
+    folder = wine.prefix / "drive_c/Tools"
+    folder.mkdir()
+    (folder / "LICENSE.txt").write_text("mine")
+    switches = ("/NOSTART", f"/D={wine.path(folder)}")
+
+    assert installation.install(*switches) == 2
+    assert "already holds LICENSE.txt" in installation.complaint()
+    assert [path.read_text() for path in folder.iterdir()] == ["mine"]
+
+    (folder / "LICENSE.txt").unlink()
+    assert installation.install("/NOSTART") == 0
+    assert installation.install(*switches) == 2
+    assert f"Pleat is installed in {wine.path(installation.programs)}" in installation.complaint()
+
+    installation.uninstall()
+    installation.programs = folder
+    assert installation.install(*switches) == 0 and installation.install(*switches) == 0
+    assert wine.path(folder) in installation.at_logon()
+    installation.uninstall()

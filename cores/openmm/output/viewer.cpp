@@ -76,7 +76,8 @@ Viewer::Viewer(fs::path folder, const Topology& topology, bool periodic, const u
   while (start_step > 0 && next_frame_ <= start_step / interval_ && fs::exists(frame_file(next_frame_))) {
     ++next_frame_;
   }
-  for (std::int64_t later = next_frame_; fs::remove(frame_file(later)); ++later) {
+  std::error_code held;
+  for (std::int64_t later = next_frame_; fs::remove(frame_file(later), held); ++later) {
   }
 }
 
@@ -98,7 +99,8 @@ void Viewer::write_topology(const Topology& topology) const {
       append_item(bonds, fmt::format("[{},{}]", shown_as[first], shown_as[second]));
     }
   }
-  replace_file(folder_ / "viewerTop.json", fmt::format("{{\"atoms\":[{}],\"bonds\":[{}]}}\n", atoms, bonds));
+  show_to_monitors(folder_ / "viewerTop.json",
+                   fmt::format("{{\"atoms\":[{}],\"bonds\":[{}]}}\n", atoms, bonds));
 }
 
 void Viewer::add_frame(const OpenMM::State& state) {
@@ -114,7 +116,7 @@ void Viewer::add_frame(const OpenMM::State& state) {
       append_item(positions, fmt::format("[{:.3f},{:.3f},{:.3f}]", position[0], position[1], position[2]));
     }
   }
-  replace_file(frame_file(next_frame_++), "[" + positions + "]\n");
+  show_to_monitors(frame_file(next_frame_++), "[" + positions + "]\n");
 }
 
 fs::path Viewer::frame_file(std::int64_t number) const {

@@ -37,9 +37,13 @@ void CoreLog::write(std::string_view text, Audience audience, bool is_last) {
 }
 
 void CoreLog::set_percent(int percent) {
+  latest_percent_ = percent;
   worker_.post([this, percent] {
+    if (percent != latest_percent_) {
+      return;
+    }
     const coreapi::UnitInfo info{coreapi::kOpenMmCoreType, 100, static_cast<std::uint32_t>(percent)};
-    replace_file(folder_ / coreapi::kInfoFile, coreapi::encode(info));
+    show_to_monitors(folder_ / coreapi::kInfoFile, coreapi::encode(info));
   });
 }
 
@@ -51,6 +55,16 @@ void replace_file(const fs::path& path, std::string_view bytes) {
     file.write(bytes);
   }
   rename_file(draft, path);
+}
+
+void show_to_monitors(const fs::path& path, std::string_view bytes) {
+  try {
+    replace_file(path, bytes);
+  } catch (const SystemError& error) {
+    if (!error.in_use() && error.code() != EACCES) {
+      throw;
+    }
+  }
 }
 
 }  // namespace pleat::core

@@ -1,6 +1,7 @@
 // The core's logs and progress file. Safe from any thread; the disk is written by a thread of its own.
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -49,6 +50,8 @@ class CoreLog {
 
   void write(std::string_view text, Audience audience, bool is_last = false);
 
+  std::atomic<int> latest_percent_ = 0;
+
   // Only the worker touches these.
   fs::path folder_;
   std::optional<OutputFile> log_;
@@ -60,5 +63,7 @@ class CoreLog {
 
 /// Readers see the old contents or the new. Unlike write_file_atomically(), this does not wait for the disk.
 void replace_file(const fs::path& path, std::string_view bytes);
+/// The same for a file that only monitors read. While one holds it, as it can on Windows, it stays as it is.
+void show_to_monitors(const fs::path& path, std::string_view bytes);
 
 }  // namespace pleat::core

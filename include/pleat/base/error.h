@@ -34,6 +34,8 @@ class SystemError : public Error {
   /// An errno.
   int code() const { return code_; }
   bool disk_full() const;
+  /// Another program holds the file.
+  bool in_use() const { return code_ == EBUSY; }
 
  private:
   int code_;

@@ -175,7 +175,8 @@ std::string download(const Link& link, const engine::CoreRef& core, const fs::pa
 void unpack(const Link& link, const fs::path& part, const engine::CoreRef& core, const fs::path& draft) {
   const std::string name = archive_name(core);
   const std::string what = "the core archive " + file_name(core);
-  const fs::path unpacked = draft / "unpacked";
+  // These are the longest paths that Pleat makes, and Windows allows 259 characters.
+  const fs::path unpacked = draft / "new";
   make_directories(unpacked);
   InputFile file(part);
   archive::Decompressor tar(file, archive::compression_of(file_name(core)), what);

@@ -153,7 +153,13 @@ std::optional<std::string> result_defect(const DataDirectory& data, const UnitId
       return fmt::format("the result is larger than the limit of {}", format_size(limits::kPayloadBytes));
     }
     return std::nullopt;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    // These pass, and say nothing of the file.
+    if (const auto* cause = dynamic_cast<const SystemError*>(&error);
+        cause != nullptr &&
+        (cause->in_use() || cause->code() == EMFILE || cause->code() == ENFILE || cause->code() == ENOMEM)) {
+      return std::nullopt;
+    }
     return "the result is missing or is not a plain file";
   }
 }

@@ -13,6 +13,7 @@
 #include "pleat/base/limits.h"
 #include "pleat/base/text.h"
 #include "pleat/base/version.h"
+#include "pleat/system/io/conventions.h"
 #include "pleat/system/net/url.h"
 
 namespace pleat::net {
@@ -172,6 +173,9 @@ class Call {
     } else {
       // Windows keeps its authorities in a store rather than a file.
       set(CURLOPT_SSL_OPTIONS, long{CURLSSLOPT_NATIVE_CA});
+      if (const fs::path bundle = io::bundled_authorities(); !bundle.empty()) {
+        set(CURLOPT_CAINFO, bundle.string().c_str());
+      }
     }
     const bool direct = options.direct_on_loopback && is_plain_loopback(request_.url);
     const std::string proxy = direct ? "" : proxy_with_login();

@@ -23,6 +23,9 @@ class Category : public std::error_category {
       case ERROR_DISK_QUOTA_EXCEEDED:
       case ERROR_HANDLE_DISK_FULL:
         return std::errc::no_space_on_device;
+      case ERROR_LOCK_VIOLATION:
+      case ERROR_SHARING_VIOLATION:
+        return std::errc::device_or_resource_busy;
       case WSAEACCES:
         return std::errc::permission_denied;
       case WSAEADDRINUSE:

@@ -22,6 +22,9 @@ inline constexpr bool kIsLinux = true;
 /// A path as a person writes it in an option. On Windows, %NAME% stands for a variable.
 fs::path expand_path(const std::string& text);
 
+/// Authorities for HTTPS that come with Pleat, beside the system's own. Empty if there are none.
+fs::path bundled_authorities();
+
 /// Where a daemon that the system starts keeps its data, the user's own first.
 std::vector<fs::path> installed_data_directories();
 /// Where each version of FAHClient keeps its config.xml, the newest first.

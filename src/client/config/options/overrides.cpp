@@ -5,6 +5,7 @@
 #include "pleat/base/error.h"
 #include "pleat/base/files.h"
 #include "pleat/base/text.h"
+#include "pleat/system/io/conventions.h"
 #include "pleat/system/io/this_process.h"
 
 namespace pleat::config {
@@ -100,8 +101,9 @@ Overrides read_overrides(const std::vector<std::string>& flags) {
 
 std::string resolve_value(const Option& option, std::string_view text, const fs::path& base) {
   const std::string value = check_value(option, text);
-  return option.type == Type::kPath && !value.empty() ? fs::absolute(base / value).lexically_normal().string()
-                                                      : value;
+  return option.type == Type::kPath && !value.empty()
+             ? fs::absolute(base / io::expand_path(value)).lexically_normal().string()
+             : value;
 }
 
 std::string describe_unused(const Option& option) {

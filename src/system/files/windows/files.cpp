@@ -55,20 +55,26 @@ OVERLAPPED place_at(std::uint64_t offset) {
 }
 
 /// A virus scanner, an indexer or a program that has just ended holds a file for a moment, and meanwhile
-/// Windows lets nobody replace or remove it. The last error is the last call's.
+/// Windows lets nobody replace or remove it, and perhaps not open it. The last error is the last call's.
 template <typename Call>
-bool with_patience(Call call) {
+bool with_patience(Call call, std::initializer_list<DWORD> passing = {
+                                  ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION, ERROR_DIR_NOT_EMPTY}) {
   for (Duration pause = 1ms;; pause *= 2) {
     if (call() != 0) {
       return true;
     }
-    const DWORD code = GetLastError();
-    if (pause > 2s ||
-        (code != ERROR_ACCESS_DENIED && code != ERROR_SHARING_VIOLATION && code != ERROR_DIR_NOT_EMPTY)) {
+    if (pause > 2s || std::ranges::count(passing, GetLastError()) == 0) {
       return false;
     }
     std::this_thread::sleep_for(pause);
   }
+}
+
+template <typename... Arguments>
+OsHandle open_patiently(const Arguments&... arguments) {
+  OsHandle file;
+  with_patience([&] { return static_cast<bool>(file = open_file(arguments...)); }, {ERROR_SHARING_VIOLATION});
+  return file;
 }
 
 bool is_absence(DWORD code) {
@@ -92,7 +98,7 @@ OsHandle::~OsHandle() {
 
 InputFile::InputFile(fs::path path, Links links)
     : path_(std::move(path)),
-      fd_(open_file(
+      fd_(open_patiently(
           path_, GENERIC_READ, OPEN_EXISTING,
           links == Links::kRefuse ? FILE_FLAG_OPEN_REPARSE_POINT | FILE_FLAG_BACKUP_SEMANTICS : 0)) {
   if (!fd_) {
@@ -142,7 +148,7 @@ bool InputFile::was_replaced() const {
 
 OutputFile::OutputFile(fs::path path, int mode)
     : path_(std::move(path)),
-      fd_(open_file(
+      fd_(open_patiently(
           path_, GENERIC_WRITE | FILE_READ_ATTRIBUTES, OPEN_ALWAYS, FILE_FLAG_OPEN_REPARSE_POINT,
           (mode & kOthersMayRead) == 0 ? windows::Security::for_owner_alone().attributes() : nullptr)) {
   if (!fd_) {

@@ -8,6 +8,10 @@ fs::path expand_path(const std::string& text) {
   return text;
 }
 
+fs::path bundled_authorities() {
+  return {};
+}
+
 std::vector<fs::path> installed_data_directories() {
   std::vector<fs::path> folders;
   if (const std::string data = pleat::variable("XDG_DATA_HOME"); !data.empty()) {

@@ -46,9 +46,12 @@ ExitCause cause_of(DWORD code, bool has_channel) {
 OsHandle make_job(const ProcessSpec& spec) {
   OsHandle job = windows::own(CreateJobObjectW(nullptr, nullptr));
   JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
+  // The children of one that lives on are left outside, since a core's job limits the desktop and so may not
+  // be nested in another.
   limits.BasicLimitInformation.LimitFlags =
       JOB_OBJECT_LIMIT_DIE_ON_UNHANDLED_EXCEPTION |
-      (spec.orphan == Orphan::kLivesOn ? 0 : JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE);
+      (spec.orphan == Orphan::kLivesOn ? JOB_OBJECT_LIMIT_SILENT_BREAKAWAY_OK
+                                       : JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE);
   JOBOBJECT_BASIC_UI_RESTRICTIONS desktop{JOB_OBJECT_UILIMIT_DESKTOP | JOB_OBJECT_UILIMIT_DISPLAYSETTINGS |
                                           JOB_OBJECT_UILIMIT_EXITWINDOWS | JOB_OBJECT_UILIMIT_READCLIPBOARD |
                                           JOB_OBJECT_UILIMIT_SYSTEMPARAMETERS |
