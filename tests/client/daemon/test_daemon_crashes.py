@@ -55,7 +55,11 @@ def test_random_kills_of_daemon_core_and_server_lose_nothing(lab, make_daemon):
     daemon = make_daemon(lab).start()
     kills = {"daemon": 0, "core": 0, "server": 0}
 
-    while sum(kills.values()) < KILLS:
+    while sum(kills.values()) < KILLS or not all(kills.values()):
+        # A fast machine would run out of work, and leave only an idle daemon to kill.
+        if lab.status()["done"] >= 2 * (gens - 1):
+            gens += 2
+            lab.run("extend", "--project", 1, "--gens", gens)
         # Most of the time goes on stepping, so half of the kills are aimed just after a change of state.
         length = len(daemon.log())
         daemon.ctl("unpause", check=False)
@@ -84,7 +88,6 @@ def test_random_kills_of_daemon_core_and_server_lose_nothing(lab, make_daemon):
 
     wait_until(lambda: not daemon.status()["units"])
     assert_whole(lab, 200, gens=gens, clones=2)
-    assert all(kills.values())
     assert "error:FAULTY" not in daemon.log() and "error:DUMPED" not in daemon.log()
     assert daemon.log().count("Received Unit") <= 2 * gens
 
