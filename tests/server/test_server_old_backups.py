@@ -97,6 +97,26 @@ def test_a_revoked_key_vouches_for_a_forgotten_unit_only_as_the_lab_would_have_s
     assert client.upload(late[0], result(late[1]))["verdict"] == "expired"
 
 
+def test_a_unit_whose_core_the_backup_lacks_waits_until_the_lab_has_published_again(
+    core, inputs, tmp_path, stack
+):
+    server = stack.enter_context(Server(tmp_path / "site")).start()
+    server.add_project(inputs)
+    server.run("backup", "--out", tmp_path / "backup")
+    server.publish(core)
+    client = client_of(server)
+    message, unit = client.download()
+
+    server.restore(tmp_path / "backup")
+    server.start()
+
+    with pytest.raises(v8.Refused, match="503 .*lacks this unit's core"):
+        client.ask(message)
+    server.publish(core)
+    assert client.ask(message) == "wanted"
+    assert client.upload(message, result(unit))["verdict"] == "accepted"
+
+
 def test_terms_that_were_raised_after_the_backup_count_as_the_backups(server, core, inputs, tmp_path):
     server.add_project(inputs, clones=2, credit=100, deadline=600, timeout=600)
     server.run("backup", "--out", tmp_path / "backup")

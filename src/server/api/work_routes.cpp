@@ -73,7 +73,8 @@ WorkRoutes::Verified WorkRoutes::verify(Incoming& incoming, std::string_view bod
       throw Refused(400, kDisowned);
     }
     if (proven == Authenticity::kLacksCore) {
-      throw Unavailable(fmt::format("the lab was restored from a backup that lacks this result's core, {}",
+      throw Unavailable(fmt::format("the lab was restored from a backup that lacks this {}'s core, {}",
+                                    message->exchange.results() ? "result" : "unit",
                                     printable(message->exchange.assignment()->core.url)),
                         "The lab must publish that core again");
     }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "pleat/base/error.h"
 #include "pleat/contracts/protocol/client.h"
 #include "pleat/server/cores/cores.h"
@@ -13,6 +15,12 @@ bool is_revoked(const CoreRecord& core, const ServerKeys& keys) {
   } catch (const Error&) {
     return true;
   }
+}
+
+bool has_usable_core(const Catalog& catalog, const ServerKeys& keys) {
+  return std::ranges::any_of(catalog.cores, [&](const CoreRecord& core) {
+    return core.state != CoreState::kWithdrawn && !is_revoked(core, keys);
+  });
 }
 
 std::shared_ptr<const Catalog> OfferedCatalog::of(const std::shared_ptr<const Catalog>& catalog,

@@ -12,12 +12,6 @@ namespace {
 constexpr int kFailuresInARow = 3;
 constexpr std::size_t kLongestCause = 300;
 
-bool has_usable_core(const Catalog& catalog, const ServerKeys& keys) {
-  return std::ranges::any_of(catalog.cores, [&](const CoreRecord& core) {
-    return core.state != CoreState::kWithdrawn && !is_revoked(core, keys);
-  });
-}
-
 }  // namespace
 
 ProjectHealth health_of(Database& database, const ServerKeys& keys, const Project& project,

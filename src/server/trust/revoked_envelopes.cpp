@@ -10,6 +10,7 @@
 #include <algorithm>
 
 #include "pleat/base/crypto/hash.h"
+#include "pleat/server/cores/cores.h"
 
 #include "dispatch/recovery.h"
 
@@ -42,7 +43,9 @@ Authenticity prove_envelopes(Database& database, UnitPacker& packer, Keyring& ke
   if (!attempt && exchange.work() && !reports_no_work(exchange) &&
       may_be_forgotten(*catalog, exchange, now)) {
     if (std::ranges::count(catalog->cores, exchange.assignment()->core.sha256, &CoreRecord::sha256) == 0) {
-      return exchange.results() ? Authenticity::kLacksCore : Authenticity::kUnproven;
+      // Until the lab has published again, it has not said which cores it trusts.
+      const bool may_come = exchange.results() || !has_usable_core(*catalog, *keyring.server_keys());
+      return may_come ? Authenticity::kLacksCore : Authenticity::kUnproven;
     }
     adopt_attempt(database, packer, keyring, exchange, Terms::kCapped);
     attempt = database.attempts.find(exchange.unit_id());

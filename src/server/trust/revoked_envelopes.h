@@ -11,7 +11,7 @@ enum class Authenticity {
   /// This lab gave out that very unit, or would have. The database then has the attempt.
   kGenuine,
   kUnproven,
-  /// A result that may yet prove genuine, once its core has been published again.
+  /// It may yet prove genuine, once its core has been published again.
   kLacksCore,
   /// The lab answered that request with another assignment.
   kForged

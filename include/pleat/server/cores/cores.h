@@ -43,6 +43,8 @@ std::vector<CoreRecord> cores_with(const std::vector<std::string>& features, std
 
 /// Whether the key that signed it has been revoked since.
 bool is_revoked(const CoreRecord& core, const ServerKeys& keys);
+/// Whether any core is neither withdrawn nor revoked.
+bool has_usable_core(const Catalog& catalog, const ServerKeys& keys);
 
 /// Remembers which cores are revoked, since finding out takes a while. Safe from any thread.
 class OfferedCatalog {
