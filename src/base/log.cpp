@@ -34,7 +34,7 @@ class RotatingFile : public spdlog::sinks::base_sink<spdlog::details::null_mutex
   RotatingFile(Options options, const Subscribers& subscribers)
       : options_(std::move(options)), subscribers_(subscribers) {
     try {
-      start(options_.rotate && has_text() && move_away());
+      start();
     } catch (const SystemError& error) {
       if (!error.disk_full()) {
         throw Error("{}. Set log and log-rotate-dir to places that can be written, on one file system",
@@ -102,7 +102,13 @@ class RotatingFile : public spdlog::sinks::base_sink<spdlog::details::null_mutex
     }
   }
 
-  void start(bool was_moved) {
+  /// False if the open file has to go on.
+  bool start() {
+    const bool is_due = options_.rotate && has_text();
+    const bool was_moved = is_due && move_away();
+    if (file_ && is_due && !was_moved) {
+      return false;
+    }
     make_directories(options_.file.parent_path().empty() ? "." : options_.file.parent_path());
     file_.reset();
     file_.emplace(options_.file);
@@ -114,16 +120,14 @@ class RotatingFile : public spdlog::sinks::base_sink<spdlog::details::null_mutex
     if (was_moved) {
       prune_versions(options_.file, options_.rotate_directory, options_.rotate_max);
     }
+    return true;
   }
 
   void start_again() {
     try {
-      const bool is_due = options_.rotate && has_text();
-      const bool was_moved = is_due && move_away();
-      if (file_ && is_due && !was_moved) {
+      if (!start()) {
         return;
       }
-      start(was_moved);
     } catch (const SystemError&) {
       // A log that cannot be moved away is better long than silent.
       if (!file_) {

@@ -12,10 +12,6 @@ namespace pleat::io {
 namespace asio = boost::asio;
 using Completion = std::function<void(const boost::system::error_code&)>;
 
-inline constexpr std::size_t kMaxUnsentBytes = 4 << 20;
-/// More than a pipe or socket holds, so that drain() gets it all yet ends if the peer goes on writing.
-inline constexpr int kMaxDrainReads = 64;
-
 /// Calls `method` on success, if the object still lives and is open, and keeps it alive meanwhile.
 template <typename State>
 Completion resume(State& state, void (State::*method)()) {

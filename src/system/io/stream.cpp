@@ -3,6 +3,13 @@
 #include "stream_state.h"
 
 namespace pleat::io {
+namespace {
+
+constexpr std::size_t kMaxUnsentBytes = 4 << 20;
+/// More than a pipe or socket holds, so that drain() gets it all yet ends if the peer goes on writing.
+constexpr int kMaxDrainReads = 64;
+
+}  // namespace
 
 void Stream::State::await_data() {
   if (open && reading && !held && !std::exchange(awaiting_data, true)) {
