@@ -9,15 +9,21 @@ from releases import springs
 from releases.versions import Daemon, Server, released, today
 
 
+def server_of_version(version, folder, stack, gens):
+    """With that version's core and one project, and not yet started."""
+    version.run("pleat-server", "init", folder / "new", "--url", "http://127.0.0.1:1", "--key-bits", 2048)
+    server = stack.enter_context(Server(version, folder / "server", folder / "new"))
+    server.publish(version.core_archive)
+    springs.add_project(server, folder / "inputs", gens=gens)
+    return server
+
+
 @pytest.mark.parametrize(("client_of", "server_of"), [(released, today), (today, released)])
 def test_a_client_folds_for_a_server_of_the_other_version_with_its_core(
     tmp_path, stack, client_of, server_of
 ):
     client, lab = client_of(), server_of()
-    lab.run("pleat-server", "init", tmp_path / "new", "--url", "http://127.0.0.1:1", "--key-bits", 2048)
-    server = stack.enter_context(Server(lab, tmp_path / "server", tmp_path / "new"))
-    server.publish(lab.core_archive)
-    springs.add_project(server, tmp_path / "inputs", gens=2)
+    server = server_of_version(lab, tmp_path, stack, gens=2)
     daemon = stack.enter_context(Daemon(client, tmp_path / "client", server.start()))
 
     daemon.fold(2)
@@ -29,10 +35,7 @@ def test_a_client_folds_for_a_server_of_the_other_version_with_its_core(
 
 def test_both_upgrade_in_mid_unit_and_the_lab_then_moves_to_a_new_root(tmp_path, stack):
     old = released()
-    old.run("pleat-server", "init", tmp_path / "new", "--url", "http://127.0.0.1:1", "--key-bits", 2048)
-    server = stack.enter_context(Server(old, tmp_path / "server", tmp_path / "new"))
-    server.publish(old.core_archive)
-    springs.add_project(server, tmp_path / "inputs", gens=2)
+    server = server_of_version(old, tmp_path, stack, gens=2)
     root = shutil.copy(server.root, tmp_path / "joined.pem")
     daemon = stack.enter_context(Daemon(old, tmp_path / "client", server.start(), trust_root=root))
     step = daemon.start(cpu_usage=1).wait_for_step()["step"]
@@ -53,10 +56,7 @@ def test_both_upgrade_in_mid_unit_and_the_lab_then_moves_to_a_new_root(tmp_path,
 
 def test_a_unit_that_the_release_sent_after_its_backup_counts_once_that_is_restored(tmp_path, stack):
     old = released()
-    old.run("pleat-server", "init", tmp_path / "new", "--url", "http://127.0.0.1:1", "--key-bits", 2048)
-    server = stack.enter_context(Server(old, tmp_path / "server", tmp_path / "new"))
-    server.publish(old.core_archive)
-    springs.add_project(server, tmp_path / "inputs", gens=1)
+    server = server_of_version(old, tmp_path, stack, gens=1)
     server.run("backup", "--out", tmp_path / "backup")
     root = shutil.copy(server.root, tmp_path / "joined.pem")
     daemon = stack.enter_context(Daemon(today(), tmp_path / "client", server.start(), trust_root=root))

@@ -55,7 +55,7 @@ def test_random_kills_of_daemon_core_and_server_lose_nothing(lab, make_daemon):
     daemon = make_daemon(lab).start()
     kills = {"daemon": 0, "core": 0, "server": 0}
 
-    while sum(kills.values()) < KILLS or not all(kills.values()):
+    while sum(kills.values()) < (KILLS if all(kills.values()) else 3 * KILLS):
         # A fast machine would run out of work, and leave only an idle daemon to kill.
         if lab.status()["done"] >= 2 * (gens - 1):
             gens += 2
@@ -88,6 +88,7 @@ def test_random_kills_of_daemon_core_and_server_lose_nothing(lab, make_daemon):
 
     wait_until(lambda: not daemon.status()["units"])
     assert_whole(lab, 200, gens=gens, clones=2)
+    assert all(kills.values())
     assert "error:FAULTY" not in daemon.log() and "error:DUMPED" not in daemon.log()
     assert daemon.log().count("Received Unit") <= 2 * gens
 
