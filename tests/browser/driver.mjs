@@ -33,9 +33,14 @@ page.on("dialog", (dialog) => {
   if (dialog.type() !== "beforeunload") faults.push(`a script opened a dialog: ${dialog.message()}`);
   else if (page.listenerCount("dialog") === 1) void dialog.accept();
 });
+/**
+ * Tests stop daemons under the page. Chromium asks for the tab's icon again after each change of view,
+ * in its own time, so that request may find the daemon gone, as the WebSocket may.
+ */
+const EXPECTED = [/^WebSocket connection/, /net::ERR_.*\/icon\.svg$/, /net::ERR_BLOCKED_BY_CLIENT/];
 page.on("console", (message) => {
-  if (message.type() === "error" && !message.text().startsWith("WebSocket connection"))
-    faults.push(message.text());
+  const report = `${message.text()} at ${message.location().url}`;
+  if (message.type() === "error" && !EXPECTED.some((pattern) => pattern.test(report))) faults.push(report);
 });
 page.on("request", (request) => {
   if (!request.url().startsWith("http://127.0.0.1:")) faults.push(`it asked for ${request.url()}`);

@@ -9,8 +9,8 @@ def chromium():
 
 
 @pytest.fixture
-def page(chromium):
-    """The browser, at a desktop's size. The test opens what it needs."""
+def page(chromium, stack):
+    """The browser, at a desktop's size. It leaves the page before `stack` stops what serves it."""
     chromium.resize(1200, 800)
     yield chromium
     chromium.leave()
