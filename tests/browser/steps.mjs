@@ -25,6 +25,11 @@ export const gone = (page, selector) => page.locator(selector).waitFor({ state: 
 export const count = (page, selector) => page.locator(selector).count();
 export const texts = (page, selector) => page.locator(selector).allInnerTexts();
 
+/** Makes the next request for this file fail, as when the daemon stops at that moment. */
+export async function blockOnce(page, file) {
+  await page.route(`**/${file}`, (route) => route.abort("blockedbyclient"), { times: 1 });
+}
+
 export async function press(page, ...keys) {
   for (const key of keys) await page.keyboard.press(key);
 }

@@ -56,6 +56,16 @@ def test_the_molecule_is_drawn_whole_centred_and_without_water_and_moves(browser
     assert 0 < first["top"] < 0.4 and 0.6 < first["bottom"] < 0.99
 
 
+def test_a_viewer_that_did_not_arrive_is_not_blamed_on_the_browser(browser, daemon):
+    dashboard = f"http://127.0.0.1:{web.port_of(daemon)}/"
+    browser.blockOnce("scene.js")
+    browser.open(dashboard)
+    browser.see("#stage-message", "did not arrive from Pleat. Reload the page")
+
+    browser.open(dashboard)
+    browser.see("#frame", "heavy atoms")
+
+
 def test_the_card_and_the_chart_show_the_unit_at_work(browser):
     assert browser.see(".slot [data-part=about]", "CPU") == "Slot 0 · CPU"
     assert browser.see(".slot [data-part=project]") == "Project 1"

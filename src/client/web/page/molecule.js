@@ -16,8 +16,8 @@ const button = find("#animate");
 
 /** @type {import("./scene.js").Scene | undefined} */
 let scene;
-/** @type {"absent" | "loading" | "failed"} */
-let library = "absent";
+/** Why there is no scene; empty until the viewer has been asked for. */
+let absence = "";
 /** @type {State | undefined} */
 let state;
 /** The unit that the daemon sends frames of. */
@@ -63,12 +63,14 @@ function play() {
 }
 
 async function loadLibrary() {
-  library = "loading";
+  absence = "Loading…";
+  const viewer = await import("./scene.js").catch(() => undefined);
   try {
-    const { Scene } = await import("./scene.js");
-    scene = new Scene(find("#stage"));
+    if (viewer) scene = new viewer.Scene(find("#stage"));
+    // A browser does not fetch a module again once it has failed.
+    else absence = "The viewer did not arrive from Pleat. Reload the page to see the molecule.";
   } catch {
-    library = "failed";
+    absence = "This browser cannot draw the molecule: it needs WebGL.";
   }
   if (state) molecule.render(state);
 }
@@ -96,11 +98,8 @@ export const molecule = {
     const topology = current.viz?.[watched]?.topology;
     if (!watched) return say("The molecule appears here when a unit is folding.");
     if (!topology || frames().length === 0) return say("Waiting for the core’s first frame.");
-    if (library === "absent") void loadLibrary();
-    if (!scene)
-      return say(
-        library === "failed" ? "This browser cannot draw the molecule: it needs WebGL." : "Loading…",
-      );
+    if (!absence) void loadLibrary();
+    if (!scene) return say(absence);
     if (loaded !== topology) {
       loaded = topology;
       position = 0;
