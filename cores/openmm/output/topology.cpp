@@ -133,25 +133,23 @@ Topology infer_topology(const OpenMM::System& system, std::vector<std::vector<in
 std::vector<int> select_atoms(const Topology& topology, const unitfile::AtomSelection& selection,
                               std::string_view option) {
   const int atoms = static_cast<int>(topology.masses.size());
-  std::vector<bool> chosen(atoms, selection.indices.empty());
-  for (const int atom : selection.indices) {
-    if (atom >= atoms) {
-      throw Error("core.xml: {} names atom {}, but the atoms are numbered from 0 to {}", option, atom,
-                  atoms - 1);
-    }
-    chosen[atom] = true;
+  if (const auto absent = std::ranges::lower_bound(selection.indices, atoms);
+      absent != selection.indices.end()) {
+    throw Error("core.xml: {} names atom {}, but the atoms are numbered from 0 to {}", option, *absent,
+                atoms - 1);
   }
+  std::vector<bool> left_out(atoms);
   for (const std::vector<int>& molecule : topology.molecules) {
     if (selection.solute && is_water(topology, molecule)) {
       for (const int atom : molecule) {
-        chosen[atom] = false;
+        left_out[atom] = true;
       }
     }
   }
   std::vector<int> selected;
-  for (int atom = selection.min_atom; atom < atoms && atom <= selection.max_atom.value_or(atoms); ++atom) {
-    if (chosen[atom]) {
-      selected.push_back(atom);
+  for (const std::int64_t atom : selection.among(atoms)) {
+    if (!left_out[atom]) {
+      selected.push_back(static_cast<int>(atom));
     }
   }
   if (selected.empty()) {
