@@ -1,5 +1,5 @@
 // Posts each alert's start and end to the user's webhook, in order. What makes an alert often stops the
-// network too, so a message waits until it is taken.
+// network too, so a message waits, in a file, until it is taken.
 #include <deque>
 
 #include <boost/algorithm/string/replace.hpp>
@@ -17,6 +17,7 @@ namespace {
 
 using config::WebhookFormat;
 
+constexpr int kQueueFormat = 1;
 constexpr std::size_t kMostWaitingMessages = 100;
 /// Discord takes 2,000 characters, and its escapes may double the length.
 constexpr std::size_t kLongestMessage = 900;
@@ -74,21 +75,56 @@ std::optional<PostFailure> post_message(const config::Settings& settings, const 
   }
 }
 
+std::deque<std::string> load_queue(const fs::path& file) {
+  try {
+    return !fs::exists(file) ? std::deque<std::string>()
+                             : decode_json(read_file(file), file.string(), [&](const Json& json) {
+                                 if (json.at("format") != kQueueFormat) {
+                                   throw Error("{} is from a newer Pleat", file.string());
+                                 }
+                                 return json.at("messages").get<std::deque<std::string>>();
+                               });
+  } catch (const std::exception& error) {
+    log::warning("The alerts that waited for the webhook will not be sent: {}", error.what());
+    return {};
+  }
+}
+
+void save_queue(const fs::path& file, const std::deque<std::string>& messages) {
+  try {
+    if (messages.empty()) {
+      remove_tree(file);
+    } else {
+      write_file_atomically(file, dump_json({{"format", kQueueFormat}, {"messages", messages}}), 0600);
+    }
+  } catch (const std::exception& error) {
+    log::warning("A restart may lose or repeat an alert for the webhook: {}", error.what());
+  }
+}
+
 class Webhook : public Part {
  public:
   explicit Webhook(const Services& services)
-      : services_(services), timer_(services.loop, [this] { post_next(); }) {}
+      : services_(services),
+        waiting_(load_queue(services.data.webhook_queue())),
+        timer_(services.loop, [this] { post_next(); }) {
+    if (!waiting_.empty()) {
+      timer_.set(mono_now());
+    }
+  }
 
   void on_step(const engine::Event& /*event*/, const engine::Effects& effects) override {
     for (const engine::Change& change : effects.changes) {
       const auto* alert = std::get_if<engine::AlertChange>(&change);
-      if (alert == nullptr || waiting_.size() >= kMostWaitingMessages) {
+      if (alert == nullptr || services_.settings()->alerts.webhook.empty() ||
+          waiting_.size() >= kMostWaitingMessages) {
         continue;
       }
       waiting_.push_back(
           printable(fmt::format("Pleat on {}: {}: {}", io::host_name(), alert->ended ? "Alert over" : "Alert",
                                 to_string(alert->alert.reason)),
                     kLongestMessage));
+      save_queue(services_.data.webhook_queue(), waiting_);
       if (waiting_.size() == 1) {
         post_next();
       }
@@ -106,6 +142,7 @@ class Webhook : public Part {
     const std::shared_ptr<const config::Settings> settings = services_.settings();
     if (settings->alerts.webhook.empty()) {
       waiting_.clear();
+      save_queue(services_.data.webhook_queue(), waiting_);
     }
     if (!waiting_.empty()) {
       services_.workers.start([this, settings, text = waiting_.front()](const std::stop_token& stop) {
@@ -131,6 +168,7 @@ class Webhook : public Part {
     }
     delay_ = kFirstPostDelay;
     waiting_.pop_front();
+    save_queue(services_.data.webhook_queue(), waiting_);
     post_next();
   }
 

@@ -13,6 +13,7 @@ from support.proxy import Fault, Proxy
 from support.waiting import wait_until
 
 SECRET_PATH = "/hooks/T000/secret-token"
+QUEUE = "webhook-queue.json"
 HOST = socket.gethostname()
 
 
@@ -61,6 +62,7 @@ def test_a_server_that_is_down_gives_one_alert_and_one_end_everywhere(tmp_path, 
 
     webhook.wait_for(1)
     assert web.get(web.port_of(daemon), "/healthz").status == 503
+    wait_until(lambda: not (daemon.folder / QUEUE).exists(), "the daemon to hear that it was taken")
     daemon.kill()
     daemon.start().wait_for_log("The dashboard is at", count=2)
     port = web.port_of(daemon)
@@ -112,6 +114,35 @@ def test_a_servers_words_stay_text_in_each_format(
     message = json.loads(webhook.wait_for(1)[0])
     assert text in message[member] and len(message.pop(member)) <= 2000
     assert message == rest and webhook.taken[0][1] == "application/json"
+
+
+def test_an_alert_that_could_not_be_delivered_outlives_the_daemon(lab, make_daemon, webhook):
+    lab.serve_options += ["--announce-client", "10.0.0"]
+    webhook.statuses = [503] * 100
+    daemon = make_daemon(lab.restart(), webhook=webhook.url).start()
+    daemon.wait_for_log("the webhook did not take an alert")
+    daemon.kill()
+
+    webhook.statuses = []
+    daemon.start()
+
+    assert "Alert: 127.0.0.1 announces Pleat 10.0.0" in webhook.wait_for(1)[0]
+    wait_until(lambda: not (daemon.folder / QUEUE).exists(), "the queue to empty")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [('{"format": 1, "mess', "webhook-queue.json"), ('{"format": 2}', "from a newer Pleat")],
+)
+def test_a_queue_that_cannot_be_read_is_reported_and_stops_nothing(lab, make_daemon, webhook, text, cause):
+    lab.serve_options += ["--announce-client", "10.0.0"]
+    daemon = make_daemon(lab.restart(), webhook=webhook.url)
+    (daemon.folder / QUEUE).write_text(text)
+
+    daemon.start()
+
+    assert "announces Pleat 10.0.0" in webhook.wait_for(1)[0]
+    assert re.search(f"will not be sent: .*{cause}", daemon.log())
 
 
 def test_the_hook_gets_no_secret_that_a_variable_gave(tmp_path, lab, make_daemon, webhook):

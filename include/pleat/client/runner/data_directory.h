@@ -14,6 +14,8 @@ struct DataDirectory {
   std::filesystem::path database() const { return root / "pleat.db"; }
   std::filesystem::path key() const { return root / "client-key.pem"; }
   std::filesystem::path gpu_list() const { return root / "GPUs.txt"; }
+  /// The alerts that the webhook has yet to take.
+  std::filesystem::path webhook_queue() const { return root / "webhook-queue.json"; }
   std::filesystem::path labs() const { return root / "labs"; }
   /// The root certificate of each lab that has offered a unit.
   std::filesystem::path lab_root(const std::string& id) const { return labs() / (id + ".pem"); }
