@@ -1,5 +1,5 @@
 find_package(PostgreSQL 14 REQUIRED)
-pleat_module(server USES archive base coreapi crypto io net protocol unitfile LINKS CURL::libcurl PostgreSQL::PostgreSQL SQLiteCpp)
+pleat_module(server USES archive base coreapi crypto io net protocol sandbox unitfile LINKS CURL::libcurl PostgreSQL::PostgreSQL SQLiteCpp)
 
 # The server serves its API's description.
 set(openapi ${PROJECT_SOURCE_DIR}/docs/openapi.yaml)

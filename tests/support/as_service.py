@@ -19,8 +19,8 @@ ALLOW, REFUSE = 0x7FFF0000, 0x00050000
 EQUALS = 4
 
 
-def setting(name):
-    return re.findall(rf"^{name}=(.*)", UNIT.read_text(), re.MULTILINE)
+def setting(name, unit=UNIT):
+    return re.findall(rf"^{name}=(.*)", unit.read_text(), re.MULTILINE)
 
 
 def expand(names):
@@ -32,12 +32,16 @@ def expand(names):
             yield name
 
 
-def write_allowed_calls(path):
+def allowed_calls(unit=UNIT):
     allowed = set()
-    for line in setting("SystemCallFilter"):
+    for line in setting("SystemCallFilter", unit):
         calls = set(expand(line.lstrip("~").split()))
         allowed = allowed - calls if line.startswith("~") else allowed | calls
-    path.write_text("\n".join(sorted(allowed)))
+    return sorted(allowed)
+
+
+def write_allowed_calls(path):
+    path.write_text("\n".join(allowed_calls()))
 
 
 class Comparison(ctypes.Structure):
@@ -57,6 +61,10 @@ def load_filter(default, action, rules):
     assert seccomp.seccomp_load(context) == 0
 
 
+def allow_only(calls):
+    load_filter(REFUSE | errno.EPERM, ALLOW, [(name, None) for name in calls])
+
+
 def main(calls, *command):
     allowed = Path(calls).read_text().split()
     families = {getattr(socket, name) for name in setting("RestrictAddressFamilies")[0].split()}
@@ -68,7 +76,7 @@ def main(calls, *command):
     others = [("socket", family) for family in range(64) if family not in families]
     load_filter(ALLOW, REFUSE | errno.EAFNOSUPPORT, others)
     load_filter(ALLOW, REFUSE | errno.ENOSYS, [("clone3", None)])  # As RestrictNamespaces does.
-    load_filter(REFUSE | errno.EPERM, ALLOW, [(name, None) for name in allowed])
+    allow_only(allowed)
     os.execv(command[0], command)
 
 

@@ -16,23 +16,25 @@ std::optional<protocol::GpuApi> offered_api(const std::optional<gpuapi::Device>&
 
 }  // namespace
 
-std::vector<protocol::GpuOffer> local_gpus() {
-  std::vector<protocol::GpuOffer> offers;
+std::vector<LocalGpu> local_gpus() {
+  std::vector<LocalGpu> gpus;
   for (const host::Gpu& gpu : host::probe_devices({}).gpus) {
     if (gpu.usable()) {
-      offers.push_back({.id = gpu.name,
-                        .kind = gpu.vendor,
-                        .cuda = offered_api(gpu.cuda),
-                        .hip = offered_api(gpu.hip),
-                        .opencl = offered_api(gpu.opencl)});
+      gpus.push_back({{.id = gpu.name,
+                       .kind = gpu.vendor,
+                       .cuda = offered_api(gpu.cuda),
+                       .hip = offered_api(gpu.hip),
+                       .opencl = offered_api(gpu.opencl)},
+                      gpu.opencl ? gpu.opencl_library : ""});
     }
   }
-  std::ranges::sort(offers, {}, [](const protocol::GpuOffer& gpu) {
-    return gpu.cuda  ? std::pair(0, gpu.cuda->device)
-           : gpu.hip ? std::pair(1, gpu.hip->device)
-                     : std::pair(2, gpu.opencl->device);
+  std::ranges::sort(gpus, {}, [](const LocalGpu& gpu) {
+    const protocol::GpuOffer& offer = gpu.offer;
+    return offer.cuda  ? std::pair(0, offer.cuda->device)
+           : offer.hip ? std::pair(1, offer.hip->device)
+                       : std::pair(2, offer.opencl->device);
   });
-  return offers;
+  return gpus;
 }
 
 }  // namespace pleat::server

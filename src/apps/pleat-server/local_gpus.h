@@ -3,11 +3,11 @@
 
 #include <vector>
 
-#include "pleat/contracts/protocol/messages.h"
+#include "pleat/server/projects/projects.h"
 
 namespace pleat::server {
 
-/// As a client here would offer them, but with their names for ids, and first the one that a core would open.
-std::vector<protocol::GpuOffer> local_gpus();
+/// First the one that a core would open.
+std::vector<LocalGpu> local_gpus();
 
 }  // namespace pleat::server

@@ -74,15 +74,6 @@ std::vector<std::string> arguments_for(const CoreJob& job, const engine::LaunchC
   return arguments;
 }
 
-io::Environment environment_for(const sandbox::Folders& folders, const std::string& opencl_library) {
-  io::Environment environment = sandbox::clean_environment(io::current_environment());
-  sandbox::add_folders(environment, folders, opencl_library);
-  environment["OPENMM_CACHE_DIR"] = folders.cache.string();
-  environment["CUDA_CACHE_PATH"] = (folders.cache / "cuda").string();
-  environment["POCL_CACHE_DIR"] = (folders.cache / "pocl").string();
-  return environment;
-}
-
 void join_mps(io::ProcessSpec& process, const fs::path& directory, const host::Gpu& gpu, int thread_percent) {
   process.environment["CUDA_MPS_PIPE_DIRECTORY"] = directory.string();
   process.environment["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = std::to_string(thread_percent);
@@ -154,7 +145,7 @@ CoreJob prepare_launch(const LaunchContext& context, const engine::LaunchCore& l
   const std::string opencl_library = uses_gpu && slot.gpu->opencl ? slot.gpu->opencl_library : "";
   job.process = {.program = core.executable,
                  .arguments = arguments_for(job, launch, slot, cpus),
-                 .environment = environment_for(
+                 .environment = sandbox::core_environment(
                      {core.executable.parent_path(), temporary, core.cache, vendors}, opencl_library),
                  .working_directory = job.folder.parent_path(),
                  .priority = to_priority(slot.settings.core_priority)};

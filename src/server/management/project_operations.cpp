@@ -40,6 +40,7 @@ void with_inputs(const Invocation& invocation, JsonMembers& body, ProjectSpec& s
   if (!listing) {
     body.refuse("inputs", "the hash of an uploaded list of files");
   }
+  spec.trial.in_sandbox = true;
   const Scratch scratch = invocation.site.store.scratch();
   const auto as_sent = [prefix = (scratch / "").string()](const std::string& text) {
     return boost::erase_all_copy(text, prefix);

@@ -12,6 +12,7 @@
 #include "pleat/contracts/unitfile/result.h"
 #include "pleat/server/cores/cores.h"
 #include "pleat/system/io/this_process.h"
+#include "pleat/system/sandbox/sandbox.h"
 
 #include "dispatch/matching.h"
 #include "results/state_survey.h"
@@ -23,24 +24,26 @@ using namespace std::chrono_literals;
 
 constexpr std::chrono::hours kPatience{1};
 constexpr std::size_t kLinesShown = 6;
+constexpr std::uint64_t kLongestLog = 16 << 20;
 /// The core counts its own retries; this only bounds a broken one.
 constexpr int kMostLaunches = 20;
 
 /// This machine's GPUs, with only the APIs that the trial may use.
-std::vector<protocol::GpuOffer> gpus_to_try(const Requirements& needs, const DryRunOptions& options) {
+std::vector<LocalGpu> gpus_to_try(const Requirements& needs, const DryRunOptions& options) {
   const auto wanted = [&](std::string_view platform) {
     return options.platform.empty() ? !platform_misfit(needs, platform) : options.platform == platform;
   };
   if (!options.find_gpus || !(wanted("CUDA") || wanted("HIP") || wanted("OpenCL"))) {
     return {};
   }
-  std::vector<protocol::GpuOffer> gpus = options.find_gpus();
-  for (protocol::GpuOffer& gpu : gpus) {
+  std::vector<LocalGpu> gpus = options.find_gpus();
+  for (auto& [gpu, opencl_library] : gpus) {
     gpu.cuda = wanted("CUDA") ? gpu.cuda : std::nullopt;
     gpu.hip = wanted("HIP") ? gpu.hip : std::nullopt;
     gpu.opencl = wanted("OpenCL") ? gpu.opencl : std::nullopt;
   }
-  std::erase_if(gpus, [](const protocol::GpuOffer& gpu) { return !gpu.cuda && !gpu.hip && !gpu.opencl; });
+  std::erase_if(gpus,
+                [](const LocalGpu& gpu) { return !gpu.offer.cuda && !gpu.offer.hip && !gpu.offer.opencl; });
   return gpus;
 }
 
@@ -86,8 +89,9 @@ double mean_step_of(const unitfile::ResultSummary& summary, const unitfile::Inpu
 
 std::string last_lines(const fs::path& folder, const io::Captured& captured) {
   const fs::path log = folder / coreapi::kLogFile;
-  std::vector<std::string> lines =
-      split((fs::exists(log) ? read_file(log) : captured.output) + captured.errors, "\r\n");
+  std::vector<std::string> lines = split(
+      (fs::exists(log) ? read_file(log, kLongestLog, Links::kRefuse) : captured.output) + captured.errors,
+      "\r\n");
   lines.erase(lines.begin(), lines.end() - static_cast<std::ptrdiff_t>(std::min(lines.size(), kLinesShown)));
   std::string text;
   for (const std::string& line : lines) {
@@ -100,7 +104,7 @@ std::optional<unitfile::ResultSummary> summary_in(const fs::path& folder) {
   if (!fs::exists(folder / coreapi::kResultFile)) {
     return std::nullopt;
   }
-  InputFile result(folder / coreapi::kResultFile);
+  InputFile result(folder / coreapi::kResultFile, Links::kRefuse);
   return unitfile::read_result_summary(result);
 }
 
@@ -111,12 +115,19 @@ std::optional<DryRun> DryRun::prepare(Site& site, const Project& project, const 
   if (options.steps == 0) {
     return std::nullopt;
   }
+  if (options.in_sandbox && !sandbox::sandbox_support().sufficient()) {
+    report(
+        "Not tried: uploaded inputs are tried only in the sandbox, and the server's kernel lacks Landlock or "
+        "seccomp. Try them yourself with pleatctl run");
+    return std::nullopt;
+  }
   const std::shared_ptr<const Catalog> catalog = site.database.catalog.current();
-  const auto chosen = choose_core(cores_with(project.needs.features, catalog->cores),
-                                  {.os_type = coreapi::kLinux,
-                                   .beta = project.beta,
-                                   .cpu = {.count = 1},
-                                   .gpus = gpus_to_try(project.needs, options)});
+  const std::vector<LocalGpu> gpus = gpus_to_try(project.needs, options);
+  std::vector<protocol::GpuOffer> offers;
+  std::ranges::transform(gpus, std::back_inserter(offers), &LocalGpu::offer);
+  const auto chosen =
+      choose_core(cores_with(project.needs.features, catalog->cores),
+                  {.os_type = coreapi::kLinux, .beta = project.beta, .cpu = {.count = 1}, .gpus = offers});
   const auto* choice = std::get_if<CoreChoice>(&chosen);
   if (choice == nullptr || choice->core.manifest.empty()) {
     report("Not tried: " + (choice == nullptr
@@ -133,7 +144,12 @@ std::optional<DryRun> DryRun::prepare(Site& site, const Project& project, const 
   trial.needs_ = project.needs;
   trial.platforms_ =
       options.platform.empty() ? platforms_to_try(project.needs, *choice) : std::vector{options.platform};
-  trial.gpu_ = choice->gpu;
+  if (choice->gpu) {
+    trial.gpu_ = *std::ranges::find(gpus, *choice->gpu, [](const LocalGpu& gpu) { return gpu.offer.id; });
+  }
+  if (options.in_sandbox) {
+    trial.hidden_ = site.folder;
+  }
   const Fetched archive = site.store.fetch(core->key);
   InputFile packed(archive.path);
   archive::Decompressor plain(packed, archive::compression_of(core->key), core->key);
@@ -142,6 +158,22 @@ std::optional<DryRun> DryRun::prepare(Site& site, const Project& project, const 
   trial.program_ =
       fs::directory_iterator(trial.scratch_ / "core")->path() / coreapi::executable_name(core->type);
   return trial;
+}
+
+void DryRun::confine(io::ProcessSpec& process, const fs::path& inputs, const fs::path& folder) const {
+  const sandbox::Folders folders{program_.parent_path(), scratch_ / "tmp", scratch_ / "cache",
+                                 scratch_ / "vendors"};
+  remove_tree(folders.vendors);
+  for (const fs::path& path : {folders.temporary, folders.cache, folders.vendors}) {
+    make_directories(path);
+  }
+  const std::string opencl_library = gpu_ ? gpu_->opencl_library : "";
+  process.environment = sandbox::core_environment(folders, opencl_library);
+  sandbox::confine(process, {.readable = {folders.program, folders.vendors, inputs},
+                             .writable = {folder, folders.temporary, folders.cache},
+                             .hidden = {*hidden_},
+                             .opencl_library = opencl_library,
+                             .gpu = gpu_.has_value()});
 }
 
 io::Captured DryRun::launch(const DryRunInputs& run, const fs::path& folder) const {
@@ -158,9 +190,12 @@ io::Captured DryRun::launch(const DryRunInputs& run, const fs::path& folder) con
   auto platform = platforms_.begin();
   for (int launches = 0; launches < kMostLaunches && platform != platforms_.end(); ++launches) {
     launch.platform = *platform;
-    captured = io::run_captured(
-        {.program = program_, .arguments = to_arguments(launch), .working_directory = scratch_ / ""},
-        kPatience);
+    io::ProcessSpec process{
+        .program = program_, .arguments = to_arguments(launch), .working_directory = scratch_ / ""};
+    if (hidden_) {
+      confine(process, run.inputs, folder);
+    }
+    captured = io::run_captured(std::move(process), kPatience);
     if (captured.status && captured.status->code == coreapi::kGpuUnavailableError) {
       ++platform;
     } else if (!captured.status || captured.status->code != coreapi::kCoreRestart) {
@@ -199,7 +234,8 @@ double DryRun::run(const DryRunInputs& run, const Report& report) const {
       unit_ns,
       format_duration(std::chrono::ceil<std::chrono::seconds>(std::chrono::duration<double>(seconds)))));
   if (gpu_ && (summary->platform == "CPU" || summary->platform == "Reference")) {
-    report(fmt::format("Warning: the core could not use the {}. pleatctl doctor says why", printable(*gpu_)));
+    report(fmt::format("Warning: the core could not use the {}. pleatctl doctor says why",
+                       printable(gpu_->offer.id)));
   }
   if (const std::optional<std::string> misfit = platform_misfit(needs_, summary->platform)) {
     report(fmt::format("Warning: {} was tried on {}, but the project {}, so the speed is not its volunteers'",

@@ -34,6 +34,7 @@ class DryRun {
 
  private:
   io::Captured launch(const DryRunInputs& run, const fs::path& folder) const;
+  void confine(io::ProcessSpec& process, const fs::path& inputs, const fs::path& folder) const;
 
   Scratch scratch_;
   fs::path program_;
@@ -42,7 +43,9 @@ class DryRun {
   /// The first that the core can open is used. An empty name leaves the choice to the core.
   std::vector<std::string> platforms_;
   /// The card that the variant was chosen for, if any.
-  std::optional<std::string> gpu_;
+  std::optional<LocalGpu> gpu_;
+  /// The server's folder, which the sandbox hides. Nothing for a trial outside the sandbox.
+  std::optional<fs::path> hidden_;
 };
 
 struct Suggestion {

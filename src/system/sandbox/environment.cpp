@@ -31,4 +31,13 @@ io::Environment clean_environment(const io::Environment& environment) {
   return clean;
 }
 
+io::Environment core_environment(const Folders& folders, const std::string& opencl_library) {
+  io::Environment environment = clean_environment(io::current_environment());
+  add_folders(environment, folders, opencl_library);
+  environment["OPENMM_CACHE_DIR"] = folders.cache.string();
+  environment["CUDA_CACHE_PATH"] = (folders.cache / "cuda").string();
+  environment["POCL_CACHE_DIR"] = (folders.cache / "pocl").string();
+  return environment;
+}
+
 }  // namespace pleat::sandbox

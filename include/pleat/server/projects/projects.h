@@ -14,8 +14,14 @@
 
 namespace pleat::server {
 
-/// This machine's GPUs, the preferred first; their ids are shown.
-using GpuFinder = std::function<std::vector<protocol::GpuOffer>()>;
+struct LocalGpu {
+  /// As a client here would offer it, but with its name for an id.
+  protocol::GpuOffer offer;
+  std::string opencl_library;
+};
+
+/// This machine's GPUs, the preferred first.
+using GpuFinder = std::function<std::vector<LocalGpu>()>;
 
 /// How new runs are tried.
 struct DryRunOptions {
@@ -25,6 +31,8 @@ struct DryRunOptions {
   std::string platform;
   /// Take the credit, the timeout and the deadline from the measured cost.
   bool use_suggestions = false;
+  /// For inputs from someone who may not read the lab's keys.
+  bool in_sandbox = false;
   /// Without it the variant for CPUs is tried.
   GpuFinder find_gpus;
 };

@@ -44,6 +44,9 @@ struct Folders {
 /// since the loader opens every one and a broken one can bring the core down.
 void add_folders(io::Environment& environment, const Folders& folders, const std::string& opencl_library);
 
+/// This process's environment, cleaned, with the folders added and the compilers' caches in `folders.cache`.
+io::Environment core_environment(const Folders& folders, const std::string& opencl_library);
+
 /// Besides these, a core may read the system's programs and libraries, and those that its environment names.
 struct Policy {
   /// Files or folders to read and execute. One that does not exist is skipped.
