@@ -21,6 +21,7 @@ constexpr int kQueueFormat = 1;
 constexpr std::size_t kMostWaitingMessages = 100;
 /// Discord takes 2,000 characters, and its escapes may double the length.
 constexpr std::size_t kLongestMessage = 900;
+constexpr Duration kLate = std::chrono::minutes(1);
 constexpr Duration kFirstPostDelay = std::chrono::seconds(2);
 constexpr Duration kLongestPostDelay = std::chrono::minutes(10);
 
@@ -75,27 +76,46 @@ std::optional<PostFailure> post_message(const config::Settings& settings, const 
   }
 }
 
-std::deque<std::string> load_queue(const fs::path& file) {
+struct Message {
+  WallTime time;
+  std::string text;
+
+  /// One that comes late must not read as news.
+  std::string dated() const {
+    return wall_now() - time < kLate ? text : fmt::format("{} (delayed since {})", text, format_iso(time));
+  }
+};
+
+std::deque<Message> read_queue(const Json& json) {
+  if (json.at("format") != kQueueFormat) {
+    throw Error("their file is from a newer Pleat");
+  }
+  std::deque<Message> messages;
+  for (const Json& message : json.at("messages")) {
+    messages.push_back({WallTime(Duration(message.at("time_ms").get<std::int64_t>())), message.at("text")});
+  }
+  return messages;
+}
+
+std::deque<Message> load_queue(const fs::path& file) {
   try {
-    return !fs::exists(file) ? std::deque<std::string>()
-                             : decode_json(read_file(file), file.string(), [&](const Json& json) {
-                                 if (json.at("format") != kQueueFormat) {
-                                   throw Error("{} is from a newer Pleat", file.string());
-                                 }
-                                 return json.at("messages").get<std::deque<std::string>>();
-                               });
+    return fs::exists(file) ? decode_json(read_file(file), file.string(), read_queue) : std::deque<Message>();
   } catch (const std::exception& error) {
     log::warning("The alerts that waited for the webhook will not be sent: {}", error.what());
     return {};
   }
 }
 
-void save_queue(const fs::path& file, const std::deque<std::string>& messages) {
+void save_queue(const fs::path& file, const std::deque<Message>& messages) {
+  Json list = Json::array();
+  for (const Message& message : messages) {
+    list.push_back({{"time_ms", message.time.time_since_epoch().count()}, {"text", message.text}});
+  }
   try {
     if (messages.empty()) {
       remove_tree(file);
     } else {
-      write_file_atomically(file, dump_json({{"format", kQueueFormat}, {"messages", messages}}), 0600);
+      write_file_atomically(file, dump_json({{"format", kQueueFormat}, {"messages", list}}), 0600);
     }
   } catch (const std::exception& error) {
     log::warning("A restart may lose or repeat an alert for the webhook: {}", error.what());
@@ -107,51 +127,72 @@ class Webhook : public Part {
   explicit Webhook(const Services& services)
       : services_(services),
         waiting_(load_queue(services.data.webhook_queue())),
-        timer_(services.loop, [this] { post_next(); }) {
-    if (!waiting_.empty()) {
-      timer_.set(mono_now());
+        timer_(services.loop, [this] { post_next(); }) {}
+
+  void on_configured() override {
+    const config::AlertSettings before = std::exchange(target_, services_.settings()->alerts);
+    if (target_.webhook == before.webhook && target_.format == before.format) {
+      return;
     }
+    problem_.reset();
+    retry_at_once();
   }
 
-  void on_step(const engine::Event& /*event*/, const engine::Effects& effects) override {
+  void on_step(const engine::Event& event, const engine::Effects& effects) override {
     for (const engine::Change& change : effects.changes) {
-      const auto* alert = std::get_if<engine::AlertChange>(&change);
-      if (alert == nullptr || services_.settings()->alerts.webhook.empty() ||
-          waiting_.size() >= kMostWaitingMessages) {
-        continue;
+      if (const auto* alert = std::get_if<engine::AlertChange>(&change); alert != nullptr && has_webhook()) {
+        add(*alert);
       }
-      waiting_.push_back(
-          printable(fmt::format("Pleat on {}: {}: {}", io::host_name(), alert->ended ? "Alert over" : "Alert",
-                                to_string(alert->alert.reason)),
-                    kLongestMessage));
-      save_queue(services_.data.webhook_queue(), waiting_);
-      if (waiting_.size() == 1) {
-        post_next();
-      }
+    }
+    if (const auto* set = std::get_if<engine::SetIntent>(&event);
+        set != nullptr && set->intent == engine::Intent::kFold) {
+      retry_at_once();
     }
   }
 
   void annotate(engine::Status& status) const override {
-    if (problem_ && !services_.settings()->alerts.webhook.empty()) {
+    if (problem_ && has_webhook()) {
       status.problems.push_back(*problem_);
     }
   }
 
  private:
-  void post_next() {
-    const std::shared_ptr<const config::Settings> settings = services_.settings();
-    if (settings->alerts.webhook.empty()) {
-      waiting_.clear();
-      save_queue(services_.data.webhook_queue(), waiting_);
+  bool has_webhook() const { return !services_.settings()->alerts.webhook.empty(); }
+
+  void add(const engine::AlertChange& change) {
+    if (waiting_.size() >= kMostWaitingMessages) {
+      // The first may be on its way.
+      log::warning("Too many alerts wait for the webhook, so this one is dropped: {}", waiting_[1].text);
+      waiting_.erase(waiting_.begin() + 1);
     }
-    if (!waiting_.empty()) {
-      services_.workers.start([this, settings, text = waiting_.front()](const std::stop_token& stop) {
-        services_.loop.post([this, failure = post_message(*settings, text, stop)] { on_posted(failure); });
-      });
+    waiting_.push_back({wall_now(), printable(fmt::format("Pleat on {}: {}: {}", io::host_name(),
+                                                          change.ended ? "Alert over" : "Alert",
+                                                          to_string(change.alert.reason)),
+                                              kLongestMessage)});
+    save_queue(services_.data.webhook_queue(), waiting_);
+    if (waiting_.size() == 1) {
+      post_next();
     }
   }
 
+  void retry_at_once() {
+    delay_ = kFirstPostDelay;
+    post_next();
+  }
+
+  void post_next() {
+    if (posting_ || waiting_.empty() || !has_webhook()) {
+      return;
+    }
+    posting_ = true;
+    services_.workers.start([this, settings = services_.settings(),
+                             text = waiting_.front().dated()](const std::stop_token& stop) {
+      services_.loop.post([this, failure = post_message(*settings, text, stop)] { on_posted(failure); });
+    });
+  }
+
   void on_posted(const std::optional<PostFailure>& failure) {
+    posting_ = false;
     const std::optional<engine::Reason> before = std::exchange(problem_, std::nullopt);
     if (failure) {
       problem_ = {"the webhook did not take an alert: " + failure->cause,
@@ -174,7 +215,10 @@ class Webhook : public Part {
 
   const Services& services_;
   /// The first is being sent, or waits for the timer.
-  std::deque<std::string> waiting_;
+  std::deque<Message> waiting_;
+  bool posting_ = false;
+  /// As when it was last configured.
+  config::AlertSettings target_;
   Duration delay_ = kFirstPostDelay;
   std::optional<engine::Reason> problem_;
   io::Timer timer_;

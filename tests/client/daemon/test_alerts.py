@@ -21,7 +21,7 @@ class Webhook(ThreadingHTTPServer):
     """Answers with `statuses` in turn and then with 204, and keeps what it has taken."""
 
     def __init__(self):
-        self.statuses, self.taken = [], []
+        self.statuses, self.taken, self.retry_after = [], [], 0
         mock = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -31,6 +31,7 @@ class Webhook(ThreadingHTTPServer):
                 if status == 204:
                     mock.taken.append((self.path, self.headers["Content-Type"], body))
                 self.send_response(status)
+                self.send_header("Retry-After", str(mock.retry_after))
                 self.end_headers()
 
             def log_message(self, *_):
@@ -128,6 +129,48 @@ def test_an_alert_that_could_not_be_delivered_outlives_the_daemon(lab, make_daem
 
     assert "Alert: 127.0.0.1 announces Pleat 10.0.0" in webhook.wait_for(1)[0]
     wait_until(lambda: not (daemon.folder / QUEUE).exists(), "the queue to empty")
+
+
+def queue_old_alerts(daemon, count):
+    messages = [{"time_ms": 86_400_000, "text": f"old {number}"} for number in range(count)]
+    (daemon.folder / QUEUE).write_text(json.dumps({"format": 1, "messages": messages}))
+
+
+def test_waiting_alerts_are_kept_without_a_webhook_and_go_dated_once_one_works(make_daemon, webhook):
+    daemon = make_daemon()
+    queue_old_alerts(daemon, 2)
+    daemon.start().wait_for_slot(lambda slot: True)
+
+    daemon.ctl("set", "webhook", webhook.url)
+
+    assert webhook.wait_for(2) == [f"old {number} (delayed since 1970-01-02T00:00:00Z)" for number in (0, 1)]
+
+
+@pytest.mark.parametrize("command", [["unpause"], ["set", "webhook-format", "slack"]])
+def test_a_webhook_that_asked_for_a_long_wait_is_tried_again_on_request(make_daemon, webhook, command):
+    webhook.statuses, webhook.retry_after = [503], 600
+    daemon = make_daemon(webhook=webhook.url)
+    queue_old_alerts(daemon, 1)
+    daemon.start().wait_for_log("the webhook did not take an alert")
+
+    daemon.ctl(*command)
+
+    assert "old 0" in webhook.wait_for(1)[0]
+
+
+def test_a_full_queue_gives_way_to_the_newest_alert(lab, make_daemon, webhook):
+    lab.serve_options += ["--announce-client", "10.0.0"]
+    webhook.statuses, webhook.retry_after = [503], 600
+    daemon = make_daemon(lab.restart(), webhook=webhook.url)
+    queue_old_alerts(daemon, 100)
+    daemon.start().wait_for_log("so this one is dropped: old 1")
+    daemon.wait_for_log("the webhook did not take an alert")
+
+    daemon.ctl("unpause")
+
+    *old, newest = webhook.wait_for(100)
+    assert [text.split()[1] for text in old] == ["0", *map(str, range(2, 100))]
+    assert "announces Pleat 10.0.0" in newest
 
 
 @pytest.mark.parametrize(
