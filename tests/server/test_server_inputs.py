@@ -166,3 +166,22 @@ def test_what_may_not_be_read_is_not_called_missing(core, inputs, closed):
 
             assert done.returncode == 1 and "Permission denied" in done.stderr, done.stderr
             assert "from a backup" not in done.stdout + done.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs a second user")
+@pytest.mark.parametrize(
+    ("closed", "remedy"),
+    [
+        ("keys/servers.pem", "Permission denied. Let the server's user read it"),
+        ("server.db", "Check that this user may read and write it"),
+    ],
+)
+def test_a_key_or_a_database_that_may_not_be_read_is_not_called_damaged(closed, remedy):
+    with tempfile.TemporaryDirectory() as top, Server(Path(top) / "site") as server:
+        subprocess.run(["chown", "-R", "nobody", top], check=True)
+        (server.folder / closed).chmod(0)
+
+        words = [PLEAT_SERVER, "serve", server.folder, "--listen", server.address]
+        done = subprocess.run(words, user="nobody", capture_output=True, text=True, timeout=60)
+
+        assert done.returncode == 1 and closed in done.stderr and remedy in done.stderr, done.stderr

@@ -2,6 +2,7 @@
 
 #include <SQLiteCpp/Database.h>
 #include <SQLiteCpp/Statement.h>
+#include <sqlite3.h>
 
 #include "pleat/base/error.h"
 
@@ -117,7 +118,11 @@ std::unique_ptr<Connection> open_sqlite(const std::string& file) {
   try {
     return std::make_unique<Sqlite>(file);
   } catch (const SQLite::Exception& error) {
-    throw Error("cannot open the database {}: {}", file, error.what());
+    const int code = error.getErrorCode();
+    throw Error("cannot open the database {}: {}{}", file, error.what(),
+                code == SQLITE_CANTOPEN || code == SQLITE_READONLY
+                    ? ". Check that this user may read and write it, and its folder"
+                    : "");
   }
 }
 

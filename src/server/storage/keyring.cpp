@@ -129,15 +129,18 @@ std::shared_ptr<const ServerKeys> Keyring::server_keys() {
     }
     return loaded_;
   } catch (const Error& error) {
-    constexpr const char* kRemedy =
-        "Put this lab's own back, or make a new one with pleat-server renew where the root's key is";
+    const auto* refusal = dynamic_cast<const SystemError*>(&error);
+    const char* remedy =
+        refusal != nullptr && refusal->code() == EACCES
+            ? "Let the server's user read it, and its folder"
+            : "Put this lab's own back, or make a new one with pleat-server renew where the root's key is";
     const std::lock_guard lock(mutex_);
     if (!loaded_) {
-      throw Error("{}. {}", error.what(), kRemedy);
+      throw Error("{}. {}", error.what(), remedy);
     }
     if (std::exchange(complaint_, error.what()) != error.what()) {
       log::error("{}. The keys read earlier stay in use, but the server could not start again. {}",
-                 error.what(), kRemedy);
+                 error.what(), remedy);
     }
     return loaded_;
   }
