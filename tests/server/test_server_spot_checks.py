@@ -1,11 +1,14 @@
 """Another host computes a result's energies again, with the real core."""
 
+import json
+
 import pytest
 from support import made_up, systems, v8
 from support.daemon import slim_tar
 from support.scripted import Scripted
 from support.server import BACKENDS, Server
 from support.volunteer import Volunteer, with_potential, with_scaled_potentials, with_state
+from support.waiting import wait_until
 
 ENERGIES = {"energyFreq": 10, "energyStates": "lambda = 0, 0.5, 1"}
 
@@ -160,10 +163,23 @@ def test_a_state_that_no_core_will_start_from_is_made_again(lab, tmp_path):
     assert lab.status() == {"waiting": 0, "running": 0, "done": 2, "failed": 0}
 
 
-def test_a_daemon_does_a_check_as_it_does_any_unit(lab, tmp_path, make_daemon):
-    lab.add_project(systems.water_box(tmp_path / "in", 10))
+def test_a_check_does_not_use_up_max_units(lab, tmp_path, make_daemon):
+    lab.add_project(systems.water_box(tmp_path / "in", 10), gens=2)
     Volunteer(lab, tmp_path / "maker", "maker").finish()
 
     make_daemon(lab, user="Ada").fold()
 
+    assert record(lab, "maker", "checks_passed") == (1,) and lab.status()["done"] == 2
+
+
+def test_a_daemon_does_a_check_and_does_not_count_it_as_a_unit(lab, tmp_path, make_daemon):
+    lab.add_project(systems.water_box(tmp_path / "in", 10))
+    Volunteer(lab, tmp_path / "maker", "maker").finish()
+
+    daemon = make_daemon(lab, user="Ada").start()
+    daemon.wait_for_log("Cleaning up")
+
+    (check,) = wait_until(lambda: json.loads(daemon.ctl("history", "--json").stdout)["units"])
+    assert (check["outcome"], check["credit"], check["ns_per_day"]) == ("checked", 0, 0)
+    assert check["title"].startswith("A spot check") and daemon.status()["totals"]["units"] == 0
     assert record(lab, "maker", "checks_passed") == (1,) and record(lab, "Ada", "failures", "dumps") == (0, 0)

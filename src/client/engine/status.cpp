@@ -40,7 +40,8 @@ void estimate_points(UnitStatus& status, const CoreRun& run, Now now) {
   const protocol::Assignment assignment{
       .deadline = duration_cast<std::chrono::seconds>(terms.deadline - terms.assigned),
       .timeout = duration_cast<std::chrono::seconds>(terms.timeout - terms.assigned),
-      .credit = static_cast<std::int64_t>(terms.base_credit)};
+      .credit = static_cast<std::int64_t>(terms.base_credit),
+      .max_bonus = terms.max_bonus};
   status.frame_time = duration_cast<Duration>(whole / 100);
   status.credit_estimate = static_cast<double>(
       protocol::estimate_credit(assignment, now.wall - terms.assigned + *status.time_left));

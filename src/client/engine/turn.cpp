@@ -43,8 +43,8 @@ void count_outcome(Slot& slot, const Unit& unit, Outcome outcome, Now now) {
   if (unit.departure() == Departure::kNotNeeded) {
     return;
   }
-  const bool useful = outcome == Outcome::kCredited || outcome == Outcome::kDuplicate;
-  slot.finished += useful && unit.delivery() == Delivery::kFinished ? 1 : 0;
+  const bool useful = is_completed(outcome);
+  slot.finished += useful && outcome != Outcome::kChecked && unit.delivery() == Delivery::kFinished ? 1 : 0;
   LabAccount& account = open_account(slot, unit.terms.lab);
   account.misses = useful ? 0 : account.misses + 1;
   if (account.misses > 1) {

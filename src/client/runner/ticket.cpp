@@ -104,6 +104,7 @@ engine::UnitTerms Ticket::terms() const {
                           .timeout = offer.request().time + assignment.timeout,
                           .deadline = offer.deadline(),
                           .base_credit = static_cast<double>(assignment.credit),
+                          .max_bonus = assignment.max_bonus,
                           .extended = extended,
                           .shareable = assignment.share_gpu,
                           .estimate = assignment.estimate,
@@ -115,6 +116,10 @@ engine::UnitTerms Ticket::terms() const {
     const protocol::Work& unit = work->work().value();
     terms.coordinates = {terms.coordinates.project, unit.run, unit.clone, unit.gen};
     terms.simulated_ns = static_cast<double>(unit.simulated_fs) / 1e6;
+    if (unit.is_check) {
+      terms.title = "A spot check of another machine's result, which earns no points";
+      terms.base_credit = 0;
+    }
   }
   return terms;
 }

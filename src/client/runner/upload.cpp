@@ -108,8 +108,12 @@ class Upload {
     return std::make_unique<InputFile>(link_.data.unit(ticket_.id()) / coreapi::kResultFile, Links::kRefuse);
   }
 
+  Outcome finished_outcome() const {
+    return ticket_.work && ticket_.work->work()->is_check ? Outcome::kChecked : Outcome::kCredited;
+  }
+
   Sent accepted(double credit) const {
-    const Outcome outcome = delivery_ == Delivery::kFinished ? Outcome::kCredited
+    const Outcome outcome = delivery_ == Delivery::kFinished ? finished_outcome()
                             : delivery_ == Delivery::kFailed ? Outcome::kFailed
                             : delivery_ == Delivery::kDumped ? Outcome::kDumped
                                                              : Outcome::kHandedBack;
@@ -235,7 +239,7 @@ class Upload {
                         net::origin_of(server), said.reason.empty() ? "ok" : said.reason),
             fmt::format("Have any proxy on the way pass the header {}", protocol::kExtensionsHeader)}});
     }
-    return receipt.verdict == Verdict::kDuplicate && said.outcome == Outcome::kCredited ? said
+    return receipt.verdict == Verdict::kDuplicate && said.outcome == finished_outcome() ? said
                                                                                         : conclude(receipt);
   }
 

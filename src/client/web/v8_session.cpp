@@ -24,8 +24,8 @@ using engine::Phase;
 using Groups = std::map<std::string, Group>;
 
 /// In the order of engine::Outcome. A duplicate was delivered and earned nothing.
-constexpr EnumNames<engine::Outcome, 8> kResults{
-    {"credited", "rejected", "rejected", "expired", "failed", "dumped", "dumped", "aborted"}};
+constexpr EnumNames<engine::Outcome, 9> kResults{
+    {"credited", "rejected", "rejected", "expired", "failed", "dumped", "dumped", "aborted", "credited"}};
 constexpr EnumNames<log::Level, 4> kV8Levels{{"I3", "I1", "W ", "E "}};
 constexpr std::array<std::pair<const char*, bool GroupConfig::*>, 7> kGroupFlags{{
     {"on_idle", &GroupConfig::on_idle},
@@ -352,10 +352,9 @@ class V8Session : public StreamSession {
       json["end_time"] = format_iso(unit.time);
       // Clients divide it by the progress to show the time for a frame. Older entries have none.
       json["run_time"] = record.run_time > Duration{} ? seconds(record.run_time) : held_s;
-      json["wu_progress"] =
-          unit.outcome == engine::Outcome::kCredited || unit.outcome == engine::Outcome::kDuplicate
-              ? 1
-              : share(static_cast<double>(record.checkpoint_step), static_cast<double>(record.total_steps));
+      json["wu_progress"] = is_completed(unit.outcome) ? 1
+                                                       : share(static_cast<double>(record.checkpoint_step),
+                                                               static_cast<double>(record.total_steps));
       json["ppd"] = std::llround(unit.credit * 86400 / static_cast<double>(held_s));
       list.push_back(json);
     }

@@ -363,6 +363,9 @@ Json encode(const Work& work) {
   if (work.simulated_fs > 0) {
     data["simulated_fs"] = work.simulated_fs;
   }
+  if (work.is_check) {
+    data["check"] = true;
+  }
   if (!work.seal.empty()) {
     data["seal"] = to_base64(work.seal);
   }
@@ -382,6 +385,7 @@ Work decode_work(const Json& data) {
           // Pleat 0.1.0 gives receipts without saying so, and is known by the size.
           .receipts = has(data, "receipts") ? data.at("receipts") == true : has(data, "size"),
           .simulated_fs = bits_or_zero(data, "simulated_fs"),
+          .is_check = has(data, "check") && data.at("check") == true,
           .seal = has(data, "seal") ? base64_member(data, "seal") : ""};
 }
 

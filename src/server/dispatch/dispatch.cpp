@@ -353,6 +353,7 @@ Issued Dispatcher::issue(const Exchange& exchange, const Claimant& claimant, con
                       .size = attempt.size,
                       .estimate = attempt.recipe.is_check ? std::nullopt : assignment.estimate};
   work.simulated_fs = attempt.recipe.is_check ? 0 : runs_.facts(unit.project, unit.run)->simulated_fs();
+  work.is_check = attempt.recipe.is_check;
   work.seal = attempt.recipe.signature;
   for (const std::string& url : work.cs_urls) {
     work.cs.push_back(parse_url(url).host);

@@ -56,6 +56,15 @@ def test_clones_go_their_own_ways_and_max_units_is_kept(lab, make_daemon):
     assert daemon.log().count("Downloading core") == daemon.log().count("passed its self-test") == 1
 
 
+def test_the_estimate_of_the_points_keeps_to_the_labs_cap_on_the_bonus(lab, make_daemon):
+    add_water(lab, 100_000, credit=12345, timeout=10**6, deadline=10**7)
+    daemon = make_daemon(lab).start()
+
+    (unit,) = wait_until(lambda: [unit for unit in daemon.status()["units"] if unit["points_per_day"]])
+
+    assert unit["credit_estimate"] == 5 * 12345
+
+
 def test_pause_finish_and_sigterm_lose_no_step(lab, make_daemon):
     add_water(lab, LONG, gens=2)
     daemon = make_daemon(lab).start()

@@ -11,8 +11,9 @@ namespace pleat::engine {
 inline constexpr EnumNames<Phase, 4> kPhaseNames{{"offered", "downloading", "ready", "sending"}};
 inline constexpr EnumNames<Delivery, 4> kDeliveryNames{{"finished", "failed", "handed-back", "dumped"}};
 inline constexpr EnumNames<Departure, 3> kDepartureNames{{"hand-back", "dump", "not-needed"}};
-inline constexpr EnumNames<Outcome, 8> kOutcomeNames{
-    {"credited", "duplicate", "rejected", "expired", "failed", "handed-back", "dumped", "withdrawn"}};
+inline constexpr EnumNames<Outcome, 9> kOutcomeNames{{"credited", "duplicate", "rejected", "expired",
+                                                      "failed", "handed-back", "dumped", "withdrawn",
+                                                      "checked"}};
 inline constexpr EnumNames<Intent, 3> kIntentNames{{"fold", "finish", "pause"}};
 inline constexpr EnumNames<AlertKind, 3> kAlertKindNames{{"not-folding", "quarantined", "newer-client"}};
 inline constexpr EnumNames<SlotType, 2> kSlotTypeNames{{"cpu", "gpu"}};

@@ -71,6 +71,8 @@ struct UnitTerms {
   WallTime timeout;
   WallTime deadline;
   double base_credit = 0;
+  /// The most that a quick return multiplies it by, if the server has such a limit.
+  std::optional<int> max_bonus;
   /// Whether the server has Pleat's extensions, and so takes a unit back with its checkpoint.
   bool extended = false;
   /// Whether the project lets it share a GPU with other units.
@@ -101,7 +103,14 @@ enum class Outcome {
   kDumped,
   /// The server never gave it to us.
   kWithdrawn,
+  /// It was a spot check of another host's result, which earns nothing and is not among the totals.
+  kChecked,
 };
+
+/// Whether this machine did all that was asked, and the server has it.
+inline bool is_completed(Outcome outcome) {
+  return outcome == Outcome::kCredited || outcome == Outcome::kDuplicate || outcome == Outcome::kChecked;
+}
 
 /// The part of a unit that outlives the daemon.
 struct UnitRecord {

@@ -164,6 +164,8 @@ struct Work {
   bool receipts = true;
   /// The time that the whole unit simulates; 0 if the server does not say.
   std::uint64_t simulated_fs = 0;
+  /// It is a spot check of another host's result.
+  bool is_check = false;
   /// The signature inside the payload, with which a server that lacks the key can pack it again; may be
   /// empty.
   std::string seal;

@@ -54,15 +54,14 @@ bool holds_secret(std::string_view variable, const std::string& value) {
 }  // namespace
 
 void Hooks::run(const std::vector<std::string>& command, const engine::ClosedUnit& unit) {
-  using enum engine::Outcome;
-  if (unit.outcome == kWithdrawn || unit.record.departure() == engine::Departure::kNotNeeded) {
+  if (unit.outcome == engine::Outcome::kWithdrawn ||
+      unit.record.departure() == engine::Departure::kNotNeeded) {
     return;
   }
   const engine::UnitRecord& record = unit.record;
   const engine::Coordinates& at = record.terms.coordinates;
-  const bool completed = unit.outcome == kCredited || unit.outcome == kDuplicate;
   start(command, record.slot,
-        {{"PLEAT_EVENT", completed ? "completed" : "failed"},
+        {{"PLEAT_EVENT", is_completed(unit.outcome) ? "completed" : "failed"},
          {"PLEAT_OUTCOME", std::string(engine::kOutcomeNames.of(unit.outcome))},
          {"PLEAT_REASON", printable(record.failure)},
          {"PLEAT_PROJECT", std::to_string(at.project)},

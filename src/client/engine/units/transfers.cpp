@@ -205,6 +205,10 @@ void on_event(Turn& turn, const Sent& event) {
   } else if (event.outcome != Outcome::kWithdrawn) {
     turn.info(label(unit) + "Server responded WORK_ACK (400)");
   }
+  if (event.outcome == Outcome::kChecked) {
+    // Its one step moved nothing.
+    unit.ns_per_day = 0;
+  }
   if (event.credit > 0) {
     turn.info(fmt::format("{}Final credit estimate, {:.2f} points", label(unit), event.credit));
   }

@@ -6,7 +6,7 @@ import { count, dotted, moment, number, place, projectName, sentence, sum } from
 
 const MOST_SENT = 500;
 /** @type {Partial<Record<string, string>>} */
-const TONES = { credited: "good", failed: "bad", rejected: "bad", expired: "warning" };
+const TONES = { credited: "good", checked: "good", failed: "bad", rejected: "bad", expired: "warning" };
 
 /** @param {EndedUnit} unit */
 function makeRow(unit) {
