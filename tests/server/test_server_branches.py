@@ -121,6 +121,10 @@ def test_a_frame_that_is_not_a_whole_state_is_refused(lab, volunteer, tmp_path):
     keeping = ["--project=1", "--saved-values=keep", "--temperature=300"]
     assert "changes the parameter lambda" in lab.refusal("add-runs", own, *keeping)
 
+    (own / "system.xml").write_text(openmm.XmlSerializer.serialize(systems.water_box_parts()[0]))
+    said = lab.refusal("add-runs", own, "--project=1")
+    assert f"the state named in {own}/start.json has 10 positions" in said and "scratch" not in said
+
     # The last frame is the generation's end.
     lab.run("add-runs", write_start(tmp_path / "last", run=0, clone=0, frame=4), "--project", 1)
     assert len(lab.runs()) == 3

@@ -104,7 +104,7 @@ def test_a_trial_draws_the_clones_velocities_and_measures_a_variable_step(tmp_pa
             )
 
         for option in ("--keep-velocities", "--temperature=100000"):
-            assert "of its trial" in add(integrator, option).stderr
+            assert "in its trial" in add(integrator, option).stderr
         added = add(variable, "--suggested")
 
     assert added.returncode == 0, added.stderr

@@ -72,6 +72,10 @@ std::string why_no_core_to_try(const Site& site, std::vector<CoreRecord> cores, 
         "first run: pleat-server release-core {0} {1}",
         site.folder.string(), beta->version);
   }
+  if (!cores.empty() && cores_with(project.needs.features, cores).empty()) {
+    return "no published core has all that the project needs. Publish a newer one first to have the runs "
+           "tried";
+  }
   if (!cores.empty() &&
       std::ranges::count(cores, CoreState::kWithdrawn, &CoreRecord::state) == std::ssize(cores)) {
     return "every core is withdrawn. Run publish-core or release-core first to have the runs tried";
@@ -211,7 +215,7 @@ double DryRun::run(const DryRunInputs& run, const Report& report) const {
   const std::string& name = run.name;
   const std::optional<unitfile::ResultSummary> summary = summary_in(folder.path());
   if (summary && summary->status == unitfile::CoreStatus::kFailed) {
-    throw Error("{} fails at step {} of its trial: {}", name, summary->step, summary->reason);
+    throw Error("{} fails in its trial: {}", name, summary->reason);
   }
   if (!summary && captured.status && captured.status->success()) {
     report(fmt::format("Warning: {} was not tried: the core ended without a result", name));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <boost/algorithm/string/replace.hpp>
+
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/text.h"
@@ -75,7 +77,21 @@ NewRun NewRuns::stage(const fs::path& folder, const ProjectSpec& spec, Run recor
   const Branch branch = start_file.empty()
                             ? Branch{.inputs = unitfile::find_inputs(folder), .start = spec.start}
                             : make_branch(site_, start_file, record.project, spec.start, made.path());
-  const CheckedRun checked = check_run(branch.inputs, branch.start, spec.terms.precision, report);
+  // A branch's state is in a file that the researcher has never seen.
+  const auto as_asked = [&](const std::string& text) {
+    return boost::replace_all_copy(text, (made.path() / "state.xml").string(),
+                                   "the state named in " + start_file.string());
+  };
+  const CheckedRun checked = [&] {
+    try {
+      return check_run(branch.inputs, branch.start, spec.terms.precision,
+                       [&](const std::string& line) { report(as_asked(line)); });
+    } catch (Error& error) {
+      // In place, so that it keeps its class.
+      error = Error("{}", as_asked(error.what()));
+      throw;
+    }
+  }();
   record.atoms = checked.atoms;
   record.temperature = checked.temperature;
   record.name = printable(folder_name(folder));
