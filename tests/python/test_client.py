@@ -108,6 +108,10 @@ def test_openmm_objects_go_in_and_trajectories_and_tables_come_out(lab, tmp_path
     assert u_nk.index.names == dhdl.index.names == ["time", "lambda-lambda"]
     assert list(u_nk.index.get_level_values(1)) == [0.25] * 8 + [0.5] * 8
     assert list(dhdl["lambda"]) == pytest.approx(list((u_nk[0.5] - u_nk[0]) / 0.5))
+    with pytest.raises(
+        ValueError, match="the rows differ in charge, by which the table has no whole derivative"
+    ):
+        pleat.dhdl(energies.assign(**{"parameter(charge)": energies["run"]}))
     assert u_nk.attrs == {"temperature": pytest.approx(300), "energy_unit": "kT"}
 
 

@@ -59,6 +59,19 @@ def test_a_result_without_the_table_that_is_due_is_rejected(lab, tmp_path):
     volunteer.upload("ok")
 
 
+def test_a_table_with_its_columns_in_another_order_is_not_joined_on(lab, tmp_path):
+    lab.add_project(systems.write_unit(tmp_path / "in", *systems.springs(), 30, **ENERGIES), gens=2)
+    volunteer = Volunteer(lab, tmp_path / "work")
+    swapped = {"energies.csv": lambda table: table.replace(b"dU/d(lambda),du/d", b"du/d(lambda),dU/d")}
+    volunteer.finish()
+    volunteer.finish(change=lambda result: with_files(result, swapped))
+
+    said = lab.refusal("export", "--project=1", "--out", tmp_path / "out")
+
+    assert "energies.csv has other columns than the generations before it" in said
+    assert list(pandas.read_csv(tmp_path / "out/run0/clone0/energies.csv")["step"]) == [10, 20, 30]
+
+
 def test_only_a_core_that_has_energies_gets_such_a_unit(tmp_path, stack, inputs):
     server = stack.enter_context(Server(tmp_path / "site")).start()
     server.publish(write_core(tmp_path, "9.0", []))
@@ -107,7 +120,32 @@ def test_a_table_that_cannot_be_made_or_would_mislead_is_told_when_it_is_added(t
 
     silent = openmm.CustomExternalForce("lambda * x^2")
     silent.addGlobalParameter("lambda", 0.5)
+    silent.addGlobalParameter("other", 0)
     system.addForce(silent)
-    said = add(energyStates="\n  lambda = 0, +1e0;\n").stdout
+    said = add(energyStates="\n  lambda = 0, +1e0;\n other = 0, 1").stdout
+    assert "no force asks for dU/d(other), so thermodynamic integration cannot" in said
     assert "dU/d(lambda) lacks the share of CustomExternalForce" in said
     assert "begins at none of the energyStates" in said
+
+
+@pytest.mark.parametrize(("barostat_kelvin", "differs"), [(300.15, False), (350, True)])
+def test_a_barostat_at_another_temperature_than_the_thermostat_is_told(
+    tmp_path, core, stack, barostat_kelvin, differs
+):
+    server = stack.enter_context(Server(tmp_path / "site", core))
+    system, state = systems.water_box_parts()
+    restraint = openmm.CustomExternalForce("lambda * x^2")
+    restraint.addGlobalParameter("lambda", 0.5)
+    system.addForce(restraint)
+    system.addForce(openmm.MonteCarloBarostat(1, barostat_kelvin))
+    conflict = "the thermostat is at 300.0 K while MonteCarloTemperature is 350.0 K"
+
+    def add(id, **options):
+        inputs = systems.write_unit(tmp_path / f"in{id}", system, systems.langevin(), state, 30, **options)
+        return server.run("add-project", inputs, f"--id={id}", "--no-trial", check=False)
+
+    plain, with_states = add(1), add(2, **ENERGIES)
+
+    assert plain.returncode == 0 and (conflict in plain.stdout) == differs
+    assert (with_states.returncode, conflict in with_states.stderr) == (differs, differs)
+    assert add(3, energyTemperature=300, **ENERGIES).returncode == 0

@@ -48,6 +48,24 @@ double barostat_energy(const OpenMM::State& state) {
                                value_of("MembraneMonteCarloSurfaceTension") * a[0] * b[1]);
 }
 
+struct Derivatives {
+  std::map<std::string, double> whole;
+  std::map<std::string, double> partial;
+};
+
+/// Platforms differ in what else they report: OpenMM's give 0 for each parameter that no force asks about.
+Derivatives derivatives_of(const OpenMM::State& state, const unitfile::EnergySettings& settings) {
+  Derivatives derivatives;
+  for (const std::string& name : settings.derivatives) {
+    const std::map<std::string, double>& reported = state.getEnergyParameterDerivatives();
+    const bool is_partial = std::ranges::count(settings.partial_derivatives, name) > 0;
+    // A force with no terms may report nothing.
+    (is_partial ? derivatives.partial : derivatives.whole)[name] =
+        reported.contains(name) ? reported.at(name) : 0;
+  }
+  return derivatives;
+}
+
 }  // namespace
 
 EnergyTable::EnergyTable(const unitfile::EnergySettings& settings, const OpenMM::System& system)
@@ -70,12 +88,12 @@ EnergyTable::Cells EnergyTable::named_cells(const Energies& energies,
   }
   add("parameter", state.getParameters(), 1);
   add("variable", variables, 1);
-  if (settings_.has_derivatives) {
-    add("dU/d", state.getEnergyParameterDerivatives(), 1);
+  const auto [whole, partial] = derivatives_of(state, settings_);
+  add("dU/d", whole, 1);
+  if (settings_.kelvin) {
+    add("du/d", whole, kt);
   }
-  if (settings_.has_derivatives && settings_.kelvin) {
-    add("du/d", state.getEnergyParameterDerivatives(), kt);
-  }
+  add("incomplete_dU/d", partial, 1);
   if (!settings_.states.empty()) {
     const std::optional<std::size_t> sampled = unitfile::find_state(settings_, state.getParameters());
     cells.emplace_back("state", sampled ? static_cast<double>(*sampled) : -1);

@@ -229,7 +229,7 @@ State Simulation::state(int types) {
 Energies Simulation::energies(const unitfile::EnergySettings& settings) {
   return guarded([&] {
     const int groups = integrator_->getIntegrationForceGroups();
-    const int derivatives = settings.has_derivatives ? State::ParameterDerivatives : 0;
+    const int derivatives = settings.derivatives.empty() ? 0 : State::ParameterDerivatives;
     Energies energies{context_->getState(State::Energy | State::Parameters | derivatives, false, groups)};
     for (const std::vector<double>& values : settings.states) {
       for (std::size_t i = 0; i < values.size(); ++i) {

@@ -30,6 +30,30 @@ void require_parameter(const std::string& name, const Review& review, const fs::
               core_file.string(), printable(name, 80), known.empty() ? "none" : printable(join(known, ", ")));
 }
 
+void plan_derivatives(EnergySettings& energies, const Review& review, std::vector<std::string>& warnings) {
+  for (const auto& [name, left_out] : review.derivatives) {
+    energies.derivatives.push_back(name);
+    if (!left_out.empty()) {
+      energies.partial_derivatives.push_back(name);
+      warnings.push_back(
+          fmt::format("{} lacks the share of {}, which has that parameter and does not ask for its "
+                      "derivative. So its column is {}",
+                      energy_column("dU/d", name), printable(join(left_out, " and "), 200),
+                      energy_column("incomplete_dU/d", name)));
+    }
+  }
+  for (std::size_t i = 0; i < energies.parameters.size() && !review.derivatives.empty(); ++i) {
+    const auto differs = [&](const std::vector<double>& state) { return state[i] != energies.states[0][i]; };
+    if (!review.derivatives.contains(energies.parameters[i]) &&
+        std::ranges::any_of(energies.states, differs)) {
+      warnings.push_back(
+          fmt::format("no force asks for {}, so thermodynamic integration cannot cross the states that "
+                      "differ in it. The reduced potentials can",
+                      energy_column("dU/d", energies.parameters[i])));
+    }
+  }
+}
+
 }  // namespace
 
 std::string energy_column(std::string_view kind, std::string_view name) {
@@ -68,28 +92,23 @@ std::vector<std::string> complete_energies(EnergySettings& energies, const Revie
   if (energies.interval == 0) {
     return warnings;
   }
-  energies.kelvin = energies.kelvin ? energies.kelvin : review.temperature;
-  energies.has_derivatives = !review.derivatives.empty();
+  if (!energies.kelvin && review.bath_conflict.empty()) {
+    energies.kelvin = review.temperature;
+  }
   for (const std::string& name : energies.parameters) {
     require_parameter(name, review, core_file);
   }
   if (!energies.states.empty() && !energies.kelvin) {
     throw Error("{}: reduced potentials need a temperature, and {}. Add <energyTemperature v='KELVIN'/>",
                 core_file.string(),
-                review.dynamics.temperatures.empty() ? "there is no thermostat or barostat"
-                                                     : "the thermostats differ");
+                !review.bath_conflict.empty()          ? review.bath_conflict
+                : review.dynamics.temperatures.empty() ? "there is no thermostat or barostat"
+                                                       : "the thermostats differ");
   }
   if (!energies.states.empty() && !find_state(energies, review.parameters)) {
     warnings.emplace_back("the run begins at none of the energyStates, so its rows will have the state -1");
   }
-  for (const auto& [name, left_out] : review.derivatives) {
-    if (!left_out.empty()) {
-      warnings.push_back(
-          fmt::format("{} lacks the share of {}, which has that parameter and does not ask "
-                      "for its derivative",
-                      energy_column("dU/d", name), printable(join(left_out, " and "), 200)));
-    }
-  }
+  plan_derivatives(energies, review, warnings);
   return warnings;
 }
 

@@ -161,6 +161,20 @@ std::optional<double> temperature_of(const Dynamics& dynamics,
   return std::nullopt;
 }
 
+std::string bath_conflict(double kelvin, const std::map<std::string, double>& parameters) {
+  // People round 298.15 K, and the gas constant in a CustomIntegrator's kT.
+  constexpr double kRoundingKelvin = 0.5;
+  for (const BathParameter& parameter : kBathParameters) {
+    if (const auto found = parameters.find(parameter.name);
+        found != parameters.end() && found->first.ends_with("Temperature") &&
+        std::abs(found->second - kelvin) > kRoundingKelvin) {
+      return fmt::format("the thermostat is at {:.1f} K while {} is {:.1f} K", kelvin, parameter.name,
+                         found->second);
+    }
+  }
+  return "";
+}
+
 /// The notes for the researcher, unless there is no choice.
 std::vector<std::string> settle(std::vector<std::string> conflicts, SavedValues choice,
                                 const fs::path& state) {
@@ -221,6 +235,7 @@ Review review_inputs(const Inputs& inputs, SavedValues choice) {
   }
   review.notes = settle(std::move(conflicts), choice, inputs.state);
   review.temperature = temperature_of(review.dynamics, system.parameters);
+  review.bath_conflict = review.temperature ? bath_conflict(*review.temperature, system.parameters) : "";
   for (const auto& [file, markup] :
        {std::pair(inputs.system, system.markup), std::pair(inputs.integrator, integrator.markup),
         std::pair(inputs.state, state.markup)}) {

@@ -32,7 +32,18 @@ def dhdl(energies: pandas.DataFrame) -> pandas.DataFrame:
     """The reduced derivatives, with a column for each parameter, indexed by time and their values."""
     names = [name[len("du/d(") : -1] for name in energies.columns if name.startswith("du/d(")]
     if not names:
-        raise ValueError("the table has no derivatives. Call addEnergyParameterDerivative() on the forces")
+        raise ValueError(
+            "the table has no whole derivative. Call addEnergyParameterDerivative() on every force that has "
+            "the parameter, or use u_nk()"
+        )
+    for column in energies.filter(regex=r"^parameter\("):
+        name, values = column[len("parameter(") : -1], energies[column]
+        # A GPU may hold a parameter in single precision.
+        if name not in names and values.max() - values.min() > 1e-6 * values.abs().max():
+            raise ValueError(
+                f"the rows differ in {name}, by which the table has no whole derivative, so an integral would "
+                "miss its share. Choose rows that agree in it, or use u_nk()"
+            )
     table = energies[[f"du/d({name})" for name in names]].set_axis(names, axis="columns")
     index = energies[["time", *(f"parameter({name})" for name in names)]]
     table.index = pandas.MultiIndex.from_frame(index, names=_levels(names))

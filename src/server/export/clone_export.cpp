@@ -244,7 +244,7 @@ class CloneExport {
     const GrowingFile& file = files_[which];
     if (const std::optional<TableSteps> steps = steps_of(which)) {
       const std::string header = checked_table_header(source, *steps);
-      if (file.position() > 0 && commas_in_first_line(file.path()) != std::ranges::count(header, ',')) {
+      if (file.position() > 0 && !has_same_columns(which, first_line(file.path()), header)) {
         throw Error("{} has other columns than the generations before it", source.path);
       }
       return file.position() == 0 ? header : "";
@@ -261,11 +261,18 @@ class CloneExport {
     return "";
   }
 
-  static std::int64_t commas_in_first_line(const fs::path& file) {
+  /// Version 0.1.0 wrote the header of the global variables as it came, so there only the count can be
+  /// compared.
+  static bool has_same_columns(Growing which, const std::string& written, const std::string& header) {
+    return which == kEnergiesOut ? written + '\n' == header
+                                 : std::ranges::count(written, ',') == std::ranges::count(header, ',');
+  }
+
+  static std::string first_line(const fs::path& file) {
     InputFile input(file);
     std::string text(std::min(input.size(), limits::kMiB), '\0');
     read_fully(input, text);
-    return std::count(text.begin(), std::ranges::find(text, '\n'), ',');
+    return text.substr(0, text.find('\n'));
   }
 
   static std::uint32_t atoms_in(const archive::Member& file, const TrajectoryFormat& format) {

@@ -163,6 +163,11 @@ CheckedRun check_run(const unitfile::Inputs& inputs, const unitfile::StartOption
   for (const std::string& note : review.notes) {
     report(fmt::format("{}: {}", inputs.state.string(), note));
   }
+  if (!review.bath_conflict.empty()) {
+    report(fmt::format(
+        "Warning: {}: {}, so the run samples neither temperature's ensemble. Give them the same one",
+        inputs.system.string(), review.bath_conflict));
+  }
   const double temperature = velocity_temperature(start, review, system, state, inputs.state);
   for (const std::string& warning : unitfile::complete_energies(settings.energies, review, inputs.core)) {
     report(fmt::format("Warning: {}: {}", inputs.core.string(), warning));

@@ -56,6 +56,24 @@ def test_each_column_has_the_value_that_the_state_gives(tmp_path, platform):
     assert list(table) == list(expected) and dict(table.iloc[-1]) == pytest.approx(expected, rel=1e-5)
 
 
+def test_only_a_derivative_that_covers_every_force_is_given_as_one(tmp_path):
+    system, integrator, state = systems.springs(0.5)
+    asking, silent = openmm.CustomBondForce("7 * shared"), openmm.CustomExternalForce("shared + unasked")
+    asking.addGlobalParameter("shared", 1)
+    asking.addEnergyParameterDerivative("shared")
+    asking.addBond(0, 1)
+    silent.addGlobalParameter("shared", 1)
+    silent.addGlobalParameter("unasked", 1)
+    silent.addParticle(0)
+    system.addForce(asking)
+    system.addForce(silent)
+
+    table = table_of(fold(tmp_path, (system, integrator, state), 10, energyFreq=10))
+
+    assert list(table.filter(like="/d(")) == ["dU/d(lambda)", "du/d(lambda)", "incomplete_dU/d(shared)"]
+    assert table["incomplete_dU/d(shared)"][0] == 7
+
+
 def test_under_a_barostat_two_parameters_give_openmms_energies_plus_pv(tmp_path):
     system, state = systems.water_box_parts()
     (nonbonded,) = (force for force in system.getForces() if isinstance(force, openmm.NonbondedForce))

@@ -14,7 +14,7 @@ import numpy
 import openmm
 import pytest
 from support import alchemy, core, systems
-from support.core import set_faults, xtc_frames
+from support.core import Core, set_faults, xtc_frames
 from support.fast_path import Case, fast_platform, reference_platform
 from support.fast_rig import FAST
 from support.integrators import compound, splitting
@@ -103,6 +103,26 @@ def test_the_reduced_potentials_of_the_fast_path_are_those_of_reference(real):
         context.setParameter("change", change)
         expected = context.getState(energy=True).getPotentialEnergy() / openmm.unit.kilojoule_per_mole
         assert float(last[f"u(change={change})"]) * float(last["kT"]) == pytest.approx(expected, abs=0.1)
+
+
+def test_the_table_of_energies_has_the_same_columns_on_either_kernels(real):
+    case = Case("alchemical")
+    torsion = openmm.CustomTorsionForce("twist * cos(theta)")
+    torsion.addGlobalParameter("twist", 1)
+    torsion.addEnergyParameterDerivative("twist")
+    torsion.addTorsion(1, 0, 3, 4)
+    case.system.addForce(torsion)
+    options = {"precision": "mixed", "energyFreq": 2}
+    systems.write_unit(real.inputs, case.system, case.integrator, case.state, 2, **options)
+
+    fast = real.fold().finished()
+    stock = Core(real.inputs.parent / "stock", "-inputs", real.inputs, "-platform", "Reference").finished()
+
+    (ours,), (theirs,) = (
+        csv.DictReader(run.result.text("energies.csv").splitlines()) for run in (fast, stock)
+    )
+    assert stretches(fast) == [["0", "fast"]] and list(ours) == list(theirs)
+    assert [name for name in ours if "dU/d" in name] == ["dU/d(twist)"]
 
 
 def test_a_unit_moves_between_the_kernels_at_a_checkpoint(real):

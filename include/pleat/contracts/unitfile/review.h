@@ -31,6 +31,9 @@ struct Review {
   Dynamics dynamics;
   /// In kelvin: the integrator's, else a thermostat's or barostat's. Nothing if the integrator has several.
   std::optional<double> temperature;
+  /// How a barostat's or thermostat's temperature differs from that one, so that no ensemble is sampled; or
+  /// empty.
+  std::string bath_conflict;
   /// For the researcher: which value is used, in each conflict.
   std::vector<std::string> notes;
   Omissions omissions;

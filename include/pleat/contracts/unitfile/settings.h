@@ -42,8 +42,10 @@ struct EnergySettings {
   std::vector<std::vector<double>> states;
   /// For the reduced potentials. complete_energies() fills it in if the file does not give it.
   std::optional<double> kelvin;
-  /// Whether the system asks for any. Only complete_energies() knows.
-  bool has_derivatives = false;
+  /// The parameters by which the system asks for the derivative. Only complete_energies() knows.
+  std::vector<std::string> derivatives;
+  /// Those of them that some force has without asking, so that its share is missing.
+  std::vector<std::string> partial_derivatives;
 };
 
 /// Intervals are in steps, with percentages already worked out; 0 means never.
