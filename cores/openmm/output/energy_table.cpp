@@ -56,11 +56,10 @@ struct Derivatives {
 /// Platforms differ in what else they report: OpenMM's give 0 for each parameter that no force asks about.
 Derivatives derivatives_of(const OpenMM::State& state, const unitfile::EnergySettings& settings) {
   Derivatives derivatives;
-  for (const std::string& name : settings.derivatives) {
+  for (const auto& [name, is_whole] : settings.derivatives) {
     const std::map<std::string, double>& reported = state.getEnergyParameterDerivatives();
-    const bool is_partial = std::ranges::count(settings.partial_derivatives, name) > 0;
     // A force with no terms may report nothing.
-    (is_partial ? derivatives.partial : derivatives.whole)[name] =
+    (is_whole ? derivatives.whole : derivatives.partial)[name] =
         reported.contains(name) ? reported.at(name) : 0;
   }
   return derivatives;

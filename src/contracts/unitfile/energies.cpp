@@ -32,9 +32,8 @@ void require_parameter(const std::string& name, const Review& review, const fs::
 
 void plan_derivatives(EnergySettings& energies, const Review& review, std::vector<std::string>& warnings) {
   for (const auto& [name, left_out] : review.derivatives) {
-    energies.derivatives.push_back(name);
+    energies.derivatives[name] = left_out.empty();
     if (!left_out.empty()) {
-      energies.partial_derivatives.push_back(name);
       warnings.push_back(
           fmt::format("{} lacks the share of {}, which has that parameter and does not ask for its "
                       "derivative. So its column is {}",

@@ -147,29 +147,34 @@ std::vector<std::string> integrator_conflicts(const XmlTree& state, const XmlTre
   return conflicts;
 }
 
-std::optional<double> temperature_of(const Dynamics& dynamics,
-                                     const std::map<std::string, double>& parameters) {
+/// The name and the kelvins of each that the system has, in the order of kBathParameters.
+using BathTemperatures = std::vector<std::pair<std::string, double>>;
+
+BathTemperatures bath_temperatures(const std::map<std::string, double>& parameters) {
+  BathTemperatures baths;
+  for (const BathParameter& parameter : kBathParameters) {
+    if (const auto found = parameters.find(parameter.name);
+        found != parameters.end() && found->first.ends_with("Temperature")) {
+      baths.emplace_back(*found);
+    }
+  }
+  return baths;
+}
+
+std::optional<double> temperature_of(const Dynamics& dynamics, const BathTemperatures& baths) {
   if (!dynamics.temperatures.empty()) {
     return dynamics.temperatures.size() == 1 ? std::optional(dynamics.temperatures.front()) : std::nullopt;
   }
-  for (const BathParameter& parameter : kBathParameters) {
-    if (const auto found = parameters.find(parameter.name);
-        found != parameters.end() && found->first.ends_with("Temperature") && found->second > 0) {
-      return found->second;
-    }
-  }
-  return std::nullopt;
+  const auto warm = std::ranges::find_if(baths, [](const auto& bath) { return bath.second > 0; });
+  return warm == baths.end() ? std::nullopt : std::optional(warm->second);
 }
 
-std::string bath_conflict(double kelvin, const std::map<std::string, double>& parameters) {
+std::string bath_conflict(double kelvin, const BathTemperatures& baths) {
   // People round 298.15 K, and the gas constant in a CustomIntegrator's kT.
   constexpr double kRoundingKelvin = 0.5;
-  for (const BathParameter& parameter : kBathParameters) {
-    if (const auto found = parameters.find(parameter.name);
-        found != parameters.end() && found->first.ends_with("Temperature") &&
-        std::abs(found->second - kelvin) > kRoundingKelvin) {
-      return fmt::format("the thermostat is at {:.1f} K while {} is {:.1f} K", kelvin, parameter.name,
-                         found->second);
+  for (const auto& [name, own] : baths) {
+    if (std::abs(own - kelvin) > kRoundingKelvin) {
+      return fmt::format("the thermostat is at {:.1f} K while {} is {:.1f} K", kelvin, name, own);
     }
   }
   return "";
@@ -234,8 +239,9 @@ Review review_inputs(const Inputs& inputs, SavedValues choice) {
     }
   }
   review.notes = settle(std::move(conflicts), choice, inputs.state);
-  review.temperature = temperature_of(review.dynamics, system.parameters);
-  review.bath_conflict = review.temperature ? bath_conflict(*review.temperature, system.parameters) : "";
+  const BathTemperatures baths = bath_temperatures(system.parameters);
+  review.temperature = temperature_of(review.dynamics, baths);
+  review.bath_conflict = review.temperature ? bath_conflict(*review.temperature, baths) : "";
   for (const auto& [file, markup] :
        {std::pair(inputs.system, system.markup), std::pair(inputs.integrator, integrator.markup),
         std::pair(inputs.state, state.markup)}) {

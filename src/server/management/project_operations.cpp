@@ -1,13 +1,12 @@
 // The calls that add, change, steer and watch projects.
 #include <limits>
 
-#include <boost/algorithm/string/erase.hpp>
-
 #include "pleat/base/command_line.h"
 #include "pleat/base/text.h"
 
 #include "operation.h"
 #include "projects/record_json.h"
+#include "projects/renaming.h"
 #include "projects/status.h"
 #include "pruning/measuring.h"
 #include "requests.h"
@@ -42,17 +41,10 @@ void with_inputs(const Invocation& invocation, JsonMembers& body, ProjectSpec& s
   }
   spec.trial.in_sandbox = true;
   const Scratch scratch = invocation.site.store.scratch();
-  const auto as_sent = [prefix = (scratch / "").string()](const std::string& text) {
-    return boost::erase_all_copy(text, prefix);
-  };
-  try {
+  renaming((scratch / "").string(), "", invocation.report, [&](const Report& as_sent) {
     assemble_inputs(invocation.site.store, *listing, scratch / "", spec);
-    add([&](const std::string& line) { invocation.report(as_sent(line)); });
-  } catch (Error& error) {
-    // In place, so that it keeps its class.
-    error = Error("{}", as_sent(error.what()));
-    throw;
-  }
+    add(as_sent);
+  });
 }
 
 Outcome get_status(const Invocation& invocation) {

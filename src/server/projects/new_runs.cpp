@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <boost/algorithm/string/replace.hpp>
-
 #include "pleat/base/crypto/hash.h"
 #include "pleat/base/encoding.h"
 #include "pleat/base/text.h"
@@ -12,6 +10,7 @@
 
 #include "branch.h"
 #include "dispatch/attempts.h"
+#include "renaming.h"
 #include "run_inputs.h"
 
 namespace pleat::server {
@@ -78,20 +77,11 @@ NewRun NewRuns::stage(const fs::path& folder, const ProjectSpec& spec, Run recor
                             ? Branch{.inputs = unitfile::find_inputs(folder), .start = spec.start}
                             : make_branch(site_, start_file, record.project, spec.start, made.path());
   // A branch's state is in a file that the researcher has never seen.
-  const auto as_asked = [&](const std::string& text) {
-    return boost::replace_all_copy(text, (made.path() / "state.xml").string(),
-                                   "the state named in " + start_file.string());
-  };
-  const CheckedRun checked = [&] {
-    try {
-      return check_run(branch.inputs, branch.start, spec.terms.precision,
-                       [&](const std::string& line) { report(as_asked(line)); });
-    } catch (Error& error) {
-      // In place, so that it keeps its class.
-      error = Error("{}", as_asked(error.what()));
-      throw;
-    }
-  }();
+  const CheckedRun checked =
+      renaming((made.path() / "state.xml").string(), "the state named in " + start_file.string(), report,
+               [&](const Report& renamed) {
+                 return check_run(branch.inputs, branch.start, spec.terms.precision, renamed);
+               });
   record.atoms = checked.atoms;
   record.temperature = checked.temperature;
   record.name = printable(folder_name(folder));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -42,10 +43,9 @@ struct EnergySettings {
   std::vector<std::vector<double>> states;
   /// For the reduced potentials. complete_energies() fills it in if the file does not give it.
   std::optional<double> kelvin;
-  /// The parameters by which the system asks for the derivative. Only complete_energies() knows.
-  std::vector<std::string> derivatives;
-  /// Those of them that some force has without asking, so that its share is missing.
-  std::vector<std::string> partial_derivatives;
+  /// The parameters by which the system asks for the derivative, and whether that covers every force. Only
+  /// complete_energies() knows.
+  std::map<std::string, bool> derivatives;
 };
 
 /// Intervals are in steps, with percentages already worked out; 0 means never.
