@@ -13,6 +13,7 @@
 #include "fastpath/support.h"
 #include "process/fault.h"
 #include "state_loading.h"
+#include "virtual_sites.h"
 
 namespace pleat::core {
 namespace {
@@ -74,6 +75,10 @@ Simulation::Simulation(const Model& model, const Target& target)
     context_ = std::make_unique<OpenMM::Context>(model.system(), *integrator, *target.platform,
                                                  target.all_properties());
     integrator_.reset(integrator);
+    const std::string& platform = target.identity.platform;
+    if ((platform == "CPU" || platform == "Reference") && model.dynamics().assigned.contains("x")) {
+      keep_virtual_sites_placed(*context_);
+    }
   });
 }
 

@@ -1,6 +1,7 @@
 """What the core computes and records, against OpenMM's Python API and MDTraj."""
 
 import bz2
+import csv
 import json
 import os
 import re
@@ -213,3 +214,31 @@ def test_stale_energies_warn_but_foreign_forces_fail(tmp_path):
 def test_an_unknown_option_does_not_stop_a_unit_of_a_running_project(tmp_path):
     run = fold(systems.droplet(tmp_path / "inputs", 1, trrFrq=1))
     assert "unknown option 'trrFrq' (did you mean 'trrFreq'?)" in run.log
+
+
+@pytest.mark.parametrize("platform", ["Reference", "CPU"])
+def test_a_custom_integrator_finds_the_virtual_sites_where_its_atoms_have_moved(tmp_path, platform):
+    system, pairs = openmm.System(), openmm.NonbondedForce()
+    for mass, charge in [(10, 0), (10, 0), (0, 1), (10, -1)]:
+        system.addParticle(mass)
+        pairs.addParticle(charge, 0.1, 0)
+    system.setVirtualSite(2, openmm.TwoParticleAverageSite(0, 1, 0.5, 0.5))
+    system.addForce(pairs)
+    context = systems.reference_context(system)
+    context.setPositions([(0, 0.1, 0), (0, -0.1, 0), (0, 0, 0), (1, 0, 0)])
+    context.setVelocities([(10, 1, 1), (10, -1, -1), (0, 0, 0), (0, 0, 0)])
+    integrator = openmm.CustomIntegrator(0.01)
+    integrator.addGlobalVariable("found", 0)
+    integrator.addComputePerDof("x", "x + dt * v")
+    integrator.addComputeGlobal("found", "energy")
+    integrator.addComputePerDof("v", "v + dt * f / m")
+    state = context.getState(positions=True, velocities=True)
+    inputs = systems.write_unit(tmp_path / "in", system, integrator, state, 1, energyFreq=1, xtcFreq=0)
+
+    run = Core(tmp_path / "out", "-inputs", inputs, "-platform", platform, "-keep-velocities").finished()
+
+    coulomb, distance = 138.935458, 0.9
+    (row,) = csv.DictReader(run.result.text("energies.csv").splitlines())
+    assert float(row["variable(found)"]) == pytest.approx(-coulomb / distance, rel=1e-5)
+    ion = run.result.xml().find("Velocities")[3]
+    assert float(ion.get("x")) == pytest.approx(-0.01 * coulomb / distance**2 / 10, rel=1e-5)
