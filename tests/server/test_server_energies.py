@@ -118,6 +118,14 @@ def test_a_table_that_cannot_be_made_or_would_mislead_is_told_when_it_is_added(t
     ]:
         assert cause in add(**options).stderr
 
+    twice = openmm.CustomBondForce("lambda * r")
+    twice.addGlobalParameter("lambda", 0.5)
+    for _ in range(2):
+        twice.addEnergyParameterDerivative("lambda")
+    index = system.addForce(twice)
+    assert "CustomBondForce asks twice for the derivative by 'lambda'" in add().stderr
+    system.removeForce(index)
+
     silent = openmm.CustomExternalForce("lambda * x^2")
     silent.addGlobalParameter("lambda", 0.5)
     silent.addGlobalParameter("other", 0)

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include <openmm/CMMotionRemover.h>
+#include <openmm/NonbondedForce.h>
+#include <openmm/internal/NonbondedForceImpl.h>
 
 #include "pleat/contracts/unitfile/energies.h"
 
@@ -48,6 +50,35 @@ double barostat_energy(const OpenMM::State& state) {
                                value_of("MembraneMonteCarloSurfaceTension") * a[0] * b[1]);
 }
 
+/// In kJ/mol nm^3, for each state. OpenMM fixes a NonbondedForce's dispersion correction at the parameters'
+/// defaults, so the run that samples another state has another one than this context would give there.
+std::vector<double> dispersion_changes(const unitfile::EnergySettings& settings,
+                                       const OpenMM::System& system) {
+  using OpenMM::NonbondedForce;
+  std::vector<double> changes(settings.states.size());
+  for (int i = 0; i < system.getNumForces() && !changes.empty(); ++i) {
+    const auto* own = dynamic_cast<const NonbondedForce*>(&system.getForce(i));
+    if (own == nullptr || own->getNumParticleParameterOffsets() == 0 || !own->getUseDispersionCorrection() ||
+        own->getNonbondedMethod() == NonbondedForce::LJPME || !own->getIncludeDirectSpace() ||
+        ((settings.force_groups >> own->getForceGroup()) & 1) == 0) {
+      continue;
+    }
+    const double fixed = OpenMM::NonbondedForceImpl::calcDispersionCorrection(system, *own);
+    NonbondedForce other = *own;
+    for (std::size_t state = 0; state < changes.size(); ++state) {
+      for (int global = 0; global < other.getNumGlobalParameters(); ++global) {
+        const auto listed = std::ranges::find(settings.parameters, other.getGlobalParameterName(global));
+        if (listed != settings.parameters.end()) {
+          other.setGlobalParameterDefaultValue(global,
+                                               settings.states[state][listed - settings.parameters.begin()]);
+        }
+      }
+      changes[state] += OpenMM::NonbondedForceImpl::calcDispersionCorrection(system, other) - fixed;
+    }
+  }
+  return changes;
+}
+
 struct Derivatives {
   std::map<std::string, double> whole;
   std::map<std::string, double> partial;
@@ -70,6 +101,7 @@ Derivatives derivatives_of(const OpenMM::State& state, const unitfile::EnergySet
 EnergyTable::EnergyTable(const unitfile::EnergySettings& settings, const OpenMM::System& system)
     : settings_(settings),
       state_columns_(unitfile::state_columns(settings)),
+      dispersion_changes_(dispersion_changes(settings, system)),
       degrees_of_freedom_(count_degrees_of_freedom(system)) {}
 
 EnergyTable::Cells EnergyTable::named_cells(const Energies& energies,
@@ -99,7 +131,8 @@ EnergyTable::Cells EnergyTable::named_cells(const Energies& energies,
   }
   const double of_barostat = barostat_energy(state);
   for (std::size_t i = 0; i < state_columns_.size(); ++i) {
-    cells.emplace_back(state_columns_[i], (energies.potentials[i] + of_barostat) / kt);
+    const double of_dispersion = dispersion_changes_[i] / state.getPeriodicBoxVolume();
+    cells.emplace_back(state_columns_[i], (energies.potentials[i] + of_dispersion + of_barostat) / kt);
   }
   return cells;
 }

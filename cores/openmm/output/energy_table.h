@@ -26,6 +26,7 @@ class EnergyTable {
 
   const unitfile::EnergySettings& settings_;
   std::vector<std::string> state_columns_;
+  std::vector<double> dispersion_changes_;
   int degrees_of_freedom_;
 };
 

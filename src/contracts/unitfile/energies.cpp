@@ -35,8 +35,8 @@ void plan_derivatives(EnergySettings& energies, const Review& review, std::vecto
     energies.derivatives[name] = left_out.empty();
     if (!left_out.empty()) {
       warnings.push_back(
-          fmt::format("{} lacks the share of {}, which has that parameter and does not ask for its "
-                      "derivative. So its column is {}",
+          fmt::format("{} lacks the share of {}, since a force that has the parameter, and any CustomCVForce "
+                      "around it, must ask for the derivative. So its column is {}",
                       energy_column("dU/d", name), printable(join(left_out, " and "), 200),
                       energy_column("incomplete_dU/d", name)));
     }
@@ -91,6 +91,7 @@ std::vector<std::string> complete_energies(EnergySettings& energies, const Revie
   if (energies.interval == 0) {
     return warnings;
   }
+  energies.force_groups = review.dynamics.force_groups;
   if (!energies.kelvin && review.bath_conflict.empty()) {
     energies.kelvin = review.temperature;
   }
@@ -106,6 +107,10 @@ std::vector<std::string> complete_energies(EnergySettings& energies, const Revie
   }
   if (!energies.states.empty() && !find_state(energies, review.parameters)) {
     warnings.emplace_back("the run begins at none of the energyStates, so its rows will have the state -1");
+  }
+  if (!review.repeated_derivative.empty()) {
+    throw Error("{}: the table of energies would be wrong, since {}. Ask once", core_file.string(),
+                review.repeated_derivative);
   }
   plan_derivatives(energies, review, warnings);
   return warnings;

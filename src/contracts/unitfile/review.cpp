@@ -39,35 +39,42 @@ constexpr auto kBathParameters = std::to_array<BathParameter>({
     {"MonteCarloMembraneBarostat", "surfaceTension", "MembraneMonteCarloSurfaceTension"},
 });
 
+struct ForceEntry {
+  std::string type;
+  std::size_t depth = 0;
+  /// The force that holds it.
+  std::optional<std::size_t> outer;
+  std::set<std::string> parameters;
+  std::multiset<std::string> derivatives;
+};
+
 struct SystemDefaults {
   std::map<std::string, double> parameters;
   Markup markup = Markup::kPlain;
-  /// For each parameter of a force: the classes of the forces that have it and do not ask for its derivative.
-  std::map<std::string, std::vector<std::string>> silent_forces;
-  std::set<std::string> derivatives;
+  /// Those inside other forces too.
+  std::vector<ForceEntry> forces;
 };
 
 SystemDefaults read_defaults(const fs::path& file) {
   SystemDefaults defaults;
   PlacementCheck check({"PeriodicBoxVectors", "Particles", "Constraints", "Forces"});
-  std::string force;
+  std::vector<ForceEntry>& forces = defaults.forces;
+  std::optional<std::size_t> open;
   defaults.markup = read_xml(file, {file.string(), "System"}, [&](const XmlElement& element) {
     check(element);
-    if (element.name() == "Force") {
-      force = element.type();
-    }
     const std::size_t depth = element.path.size();
-    if (depth > 3 && element.path[depth - 2] == "GlobalParameters" && element.find("name") != nullptr) {
+    while (open && forces[*open].depth >= depth) {
+      open = forces[*open].outer;
+    }
+    if (element.name() == "Force") {
+      forces.push_back({.type = std::string(element.type()), .depth = depth, .outer = open});
+      open = forces.size() - 1;
+    }
+    if (open && element.path[depth - 2] == "GlobalParameters" && element.find("name") != nullptr) {
       defaults.parameters[element.find("name")] = element.number("default");
-      defaults.silent_forces[element.find("name")].push_back(force);
-    } else if (depth > 3 && element.path[depth - 2] == "EnergyParameterDerivatives") {
-      // A force lists its parameters before its derivatives.
-      const std::string name(element.text("name"));
-      defaults.derivatives.insert(name);
-      if (const auto silent = defaults.silent_forces.find(name);
-          silent != defaults.silent_forces.end() && !silent->second.empty()) {
-        silent->second.pop_back();
-      }
+      forces[*open].parameters.insert(element.find("name"));
+    } else if (open && element.path[depth - 2] == "EnergyParameterDerivatives") {
+      forces[*open].derivatives.emplace(element.text("name"));
     } else if (element.is_item_of("Forces")) {
       for (const BathParameter& parameter : kBathParameters) {
         if (element.type() == parameter.force && element.find(parameter.attribute) != nullptr) {
@@ -77,6 +84,38 @@ SystemDefaults read_defaults(const fs::path& file) {
     }
   });
   return defaults;
+}
+
+/// Whether the force's share of a derivative reaches the context. Only a CustomCVForce passes on an inner
+/// force's.
+bool gives_derivative(const std::vector<ForceEntry>& forces, const ForceEntry& force,
+                      const std::string& name) {
+  const ForceEntry* link = &force;
+  while (link->derivatives.contains(name) && link->outer && forces[*link->outer].type == "CustomCVForce") {
+    link = &forces[*link->outer];
+  }
+  return link->derivatives.contains(name) && !link->outer;
+}
+
+void review_parameters(const SystemDefaults& system, Review& review) {
+  for (const ForceEntry& force : system.forces) {
+    for (const std::string& name : force.derivatives) {
+      review.derivatives.try_emplace(name);
+      if (force.derivatives.count(name) > 1) {
+        review.repeated_derivative = fmt::format("a {} asks twice for the derivative by '{}'",
+                                                 printable(force.type, 80), printable(name, 80));
+      }
+    }
+  }
+  for (const ForceEntry& force : system.forces) {
+    for (const std::string& name : force.parameters) {
+      review.parameters[name] = system.parameters.at(name);
+      if (review.derivatives.contains(name) && !gives_derivative(system.forces, force, name)) {
+        review.derivatives[name].push_back(
+            force.outer ? force.type + " inside " + system.forces[*force.outer].type : force.type);
+      }
+    }
+  }
 }
 
 /// A GPU may have held the saved value in single precision.
@@ -232,12 +271,7 @@ Review review_inputs(const Inputs& inputs, SavedValues choice) {
       stated->second = value;
     }
   }
-  for (const auto& [name, silent] : system.silent_forces) {
-    review.parameters[name] = system.parameters.at(name);
-    if (system.derivatives.contains(name)) {
-      review.derivatives[name] = silent;
-    }
-  }
+  review_parameters(system, review);
   review.notes = settle(std::move(conflicts), choice, inputs.state);
   const BathTemperatures baths = bath_temperatures(system.parameters);
   review.temperature = temperature_of(review.dynamics, baths);

@@ -74,6 +74,51 @@ def test_only_a_derivative_that_covers_every_force_is_given_as_one(tmp_path):
     assert table["incomplete_dU/d(shared)"][0] == 7
 
 
+def asking_for_lambda(force):
+    force.addGlobalParameter("lambda", 0.5)
+    force.addEnergyParameterDerivative("lambda")
+    return force
+
+
+@pytest.mark.parametrize("outer_asks", [False, True])
+def test_a_derivative_inside_another_force_is_whole_only_if_that_asks_too(tmp_path, outer_asks):
+    system, integrator, state = systems.springs(0.5)
+    inner, outer = asking_for_lambda(openmm.CustomBondForce("7 * lambda")), openmm.CustomCVForce("b^2")
+    inner.addBond(0, 1)
+    outer.addCollectiveVariable("b", inner)
+    system.addForce(asking_for_lambda(outer) if outer_asks else outer)
+    run = fold(tmp_path, (system, integrator, state), 10, energyFreq=10)
+
+    row = table_of(run).iloc[0]
+
+    of_springs = 1500 * (vectors(run.result.xml(), "Positions") ** 2).sum()
+    expected = {"dU/d(lambda)": of_springs + 49} if outer_asks else {"incomplete_dU/d(lambda)": of_springs}
+    assert dict(row.filter(like="dU/d")) == pytest.approx(expected)
+
+
+def test_a_state_has_the_dispersion_correction_of_the_run_that_samples_it(tmp_path):
+    def window(value):
+        system, state = systems.water_box_parts()
+        (nonbonded,) = (force for force in system.getForces() if isinstance(force, openmm.NonbondedForce))
+        nonbonded.addGlobalParameter("lambda", value)
+        for atom in range(30):
+            if system.getParticleMass(atom)._value > 10:
+                nonbonded.addParticleParameterOffset("lambda", atom, 0, 0, 2)
+        return system, systems.langevin(), state
+
+    run = fold(tmp_path, window(0), 5, energyFreq=5, energyStates=STATES)
+
+    row, final = (
+        table_of(run).iloc[0],
+        openmm.XmlSerializer.deserialize(run.result.text("checkpointState.xml.bz2")),
+    )
+    for value in (0, 0.5, 1):
+        context = systems.reference_context(window(value)[0])
+        context.setPositions(final.getPositions())
+        expected = context.getState(energy=True).getPotentialEnergy()._value
+        assert row[f"u(lambda={value})"] * KT == pytest.approx(expected, abs=1e-3)
+
+
 def test_under_a_barostat_two_parameters_give_openmms_energies_plus_pv(tmp_path):
     system, state = systems.water_box_parts()
     (nonbonded,) = (force for force in system.getForces() if isinstance(force, openmm.NonbondedForce))

@@ -100,6 +100,12 @@ def test_the_reduced_potentials_of_the_fast_path_are_those_of_reference(real):
     assert stretches(run) == [["0", "fast"]]
     assert float(last["parameter(change)"]) == pytest.approx(context.getParameter("change"))
     for change in (0, 0.4, 1):
+        # As the run at that state has it, whose dispersion correction goes by the default.
+        for force in case.system.getForces():
+            for index in range(getattr(force, "getNumGlobalParameters", int)()):
+                if force.getGlobalParameterName(index) == "change":
+                    force.setGlobalParameterDefaultValue(index, change)
+        context.reinitialize(preserveState=True)
         context.setParameter("change", change)
         expected = context.getState(energy=True).getPotentialEnergy() / openmm.unit.kilojoule_per_mole
         assert float(last[f"u(change={change})"]) * float(last["kT"]) == pytest.approx(expected, abs=0.1)

@@ -41,8 +41,10 @@ struct Review {
   std::set<fs::path> annotated;
   /// The forces' global parameters, as the run begins. A thermostat's and a barostat's are not among them.
   std::map<std::string, double> parameters;
-  /// The parameters whose derivative some force asks for, each with the forces that have it and do not ask.
+  /// The parameters whose derivative some force asks for, each with the forces whose share OpenMM leaves out.
   std::map<std::string, std::vector<std::string>> derivatives;
+  /// Says which force asks for one twice, which OpenMM then counts twice; or empty.
+  std::string repeated_derivative;
 };
 
 /// Throws on a conflict that `choice` leaves open, and on a section that OpenMM would skip.

@@ -46,6 +46,8 @@ struct EnergySettings {
   /// The parameters by which the system asks for the derivative, and whether that covers every force. Only
   /// complete_energies() knows.
   std::map<std::string, bool> derivatives;
+  /// The integrator's, as complete_energies() finds them.
+  int force_groups = -1;
 };
 
 /// Intervals are in steps, with percentages already worked out; 0 means never.
