@@ -182,8 +182,8 @@ def test_a_late_result_is_dropped_only_on_the_servers_signed_word(lab, proxy, da
     daemon.start().wait_for_unit(lambda unit: "the disk is full" in unit["reason"])
     deadline = daemon.status()["units"][0]["deadline"]
     wait_until(lambda: time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - 2)) > deadline)
-    tries = len(proxy.calls)
-    wait_until(lambda: daemon.ctl("unpause") and len(proxy.calls) > tries + 1)
+    tries = len(proxy.matching("/api/results"))
+    wait_until(lambda: daemon.ctl("unpause") and len(proxy.matching("/api/results")) > tries + 1)
     assert list(daemon.folder.glob("work/*/wuresults_01.dat"))
 
     proxy.always("/api/results", PASS)

@@ -181,7 +181,9 @@ def test_a_passkey_in_a_ticket_reaches_no_proxy_or_collection_server_in_clear(st
 
     daemon.fold()
 
-    assert results(mock) == [("ok", PAYLOAD)] and proxy.calls == []
+    assert results(mock) == [("ok", PAYLOAD)]
+    # The request for the lab's news holds no passkey, and may or may not get out before the daemon ends.
+    assert {call.line for call in proxy.calls} <= {"GET /api/lab?user=Anonymous&team=0"}
 
 
 def test_dump_stops_the_core_and_tells_the_server(make_mock, make_daemon):
