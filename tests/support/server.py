@@ -15,7 +15,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from support import services, v8
+from support import services
+from support.fetching import fetch
 from support.paths import PLEAT_SERVER
 from support.services import reserve_port
 from support.waiting import wait_until
@@ -254,7 +255,7 @@ class Server:
         self._log.write_text("".join(line for line in self.log().splitlines(True) if keep in line))
 
     def metrics(self, tls=None):
-        lines = v8.fetch("GET", self.url + "/metrics", tls=tls).body.decode().splitlines()
+        lines = fetch("GET", self.url + "/metrics", tls=tls).body.decode().splitlines()
         return {line.split()[0]: float(line.split()[1]) for line in lines if not line.startswith("#")}
 
     def wait_for_log(self, text, count=1):

@@ -3,17 +3,17 @@
 import base64
 import functools
 import hashlib
-import http.client
 import ipaddress
 import itertools
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from urllib.parse import urlsplit
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
+
+from support.fetching import fetch
 
 USAGE_OID = x509.ObjectIdentifier("1.2.3.4.70.64.72")
 PEM = serialization.Encoding.PEM
@@ -138,35 +138,10 @@ def trusted_key(root, pem, usages, intermediate=""):
     return chain[0].public_key()
 
 
-@dataclass
-class Reply:
-    status: int
-    headers: http.client.HTTPMessage
-    body: bytes
-
-    def json(self):
-        return json.loads(self.body)
-
-
 class Refused(Exception):
     def __init__(self, reply):
         super().__init__(f"{reply.status} {reply.json()['error']['message']}")
         self.reply = reply
-
-
-def fetch(method, url, body=None, headers=None, tls=None):
-    parts = urlsplit(url)
-    if parts.scheme == "https":
-        connection = http.client.HTTPSConnection(parts.netloc, timeout=120, context=tls)
-    else:
-        connection = http.client.HTTPConnection(parts.netloc, timeout=120)
-    try:
-        target = url.removeprefix(f"{parts.scheme}://{parts.netloc}")
-        connection.request(method, target, body, {"Connection": "close", **(headers or {})})
-        response = connection.getresponse()
-        return Reply(response.status, response.headers, response.read())
-    finally:
-        connection.close()
 
 
 class Client:
