@@ -60,6 +60,20 @@ def test_the_free_energy_example_finds_the_exact_value(lab, stack, make_daemon):
     assert error < 0.25 and abs(value - 15 * math.log(4)) < SIGMAS * error
 
 
+def test_alchemlybs_estimators_take_the_examples_table(lab, stack, make_daemon):
+    estimators = pytest.importorskip("alchemlyb.estimators")
+    output_of(launch(stack, lab, EXAMPLES / "free_energy.py"), make_daemon(lab).start())
+    energies = pleat.Lab(lab.url, lab.add_token("reader", "--read-only")).project(PROJECT).energies()
+    lambdas = numpy.array([0, 0.2, 0.5, 1])
+
+    for fitted, exact in (
+        (estimators.MBAR().fit(pleat.u_nk(energies)), 15 * math.log(4)),
+        (estimators.BAR().fit(pleat.u_nk(energies)), 15 * math.log(4)),
+        (estimators.TI().fit(pleat.dhdl(energies)), numpy.trapezoid(45 / (1 + 3 * lambdas), lambdas)),
+    ):
+        assert fitted.delta_f_.loc[0, 1] == pytest.approx(exact, abs=SIGMAS * 0.17)
+
+
 def test_the_adaptive_example_begins_each_round_at_the_frames_that_it_picked(lab, stack, make_daemon):
     script = launch(stack, lab, EXAMPLES / "adaptive_sampling.py")
 
