@@ -134,6 +134,8 @@ def test_bad_steering_names_its_cause_and_changes_nothing(embedded, tmp_path):
     broken, garbled = write_runs(tmp_path / "broken", "x", "y"), write_runs(tmp_path / "garbled", "z")
     (broken / "y/state.xml").unlink()
     (garbled / "z/metadata.json").write_text("{'a': 1}")
+    seeded = write_runs(tmp_path / "seeded", "z")
+    (seeded / "z/metadata.json").write_text(f'{{"atoms": 6.02e23, "seed": {2**64}}}')
     before = embedded.runs(), embedded.stored("inputs/")
 
     for words, cause in [
@@ -149,6 +151,7 @@ def test_bad_steering_names_its_cause_and_changes_nothing(embedded, tmp_path):
         (["prioritise", "--run", 0, "--priority", "high"], "--priority must be a whole number"),
         (["add-runs", broken], "y has no state.xml"),
         (["add-runs", garbled], "metadata.json is not valid JSON"),
+        (["add-runs", seeded], "does not fit in 64 bits, and would be rounded. Put it in quotes"),
         (["add-runs", "--from-run", 0], "give either INPUTS, or"),
         (
             ["add-runs", "--from-run=0", "--from-clone=0", "--from-frame=3"],

@@ -12,6 +12,13 @@ namespace {
 
 constexpr const char* kMetadataFile = "metadata.json";
 
+/// Stops at a whole number past 64 bits, such as a seed of NumPy's, which the parser would round.
+struct WholeNumberCheck : nlohmann::detail::json_sax_acceptor<Json> {
+  static bool number_float(double /*value*/, const std::string& text) {
+    return text.find_first_of(".eE") != std::string::npos;
+  }
+};
+
 /// Orders RUN2 before RUN10.
 std::string natural_key(const fs::path& path) {
   constexpr std::size_t kWidth = 20;
@@ -114,7 +121,16 @@ std::string folder_name(const fs::path& folder) {
 std::string read_metadata(const fs::path& folder) {
   constexpr std::uint64_t kMostBytes = 64 << 10;
   const fs::path file = unitfile::find_input(folder, kMetadataFile);
-  return file.empty() ? "" : dump_json(parse_json(unitfile::read_input(file, kMostBytes), file.string()));
+  if (file.empty()) {
+    return "";
+  }
+  const std::string text = unitfile::read_input(file, kMostBytes);
+  const Json metadata = parse_json(text, file.string());
+  if (WholeNumberCheck check; !Json::sax_parse(text, &check)) {
+    throw Error("{} has a whole number that does not fit in 64 bits, and would be rounded. Put it in quotes",
+                file.string());
+  }
+  return dump_json(metadata);
 }
 
 Topologies::Topologies(const fs::path& shared_folder) : shared_(topologies_in(shared_folder)) {}
