@@ -13,8 +13,9 @@ pytestmark = pytest.mark.skipif(
     not (HAS_CARD and shutil.which("compute-sanitizer")), reason="there is no NVIDIA GPU with a CUDA Toolkit"
 )
 
-# Each tool's steps for the hot water, which soon outruns its lists. A step under racecheck takes seconds.
-TOOLS = {"memcheck": 62, "synccheck": 62, "initcheck": 62, "racecheck": 1}
+# Each tool's steps for the hot water, which soon outruns its lists. In 262 every launch plan has its turn.
+# A step under racecheck takes seconds.
+TOOLS = {"memcheck": 262, "synccheck": 262, "initcheck": 62, "racecheck": 1}
 # Between them the cases launch every kernel, overflow a list, and spread a plane in strips.
 SCRIPT = """
 import sys

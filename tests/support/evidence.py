@@ -63,6 +63,16 @@ def squared_errors(state, reference):
     ) ** 2
 
 
+def hangs_on_rounding(case, state):
+    """Whether a small system has a pair so near the cutoff that rounding decides its side, on any path. That
+    one pair would outweigh all other errors. A large system always has some."""
+    places, cutoff = positions(state), float(fast_path.plain(case.nonbonded.getCutoffDistance()))
+    if len(places) > 2000:
+        return False
+    distances = numpy.linalg.norm(fast_path.nearest_images(places - places[:, None], box(state)), axis=2)
+    return abs(distances - cutoff).min() < 3e-7
+
+
 def accuracy(name, folder, precision):
     """Root mean square errors of the force vectors and the energy: on the last step of a list's life, and
     at the same positions with a new list and on stock CUDA."""
@@ -75,6 +85,8 @@ def accuracy(name, folder, precision):
     # Reference takes half a minute for the largest system.
     for _ in range(numpy.clip(100_000 // case.system.getNumParticles(), 1, 8)):
         states = {path: run.step(steps).state() for path, run in runs.items()}
+        while hangs_on_rounding(case, states["fast"]):
+            states["fast"] = runs["fast"].step(steps).state()
         constraints = {path: case.constraint_error(state) for path, state in states.items()}
         reference = case.on_reference(states["fast"])
         squares["old list"].append(squared_errors(states["fast"], reference))

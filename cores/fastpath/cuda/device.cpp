@@ -147,11 +147,23 @@ Kernel Device::kernel(CUmodule module, const char* name, int threads, int shared
 }
 
 void Device::launch_with(const Kernel& kernel, Lane lane, int blocks, const void** arguments) {
-  if (blocks > 0) {
-    require(cuLaunchKernel(kernel.function, blocks, 1, 1, kernel.threads, 1, 1, kernel.shared_bytes,
-                           stream(lane), const_cast<void**>(arguments), nullptr),
-            "launching a kernel");
+  if (blocks == 0) {
+    return;
   }
+  CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  early.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{.gridDimX = static_cast<unsigned>(blocks),
+                              .gridDimY = 1,
+                              .gridDimZ = 1,
+                              .blockDimX = static_cast<unsigned>(kernel.threads),
+                              .blockDimY = 1,
+                              .blockDimZ = 1,
+                              .sharedMemBytes = static_cast<unsigned>(kernel.shared_bytes),
+                              .hStream = stream(lane),
+                              .attrs = &early,
+                              .numAttrs = early_start_ >= kernel.early_from ? 1U : 0U};
+  require(cuLaunchKernelEx(&config, kernel.function, const_cast<void**>(arguments), nullptr),
+          "launching a kernel");
 }
 
 void Device::fork() {
@@ -189,7 +201,7 @@ void Device::launch(const Graph& graph) {
 
 Event Device::make_event() {
   CUevent event = nullptr;
-  require(cuEventCreate(&event, CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING), "making an event");
+  require(cuEventCreate(&event, CU_EVENT_BLOCKING_SYNC), "making an event");
   return {event, cuEventDestroy};
 }
 
@@ -199,6 +211,12 @@ void Device::record(const Event& event) {
 
 void Device::wait(const Event& event) {
   require(cuEventSynchronize(event.get()), "waiting for the card");
+}
+
+float Device::milliseconds_between(const Event& first, const Event& second) {
+  float milliseconds = 0;
+  require(cuEventElapsedTime(&milliseconds, first.get(), second.get()), "timing the card");
+  return milliseconds;
 }
 
 }  // namespace pleat::fast

@@ -14,10 +14,16 @@ namespace pleat::fast {
 /// Work on one lane runs in order, and beside that of the others.
 enum class Lane { kMain, kPme, kBonded };
 
+/// Which kernels are started before those that they follow have ended, and wait on the card instead. That
+/// hides the time that a launch takes, but the waiting blocks take room from others.
+enum class EarlyStart { kNone, kPmeChain, kAll, kNever };
+
 struct Kernel {
   CUfunction function = nullptr;
   int threads = 0;
   int shared_bytes = 0;
+  /// The least setting that includes this kernel.
+  EarlyStart early_from = EarlyStart::kPmeChain;
 
   /// The blocks that give at least so many threads.
   int blocks_for(std::size_t count) const { return static_cast<int>((count + threads - 1) / threads); }
@@ -97,6 +103,8 @@ class Device {
     std::array<const void*, sizeof...(Arguments)> pointers{static_cast<const void*>(&arguments)...};
     launch_with(kernel, lane, blocks, pointers.data());
   }
+  /// For the launches that follow. Any but `kNone` needs compute capability 9.0.
+  void set_early_start(EarlyStart which) { early_start_ = which; }
   /// Makes the other lanes wait for what the main lane has been given so far.
   void fork();
   /// Makes the main lane wait for the others.
@@ -112,6 +120,8 @@ class Device {
   void record(const Event& event);
   /// Sleeps until the card has reached the event.
   static void wait(const Event& event);
+  /// The card must have reached both.
+  static float milliseconds_between(const Event& first, const Event& second);
 
  private:
   CUstream stream(Lane lane) const { return streams_.at(static_cast<std::size_t>(lane)); }
@@ -126,6 +136,7 @@ class Device {
 
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
+  EarlyStart early_start_ = EarlyStart::kNone;
   std::array<CUstream, 3> streams_{};
   /// One for each lane.
   std::array<CUevent, 3> marks_{};

@@ -31,6 +31,7 @@ BondedForces::BondedForces(Device& device, Arrays& arrays, const SimulationModel
       forces_(Device::kernel(module, "bonded_forces", kPatchAtoms)),
       energy_(Device::kernel(module, "bonded_energy", kPatchAtoms)),
       centroids_(Device::kernel(module, "centroid_forces", kPatchAtoms)) {
+  forces_.early_from = energy_.early_from = centroids_.early_from = EarlyStart::kAll;
   const PatchLayout layout = make_patches(model.bonded, model.groups.kernel_indices);
   patches_ = static_cast<int>(layout.patches.size());
   centroid_bonds_ = static_cast<int>(layout.centroid_rows.size());

@@ -1,5 +1,6 @@
 #include "engine/card.h"
 
+#include <cstdlib>
 #include <future>
 #include <numeric>
 
@@ -23,6 +24,21 @@ namespace pleat::fast {{
 )",
                      precision == Precision::kMixed ? "double" : "float", model.program.variables,
                      kGroupThreads, model.groups.source, model.program.source);
+}
+
+std::vector<LaunchPlan> plans_for(const Device& device, const Pme& pme) {
+  // On a shared card, the plan that is fastest for one unit lowers the total of all.
+  if (std::getenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") != nullptr) {
+    return {LaunchPlan{}};
+  }
+  std::vector<LaunchPlan> plans;
+  for (const PlaneBlocks& planes : pme.choices()) {
+    plans.push_back({planes});
+    if (device.architecture() >= 90) {
+      plans.insert(plans.end(), {{planes, EarlyStart::kPmeChain}, {planes, EarlyStart::kAll}});
+    }
+  }
+  return plans;
 }
 
 }  // namespace
@@ -52,6 +68,7 @@ Card::Card(Device& device, const SimulationModel& model, Precision precision)
       pme_(device, arrays_, plan_, modules_.pme),
       bonded_(device, arrays_, model, modules_.bonded),
       grouped_(device, arrays_, model.interaction_groups, modules_.bonded),
+      plans_(plans_for(device, pme_)),
       has_globals_(!model.formulas.globals().empty()),
       globals_(device.allocate<Values>(kLongestBatch)),
       derivatives_(device.allocate<double>(kMaxValues)),
@@ -172,11 +189,14 @@ void Card::load_globals(const std::vector<Stage>& batch) {
   }
 }
 
-void Card::launch(const std::vector<Stage>& batch) {
+void Card::launch(const std::vector<Stage>& batch, const LaunchPlan& plan) {
   arrays_.globals = globals_;
+  plane_blocks_ = plan.planes;
+  device_.set_early_start(plan.early_start);
   for (const Stage& stage : batch) {
     std::visit([this](const auto& each) { run(each); }, stage);
   }
+  device_.set_early_start(EarlyStart::kNone);
 }
 
 void Card::run(const Pass& pass) {
@@ -191,7 +211,7 @@ void Card::run(const Evaluation& evaluation) {
   arrays_.derivatives = evaluation.with_derivatives ? derivatives_ : nullptr;
   pairs_.apply_offsets(evaluation.with_energy);
   device_.fork();
-  pme_.evaluate(evaluation.with_energy);
+  pme_.evaluate(evaluation.with_energy, plane_blocks_);
   bonded_.evaluate(evaluation.with_energy);
   grouped_.evaluate(evaluation.with_energy);
   if (evaluation.rebuilds) {

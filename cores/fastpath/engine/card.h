@@ -12,6 +12,12 @@ namespace pleat::fast {
 
 enum class Precision { kSingle, kMixed };
 
+/// One way to launch a batch's kernels. All give the same bits.
+struct LaunchPlan {
+  PlaneBlocks planes;
+  EarlyStart early_start = EarlyStart::kNone;
+};
+
 /// Needs a `Device::Scope` throughout.
 class Card {
  public:
@@ -21,7 +27,9 @@ class Card {
   const Arrays& arrays() const { return arrays_; }
   /// Sends the parameters of a batch's evaluations. The batch, or a graph of it, must be launched next.
   void load_globals(const std::vector<Stage>& batch);
-  void launch(const std::vector<Stage>& batch);
+  void launch(const std::vector<Stage>& batch, const LaunchPlan& plan = {});
+  /// Those that are worth a trial on this card.
+  const std::vector<LaunchPlan>& plans() const { return plans_; }
 
   VectorArray allocate_vectors(int arrays = 1);
 
@@ -65,6 +73,9 @@ class Card {
   Pme pme_;
   BondedForces bonded_;
   GroupedForces grouped_;
+  std::vector<LaunchPlan> plans_;
+  /// Those of the batch that is being launched.
+  PlaneBlocks plane_blocks_;
   bool has_globals_;
   /// One for each evaluation of a batch.
   Values* globals_;

@@ -27,6 +27,7 @@ GroupedForces::GroupedForces(Device& device, Arrays& arrays, const InteractionGr
       seekers_(groups.seekers.size()),
       forces_(Device::kernel(module, "grouped_forces", kGroupedThreads)),
       correction_(Device::kernel(module, "long_range_correction", kGroupedThreads)) {
+  forces_.early_from = correction_.early_from = EarlyStart::kAll;
   arrays.grouped_atoms = device.allocate(groups.atoms);
   arrays.grouped_parameters = device.allocate(groups.parameters);
   arrays.seekers = device.allocate(groups.seekers);

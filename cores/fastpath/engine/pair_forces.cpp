@@ -61,6 +61,7 @@ PairForces::PairForces(Device& device, Arrays& arrays, const SimulationModel& mo
                                     kSearchThreads / kWarp * kMostPartners * kDraftBytes)),
       pair_forces_(Device::kernel(pairs, "pair_forces", kPairThreads)),
       pair_energy_(Device::kernel(pairs, "pair_energy", kPairThreads)) {
+  find_partners_.early_from = pair_forces_.early_from = pair_energy_.early_from = EarlyStart::kAll;
   const Box& box = model.default_box;
   const double density = arrays.atoms / volume(box);
   const double cluster_side = std::cbrt(kClusterSize / density);

@@ -18,7 +18,6 @@ constexpr int kShortestAxis = 6;
 constexpr int kLongestAxis = 720;
 /// The slots that a thread of a plane looks at in one round.
 constexpr int kSiftedAtoms = 8;
-constexpr int kPlaneThreads = 512;
 
 /// Where the forward transform leaves a frequency.
 int place_of(int frequency, int length, const std::vector<int>& radices) {
@@ -76,11 +75,11 @@ PmePlan::PmePlan(const Nonbonded& nonbonded, const Device& device) : grid_(nonbo
   charge_steps_ = std::exp2(std::floor(31 - std::log2(largest * (12 + 4 * crowding))));
 
   const std::size_t tables = (grid_[0] + grid_[1]) * sizeof(Complex) + (waves_a() + 2) * sizeof(Wave) +
-                             kPlaneThreads * kSiftedAtoms * sizeof(short);
+                             kMostPlaneThreads * kSiftedAtoms * sizeof(short);
   const auto fitting = static_cast<int>((device.shared_bytes() - tables) / (pitch() * sizeof(Complex)));
   const int strips = (line_pairs() + fitting - 1) / fitting;
   strip_pairs_ = (line_pairs() + strips - 1) / strips;
-  lines_across_ = grid_[2] <= 300 ? 8 : 4;
+  lines_across_ = grid_[2] <= 150 ? 16 : grid_[2] <= 300 ? 8 : 4;
   across_threads_ = std::min(256, (lines_across_ * grid_[2] / stages_[2].back() + kWarp - 1) / kWarp * kWarp);
 }
 
@@ -91,24 +90,25 @@ using StagesB = pleat::fast::Stages<{}>;
 using StagesC = pleat::fast::Stages<{}>;
 constexpr float kChargeSteps = {}F;
 constexpr int kStripPairs = {};
-constexpr int kPitch = {}, kPlaneThreads = {}, kSiftedAtoms = {}, kLinesAcross = {}, kAcrossThreads = {};
+constexpr int kPitch = {}, kSiftedAtoms = {}, kLinesAcross = {}, kAcrossThreads = {};
 #include "pme.cu"
 )",
                      fmt::join(stages_[0], ", "), fmt::join(stages_[1], ", "), fmt::join(stages_[2], ", "),
-                     literal(charge_steps_), strip_pairs_, pitch(), kPlaneThreads, kSiftedAtoms,
-                     lines_across_, across_threads_);
+                     literal(charge_steps_), strip_pairs_, pitch(), kSiftedAtoms, lines_across_,
+                     across_threads_);
 }
 
 Pme::Pme(Device& device, Arrays& arrays, const PmePlan& plan, CUmodule module)
     : device_(device),
       arrays_(arrays),
       planes_(plan.grid_[2]),
+      plane_fits_(plan.strip_pairs_ == plan.line_pairs()),
       across_blocks_((plan.grid_[1] * plan.waves_a() + plan.lines_across_ - 1) / plan.lines_across_),
       convolve_(Device::kernel(module, "convolve", plan.across_threads_)) {
-  const bool fits = plan.strip_pairs_ == plan.line_pairs();
   const int shared_bytes = plan.strip_pairs_ * plan.pitch() * static_cast<int>(sizeof(Complex));
-  spread_ = Device::kernel(module, "spread_charges", kPlaneThreads, shared_bytes);
-  gather_ = Device::kernel(module, "gather_forces", kPlaneThreads, fits ? shared_bytes : 0);
+  spread_ = Device::kernel(module, "spread_charges", kLeastPlaneThreads, shared_bytes);
+  gather_ = Device::kernel(module, "gather_forces", kLeastPlaneThreads, plane_fits_ ? shared_bytes : 0);
+  convolve_.early_from = gather_.early_from = EarlyStart::kNever;
 
   std::vector<Complex> twiddles;
   std::vector<Wave> waves = waves_along_a(plan.grid_[0], plan.stages_[0]);
@@ -127,13 +127,24 @@ Pme::Pme(Device& device, Arrays& arrays, const PmePlan& plan, CUmodule module)
   arrays.twiddles = device.allocate(twiddles);
   arrays.waves = device.allocate(waves);
   arrays.spectrum = device.allocate<Complex>(planes_ * plan.grid_[1] * plan.waves_a());
-  arrays.planes = device.allocate<Complex>(fits ? 0 : planes_ * plan.line_pairs() * plan.pitch());
+  arrays.planes = device.allocate<Complex>(plane_fits_ ? 0 : planes_ * plan.line_pairs() * plan.pitch());
 }
 
-void Pme::evaluate(bool with_energy) {
+std::vector<PlaneBlocks> Pme::choices() const {
+  std::vector<PlaneBlocks> choices{{}, {kMostPlaneThreads, kMostPlaneThreads}};
+  // Two blocks cannot transform one plane in the card's main memory.
+  if (plane_fits_) {
+    choices.push_back({kMostPlaneThreads, kLeastPlaneThreads, 2});
+  }
+  return choices;
+}
+
+void Pme::evaluate(bool with_energy, const PlaneBlocks& blocks) {
+  spread_.threads = blocks.spread_threads;
+  gather_.threads = blocks.gather_threads;
   device_.launch(spread_, Lane::kPme, planes_, arrays_);
   device_.launch(convolve_, Lane::kPme, across_blocks_, arrays_, with_energy);
-  device_.launch(gather_, Lane::kPme, planes_, arrays_);
+  device_.launch(gather_, Lane::kPme, planes_ * blocks.gather_blocks, arrays_, blocks.gather_blocks);
 }
 
 }  // namespace pleat::fast

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/device.h"
+#include "kernels/layout.h"
 #include "model/nonbonded.h"
 
 namespace pleat::fast {
@@ -33,17 +34,27 @@ class PmePlan {
   int across_threads_ = 0;
 };
 
+/// The blocks that work on each plane. Larger ones, and more, shorten PME and leave less room for pairs.
+struct PlaneBlocks {
+  int spread_threads = kLeastPlaneThreads;
+  int gather_threads = kLeastPlaneThreads;
+  int gather_blocks = 1;
+};
+
 class Pme {
  public:
   /// Fills in its own part of `arrays`.
   Pme(Device& device, Arrays& arrays, const PmePlan& plan, CUmodule module);
 
-  void evaluate(bool with_energy);
+  /// Those that are worth a trial.
+  std::vector<PlaneBlocks> choices() const;
+  void evaluate(bool with_energy, const PlaneBlocks& blocks);
 
  private:
   Device& device_;
   Arrays& arrays_;
   int planes_;
+  bool plane_fits_;
   int across_blocks_;
   Kernel spread_, convolve_, gather_;
 };

@@ -47,36 +47,45 @@ void StageQueue::finish() {
 }
 
 void StageQueue::submit(bool is_whole) {
-  if (spare_events_.empty()) {
-    spare_events_.push_back(Device::make_event());
+  if (spare_.empty()) {
+    spare_.push_back({.begun = Device::make_event(), .done = Device::make_event()});
   }
-  Batch batch{std::exchange(open_, {}), is_whole, std::move(spare_events_.back())};
-  spare_events_.pop_back();
+  Batch batch = std::move(spare_.back());
+  spare_.pop_back();
+  batch.stages = std::exchange(open_, {});
+  batch.is_whole = is_whole;
   launch(std::move(batch));
 }
 
 void StageQueue::launch(Batch batch) {
   card_.load_globals(batch.stages);
-  if (!batch.is_whole || !launch_as_graph(batch.stages)) {
+  batch.trial.reset();
+  if (!batch.is_whole || !launch_as_graph(batch)) {
     card_.launch(batch.stages);
   }
   device_.record(batch.done);
   running_.push_back(std::move(batch));
 }
 
-bool StageQueue::launch_as_graph(const std::vector<Stage>& stages) {
-  const auto known = std::ranges::find(known_, stages, &KnownBatch::stages);
+bool StageQueue::launch_as_graph(Batch& batch) {
+  const auto known = std::ranges::find(known_, batch.stages, &KnownBatch::stages);
   if (known == known_.end()) {
-    known_.push_front({stages});
+    known_.push_front({batch.stages, std::make_shared<GraphTrial>(card_.plans().size())});
     known_.resize(std::min(known_.size(), kMostKnownBatches));
     return false;
   }
-  if (!known->graph) {
+  batch.plan = known->trial->next();
+  Graph& graph = known->trial->graph(batch.plan);
+  if (!graph) {
     device_.begin_capture();
-    card_.launch(stages);
-    known->graph = device_.end_capture();
+    card_.launch(batch.stages, card_.plans().at(batch.plan));
+    graph = device_.end_capture();
   }
-  device_.launch(known->graph);
+  if (!known->trial->is_decided()) {
+    batch.trial = known->trial;
+    device_.record(batch.begun);
+  }
+  device_.launch(graph);
   counts_.graph_launches += 1;
   return true;
 }
@@ -89,8 +98,12 @@ void StageQueue::wait_until_left(std::size_t batches) {
       continue;
     }
     for (; running_.size() > batches; running_.pop_front()) {
-      evaluations_ += std::ranges::count_if(running_.front().stages, is_evaluation);
-      spare_events_.push_back(std::move(running_.front().done));
+      Batch& batch = running_.front();
+      evaluations_ += std::ranges::count_if(batch.stages, is_evaluation);
+      if (batch.trial) {
+        batch.trial->record(batch.plan, Device::milliseconds_between(batch.begun, batch.done));
+      }
+      spare_.push_back(std::move(batch));
     }
   }
 }
@@ -107,7 +120,7 @@ void StageQueue::recover() {
     if (stages.erase(stages.begin(), halted); !stages.empty()) {
       break;
     }
-    spare_events_.push_back(std::move(skipped.front().done));
+    spare_.push_back(std::move(skipped.front()));
     skipped.pop_front();
   }
   evaluations_ = control.evaluations;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/card.h"
+#include "engine/graph_trial.h"
 
 namespace pleat::fast {
 
@@ -34,18 +35,21 @@ class StageQueue {
     std::vector<Stage> stages;
     /// Only a whole life of a list is likely to recur.
     bool is_whole = false;
+    Event begun{nullptr, nullptr};
     Event done{nullptr, nullptr};
+    /// The trial that waits for this launch's time, if any.
+    std::shared_ptr<GraphTrial> trial;
+    std::size_t plan = 0;
   };
 
   struct KnownBatch {
     std::vector<Stage> stages;
-    /// Null until it has been seen twice.
-    Graph graph{nullptr, nullptr};
+    std::shared_ptr<GraphTrial> trial;
   };
 
   void submit(bool is_whole);
   void launch(Batch batch);
-  bool launch_as_graph(const std::vector<Stage>& stages);
+  bool launch_as_graph(Batch& batch);
   void wait_until_left(std::size_t batches);
   void recover();
   void check(const Control& control);
@@ -58,7 +62,8 @@ class StageQueue {
   std::deque<Batch> running_;
   /// The card's count of evaluations before the first of `running_`.
   unsigned evaluations_ = 0;
-  std::vector<Event> spare_events_;
+  /// Kept for their events.
+  std::vector<Batch> spare_;
   std::deque<KnownBatch> known_;
   Counts counts_;
 };

@@ -43,10 +43,12 @@ __forceinline__ void add_bonded_forces(const Arrays& arrays) {
 }
 
 extern "C" __global__ void __launch_bounds__(kPatchAtoms) bonded_forces(const Arrays arrays) {
+  await_inputs();
   add_bonded_forces<false>(arrays);
 }
 
 extern "C" __global__ void __launch_bounds__(kPatchAtoms) bonded_energy(const Arrays arrays) {
+  await_inputs();
   add_bonded_forces<true>(arrays);
 }
 
@@ -116,6 +118,7 @@ class CentroidBond {
 /// A block for each bond.
 extern "C" __global__ void __launch_bounds__(kPatchAtoms)
     centroid_forces(const Arrays arrays, const bool with_energy) {
+  await_inputs();
   if (!references_are_fit(*arrays.control)) {
     return;
   }

@@ -122,8 +122,21 @@ inline int modulo(int value, int period) {
   return (value % period + period) % period;
 }
 
+/// Every kernel begins with this, since it may have been started before those that it follows have ended. It
+/// waits for them, and then lets the next kernel take its place on the card.
+inline void await_inputs() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 inline int thread_in_block() {
   return static_cast<int>(threadIdx.x);
+}
+
+inline int block_threads() {
+  return static_cast<int>(blockDim.x);
 }
 
 inline int block_index() {

@@ -9,12 +9,14 @@ constexpr float kMoveMargin = 1.25F;
 
 /// Runs between two passes that have no evaluation between them.
 extern "C" __global__ void finish_pass(const Arrays arrays) {
+  await_inputs();
   if (!is_stopped(*arrays.control)) {
     complete_pass(arrays);
   }
 }
 
 extern "C" __global__ void collect_energy(const Arrays arrays) {
+  await_inputs();
   Control& control = *arrays.control;
   if (is_stopped(control)) {
     return;
@@ -26,6 +28,7 @@ extern "C" __global__ void collect_energy(const Arrays arrays) {
 }
 
 extern "C" __global__ void log_energy(const Arrays arrays) {
+  await_inputs();
   if (lane_index() == 0 && !is_stopped(*arrays.control)) {
     EnergyLog& log = *arrays.energy_log;
     log.energies[log.count++ % kLoggedEnergies] = arrays.control->energy;
@@ -44,6 +47,7 @@ inline void resize_box(Control& control, const Lattice<double>& vectors) {
 
 /// The first half of a move of OpenMM's MonteCarloBarostat.
 extern "C" __global__ void propose_volume(const Arrays arrays) {
+  await_inputs();
   Control& control = *arrays.control;
   if (lane_index() != 0 || is_stopped(control)) {
     return;
@@ -70,6 +74,7 @@ inline void adapt_moves(BarostatState& barostat, double box_volume) {
 }
 
 extern "C" __global__ void judge_volume(const Arrays arrays, const Bath bath) {
+  await_inputs();
   Control& control = *arrays.control;
   if (lane_index() != 0 || is_stopped(control)) {
     return;

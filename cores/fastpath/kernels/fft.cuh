@@ -137,11 +137,10 @@ constexpr unsigned place_of(Stages<kRadices...> /*stages*/, unsigned frequency) 
 
 /// One stage, on stretches of `kSpan` elements. `line(l)` returns a function from an index to that element.
 /// `twiddles[k]` is exp(-2 pi i k / kLength).
-template <bool kInverse, int kLines, int kThreads, int kLength, int kSpan, int kRadix, typename Real,
-          typename Line>
+template <bool kInverse, int kLines, int kLength, int kSpan, int kRadix, typename Real, typename Line>
 __forceinline__ void transform_stage(const ComplexOf<Real>* twiddles, const Line& line) {
   constexpr int kStride = kSpan / kRadix;
-  for (unsigned task = threadIdx.x; task < kLines * (kLength / kRadix); task += kThreads) {
+  for (unsigned task = threadIdx.x; task < kLines * (kLength / kRadix); task += blockDim.x) {
     const auto element = line(task % kLines);
     const unsigned offset = task / kLines % kStride;
     const unsigned first = task / kLines / kStride * kSpan + offset;
@@ -165,19 +164,18 @@ __forceinline__ void transform_stage(const ComplexOf<Real>* twiddles, const Line
 }
 
 /// The whole block must call it. The inverse is not normalised.
-template <bool kInverse, int kLines, int kThreads, int kDone = 1, int kRadix, int... kRest, typename Real,
-          typename Line>
+template <bool kInverse, int kLines, int kDone = 1, int kRadix, int... kRest, typename Real, typename Line>
 __forceinline__ void transform(Stages<kRadix, kRest...> /*stages*/, const ComplexOf<Real>* twiddles,
                                const Line& line) {
   constexpr int kSpan = Stages<kRadix, kRest...>::kLength;
   if constexpr (!kInverse) {
-    transform_stage<false, kLines, kThreads, kDone * kSpan, kSpan, kRadix>(twiddles, line);
+    transform_stage<false, kLines, kDone * kSpan, kSpan, kRadix>(twiddles, line);
   }
   if constexpr (sizeof...(kRest) > 0) {
-    transform<kInverse, kLines, kThreads, kDone * kRadix>(Stages<kRest...>(), twiddles, line);
+    transform<kInverse, kLines, kDone * kRadix>(Stages<kRest...>(), twiddles, line);
   }
   if constexpr (kInverse) {
-    transform_stage<true, kLines, kThreads, kDone * kSpan, kSpan, kRadix>(twiddles, line);
+    transform_stage<true, kLines, kDone * kSpan, kSpan, kRadix>(twiddles, line);
   }
 }
 

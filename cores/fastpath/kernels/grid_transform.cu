@@ -47,9 +47,9 @@ class Lines {
     };
     __syncthreads();
     if (is_inverse_) {
-      fast::transform<true, Axis::kLines, Axis::kThreads>(typename Axis::Stages(), twiddles_, line);
+      fast::transform<true, Axis::kLines>(typename Axis::Stages(), twiddles_, line);
     } else {
-      fast::transform<false, Axis::kLines, Axis::kThreads>(typename Axis::Stages(), twiddles_, line);
+      fast::transform<false, Axis::kLines>(typename Axis::Stages(), twiddles_, line);
     }
   }
 

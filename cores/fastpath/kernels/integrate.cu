@@ -253,6 +253,7 @@ class Group {
 /// A warp for each row of groups.
 extern "C" __global__ void __launch_bounds__(kGroupThreads, 1)
     integrate(const Arrays arrays, const __grid_constant__ Pass pass) {
+  await_inputs();
   Control& control = *arrays.control;
   const int index = warp_index();
   const Row row = arrays.group_rows[min(index, arrays.group_row_count - 1)];
@@ -291,6 +292,7 @@ extern "C" __global__ void __launch_bounds__(kGroupThreads, 1)
 
 /// To and from the System's order.
 extern "C" __global__ void export_vectors(const Arrays arrays, const VectorArray from, Double3* const to) {
+  await_inputs();
   if (const int atom = thread_index(); atom < arrays.atoms) {
     to[arrays.system_indices[atom]] = from.get(atom);
   }
@@ -298,6 +300,7 @@ extern "C" __global__ void export_vectors(const Arrays arrays, const VectorArray
 
 extern "C" __global__ void import_vectors(const Arrays arrays, const VectorArray to,
                                           const Double3* const from) {
+  await_inputs();
   if (const int atom = thread_index(); atom < arrays.atoms) {
     to.set(atom, from[arrays.system_indices[atom]]);
   }

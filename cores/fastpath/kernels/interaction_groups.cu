@@ -113,6 +113,7 @@ class SeekerForces {
 
 /// `kSeekerWarps` warps for each seeker.
 extern "C" __global__ void grouped_forces(const Arrays arrays, const bool with_energy) {
+  await_inputs();
   const int warp = warp_index();
   if (references_are_fit(*arrays.control)) {
     const Seeker seeker = arrays.seekers[warp / kSeekerWarps];
@@ -124,6 +125,7 @@ extern "C" __global__ void grouped_forces(const Arrays arrays, const bool with_e
 
 /// A warp for each class of pair, and a lane for each point of its integral.
 extern "C" __global__ void long_range_correction(const Arrays arrays) {
+  await_inputs();
   const int index = warp_index();
   if (index >= arrays.pair_class_count || !references_are_fit(*arrays.control)) {
     return;

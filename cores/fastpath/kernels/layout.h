@@ -18,6 +18,9 @@ constexpr int kShells = 4;
 /// The entries that the pair kernel reads at once. A list is filled up to a multiple of it.
 constexpr int kListStride = 2 * kWarp;
 constexpr int kSplineOrder = 5;
+/// The sizes of a block that works on a plane of PME's grid.
+constexpr int kLeastPlaneThreads = 512;
+constexpr int kMostPlaneThreads = 1024;
 /// The threads of a block of the bonded kernel, and the most atoms that its terms may touch.
 constexpr int kPatchAtoms = 256;
 constexpr int kMaxValues = 24;

@@ -6,6 +6,7 @@ namespace pleat::fast {
 
 /// It also sums the parts of Ewald's constant energy that vary with these charges.
 extern "C" __global__ void apply_offsets(const Arrays arrays, const bool with_energy) {
+  await_inputs();
   double energy = 0;
   if (thread_index() < arrays.offset_atom_count && references_are_fit(*arrays.control)) {
     const OffsetAtom own = arrays.offset_atoms[thread_index()];

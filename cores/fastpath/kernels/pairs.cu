@@ -278,10 +278,12 @@ __forceinline__ void add_pair_forces(const Arrays& arrays) {
 }
 
 extern "C" __global__ void __launch_bounds__(kPairThreads, 4) pair_forces(const Arrays arrays) {
+  await_inputs();
   add_pair_forces<false>(arrays);
 }
 
 extern "C" __global__ void __launch_bounds__(kPairThreads) pair_energy(const Arrays arrays) {
+  await_inputs();
   add_pair_forces<true>(arrays);
 }
 

@@ -3,6 +3,9 @@
 // the third brings one plane back and gathers its share of the forces. Since the atoms are sorted into slabs
 // that are parallel to the planes, a block finds its own in one run of slots.
 //
+// The size of those blocks, and how many gather from one plane, are chosen at the launch. They change no bit
+// of the result, since the machine code is the same and all sums are of integers.
+//
 // A plane is real, so two of its lines along a are held and transformed as one complex line.
 #include "control.cuh"
 #include "fft.cuh"
@@ -53,9 +56,13 @@ __forceinline__ float choose(const float (&values)[kSplineOrder], int index) {
   return chosen;
 }
 
+inline int plane_index() {
+  return block_index() % kGridC;
+}
+
 /// Which of an atom's spline points lies in this block's plane. `kSplineOrder` or more if none does.
 inline int index_in_plane(unsigned c) {
-  const int index = block_index() - part_of(c, kGridC);
+  const int index = plane_index() - part_of(c, kGridC);
   return index + (index < 0 ? kGridC : 0);
 }
 
@@ -67,7 +74,7 @@ inline int line_start(int b) {
 struct PlaneMemory {
   Complex twiddles[kGridA + kGridB];
   Wave waves[kWavesA];
-  unsigned short chosen[kSiftedAtoms * kPlaneThreads];
+  unsigned short chosen[kSiftedAtoms * kMostPlaneThreads];
   int chosen_count;
 };
 
@@ -84,8 +91,8 @@ class Plane {
   __forceinline__ Plane(const Arrays& arrays, PlaneMemory& memory)
       : arrays_(arrays),
         memory_(memory),
-        values_(kPlaneFits ? dynamic_shared : arrays.planes + block_index() * kLinePairs * kPitch),
-        spectrum_(arrays.spectrum + block_index() * kPlaneWaves) {
+        values_(kPlaneFits ? dynamic_shared : arrays.planes + plane_index() * kLinePairs * kPitch),
+        spectrum_(arrays.spectrum + plane_index() * kPlaneWaves) {
     each<kGridA + kGridB>([&](int index) { memory.twiddles[index] = arrays.twiddles[index]; });
     each<kWavesA>([&](int index) { memory.waves[index] = arrays.waves[index]; });
     find_slots();
@@ -161,7 +168,12 @@ class Plane {
     transform_along_a<true>();
   }
 
-  __forceinline__ void gather() {
+  /// For this block's share of the plane's atoms.
+  __forceinline__ void gather(int shares) {
+    const int share = block_index() / kGridC;
+    const int skipped = slots_ * share / shares;
+    first_slot_ = slot_at(skipped);
+    slots_ = slots_ * (share + 1) / shares - skipped;
     const float* const potentials = reinterpret_cast<const float*>(values_);
     const Lattice<float> reciprocal = arrays_.control->box.reciprocal;
     each_atom([](const SortedAtom& /*atom*/) { return true; },
@@ -194,8 +206,10 @@ class Plane {
   template <int kCount, typename Body>
   static __forceinline__ void each(const Body& body) {
 #pragma unroll 4
-    for (unsigned index = threadIdx.x; index < kCount; index += kPlaneThreads) {
-      body(static_cast<int>(index));
+    for (int round = 0; round * kLeastPlaneThreads < kCount; ++round) {
+      if (const int index = thread_in_block() + round * block_threads(); index < kCount) {
+        body(index);
+      }
     }
   }
 
@@ -211,8 +225,8 @@ class Plane {
     const auto start = [&](int slab) {
       return arrays_.cell_starts[modulo(slab, slabs) * arrays_.columns_b * (arrays_.cells_in_column + 1)];
     };
-    const int first = slab_at(block_index() + 1 - kSplineOrder, -1);
-    const int count = min(slab_at(block_index() + 1, 1) + 1 - first, slabs);
+    const int first = slab_at(plane_index() + 1 - kSplineOrder, -1);
+    const int count = min(slab_at(plane_index() + 1, 1) + 1 - first, slabs);
     all_slots_ = list.clusters * kClusterSize;
     first_slot_ = start(first);
     slots_ = start(first + count) - first_slot_ + (modulo(first, slabs) + count >= slabs ? all_slots_ : 0);
@@ -226,7 +240,7 @@ class Plane {
   /// no lane idles. It begins and ends with a barrier.
   template <typename Filter, typename Visit>
   __forceinline__ void each_atom(const Filter& filter, const Visit& visit) {
-    for (int first = 0; first < slots_; first += kSiftedAtoms * kPlaneThreads) {
+    for (int first = 0; first < slots_; first += kSiftedAtoms * block_threads()) {
       if (thread_in_block() == 0) {
         memory_.chosen_count = 0;
       }
@@ -253,7 +267,7 @@ class Plane {
         place += __popc(ballots[part]);
       });
       __syncthreads();
-      for (int index = thread_in_block(); index < memory_.chosen_count; index += kPlaneThreads) {
+      for (int index = thread_in_block(); index < memory_.chosen_count; index += block_threads()) {
         const int slot = slot_at(first + memory_.chosen[index]);
         visit(slot, SortedAtom(arrays_.sorted[slot]));
       }
@@ -268,15 +282,15 @@ class Plane {
 
   template <bool kInverse>
   __forceinline__ void transform_along_a() {
-    transform<kInverse, kLinePairs, kPlaneThreads>(StagesA(), memory_.twiddles, [&](unsigned pair) {
+    transform<kInverse, kLinePairs>(StagesA(), memory_.twiddles, [&](unsigned pair) {
       return [line = values_ + pair * kPitch](unsigned a) -> Complex& { return line[a]; };
     });
   }
 
   template <bool kInverse>
   __forceinline__ void transform_along_b() {
-    transform<kInverse, kWavesA, kPlaneThreads>(StagesB(), memory_.twiddles + kGridA,
-                                                [&](unsigned index) { return wave_line(index); });
+    transform<kInverse, kWavesA>(StagesB(), memory_.twiddles + kGridA,
+                                 [&](unsigned index) { return wave_line(index); });
   }
 
   const Arrays& arrays_;
@@ -286,8 +300,9 @@ class Plane {
   int all_slots_, first_slot_, slots_;
 };
 
-extern "C" __global__ void __launch_bounds__(kPlaneThreads, 2) spread_charges(const Arrays arrays) {
+extern "C" __global__ void __launch_bounds__(kMostPlaneThreads, 1) spread_charges(const Arrays arrays) {
   __shared__ PlaneMemory memory;
+  await_inputs();
   if (references_are_fit(*arrays.control)) {
     Plane plane(arrays, memory);
     plane.spread();
@@ -295,12 +310,14 @@ extern "C" __global__ void __launch_bounds__(kPlaneThreads, 2) spread_charges(co
   }
 }
 
-extern "C" __global__ void __launch_bounds__(kPlaneThreads, 2) gather_forces(const Arrays arrays) {
+extern "C" __global__ void __launch_bounds__(kMostPlaneThreads, 1)
+    gather_forces(const Arrays arrays, const int shares) {
   __shared__ PlaneMemory memory;
+  await_inputs();
   if (references_are_fit(*arrays.control)) {
     Plane plane(arrays, memory);
     plane.transform_back();
-    plane.gather();
+    plane.gather(shares);
   }
 }
 
@@ -329,6 +346,7 @@ extern "C" __global__ void __launch_bounds__(kAcrossThreads)
   __shared__ Complex values[kGridC][kLinesAcross];
   __shared__ Complex twiddles[kGridC];
   __shared__ Wave waves[kGridC];
+  await_inputs();
   constexpr int kStride = kAcrossThreads / kLinesAcross;
   const int own = thread_in_block() % kLinesAcross;
   const int first = thread_in_block() / kLinesAcross;
@@ -352,7 +370,7 @@ extern "C" __global__ void __launch_bounds__(kAcrossThreads)
   const auto lines = [&](unsigned index) {
     return [index](unsigned c) -> Complex& { return values[c][index]; };
   };
-  transform<false, kLinesAcross, kAcrossThreads>(StagesC(), twiddles, lines);
+  transform<false, kLinesAcross>(StagesC(), twiddles, lines);
   const float weight = a.inverse_modulus * b.inverse_modulus * reciprocal.ax * reciprocal.by * reciprocal.cz *
                        static_cast<float>(1 / kPi);
   float energy = 0;
@@ -365,7 +383,7 @@ extern "C" __global__ void __launch_bounds__(kAcrossThreads)
     value = value * influence;
   }
   __syncthreads();
-  transform<true, kLinesAcross, kAcrossThreads>(StagesC(), twiddles, lines);
+  transform<true, kLinesAcross>(StagesC(), twiddles, lines);
   for (int c = first; c < kGridC && is_real; c += kStride) {
     arrays.spectrum[c * kPlaneWaves + line] = values[c][own];
   }

@@ -235,28 +235,26 @@ class Search {
   __forceinline__ void write_list() {
     const int cluster = first_slot_ / kClusterSize;
     unsigned* const list = arrays_.partners + static_cast<long long>(cluster) * arrays_.partner_room;
-    // The product sums the counts of the shells before each.
-    ShellCounts places = warp_sum(own_counts_) * 0x0001000100010000;
-    for (int first = 0; first < found_; first += kWarp) {
+    // The product sums each shell's count with those before it.
+    const ShellCounts ends = warp_sum(own_counts_) * 0x0001000100010001;
+    unrolled<kShells>([&](auto shell) { centre_.ends[shell] = count_in(ends, shell); });
+    // Each lane keeps the next place of one shell. Entries that all members ignore fill up the last.
+    static_assert(kShells == 4);
+    const int kept_shell = lane_index() % kShells;
+    int place = count_in(ends << 16, kept_shell);
+#pragma unroll 2
+    for (int first = 0; first < (found_ + kListStride - 1) / kListStride * kListStride; first += kWarp) {
       const int index = first + lane_index();
-      const int shell = index < found_ ? shells_[index] : kShells;
-      unsigned alike = 0;
-      ShellCounts added = 0;
-      unrolled<kShells>([&](auto each) {
-        const unsigned ballot = __ballot_sync(kAllLanes, shell == each);
-        alike = shell == each ? ballot : alike;
-        added |= static_cast<ShellCounts>(__popc(ballot)) << 16 * each;
-      });
-      if (index < found_) {
-        list[count_in(places, shell) + votes_before(alike)] = draft_[index];
-      }
-      places += added;
+      const int shell = index < found_ ? shells_[index] : kShells - 1;
+      const unsigned odd = __ballot_sync(kAllLanes, (shell & 1) != 0);
+      const unsigned outer = __ballot_sync(kAllLanes, (shell & 2) != 0);
+      const auto lanes_with = [&](int which) {
+        return ((which & 1) != 0 ? odd : ~odd) & ((which & 2) != 0 ? outer : ~outer);
+      };
+      const int target = __shfl_sync(kAllLanes, place, shell) + votes_before(lanes_with(shell));
+      list[target] = index < found_ ? draft_[index] : ~kSlotMask | first_slot_;
+      place += __popc(lanes_with(kept_shell));
     }
-    for (int index = found_ + lane_index(); index < (found_ + kListStride - 1) / kListStride * kListStride;
-         index += kWarp) {
-      list[index] = ~kSlotMask | first_slot_;
-    }
-    unrolled<kShells>([&](auto shell) { centre_.ends[shell] = count_in(places, shell); });
     if (lane_index() == 0) {
       arrays_.clusters[cluster] = centre_;
     }
@@ -285,6 +283,7 @@ class Search {
 
 extern "C" __global__ void __launch_bounds__(kSearchThreads, 4) find_partners(const Arrays arrays) {
   __shared__ unsigned runs[kSearchThreads / kWarp][kRunsAtOnce];
+  await_inputs();
   const int cluster = warp_index();
   if (cluster < arrays.control->list.clusters && !is_stopped(*arrays.control)) {
     Search(arrays, cluster, runs[thread_in_block() / kWarp]).run();

@@ -46,6 +46,7 @@ inline void plan_list(Control& control, RebuildReason reason) {
 }
 
 extern "C" __global__ void count_atoms(const Arrays arrays, const RebuildReason reason) {
+  await_inputs();
   const int atom = thread_index();
   if (atom >= arrays.atoms || is_stopped(*arrays.control)) {
     return;
@@ -61,6 +62,7 @@ extern "C" __global__ void count_atoms(const Arrays arrays, const RebuildReason 
 
 /// A warp for each column, as in the next.
 extern "C" __global__ void count_columns(const Arrays arrays) {
+  await_inputs();
   const int column = warp_index();
   if (column >= arrays.columns_b * arrays.columns_c) {
     return;
@@ -76,6 +78,7 @@ extern "C" __global__ void count_columns(const Arrays arrays) {
 }
 
 extern "C" __global__ void find_cells(const Arrays arrays) {
+  await_inputs();
   const int column = warp_index();
   const int columns = arrays.columns_b * arrays.columns_c;
   const int cells = arrays.cells_in_column;
@@ -110,6 +113,7 @@ extern "C" __global__ void find_cells(const Arrays arrays) {
 }
 
 extern "C" __global__ void gather_cells(const Arrays arrays) {
+  await_inputs();
   const int atom = thread_index();
   if (atom >= arrays.atoms || is_stopped(*arrays.control)) {
     return;
@@ -121,6 +125,7 @@ extern "C" __global__ void gather_cells(const Arrays arrays) {
 }
 
 extern "C" __global__ void place_atoms(const Arrays arrays) {
+  await_inputs();
   const int atom = thread_index();
   if (atom >= arrays.atoms || is_stopped(*arrays.control)) {
     return;

@@ -1,6 +1,7 @@
 """The fast path's integrators, barostat, lists and checkpoints."""
 
 import math
+import re
 
 import numpy
 import openmm
@@ -258,6 +259,45 @@ def test_a_run_that_is_watched_stopped_and_resumed_is_the_unbroken_one_to_the_la
     assert unbroken.figure("GraphLaunches") > 0 and (
         unbroken.figure("EarlyRebuilds") > 0 or make is not hot_langevin
     )
+
+
+# The blocks that gather from each plane, and their threads.
+ALL_GATHERS = {(1, 512), (1, 1024), (2, 512)}
+
+
+@pytest.mark.parametrize(
+    ("environment", "tried_gathers", "kept"),
+    [
+        ({}, ALL_GATHERS, (1, 512)),
+        ({"EMULATED_BEST_THREADS": "1024", "EMULATED_ARCHITECTURE": "90"}, ALL_GATHERS, (1, 1024)),
+        ({"EMULATED_BEST_THREADS": "1024", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE": "66"}, {(1, 512)}, (1, 512)),
+    ],
+    ids=["small-blocks", "large-blocks", "shared-card"],
+)
+def test_the_launch_plans_give_the_same_bits_and_the_fastest_is_kept(
+    tmp_path, monkeypatch, environment, tried_gathers, kept
+):
+    log = tmp_path / "launches"
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    # With so long a step, a list lasts for two.
+    gas = Gas(60, 5, openmm.LangevinMiddleIntegrator(30, 1, 0.02))
+    for atom in range(120):
+        gas.nonbonded.setParticleParameters(atom, 0.1, 0.3, 0)
+    tried, plain_launches = gas.start(fast_platform()), gas.start(fast_platform())
+    for _ in range(300):
+        plain_launches.step(1).context.getState(positions=True)
+    monkeypatch.setenv("EMULATED_LAUNCH_LOG", str(log))
+
+    tried.step(300)
+
+    assert bits(tried) == bits(plain_launches)
+    assert tried.figure("GraphLaunches") > 100 and plain_launches.figure("GraphLaunches") == 0
+    if not fast_path.HAS_CARD:
+        gathers = re.findall(r"gather_forces (\d+) (\d+)", log.read_text())
+        gathers = [(int(blocks) // int(gathers[0][0]), int(threads)) for blocks, threads in gathers]
+        assert set(gathers[:100]) == tried_gathers
+        assert set(gathers[-50:-4]) == {kept}
 
 
 def test_a_blow_up_is_an_error_and_new_positions_mend_it():

@@ -230,7 +230,7 @@ def test_the_self_test_runs_every_kernel(real):
     run = real.launch("-self-test").finished()
 
     sources = "".join(path.read_text() for path in (core.SOURCE / "cores/fastpath/kernels").iterdir())
-    assert set(real.out.with_name("launches").read_text().split()) == set(
+    assert set(real.out.with_name("launches").read_text().split()[::3]) == set(
         re.findall(r"(\w+)\(\s*const Arrays arrays", sources)
     )
     errors = [float(error) for error in re.findall(r"force RMSE (\S+)", run.log)]

@@ -2,7 +2,8 @@
 //
 //   EMULATED_ARCHITECTURE   86 for compute capability 8.6; by default 75
 //   EMULATED_SHARED_BYTES   the shared memory that a block can have; by default 64 KiB
-//   EMULATED_LAUNCH_LOG     a file that gets the name of each kernel that is launched
+//   EMULATED_LAUNCH_LOG     a file that gets the name, blocks and threads of each kernel that runs
+//   EMULATED_BEST_THREADS   a launch takes the longer, the more its blocks differ from this; by default 512
 //
 // NOLINTBEGIN(readability-identifier-naming,performance-no-int-to-ptr)
 #include <cstdlib>
@@ -18,31 +19,39 @@
 
 namespace {
 
-struct Launch {
-  const emulator::Entry* entry;
-  unsigned blocks, threads, shared_bytes;
-  std::vector<std::vector<std::max_align_t>> arguments;
-
-  void run() {
-    std::vector<void*> pointers;
-    pointers.reserve(arguments.size());
-    for (auto& argument : arguments) {
-      pointers.push_back(argument.data());
-    }
-    emulator::run_grid(*entry, blocks, threads, shared_bytes, pointers.data());
-  }
-};
-
-constexpr std::size_t kPage = 4096;
-
 int setting(const char* name, int usual) {
   const char* value = std::getenv(name);
   return value != nullptr ? std::stoi(value) : usual;
 }
 
+std::map<CUfunction, std::string> kernel_names;
+double clock_ms = 0;
+
+struct Launch {
+  CUfunction function;
+  unsigned blocks, threads, shared_bytes;
+  std::vector<std::vector<std::max_align_t>> arguments;
+
+  const emulator::Entry& entry() const { return *reinterpret_cast<const emulator::Entry*>(function); }
+
+  void run() {
+    if (const char* log = std::getenv("EMULATED_LAUNCH_LOG")) {
+      std::ofstream(log, std::ios::app) << kernel_names[function] << ' ' << blocks << ' ' << threads << '\n';
+    }
+    clock_ms += std::abs(static_cast<int>(threads) - setting("EMULATED_BEST_THREADS", 512));
+    std::vector<void*> pointers;
+    pointers.reserve(arguments.size());
+    for (auto& argument : arguments) {
+      pointers.push_back(argument.data());
+    }
+    emulator::run_grid(entry(), blocks, threads, shared_bytes, pointers.data());
+  }
+};
+
+constexpr std::size_t kPage = 4096;
+
 /// The pages of each allocation.
 std::map<CUdeviceptr, std::span<char>> allocations;
-std::map<CUfunction, std::string> kernel_names;
 CUgraph capturing = nullptr;
 int contexts = 0;
 
@@ -61,6 +70,10 @@ CUresult make_handle(Handle* handle) {
 }
 
 }  // namespace
+
+struct CUevent_st {
+  double reached_ms = 0;
+};
 
 struct CUgraph_st {
   std::vector<Launch> launches;
@@ -117,7 +130,22 @@ CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned /*flags*/, int /*
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
-  make_handle(event);
+  *event = new CUevent_st();
+  return immediate();
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream /*stream*/) {
+  event->reached_ms = clock_ms;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent second) {
+  *milliseconds = static_cast<float>(second->reached_ms - first->reached_ms);
   return immediate();
 }
 
@@ -191,12 +219,9 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*y*/, un
   if (function == nullptr || contexts == 0) {
     return contexts == 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
   }
-  if (const char* log = std::getenv("EMULATED_LAUNCH_LOG")) {
-    std::ofstream(log, std::ios::app) << kernel_names[function] << '\n';
-  }
-  Launch launch{reinterpret_cast<const emulator::Entry*>(function), blocks, threads, shared_bytes};
-  for (std::size_t index = 0; index < launch.entry->argument_count; ++index) {
-    const std::size_t bytes = launch.entry->argument_bytes[index];
+  Launch launch{function, blocks, threads, shared_bytes};
+  for (std::size_t index = 0; index < launch.entry().argument_count; ++index) {
+    const std::size_t bytes = launch.entry().argument_bytes[index];
     std::memcpy(launch.arguments.emplace_back(bytes / sizeof(std::max_align_t) + 1).data(), arguments[index],
                 bytes);
   }
@@ -206,6 +231,15 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*y*/, un
     launch.run();
   }
   return CUDA_SUCCESS;
+}
+
+/// Only compute capability 9.0 can start a kernel early.
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  if (config->numAttrs > 0 && setting("EMULATED_ARCHITECTURE", 75) < 90) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+  return cuLaunchKernel(function, config->gridDimX, 1, 1, config->blockDimX, 1, 1, config->sharedMemBytes,
+                        config->hStream, arguments, extra);
 }
 
 CUresult cuStreamBeginCapture(CUstream /*stream*/, CUstreamCaptureMode /*mode*/) {
@@ -246,8 +280,6 @@ CUresult cuGraphExecDestroy(CUgraphExec graph) {
 
 RETURNS(CUDA_SUCCESS, cuInit, unsigned)
 RETURNS(CUDA_SUCCESS, cuDevicePrimaryCtxRelease, CUdevice)
-RETURNS(CUDA_SUCCESS, cuEventDestroy, CUevent)
-RETURNS(CUDA_SUCCESS, cuEventRecord, CUevent, CUstream)
 RETURNS(CUDA_SUCCESS, cuFuncSetAttribute, CUfunction, CUfunction_attribute, int)
 RETURNS(CUDA_SUCCESS, cuModuleUnload, CUmodule)
 RETURNS(CUDA_SUCCESS, cuStreamDestroy, CUstream)
