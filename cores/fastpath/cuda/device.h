@@ -16,14 +16,22 @@ enum class Lane { kMain, kPme, kBonded };
 
 /// Which kernels are started before those that they follow have ended, and wait on the card instead. That
 /// hides the time that a launch takes, but the waiting blocks take room from others.
-enum class EarlyStart { kNone, kPmeChain, kAll, kNever };
+enum class EarlyStart {
+  kNone,
+  /// Those that run alone, and PME's first, which a small system waits for longest.
+  kSerial,
+  /// Pair and bonded forces too.
+  kAll,
+  /// No setting, but the mark of a kernel that none includes.
+  kNever,
+};
 
 struct Kernel {
   CUfunction function = nullptr;
   int threads = 0;
   int shared_bytes = 0;
   /// The least setting that includes this kernel.
-  EarlyStart early_from = EarlyStart::kPmeChain;
+  EarlyStart early_from = EarlyStart::kSerial;
 
   /// The blocks that give at least so many threads.
   int blocks_for(std::size_t count) const { return static_cast<int>((count + threads - 1) / threads); }

@@ -35,7 +35,7 @@ std::vector<LaunchPlan> plans_for(const Device& device, const Pme& pme) {
   for (const PlaneBlocks& planes : pme.choices()) {
     plans.push_back({planes});
     if (device.architecture() >= 90) {
-      plans.insert(plans.end(), {{planes, EarlyStart::kPmeChain}, {planes, EarlyStart::kAll}});
+      plans.insert(plans.end(), {{planes, EarlyStart::kSerial}, {planes, EarlyStart::kAll}});
     }
   }
   return plans;

@@ -108,6 +108,7 @@ Pme::Pme(Device& device, Arrays& arrays, const PmePlan& plan, CUmodule module)
   const int shared_bytes = plan.strip_pairs_ * plan.pitch() * static_cast<int>(sizeof(Complex));
   spread_ = Device::kernel(module, "spread_charges", kLeastPlaneThreads, shared_bytes);
   gather_ = Device::kernel(module, "gather_forces", kLeastPlaneThreads, plane_fits_ ? shared_bytes : 0);
+  // While they waited they would keep room from the pair kernel, which runs beside them.
   convolve_.early_from = gather_.early_from = EarlyStart::kNever;
 
   std::vector<Complex> twiddles;

@@ -17,6 +17,7 @@ from support.fast_path import (
     velocities,
 )
 from support.integrators import GAS_CONSTANT, langevin_middle, splitting
+from support.paths import SOURCE
 
 
 def cold_splitting(order):
@@ -298,6 +299,17 @@ def test_the_launch_plans_give_the_same_bits_and_the_fastest_is_kept(
         gathers = [(int(blocks) // int(gathers[0][0]), int(threads)) for blocks, threads in gathers]
         assert set(gathers[:100]) == tried_gathers
         assert set(gathers[-50:-4]) == {kept}
+
+
+def test_every_kernel_first_waits_for_those_before_it():
+    """One that did not would race when it is started early, which the emulator cannot show."""
+    sources = "".join(path.read_text() for path in (SOURCE / "cores/fastpath/kernels").iterdir())
+
+    beginnings = re.findall(
+        r"__global__[^{]*const Arrays arrays[^{]*\{\n(?:  __shared__.*\n)*  (.*)", sources
+    )
+
+    assert set(beginnings) == {"await_inputs();"}
 
 
 def test_a_blow_up_is_an_error_and_new_positions_mend_it():
