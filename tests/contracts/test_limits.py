@@ -12,6 +12,7 @@ import tarfile
 import pytest
 from support import made_up, v8
 from support.firehose import OK, Firehose
+from support.live_files import file_sizes
 from support.paths import is_sanitized
 from support.script_core import ECHO, script_core
 from support.server import Server
@@ -48,7 +49,7 @@ def all_free_space_but(folder, mib):
 
 
 def stored_bytes(folder):
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    return sum(file_sizes(folder.rglob("*")))
 
 
 @pytest.fixture

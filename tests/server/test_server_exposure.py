@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support import v8
+from support.live_files import file_sizes, nameless_files
 from support.made_up import result
 from support.server import BACKENDS, Server
 from support.slow_peers import SlowPeers, head, made_up_address
@@ -41,9 +42,7 @@ def large_result(unit, size):
 
 def bytes_on_disk(server):
     """In its payloads, and in the files without a name that it has open."""
-    named = sum(path.stat().st_size for path in server.folder.glob("payloads/**/*") if path.is_file())
-    open_files = Path(f"/proc/{server.process.pid}/fd").iterdir()
-    return named + sum(path.stat().st_size for path in open_files if os.readlink(path).endswith("(deleted)"))
+    return sum(file_sizes([*server.folder.glob("payloads/**/*"), *nameless_files(server.process.pid)]))
 
 
 def reply_on(connection):

@@ -5,6 +5,7 @@ import time
 
 import pytest
 from support.daemon import slim_tar
+from support.live_files import file_sizes
 from support.projects import add_water, assert_whole
 from support.proxy import HTML_PAGE, LOST_REPLY, PASS, SILENCE, Fault, Proxy
 from support.server import Server, reserve_port
@@ -81,9 +82,7 @@ def test_transfers_resume_across_restarts_of_both_sides(lab, proxy, daemon):
         (lab.folder, 10_000),
     ]:
         daemon.start()
-        wait_until(
-            lambda f=folder, s=size: any(file.stat().st_size == s for file in f.rglob("*")), f"{size} bytes"
-        )
+        wait_until(lambda f=folder, s=size: s in file_sizes(f.rglob("*")), f"{size} bytes")
         daemon.kill()
         lab.restart()
     daemon.fold()
