@@ -66,11 +66,8 @@ def squared_errors(state, reference):
 def hangs_on_rounding(case, state):
     """Whether a small system has a pair so near the cutoff that rounding decides its side, on any path. That
     one pair would outweigh all other errors. A large system always has some."""
-    places, cutoff = positions(state), float(fast_path.plain(case.nonbonded.getCutoffDistance()))
-    if len(places) > 2000:
-        return False
-    distances = numpy.linalg.norm(fast_path.nearest_images(places - places[:, None], box(state)), axis=2)
-    return abs(distances - cutoff).min() < 3e-7
+    atoms = case.system.getNumParticles()
+    return atoms <= 2000 and case.gaps_to_cutoff(state, range(atoms)).min() < 3e-7
 
 
 def accuracy(name, folder, precision):

@@ -147,12 +147,16 @@ class Case:
         """The length of each atom's error. A molecule with a pair so near the cutoff that rounding decides
         its side has none."""
         errors = numpy.linalg.norm(forces(state) - forces(reference), axis=1)
-        places, cutoff = positions(state), float(plain(self.nonbonded.getCutoffDistance()))
-        for atom in numpy.flatnonzero(errors > 0.02)[:200]:
-            distances = numpy.linalg.norm(nearest_images(places - places[atom], box(state)), axis=1)
-            if abs(distances - cutoff).min() < 5e-7:
-                errors[[atom, *self._parents(int(atom))]] = 0
+        suspects = numpy.flatnonzero(errors > 0.02)[:200]
+        for atom in suspects[self.gaps_to_cutoff(state, suspects) < 5e-7]:
+            errors[[atom, *self._parents(int(atom))]] = 0
         return errors
+
+    def gaps_to_cutoff(self, state, atoms):
+        """For each of these atoms, how near its distance from any other comes to the cutoff."""
+        places, cell, cutoff = positions(state), box(state), float(plain(self.nonbonded.getCutoffDistance()))
+        distances = (numpy.linalg.norm(nearest_images(places - places[atom], cell), axis=1) for atom in atoms)
+        return numpy.array([abs(each - cutoff).min() for each in distances])
 
     def _parents(self, atom):
         if not self.system.isVirtualSite(atom):
